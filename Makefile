@@ -1,0 +1,57 @@
+# Each target installs what it needs: into the active virtual environment if there is one, else into .venv.
+PYTHON ?= python3
+VENV := $(or $(VIRTUAL_ENV),$(CURDIR)/.venv)
+export PATH := $(VENV)/bin:$(PATH)
+
+PYTEST_FLAGS ?= -n auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
+SHELL_SCRIPTS = .ci/run $(wildcard t/*.sh t/*.t t/chaos/*.sh t/engines/*-up t/engines/*.sh examples/*.sh) $(shell grep -l '^.!/bin/.*sh' t/bin/*)
+
+# $(call install,PROGRAM,REQUIREMENT), unless PROGRAM is there and pyproject.toml has not changed since.
+install = test "$(VENV)/bin/$1" -nt pyproject.toml || { \
+	{ test -e "$(VENV)/bin/python" || $(PYTHON) -m venv "$(VENV)"; } && \
+	"$(VENV)/bin/python" -m pip install --quiet --disable-pip-version-check --editable '$2' && \
+	touch "$(VENV)/bin/$1"; }
+
+.PHONY: demo check check-torch chaos lint docs bench bench-full product tools bench-wheel
+
+demo: product
+	env -u FLUX_URI -u CUDA_VISIBLE_DEVICES -u ROCR_VISIBLE_DEVICES lwj start --gpus 8 sh examples/demo.sh
+
+check: tools
+	"$(VENV)/bin/pytest" $(PYTEST_FLAGS)
+
+check-torch: product
+	"$(VENV)/bin/python" -c 'import torch' || "$(VENV)/bin/python" -m pip install --quiet torch==2.13.0
+	t/torch.sh
+
+chaos: product
+	CHAOS_KILLS=$(or $(KILLS),200) CHAOS_SEED=$(or $(SEED),1) TEST_TIMEOUT=3600 t/t7003-chaos.t -v
+
+lint: tools
+	env ruff check
+	env ruff format --check
+	env mypy
+	env lint-imports
+	env shellcheck --external-sources $(SHELL_SCRIPTS)
+
+docs: product
+	page=$$("$(VENV)/bin/python" docs/tools/reference.py) && printf '%s\n' "$$page" >docs/reference.md
+
+bench: bench-wheel
+	build/bench/bin/python bench/run.py $(BENCH_FLAGS)
+
+# Unless BENCH_FLAGS says what to do, this rewrites docs/performance.md and docs/performance.svg.
+bench-full: bench-wheel
+	-build/bench/bin/pip install --quiet --disable-pip-version-check --only-binary :all: hyperqueue==0.27.0
+	build/bench/bin/python bench/run.py --full $(or $(BENCH_FLAGS),--publish)
+
+product:
+	@$(call install,lwj,.)
+
+tools:
+	@$(call install,pytest,.[dev])
+
+# Figures come from a real install: an editable one starts more slowly.
+bench-wheel:
+	test -e build/bench/bin/pip || $(PYTHON) -m venv build/bench
+	build/bench/bin/pip install --quiet --disable-pip-version-check .
