@@ -1,0 +1,1 @@
+"""The Python API. Each call opens its own connection, so it is safe among threads and after a fork."""

@@ -1,0 +1,252 @@
+"""A blocking connection to a broker. One thread uses it at a time."""
+
+from __future__ import annotations
+
+import _socket
+import errno
+import os
+import sys
+import time
+
+from lwj import __version__, wire
+from lwj.errors import LwjError, quoted
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+Body = dict[str, "Any"]
+
+SCHEME = "local://"
+REMOTE_SCHEME = "ssh://"
+GREETING = (wire.PROTOCOL, __version__)
+OLDEST_GREETING = (1, "0")  # Brokers of every version take this, so that any lwj can stop any other.
+_RESTART_PATIENCE = 120.0
+_RETRY_SECONDS = 0.02
+_READ_SIZE = 1 << 16
+
+
+class DisconnectedError(LwjError):
+    """The broker closed the connection, or died."""
+
+
+def connect(uri: str | None = None) -> Client:
+    """Reach the instance at `uri`, else at `FLUX_URI`, else the default one, starting that if need be.
+
+    An empty `uri` means the default one, whatever `FLUX_URI` says.
+    """
+    if uri is None:
+        uri = os.environ.get("FLUX_URI")
+    if uri:
+        return Client(uri)
+    from lwj.places import default_uri
+
+    return Client(default_uri(), is_default=True)
+
+
+class Client:
+    """`call` and `stream` serve most needs; `send` and `receive` allow several requests at once."""
+
+    def __init__(self, uri: str, *, is_default: bool = False, greeting: tuple[int, str] = GREETING) -> None:
+        if uri.startswith(REMOTE_SCHEME):
+            uri = _on_this_host(uri)
+        if not uri.startswith(SCHEME):
+            raise LwjError(f"FLUX_URI {quoted(uri)} does not start with {SCHEME}; correct or unset it")
+        self.uri = uri
+        self._is_default = is_default
+        self._greeting = greeting
+        self._last_tag = 0
+        try:
+            self._open(may_be_new=True)
+        except OSError as error:
+            raise self._unserved(error) from None
+
+    def call(
+        self, topic: str, body: Body | None = None, *, rank: int | None = None, repeatable: bool = False
+    ) -> Any:
+        """Send a request and return its reply, or raise its `LwjError`.
+
+        A request that is harmless to make twice is `repeatable`: it is sent again if the broker restarts.
+        """
+        while True:
+            try:
+                return self.stream(topic, body, rank=rank).finish()
+            except DisconnectedError:
+                self.reconnect()
+                if not repeatable:
+                    cause = f"the broker was restarted before it answered {topic}"
+                    raise DisconnectedError(
+                        f"{cause}; check whether it took effect", errno.ECONNRESET
+                    ) from None
+
+    def stream(self, topic: str, body: Body | None = None, *, rank: int | None = None) -> Stream:
+        return Stream(self, self.send(topic, body, rank=rank))
+
+    def send(self, topic: str, body: Body | None = None, *, rank: int | None = None) -> int:
+        """Send a request without waiting, and return the tag that its answers will carry."""
+        self._last_tag += 1
+        self._write(wire.frame(wire.REQUEST, self._last_tag, (topic, body or {}, rank)))
+        return self._last_tag
+
+    def hang_up(self, tag: int) -> None:
+        """End a request. Frames that were already on their way may still arrive."""
+        self._write(wire.frame(wire.HANG_UP, tag, None))
+
+    def receive(self, tag: int | None = None) -> wire.Frame:
+        """Wait for the next frame, or for the next with this tag; others are kept for later."""
+        while (frame := self.take(tag)) is None:
+            self.read()
+        return frame
+
+    def take(self, tag: int | None = None) -> wire.Frame | None:
+        """A frame that has been read already. Take all before waiting on `fileno`."""
+        for index, kept in enumerate(self._kept):
+            if tag is None or kept[1] == tag:
+                return self._kept.pop(index)
+        while frame := self._reader.next():
+            if frame[:2] == (wire.ERROR, 0):
+                raise refusal(frame[2])
+            if tag is None or frame[1] == tag:
+                return frame
+            self._kept.append(frame)
+        return None
+
+    def read(self) -> None:
+        """Read once from the socket; this blocks unless `fileno` is readable."""
+        try:
+            data = self._socket.recv(_READ_SIZE)
+        except ConnectionError:
+            data = b""
+        if not data:
+            raise self._disconnected()
+        self._reader.feed(data)
+
+    def reconnect(self) -> None:
+        """Wait for a broker that is being restarted. Requests that were open are forgotten.
+
+        Raises `DisconnectedError` if the instance has ended.
+        """
+        self.close()
+        try:
+            self._open(may_be_new=False)
+        except OSError:
+            raise self._disconnected() from None
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _open(self, *, may_be_new: bool) -> None:
+        try:
+            self._socket = _dial_patiently(self.uri)
+        except OSError as error:
+            # An instance that ends removes its socket; one that crashed leaves it behind.
+            if not (self._is_default and (may_be_new or error.errno == errno.ECONNREFUSED)):
+                raise
+            from lwj.instance import start_default
+
+            start_default()
+            self._socket = _dial_patiently(self.uri)
+        self._reader = wire.FrameReader()
+        self._kept: list[wire.Frame] = []
+        self._unsent = wire.frame(wire.HELLO, 0, self._greeting)
+
+    def _write(self, data: bytes) -> None:
+        data, self._unsent = self._unsent + data, b""
+        try:
+            self._socket.sendall(data, _socket.MSG_NOSIGNAL)
+        except ConnectionError:
+            pass  # The next read tells: the broker may have said why before it closed.
+
+    def _disconnected(self) -> DisconnectedError:
+        message = f"the instance at {self.uri} has gone; start it again, or see its log"
+        return DisconnectedError(message, errno.ECONNRESET)
+
+    def _unserved(self, error: OSError) -> LwjError:
+        cause = f"nobody serves {quoted(self.uri)} ({error.strerror or error})"
+        remedy = "unset FLUX_URI to use the default instance, or start one with lwj start"
+        return LwjError(f"{cause}; {remedy}", error.errno or errno.ENOENT)
+
+
+class Stream:
+    """The items of one request. Once they are exhausted, `reply` holds the answer that ended them."""
+
+    def __init__(self, client: Client, tag: int) -> None:
+        self.client = client
+        self.tag = tag
+        self.reply: Any = None
+        self._has_ended = False
+
+    def __iter__(self) -> Iterator[Any]:
+        while not self._has_ended:
+            kind, _, payload = self.client.receive(self.tag)
+            self._has_ended = kind != wire.ITEM
+            if kind == wire.ERROR:
+                raise refusal(payload)
+            if kind == wire.REPLY:
+                self.reply = payload
+                return
+            yield payload
+
+    def finish(self) -> Any:
+        """Skip the remaining items and return the reply."""
+        for _ in self:
+            pass
+        return self.reply
+
+
+def refusal(payload: Any) -> LwjError:
+    """The error that an ERROR frame carries."""
+    number, message = payload
+    return LwjError(message, number)
+
+
+def peer_uid(connection: Any) -> int:
+    """The user at the other end of a unix socket."""
+    credentials = connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
+    return int.from_bytes(credentials[4:8], sys.byteorder)
+
+
+def _on_this_host(uri: str) -> str:
+    host, slash, path = uri.removeprefix(REMOTE_SCHEME).partition("/")
+    if host not in (os.uname().nodename, "localhost"):
+        raise LwjError(f"{quoted(uri)} is on another host; run the command there", errno.EHOSTUNREACH)
+    return f"{SCHEME}{slash}{path}"
+
+
+def _dial_patiently(uri: str) -> _socket.socket:
+    """Wait out the gap between a broker that died and the next, if there is to be one."""
+    deadline = time.monotonic() + _RESTART_PATIENCE
+    while True:
+        try:
+            return _dial(uri)
+        except ConnectionRefusedError:
+            from lwj.host import vigil
+
+            if not vigil.is_kept(os.path.dirname(uri.removeprefix(SCHEME))) or time.monotonic() > deadline:
+                return _dial(uri)
+        time.sleep(_RETRY_SECONDS)
+
+
+def _dial(uri: str) -> _socket.socket:
+    connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+    try:
+        connection.connect(uri.removeprefix(SCHEME))
+        # Requests carry the environment, which is not for whoever took the socket's name first.
+        if (owner := peer_uid(connection)) != os.geteuid():
+            raise LwjError(
+                f"{quoted(uri)} is served by user {owner}; use an instance of your own", errno.EPERM
+            )
+    except BaseException:
+        connection.close()
+        raise
+    return connection

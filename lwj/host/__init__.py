@@ -1,0 +1,1 @@
+"""Dealing with the host: its processes, control groups, sockets and locks."""

@@ -1,0 +1,33 @@
+"""What the environment tells of the batch allocation around this process: its end, and its nodes."""
+
+import os
+import time
+
+from lwj.places import allocation
+
+# Set for an instance that --on started: epoch seconds, +SECONDS from its start, or empty for no end.
+ALLOCATION_END_VARIABLE = "LWJ_ALLOCATION_END"
+MEETING_VARIABLE = "LWJ_ALLOCATION_MEETING"
+# Set if the allocation was sized for one job, which is to start however long the nodes took to.
+ONE_JOB_VARIABLE = "LWJ_ALLOCATION_FOR_ONE_JOB"
+ORDER_VARIABLE = "LWJ_ALLOCATION_ORDER"
+
+
+def allocation_end() -> float | None:
+    """When the engine will end this process, if it has said."""
+    text = os.environ.get(ALLOCATION_END_VARIABLE) or os.environ.get("SLURM_JOB_END_TIME", "")
+    if not text.removeprefix("+").replace(".", "", 1).isdecimal():
+        return None
+    return float(text) + (time.time() if text.startswith("+") else 0)
+
+
+def uncovered_nodes(covered: int) -> str | None:
+    """A warning for an instance on so many nodes, if its batch allocation has more."""
+    engine = (allocation() or "").partition("-")[0]
+    count = os.environ.get("SLURM_JOB_NUM_NODES", "")
+    hosts = set(os.environ.get("LSB_MCPU_HOSTS", "").split()[::2])
+    nodes = {"slurm": int(count) if count.isdecimal() else 0, "lsf": len(hosts)}.get(engine, 0)
+    if nodes <= covered:
+        return None
+    cause = f"the allocation {allocation()} has {nodes} nodes, and this instance covers {covered}"
+    return f"{cause}; lwj start --on {engine} without --size uses them all"

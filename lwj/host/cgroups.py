@@ -1,0 +1,64 @@
+"""Find this process's control groups, of version 1 or 2, and the limits that they put on it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+OWN_PROCESS = Path("/proc/self")
+
+
+def memory_limit(process: Path = OWN_PROCESS) -> int | None:
+    """Return the tightest memory limit on the process, in bytes."""
+    limits = [
+        int(text)
+        for group in groups("memory", process)
+        for text in (_read(group / "memory.max"), _read(group / "memory.limit_in_bytes"))
+        if text.isdigit()
+    ]
+    return min(limits, default=None)
+
+
+def cpu_limit(process: Path = OWN_PROCESS) -> float | None:
+    """Return the tightest CPU quota on the process, in cores."""
+    limits = []
+    for group in groups("cpu", process):
+        quota, _, period = _read(group / "cpu.max").partition(" ")
+        if not quota:
+            quota, period = _read(group / "cpu.cfs_quota_us"), _read(group / "cpu.cfs_period_us")
+        if quota.isdigit() and period.isdigit():
+            limits.append(int(quota) / int(period))
+    return min(limits, default=None)
+
+
+def groups(controller: str, process: Path = OWN_PROCESS) -> Iterator[Path]:
+    """Yield the folder of the process's group for `controller`, then those of its visible ancestors."""
+    paths = {}
+    for line in _read(process / "cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        paths.update(dict.fromkeys(controllers.split(","), Path(path)))
+    # Version 2 has one hierarchy with no name; a controller that version 1 has taken is not in it.
+    hierarchy = controller if controller in paths else ""
+    if hierarchy not in paths:
+        return
+    for root, mount_point in _mounts(hierarchy, process):
+        if paths[hierarchy].is_relative_to(root):
+            below = paths[hierarchy].relative_to(root)
+            yield from (mount_point / folder for folder in (below, *below.parents))
+            return
+
+
+def _mounts(hierarchy: str, process: Path) -> Iterator[tuple[Path, Path]]:
+    """Yield, for each mount of a hierarchy, the group at its top and where it is mounted."""
+    for line in _read(process / "mountinfo").splitlines():
+        fields = line.split(" ")
+        kind, options = fields[-3], fields[-1].split(",")
+        if (kind == "cgroup" and hierarchy in options) if hierarchy else kind == "cgroup2":
+            yield Path(fields[3]), Path(fields[4].replace("\\040", " "))
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="surrogateescape").strip()
+    except OSError:
+        return ""

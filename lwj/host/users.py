@@ -1,0 +1,11 @@
+"""Users' names."""
+
+import pwd
+
+
+def name_of(uid: int) -> str | None:
+    """None for a user who has no name here, as in many containers."""
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except (KeyError, OverflowError):
+        return None

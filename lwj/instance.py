@@ -1,0 +1,140 @@
+"""Starting and stopping instances: their options, the broker's command line, and the default instance."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import time
+
+from lwj import places, wire
+from lwj.client import Client, DisconnectedError, refusal
+from lwj.errors import LwjError
+from lwj.host import processes
+from lwj.kinds import Integer, Size, Text, Words
+from lwj.options import Option
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+INSTANCE_OPTIONS = (
+    Option("size", "start N ranks on this host", Integer(1, 1024), default=1),
+    Option("cores", "cores of each rank; may be more than there are", Integer(1, 1 << 16)),
+    Option("gpus", "GPUs of each rank; may be more than there are", Integer(0, 1 << 12)),
+    Option("mem", "memory of each rank", Size()),
+    Option("gpu_discovery", "a program that prints each rank's GPUs as JSON", Text("SCRIPT")),
+    Option("state_dir", "keep the state in DIR, and resume what is there", Text("DIR")),
+    Option("no_sched", "start every job at once, and book nothing", default=False),
+    Option("config", "read settings from FILE instead of the user's file", Text("FILE")),
+    Option("setattr", "set an attribute on every rank", Words("NAME=VALUE"), letter="S", default=()),
+)
+BROKER_OPTIONS = (
+    *INSTANCE_OPTIONS,
+    Option("default", "be the default instance", default=False),
+    Option("scratch", "remove the state at the end", default=False),
+    Option("rank", "be this rank, below the broker that gave --parent-dir", Integer(1), default=0),
+    Option("parent_dir", "the socket folder of the parent rank", Text("DIR")),
+    Option("journal_dir", "where the job shell notes its starts", Text("DIR")),
+    Option("restarted_in", "replace a broker that was started in DIR, and has died", Text("DIR")),
+    Option("starter", "end when this process does; without one, leave the caller behind", Integer(1)),
+    Option("ready_fd", "send one frame here: the outcome of starting", Integer()),
+)
+_OWNER_PATIENCE = 60.0
+
+
+def arguments(given: Mapping[str, Any]) -> list[str]:
+    """The flags that would give these values. Names that are no options of the broker are left out."""
+    flags = []
+    for option in BROKER_OPTIONS:
+        value = given.get(option.name)
+        if value is True:
+            flags.append(f"--{option.flag}")
+        elif value is not None and value is not False:
+            unit = "B" if isinstance(option.kind, Size) else ""
+            values = value if isinstance(option.kind, Words) else [value]
+            flags += [f"--{option.flag}={each}{unit}" for each in values]
+    return flags
+
+
+def broker_command(given: Mapping[str, Any]) -> list[str]:
+    return processes.python_command("lwj_broker", *arguments(given))
+
+
+def start_broker(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Start a broker and wait until its instance is whole. Returns its `pid`, `rank` and `uri`."""
+    reading, writing = os.pipe()
+    with open(reading, "rb") as outcome:
+        ready_fd = os.dup(writing)  # Reserves a number that is in use neither here nor there.
+        try:
+            pid = processes.spawn_apart(broker_command({**given, "ready_fd": ready_fd}), {ready_fd: writing})
+        finally:
+            os.close(writing)
+            os.close(ready_fd)
+        reader = wire.FrameReader()
+        reader.feed(outcome.read())
+    death: wire.Frame = (
+        wire.ERROR,
+        0,
+        (errno.EIO, "the broker died as it started; see broker.log, beside its state"),
+    )
+    kind, _, payload = reader.next() or death
+    if kind == wire.ERROR or "starter" not in given:
+        try:
+            os.waitpid(pid, 0)
+        except ChildProcessError:
+            pass  # The caller ignores SIGCHLD.
+    if kind == wire.ERROR:
+        raise refusal(payload)
+    return dict(payload)
+
+
+def stop_instance(client: Client, *, force: bool) -> None:
+    """End the instance, and return once it is gone."""
+    while True:
+        root = client.call("instance.stop", {"force": force, "pid": os.getpid()}, repeatable=True)
+        try:
+            while True:
+                client.read()
+        except DisconnectedError:
+            pass
+        try:
+            client.reconnect()  # The broker has died on its way out, and the next knows nothing of this.
+        except DisconnectedError:
+            break
+    # The state folder is free only once the process has ended, if that can be seen from here.
+    if root["pid_space"] == processes.pid_space():
+        processes.wait_until_gone(root["pid"])
+
+
+def start_default() -> None:
+    """See to it that the default instance answers. Of several who race here, one starts it."""
+    state_dir = places.default_state_dir()
+    folder = places.instance_dir(state_dir)
+    os.makedirs(folder, 0o700, exist_ok=True)
+    turn = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        deadline = time.monotonic() + _OWNER_PATIENCE
+        while not answers(places.default_uri()):
+            try:
+                start_broker({"default": True, "state_dir": state_dir})
+                return
+            except LwjError as error:
+                # The state has an owner, which is about to leave or to remake its socket.
+                if error.errno != errno.EBUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.2)
+    finally:
+        os.close(turn)
+
+
+def answers(uri: str) -> bool:
+    try:
+        Client(uri).close()
+    except LwjError as error:
+        if error.errno not in (errno.ENOENT, errno.ECONNREFUSED):
+            raise
+        return False
+    return True

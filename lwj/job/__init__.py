@@ -1,0 +1,1 @@
+"""What a job is, for every process that handles one."""

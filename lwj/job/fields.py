@@ -1,0 +1,186 @@
+"""The one declaration of a job's fields.
+
+A *request* maps the names of the fields that were given to their values. A *job* maps keys to values.
+The key is the field's place in the KVS record: `gpus_per_task` has the key `opts.gpus-per-task`, and a
+`/` in a key leads into a JSON object. A job holds no defaults; the views add them.
+"""
+
+from __future__ import annotations
+
+from lwj import limits
+from lwj.job import states
+from lwj.job.input_routes import EVERY_TASK, STDIN, InputRoutes
+from lwj.job.shell_options import ShellOptions
+from lwj.job.soft_limits import SoftLimits
+from lwj.kinds import Amount, Choice, Duration, Ids, Integer, Json, Size, Text, TextTable, Words
+from lwj.options import SWITCH, Option
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from lwj.kinds import Kind
+
+# The views that can show a field.
+MESSAGE = 1  # A request may give it.
+FLAG = 2  # `wreckrun` and `lwj submit` have an option for it.
+RUN_FLAG = 4  # `wreckrun` alone has.
+RECORD = 8  # It is a key under `lwj.N`.
+EVENT = 16  # The events of the states `reserved` and `submitted` carry it.
+LISTING = 32  # `lwj info` and the other JSON views show it.
+LUA = 64  # `w:jobreq()` has it.
+UPDATE = 128  # `lwj update` can change it.
+
+_SHOWN = RECORD | LISTING
+_SENT = MESSAGE | _SHOWN | LUA
+_GIVEN = _SENT | FLAG
+_GIVEN_TO_RUN = _SENT | RUN_FLAG
+_TOTAL = _SHOWN | EVENT | LUA
+
+
+class Field(Option):
+    def __init__(self, name: str, help: str, kind: Kind, views: int, key: str = "", **rest: Any) -> None:
+        super().__init__(name, help, kind, **rest)
+        self.views = views
+        self.key = key or self.flag
+        self.is_opt = self.key.startswith("opts.")
+
+
+def _opt(name: str, help: str, kind: Kind, **rest: Any) -> Field:
+    """An option about resources. Those stand under `opts`, apart from the totals."""
+    return Field(name, help, kind, _GIVEN, f"opts.{name.replace('_', '-')}", **rest)
+
+
+def _time(name: str, help: str) -> Field:
+    return Field(f"{name}_time", f"when {help}, in epoch seconds", _NUMBER, _SHOWN)
+
+
+_TASKS = Integer(1, limits.TASKS_PER_JOB)
+_CORES = Amount("a number of cores such as 4 or 0.25", least=0.001)
+_GPUS = Amount("a whole number of GPUs, or a share of one such as 0.25", least=0, whole_above_one=True)
+_PRIORITY = Integer(-1_000_000, 1_000_000)
+_NUMBER = Json("number")
+_NAME = Text("NAME", most=limits.NAME_CHARACTERS)
+_FILE = Text("FILE")
+_COMMAND = Text("CMD")
+
+LOCAL = "local"
+_ENGINE = Choice("slurm", "k8s", "lsf", LOCAL, metavar="ENGINE")
+
+# fmt: off
+FIELDS = (
+    # What the user asks for.
+    _opt("ntasks", "number of tasks (default 1)", _TASKS, letter="n"),
+    _opt("nnodes", "number of nodes (default: the fewest that fit)", _TASKS, letter="N"),
+    _opt("tasks_per_node", "tasks on each node", _TASKS, letter="t", default=1),
+    _opt("cores_per_task", "cores for each task, or a share of one", _CORES, letter="c",
+         mistakes=("ncores", "cores", "cpus", "cpus-per-task")),
+    _opt("gpus_per_task", "GPUs for each task, or a share of one", _GPUS, letter="g",
+         mistakes=("ngpus", "gpus", "gpu", "gres")),
+    _opt("mem", "memory for each task, enforced; auto learns it", Size("auto"), mistakes=("memory",)),
+    _opt("gpu_mem", "GPU memory for each task; alone, that share of a card", Size()),
+    _opt("gpu_model", "use only GPUs whose model has this name", Text("MODEL")),
+    Field("name", "a name to list in place of the command", _NAME, _GIVEN, letter="J"),
+    Field("walltime", "signal the job when it has run so long, then kill it", Duration(whole=True),
+          _GIVEN | EVENT | UPDATE, letter="T", default=0, mistakes=("time",)),
+    Field("output", "copy output to FILE, which may hold {{id}}, {{taskid}}, {{cmd}} and {{index}}", _FILE,
+          _GIVEN, "output/files/stdout", letter="O"),
+    Field("error", "copy stderr to FILE, apart from stdout", _FILE, _GIVEN, "output/files/stderr",
+          letter="E"),
+    Field("label_io", "start each line with its task's number", SWITCH, _GIVEN, "output/labelio",
+          letter="l", aliases=("labelio",)),
+    Field("input", "which tasks read which file (default: all read stdin)", InputRoutes(), _GIVEN,
+          "input.config", letter="i", default=[{"dst": EVERY_TASK, "src": STDIN}]),
+    Field("epilog", "run CMD on each node as the job completes", _COMMAND, _GIVEN, "epilog.pre", letter="x"),
+    Field("postscript", "run CMD on each node after the job", _COMMAND, _GIVEN, "epilog.post", letter="p"),
+    Field("options", "options for the job shell, such as gpubind=per-task", ShellOptions(), _GIVEN,
+          letter="o", default={}),
+    Field("priority", "higher runs first (default 0)", _PRIORITY, _GIVEN | UPDATE, default=0),
+    Field("hold", "wait until lwj release", SWITCH, _GIVEN, default=False),
+    Field("after", "wait until these jobs have succeeded", Ids(), _GIVEN),
+    Field("after_any", "wait until these jobs have ended", Ids(), _GIVEN),
+    Field("retries", "run again after a failure, up to N times", Integer(0, 1000), _GIVEN, default=0),
+    Field("max_running", "run at most N jobs of this array at once", Integer(1), _GIVEN | UPDATE),
+    Field("on", "run on slurm, k8s or lsf; local overrides a default", _ENGINE, _GIVEN),
+    Field("engine_arg", "add ARG to sbatch or bsub, such as a partition", Words(), _GIVEN),
+    Field("gpu_provider", "on k8s, whose GPUs to ask for (default nvidia.com)", Text("DOMAIN"), _GIVEN),
+    Field("immediate", "start now, without the scheduler or a booking", SWITCH, _GIVEN_TO_RUN, letter="I"),
+    Field("jobid", "run a task on each rank of job N, in its resources", Integer(1), _GIVEN_TO_RUN, "inside"),
+    Field("pty", "give the task a terminal", SWITCH, _GIVEN_TO_RUN),
+
+    # Where the user stood.
+    Field("cmdline", "the command and its arguments", Words(empty=False), _SENT),
+    Field("cwd", "the folder in which tasks start", Text(), _SENT),
+    Field("environ", "the submitter's environment", TextTable(), _SENT & ~LISTING),
+    Field("slurm_conf", "SLURM_CONF, which --on slurm needs and no task gets", Text(empty=True), MESSAGE),
+    Field("outer_jobids", "the *_JOBID variables, for -o no-filter-jobid", TextTable(), MESSAGE),
+    Field("default_path", "its PATH if no environment gives one", Text(), MESSAGE),
+    Field("umask", "the submitter's umask", Integer(0, 0o777), _SENT & ~LISTING),
+    Field("nice", "the submitter's nice value", Integer(-20, 19), MESSAGE),
+    Field("soft_limits", "the submitter's soft resource limits", SoftLimits(), MESSAGE),
+    Field("gpu_mask", "the GPUs that the submitter could see", Words(), _SENT),
+    Field("stdin", "a client will feed its standard input", SWITCH, MESSAGE),
+    Field("engine_instance", "it is lwj start --on, with these flags", Words(), MESSAGE),
+    Field("awaited", "lwj wait --all waits for it", SWITCH, MESSAGE),
+    Field("terminal_rows", "the height of the submitter's terminal", Integer(0, 0xFFFF), MESSAGE),
+    Field("terminal_columns", "the width of the submitter's terminal", Integer(0, 0xFFFF), MESSAGE),
+
+    # What the broker derives.
+    Field("id", "the job's number", Integer(1), LISTING),
+    Field("ntasks", "tasks in all", _TASKS, _TOTAL),
+    Field("nnodes", "nodes in all; 0 while the scheduler may choose", Integer(), _TOTAL),
+    Field("ncores", "cores in all", _NUMBER, _TOTAL),
+    Field("ngpus", "GPUs in all", _NUMBER, _TOTAL),
+    Field("mem", "bytes of memory in all; 0 for no limit", Size(least=0), _SHOWN | LUA),
+    Field("array", "the first id of the job's array", Integer(1), _SHOWN),
+    Field("array_index", "the job's index in its array", Integer(), _SHOWN),
+    Field("placeholder_gpus", "its GPUs are names with no card behind them", SWITCH, _SHOWN),
+
+    # What becomes of the job.
+    Field("state", "where the job is in its life", Choice(*states.ALL), _SHOWN),
+    Field("reason", "why it waits, or why it ended as it did", Text(), _SHOWN),
+    Field("engine_id", "what its engine calls it", Text(), _SHOWN),
+    Field("attempt", "1 for the first run, 2 for the first retry, and so on", Integer(1), _SHOWN, default=1),
+    Field("rerun_as", "the job that lwj rerun last made of it", Integer(1), _SHOWN),
+    Field("R_lite", "its cores and GPUs on each rank, as indexes", Json("array"), _SHOWN, "R_lite"),
+    Field("exit_code", "its tasks' highest code, 128 + N for signal N", Integer(), _SHOWN, "exit_code"),
+    Field("exit_status", "raw wait statuses, by task", Json("object"), _SHOWN, "exit_status"),
+    Field("errors", "what went wrong on its ranks", Words(), _SHOWN),
+    Field("cpu_time", "CPU seconds of all its processes", Duration(), _SHOWN),
+    Field("peak_mem", "the most bytes that it held at once, where measured", Size(least=0), _SHOWN),
+    _time("create", "it was recorded"),
+    _time("starting", "its shell took it up"),
+    _time("running", "all of its tasks had started"),
+    _time("completing", "its last task ended"),
+    _time("complete", "all of its processes were gone"),
+    _time("failed", "it failed"),
+    _time("cancelled", "it was cancelled"),
+
+    # What the broker keeps for itself.
+    Field("seats", "its place on each rank, from the grant to the end", Json("array"), 0),
+    Field("follows", "the job whose booking it was granted ahead", Integer(1), 0),
+    Field("output_limit", "bytes of its output to keep, if the settings say", Integer(1), 0),
+    Field("notes", "a state, and what the record shows in it in place of the truth", Json("array"), 0),
+    Field("retry_time", "when the tasks of its lost attempt must be dead", _NUMBER, 0),
+    Field("evaluator", "the plug-in that filled in its request, and hears its end", Text(), 0),
+    Field("engine", "the settings of the engine that it is for", Json("object"), 0),
+    Field("engine_tag", "names all that is made for the attempt that is on an engine", Text(), 0),
+    Field("engine_line", "how much of that attempt's transcript has been taken in", Integer(), 0),
+    Field("engine_verdict", "how that attempt ended, until its traces are gone", Json("object"), 0),
+    Field("stopping", "its user cancelled it after the grant", SWITCH, 0),
+    Field("walltime_signal", "the name or number of the signal for the walltime", Text(), 0),
+    Field("by_task", "a task's own environ and cwd, by task id", Json("object"), 0),
+)
+# fmt: on
+
+
+def shown_in(views: int) -> tuple[Field, ...]:
+    """The fields that have any of these views."""
+    return tuple(field for field in FIELDS if field.views & views)
+
+
+JOB_OPTIONS = shown_in(FLAG)
+UPDATE_OPTIONS = shown_in(UPDATE)
+RUN_OPTIONS = shown_in(RUN_FLAG)
+REQUEST_FIELDS = {field.name: field for field in shown_in(MESSAGE)}
+BY_KEY = {field.key: field for field in FIELDS}

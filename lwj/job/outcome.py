@@ -1,0 +1,52 @@
+"""How a job's tasks ended: raw wait statuses, exit codes, and wreck's words for them."""
+
+from __future__ import annotations
+
+import os
+
+from lwj.idset import IdSet
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+NEVER_RAN = 1
+OUT_OF_TIME = "reached its walltime"  # How the reason of such a job starts.
+
+
+def exit_code(status: int) -> int:
+    """As a shell would report a raw wait status."""
+    return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
+def describe(status: int) -> str:
+    if os.WIFSIGNALED(status):
+        return f"exited with signal {os.WTERMSIG(status)}"
+    return f"exited with exit code {os.WEXITSTATUS(status)}"
+
+
+def exit_status(tasks_by_status: Mapping[int, str], ntasks: int) -> dict[str, Any]:
+    """The record's `exit_status`, from the id set of the tasks that ended with each status."""
+    entries = {
+        tasks if tasks.isdigit() else f"[{tasks}]": status for status, tasks in tasks_by_status.items()
+    }
+    return {
+        "count": sum(1 if tasks.isdigit() else len(IdSet.parse(tasks)) for tasks in entries),
+        "entries": entries,
+        "max": max(tasks_by_status),
+        "min": min(tasks_by_status),
+        "total": ntasks,
+    }
+
+
+def outcomes(exit_status: Mapping[str, Any] | None) -> list[tuple[IdSet, str]]:
+    """Each group of tasks that ended alike, in task order, with the words for it."""
+    entries = exit_status["entries"] if exit_status else {}
+    groups = [(IdSet.parse(tasks), describe(status)) for tasks, status in entries.items()]
+    return sorted(groups, key=lambda group: group[0].ranges[0].start)
+
+
+def error_line(rank: int, message: str) -> str:
+    """An entry of a job's `errors`, in wreck's words."""
+    return f"rank{rank}: Error: {message}"

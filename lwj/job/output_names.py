@@ -1,0 +1,38 @@
+"""What `-O` and `-E` name: for each task and stream, a file or a key."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from lwj.job.templates import fill
+from lwj.output import spool
+
+KVS_SCHEME = "kvs://"
+STDOUT_KEY, STDERR_KEY, LABEL_KEY = "output/files/stdout", "output/files/stderr", "output/labelio"
+_KEYS_FOR_SPOOL = ("ntasks", "output-limit")
+_KEYS_FOR_FILES = (*_KEYS_FOR_SPOOL, STDOUT_KEY, STDERR_KEY, LABEL_KEY, "cwd", "umask", "array-index")
+
+
+def has_files(job: Mapping[str, Any]) -> bool:
+    return STDOUT_KEY in job or STDERR_KEY in job
+
+
+def deciding_fields(job: Mapping[str, Any]) -> dict[str, Any]:
+    """As little of a job as it takes to collect its output."""
+    if not has_files(job):
+        return {key: job[key] for key in _KEYS_FOR_SPOOL if key in job}
+    return {key: job[key] for key in _KEYS_FOR_FILES if key in job} | {"cmdline": job["cmdline"][:1]}
+
+
+def expand(job_id: int, job: Mapping[str, Any], tasks: Iterable[int]) -> Iterator[tuple[int, int, str, bool]]:
+    """Each stream that is copied: its kind, its task, the copy's name, and whether other tasks share that."""
+    values = {"id": job_id, "cmd": os.path.basename(job["cmdline"][0])}
+    if "array-index" in job:
+        values["index"] = job["array-index"]
+    stdout = job.get(STDOUT_KEY)
+    templates = {spool.STDOUT: stdout, spool.STDERR: job.get(STDERR_KEY, stdout)}
+    for task in tasks:
+        for kind, template in templates.items():
+            if template:
+                shared = job["ntasks"] > 1 and "{{taskid}}" not in template
+                yield kind, task, fill(template, values | {"taskid": task}), shared

@@ -1,0 +1,108 @@
+"""Submitting, as every client does it: a job runs as if its submitter had typed it there."""
+
+from __future__ import annotations
+
+import os
+
+from lwj import settings_paths
+from lwj.errors import LwjError
+from lwj.gpu_masks import users_mask
+from lwj.job import soft_limits
+from lwj.job.fields import REQUEST_FIELDS
+from lwj.options import Option
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+    from lwj.client import Client
+
+SKIP_ENV = Option("skip_env", "send no environment", letter="S")
+STAND_INS_PREFIX = "compat-"  # Of the folder that `lwj compat` puts on PATH.
+
+# These describe the submitter's own place in a host, instance or launcher.
+_LOCAL_NAMES = ("HOSTNAME", "ENVIRONMENT", "FLUX_URI")
+_LOCAL_PREFIXES = ("SLURM_", "PMI_")
+_JOBID_NAMES = ("SLURM_JOBID", "PMI_JOBID")
+
+
+def filtered_environ(*, keep_jobids: bool = False) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if (name and name not in _LOCAL_NAMES and not name.startswith(_LOCAL_PREFIXES))
+        or (keep_jobids and name.endswith("_JOBID"))
+    }
+
+
+def build_request(given: Mapping[str, Any], cmdline: list[str]) -> dict[str, Any]:
+    """The request for a command, from parsed options; those that are no job's fields are left out."""
+    request = {name: value for name, value in given.items() if name in REQUEST_FIELDS}
+    if cmdline:
+        request["cmdline"] = cmdline
+    if "cwd" not in request:
+        request["cwd"] = _working_folder()
+    elif not os.path.isabs(request["cwd"]):
+        request["cwd"] = os.path.join(_working_folder(), request["cwd"])
+    if not given.get(SKIP_ENV.name):
+        keep_jobids = bool(request.get("options", {}).get("no-filter-jobid"))
+        request.setdefault("environ", filtered_environ(keep_jobids=keep_jobids))
+        # Only the broker knows whether that option is a default.
+        if outer := {name: os.environ[name] for name in _JOBID_NAMES if name in os.environ}:
+            request.setdefault("outer_jobids", outer)
+    elif path := _path_with_stand_ins():
+        request.setdefault("default_path", path)
+    if "SLURM_CONF" in os.environ:
+        request.setdefault("slurm_conf", os.environ["SLURM_CONF"])
+    request.setdefault("umask", _umask())
+    request.setdefault("nice", os.nice(0))
+    request.setdefault("soft_limits", soft_limits.of_this_process())
+    mask = users_mask(os.environ)
+    if mask is not None:
+        request.setdefault("gpu_mask", list(mask))
+    return request
+
+
+def submit(client: Client, request: Mapping[str, Any], **how: Any) -> dict[str, Any]:
+    """Record a job or an array, once even if the broker restarts meanwhile.
+
+    `how` may hold `array` (an id set), `lines` (a command each) or `reserve`. The reply has the ids
+    `first` and `last`, and `warnings` for the user.
+    """
+    reply: dict[str, Any] = client.call("job.add", submission(request, **how), repeatable=True)
+    return reply
+
+
+def submission(request: Mapping[str, Any], **how: Any) -> dict[str, Any]:
+    """What `submit` sends."""
+    return {
+        "fields": request,
+        "token": os.urandom(12),
+        **settings_paths.of_submitter(),
+        "at_terminal": os.isatty(2),
+        **how,
+    }
+
+
+def _path_with_stand_ins() -> str | None:
+    """Wreck's `flux` and `lua` were in the system's folders, where a job with no environment found them."""
+    from lwj.places import DEFAULT_PATH
+
+    for folder in os.get_exec_path():
+        if os.path.basename(folder).startswith(STAND_INS_PREFIX) and os.path.islink(f"{folder}/flux"):
+            return f"{folder}:{DEFAULT_PATH}"
+    return None
+
+
+def _working_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        raise LwjError("the current folder has been removed; cd to one that exists") from None
+
+
+def _umask() -> int:
+    # os.umask can only be read by changing it, which would race with the caller's other threads.
+    with open("/proc/self/status", "rb") as status:
+        return next((int(line.split()[1], 8) for line in status if line.startswith(b"Umask:")), 0o022)

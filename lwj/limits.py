@@ -1,0 +1,15 @@
+"""How big things may get. Each limit lies well above real use, and passing one is refused at once."""
+
+FRAME_BYTES = 256 << 20
+TASKS_PER_JOB = 1 << 20
+JOBS_PER_ARRAY = 4_000_000
+JOB_BYTES = 16 << 20  # Its command, options and environment. Linux itself passes on 6M at most.
+NAME_CHARACTERS = 1024  # Each job of an array has a copy.
+JOBS_ON_ENGINES = 500  # At once; further ones wait in the instance.
+SPOOL_BYTES = 256 << 20  # For each job, unless the settings say otherwise; head and tail are kept.
+KEY_BYTES = 4096
+KEY_DEPTH = 128
+LINK_CHAIN = 40
+VALUE_BYTES = 64 << 20
+CLIENT_BACKLOG_BYTES = 64 << 20
+HTTP_BODY_BYTES = 4 << 20

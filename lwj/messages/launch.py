@@ -1,0 +1,221 @@
+"""Orders from the job module to the shells, and reports back.
+
+A grant is committed before it is sent. A shell runs each (job, attempt) at most once, answers it with
+exactly one `Ended` or `Revoked`, and repeats `Ended` to each new broker until it is acknowledged.
+"""
+
+from typing import Any, NamedTuple
+
+from lwj.messages.packing import message
+
+Attempts = tuple[tuple[int, int], ...]  # Each is (job, attempt).
+
+
+class Seat(NamedTuple):
+    """A job's place on one rank. Cores and GPUs are indexes into that rank's inventory."""
+
+    rank: int
+    first_task: int
+    ntasks: int
+    cores: tuple[int, ...]
+    gpus: tuple[tuple[int, ...], ...] = ()  # For each task; empty if the job has none.
+    shares: tuple[int, ...] = ()  # For each task, thousandths of its card; empty for whole cards.
+
+
+class ShellId(NamedTuple):
+    """Tells one job shell from any other, and lets a successor find what it left."""
+
+    rank: int
+    host: str
+    boot: str
+    namespace: str  # In which `pid` has its meaning.
+    pid: int
+    birth: int  # In clock ticks since the boot.
+    uri: str
+    journal: str
+
+
+@message(predecessors=ShellId)
+class Welcome(NamedTuple):
+    """A broker's first order on each connection. The rank's `Inventory` follows, before any grant."""
+
+    rank: int
+    uri: str  # This rank's broker, for the tasks.
+    state_dir: str  # Holds the spool, on rank 0.
+    runtime_dir: str  # This rank's own; holds the shell's socket.
+    journal_dir: str
+    address: str = "127.0.0.1"  # How the other ranks' hosts reach this one.
+    kill_grace: float = 10
+    silence: float = 30  # How long tasks outlive the last frame (ranks above 0), or brokers may keep dying.
+    broker_pid: int = 0
+    restart: tuple[str, ...] = ()  # The command for a new broker, should this one die.
+    outlasts_brokers: bool = False  # If not, the tasks are killed as soon as no broker can be started.
+    scratch: tuple[str, ...] = ()  # Folders that are of no use once the broker has died.
+    predecessors: tuple[ShellId, ...] = ()  # Shells that were given grants; this one may be among them.
+    shells: int | None = None  # The most that the rank may run; by default, that follows its cores.
+    deputy_journal: str | None = None  # Set when it is a shell that welcomes a deputy of its own.
+
+
+@message()
+class Quit(NamedTuple):
+    """End every job (SIGTERM, the grace period, SIGKILL), report that, and exit."""
+
+
+@message(seats=Seat)
+class Grant(NamedTuple):
+    """Run a job. Its fields, by key, are `own` laid over `wire.unpack(shared)`.
+
+    All jobs of one submission have the same `shared` bytes, so what follows from them can be cached by
+    them. `own` is small: `array-index`, the `cmdline` of a line of `--each`, and whatever was changed
+    since. `{{index}}` is not filled in yet. Instance-wide defaults are already merged. With a `refusal` in
+    `own`, the job fails for that reason and nothing is run.
+    """
+
+    job: int
+    attempt: int
+    seats: tuple[Seat, ...]
+    shared: bytes
+    own: dict[str, Any]
+    after: int | None = None  # Wait until every process of this job, and of those it waits for, is gone.
+
+
+@message()
+class Claim(NamedTuple):
+    """Before a grant: lock all of these cards against other instances, or none, until the job ends."""
+
+    job: int
+    serial: int  # A job may claim many times; the report repeats this.
+    folder: str
+    holder: int
+    uuids: tuple[str, ...]
+
+
+@message()
+class Unclaim(NamedTuple):
+    """The grant will not come."""
+
+    job: int
+
+
+@message()
+class Claimed(NamedTuple):
+    job: int
+    serial: int
+    rank: int
+    failure: str | None
+
+
+@message()
+class Revoke(NamedTuple):
+    """Give a grant back if it has not started; if it has, nothing happens."""
+
+    job: int
+
+
+@message()
+class Signal(NamedTuple):
+    job: int
+    number: int
+    then_kill: bool = False  # SIGKILL follows after the grace period.
+
+
+@message()
+class SetWalltime(NamedTuple):
+    job: int
+    seconds: int  # Counted from `running`; 0 for none.
+
+
+@message()
+class Acknowledge(NamedTuple):
+    """The result is durable, so the shell may forget it."""
+
+    job: int
+    attempt: int
+
+
+@message()
+class Holding(NamedTuple):
+    """A shell's first report to each broker. `Started` and `Ended` follow for the grants that got so far."""
+
+    rank: int
+    shell: tuple[Any, ...]  # Its `ShellId`.
+    grants: Attempts  # All whose results have not been acknowledged.
+    chains: tuple[tuple[int, ...], ...]  # Each job that runs, followed by those that wait for it.
+    # By rank, the predecessors of which no process is left, with what each had begun, if that is known.
+    cleared: dict[int, Attempts | None]
+
+
+@message()
+class Farewell(NamedTuple):
+    """A shell's last report: it leaves no process behind."""
+
+
+@message()
+class Started(NamedTuple):
+    """Every task has been spawned."""
+
+    job: int
+    attempt: int
+    starting_time: float
+    running_time: float
+    stopped: bool = False  # They wait for a debugger: the state is `sync`.
+
+
+@message()
+class Completing(NamedTuple):
+    """Every task has exited. Sent only when an epilog is to come; the output is spooled by then."""
+
+    job: int
+    attempt: int
+    time: float
+    so_far: tuple[Any, ...]  # The members of `Ended` as they stand, so that `wreckrun` need not wait.
+
+
+@message()
+class Abort(NamedTuple):
+    """One rank of several wants the whole job ended; its `Ended` will say why, unless `reason` does."""
+
+    job: int
+    attempt: int
+    reason: str | None = None
+
+
+@message()
+class Revoked(NamedTuple):
+    job: int
+    attempt: int
+
+
+@message()
+class Ended(NamedTuple):
+    """Every process is gone and all output is spooled."""
+
+    job: int
+    attempt: int
+    statuses: dict[int, str]  # Raw wait status -> the id set of the tasks that ended so.
+    completing_time: float
+    complete_time: float
+    cpu_time: float = 0.0
+    peak_mem: int | None = None
+    failed: bool = False  # It could not start, or was lost.
+    exit_code: int | None = None  # Stands in for the statuses: 127, or the code of `MPI_Abort`.
+    reason: str | None = None
+    out_of_memory: bool = False
+    errors: tuple[str, ...] = ()  # Each as `rank0: Error: ...`.
+    abort_time: float | None = None  # When the shell chose to end it. Among ranks, the first is the cause.
+
+
+@message()
+class Fence(NamedTuple):
+    """All tasks below here are in a PMI barrier, having put these keys."""
+
+    job: int
+    attempt: int
+    puts: dict[str, str]
+
+
+@message()
+class FenceRelease(NamedTuple):
+    job: int
+    attempt: int
+    puts: dict[str, str]

@@ -1,0 +1,130 @@
+"""The spool, where a job's output is kept: its format, and how to read and remove one.
+
+A spool is a sequence of records: a header (kind, task, length), then that many bytes just as the task
+wrote them. An offset into that sequence is all the state that a reader has.
+
+The sequence starts in the file `ID`, made at the first byte. A long one goes on in segments,
+`ID.more/OFFSET`, the oldest of which the writer deletes to keep to its limit; `ID` stays. A record never
+spans two files, and a file is never rewritten, so readers need no lock.
+"""
+
+from __future__ import annotations
+
+import os
+from _struct import Struct
+
+STDOUT, STDERR = 1, 2
+NOTE = 3  # A line of lwj's own about the job, such as why it could not start.
+
+HEADER = Struct("<BII")  # A record with no bytes ends a last line that has no newline.
+
+_BLOCK = 1 << 16
+_PIECE = 1 << 18  # Small enough to stay in the CPU's cache while it is labelled.
+
+
+class Sink:
+    """Whatever takes the records of a spool."""
+
+    def write(self, kind: int, task: int, data: bytes) -> None:
+        raise NotImplementedError
+
+    def copy(self, kind: int, task: int, fd: int, position: int, length: int) -> None:
+        """Take a long record where it lies. A sink that need not see the bytes can do better."""
+        for start in range(0, length, _PIECE):
+            self.write(kind, task, os.pread(fd, min(_PIECE, length - start), position + start))
+
+    def flush(self) -> None:
+        """There is no more."""
+
+
+def folder_in(state_dir: str) -> str:
+    return f"{state_dir}/spool"
+
+
+def path_of(folder: str, job_id: int) -> str:
+    return f"{folder}/{job_id}"
+
+
+def segment_path(path: str, start: int) -> str:
+    return f"{path}.more/{start}" if start else path
+
+
+def segment_starts(path: str) -> list[int]:
+    """The offsets at which the files after the first one start, in order."""
+    try:
+        return sorted(int(name) for name in os.listdir(f"{path}.more") if name.isdigit())
+    except FileNotFoundError:
+        return []
+
+
+def size(path: str) -> int:
+    """The offset of the spool's end."""
+    while True:
+        start = max(segment_starts(path), default=0)
+        try:
+            return start + os.stat(segment_path(path, start)).st_size
+        except FileNotFoundError:
+            if not start:
+                return 0
+
+
+def read(path: str, offset: int, stop: int, sink: Sink) -> int:
+    """Give `sink` the whole records that start from `offset` and before `stop`; return the next offset."""
+    starts = [0, *segment_starts(path)]
+    for start, following in zip(starts, [*starts[1:], None], strict=True):
+        if following is not None and following <= offset:
+            continue
+        offset = start + _read_file(segment_path(path, start), offset - start, stop - start, sink)
+        if following is None or offset >= stop:
+            break
+        if offset < following:
+            gap = f"lwj: {following - offset} bytes of output are left out here ([output] limit)\n"
+            sink.write(NOTE, 0, gap.encode())
+            offset = following
+    return offset
+
+
+def _read_file(path: str, position: int, stop: int, sink: Sink) -> int:
+    try:
+        fd = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        return position
+    try:
+        end = os.fstat(fd).st_size
+        block, block_start = b"", position
+        while position < stop and (body := position + HEADER.size) <= end:
+            if body > block_start + len(block):
+                block, block_start = os.pread(fd, _BLOCK, position), position
+                if len(block) < HEADER.size:  # The writer took back a record that did not fit on the disk.
+                    break
+            kind, task, length = HEADER.unpack_from(block, position - block_start)
+            if body + length > end or not STDOUT <= kind <= NOTE:  # Being written, or torn by a crash.
+                break
+            position = body + length
+            if position <= block_start + len(block):
+                sink.write(kind, task, block[body - block_start : position - block_start])
+            else:
+                sink.copy(kind, task, fd, body, length)
+        return position
+    finally:
+        os.close(fd)
+
+
+def remove(path: str) -> None:
+    """Delete a spool, if there is one."""
+    try:
+        os.unlink(path)
+        for name in os.listdir(f"{path}.more"):
+            os.unlink(f"{path}.more/{name}")
+        os.rmdir(f"{path}.more")
+    except FileNotFoundError:
+        pass
+
+
+def viewpoint() -> list[object]:
+    """What a process must have in common with the broker to read spools itself.
+
+    Another host's cache of a shared file system may lag, a container may see other files under the same
+    names, and the shell watches a reader by its process id.
+    """
+    return [os.uname().nodename, *(os.readlink(f"/proc/self/ns/{name}") for name in ("mnt", "pid"))]

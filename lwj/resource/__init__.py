@@ -1,0 +1,1 @@
+"""What a rank owns, and the part of it that a task passes on to an instance inside it."""

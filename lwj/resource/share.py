@@ -1,0 +1,41 @@
+"""A task's own part of its job's resources, which an instance started as that task then owns."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from lwj.errors import LwjError
+from lwj.resource.inventory import Gpu
+
+SHARE_VARIABLE = "LWJ_SHARE"
+_SEPARATORS_TO_SPACES = str.maketrans(",/", "  ")
+
+
+class Share(NamedTuple):
+    millicores: int
+    memory: int
+    gpus: tuple[Gpu, ...]
+    vendor: str
+
+    def encode(self) -> str:
+        return f"{self.millicores}:{self.memory}:{self.vendor}:{','.join(map(_encode_card, self.gpus))}"
+
+    @classmethod
+    def decode(cls, text: str) -> Share:
+        try:
+            millicores, memory, vendor, gpus = text.split(":", 3)
+            cards = tuple(map(_decode_card, gpus.split(","))) if gpus else ()
+            return cls(int(millicores), int(memory), cards, vendor)
+        except ValueError:
+            raise LwjError(f"{SHARE_VARIABLE}={text!r} was not written by lwj; unset it") from None
+
+
+def _encode_card(card: Gpu) -> str:
+    """The name comes last, for it may hold a slash."""
+    model = (card.model or "").translate(_SEPARATORS_TO_SPACES)
+    return f"{card.portion}/{card.memory or ''}/{model}/{card.name}"
+
+
+def _decode_card(text: str) -> Gpu:
+    portion, memory, model, name = text.split("/", 3)
+    return Gpu(name, int(memory) if memory else None, model or None, portion=int(portion))

@@ -1,0 +1,27 @@
+"""What the clients of the timed jobs' service share."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from lwj import settings_paths
+from lwj.client import Client
+
+
+def define(client: Client, definition: dict[str, Any], *, only_check: bool = False) -> None:
+    """`only_check` changes nothing, and leaves it open whether the parents exist."""
+    body = {"definition": definition, "only_check": only_check, **settings_paths.of_submitter()}
+    client.call("cron.define", body)
+
+
+def listed(client: Client, *, history: bool = False) -> Iterator[dict[str, Any]]:
+    """Every timed job, by name. They come a page at a time, so that the broker serves others between."""
+    after = ""
+    while page := client.call("cron.list", {"after": after, "history": history}, repeatable=True):
+        yield from page
+        after = page[-1]["name"]
+
+
+def named(client: Client, name: str) -> dict[str, Any]:
+    """One timed job, with its history."""
+    timed: dict[str, Any] = client.call("cron.show", {"name": name}, repeatable=True)
+    return timed

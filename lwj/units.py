@@ -1,0 +1,71 @@
+"""Sizes, durations and fractions, read exactly and shown briefly. Bad text raises `ValueError`."""
+
+SIZE_UNITS = {"B": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40, "P": 1 << 50}
+TIME_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+# Shares of a core or a GPU are counted in thousandths, so that they add up exactly.
+WHOLE = 1000
+
+
+def parse_decimal(text: str) -> tuple[int, int]:
+    """`1.25` as a numerator and a denominator."""
+    whole, _, fraction = text.partition(".")
+    digits = whole + fraction
+    if not (digits.isascii() and digits.isdigit()):
+        raise ValueError(text)
+    return int(digits), 10 ** len(fraction)
+
+
+def scale_up(text: str, unit: int) -> int:
+    """A decimal times a unit, rounded up."""
+    numerator, denominator = parse_decimal(text)
+    return -(-numerator * unit // denominator)
+
+
+def parse_size(text: str) -> int:
+    """`4g`, `4GB` or `4GiB` in bytes. A bare number is ambiguous, unless it is 0."""
+    number = text.rstrip("BKMGTPIbkmgtpi")
+    suffix = text[len(number) :].upper()
+    for letter, unit in SIZE_UNITS.items():
+        if suffix == letter or (unit > 1 and suffix in (f"{letter}B", f"{letter}IB")):
+            return scale_up(number.rstrip(), unit)
+    if text == "0":
+        return 0
+    raise ValueError(text)
+
+
+def parse_duration(text: str) -> float:
+    """`90`, `1.5m`, `2H` or `1d` in seconds."""
+    unit = TIME_UNITS.get(text[-1:].lower())
+    numerator, denominator = parse_decimal(text[:-1] if unit else text)
+    return plain(numerator * (unit or 1) / denominator)
+
+
+def plain(number: float) -> float:
+    """A whole number stays a whole number."""
+    return int(number) if number == int(number) else number
+
+
+def to_thousandths(amount: float) -> int:
+    return round(amount * WHOLE)
+
+
+def from_thousandths(thousandths: int) -> float:
+    return thousandths / WHOLE if thousandths % WHOLE else thousandths // WHOLE
+
+
+def format_size(size: int) -> str:
+    letter, unit = next(
+        ((letter, unit) for letter, unit in reversed(SIZE_UNITS.items()) if size >= unit), ("B", 1)
+    )
+    return f"{plain(round(size / unit, 1))}{letter}"
+
+
+def format_duration(seconds: float) -> str:
+    """`0.4s`, `59s`, `2m05s`, `3h20m`, `1d02h`."""
+    whole = int(seconds)
+    for large, small in ("dh", "hm", "ms"):
+        count, rest = divmod(whole, TIME_UNITS[large])
+        if count:
+            return f"{count}{large}{rest // TIME_UNITS[small]:02}{small}"
+    return f"{plain(round(seconds, 1)) if seconds < 10 else whole}s"
