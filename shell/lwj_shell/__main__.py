@@ -1,0 +1,37 @@
+"""`python -m lwj_shell FD [VIGIL]`: a job shell, for brokers that connect to the listening socket FD.
+
+The descriptor VIGIL holds the lock of `lwj.host.vigil`. A deputy has the word `deputy` in its place,
+only so that `ps` tells it apart.
+"""
+
+import gc
+import os
+import socket
+import sys
+
+from lwj.host.processes import raise_descriptor_limit
+from lwj_shell.shell import Shell
+
+
+def _keep_descriptors_from_tasks() -> None:
+    """Whatever the instance's starter left open has nothing to do with anybody's job."""
+    for fd in map(int, os.listdir("/proc/self/fd")):
+        if fd > sys.stderr.fileno():
+            try:
+                os.set_inheritable(fd, False)
+            except OSError:  # The listing's own.
+                pass
+
+
+def main() -> None:
+    listener = socket.socket(fileno=int(sys.argv[1]))
+    _keep_descriptors_from_tasks()
+    raise_descriptor_limit()
+    os.chdir("/")
+    gc.freeze()
+    gc.set_threshold(10_000)
+    vigil = next((int(word) for word in sys.argv[2:] if word.isdecimal()), None)
+    Shell(listener, vigil).run()
+
+
+main()

@@ -1,0 +1,138 @@
+"""Several shells on one rank: chains of short jobs are handed to deputies, a block of cores to each.
+
+One process spawns one task at a time, which would cap a big node. Deputies are hired only when that shows,
+and nothing outside this shell knows of them. Their chains stay in its `Grants` and follow their reports, so
+it answers a new broker for them. Their tasks wear its tags and its journal names theirs, so a successor
+clears up after them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from lwj.errors import LwjError
+from lwj.messages.launch import Acknowledge, Ended, Grant, Quit, Revoke, Revoked, SetWalltime, Signal, Started
+from lwj.messages.packing import Message
+from lwj.messages.stdio import Follow, Input, OutputTaken, Resize, Unfollow
+from lwj_shell.deputy import Deputy
+from lwj_shell.grants import Grants, Results
+from lwj_shell.log import log
+from lwj_shell.node import Node
+from lwj_shell.recovery.journal import Journal
+
+_WORTH_A_SHELL = 100  # Jobs that were granted ahead. Starting a shell costs about as much as they did.
+_ENOUGH_SHELLS = 8  # To keep a broker busy.
+_ABOUT_A_RUN = (Revoke, Signal, SetWalltime, Input, Resize, OutputTaken)
+
+
+class Deputies:
+    def __init__(
+        self,
+        node: Node,
+        grants: Grants,
+        results: Results,
+        journal: Journal,
+        on_end: Callable[[bool], object],
+    ) -> None:
+        """`on_end` hears of each deputy's end, and whether it took jobs with it."""
+        self._node = node
+        self._grants = grants
+        self._results = results
+        self._journal = journal
+        self._on_end = on_end
+        self._cores = max(node.inventory.cores, 1)
+        wanted = node.welcome.shells or min(self._cores, len(node.cpus), _ENOUGH_SHELLS)
+        self._shells = wanted if node.tags.are_worn else 1
+        self._heirs_kept = 0
+        self._hired: dict[int, Deputy | None] = {}  # By number, from 1. None is not tried again.
+        self._unacknowledged: dict[tuple[int, int], Deputy] = {}
+        self._is_quitting = False
+        self.started: dict[int, Started] = {}  # Of the jobs that deputies are running.
+
+    def __iter__(self) -> Iterator[Deputy]:
+        return (deputy for deputy in self._hired.values() if deputy and deputy.connection.is_open)
+
+    def take_chain(self, heir: Grant) -> bool:
+        """Hand over the chain whose next job this is, if its cores have a deputy that is ready."""
+        cores = heir.seats[0].cores
+        number = cores[0] * self._shells // self._cores if cores else 0
+        if not 0 < number < self._shells:
+            return False
+        if number not in self._hired:
+            self._heirs_kept += 1
+            if self._heirs_kept >= _WORTH_A_SHELL:
+                self._hire(number)
+        deputy = self._hired.get(number)
+        if not (deputy and deputy.is_ready and deputy.connection.is_open):
+            return False
+        before = None
+        for grant in self._grants.hand_over(heir.job, number):
+            self._pass_on(deputy, grant, before)
+            before = grant.job
+        return True
+
+    def relay(self, order: Any) -> bool:
+        """Pass an order to the deputies that it concerns. Returns whether it is theirs alone."""
+        if not self._hired:
+            return False
+        if isinstance(order, Grant):
+            return self._relay_grant(order)
+        if isinstance(order, Acknowledge):
+            if deputy := self._unacknowledged.pop(order, None):
+                deputy.tell(order)
+        elif isinstance(order, Unfollow):
+            self.tell_all(order)
+        elif isinstance(order, (Follow, *_ABOUT_A_RUN)) and (deputy := self._deputy_of(order.job)):
+            deputy.tell(order)
+            return not isinstance(order, Follow)  # The job's next attempt may run here.
+        return False
+
+    def tell_all(self, order: Message) -> None:
+        for deputy in self:
+            deputy.tell(order)
+
+    def quit(self) -> None:
+        self._is_quitting = True
+        self.tell_all(Quit())
+
+    def _hire(self, number: int) -> None:
+        self._hired[number] = None
+        try:
+            journal = self._journal.of_deputy(number)
+            self._hired[number] = Deputy(self._node, number, journal, self._hear, self._ended)
+        except (OSError, LwjError) as error:
+            log(f"cannot start another job shell, so this one goes on alone: {error}")
+
+    def _deputy_of(self, job: int | None) -> Deputy | None:
+        return self._hired.get(self._grants.deputy_of(job))
+
+    def _relay_grant(self, grant: Grant) -> bool:
+        deputy = self._deputy_of(grant.after)
+        if deputy is None or self._is_quitting or (grant.job, grant.attempt) in self._grants.held:
+            return False
+        self._grants.add(grant)
+        self._pass_on(deputy, grant, self._grants.before_last(grant.job))
+        return True
+
+    def _pass_on(self, deputy: Deputy, grant: Grant, after: int | None) -> None:
+        """The grant's own `after` may name a job that left the chain before the deputy had it."""
+        for follow in self._node.stdio.follows(grant.job):
+            deputy.tell(follow)
+        deputy.tell(grant if grant.after == after else grant._replace(after=after))
+
+    def _hear(self, deputy: Deputy, report: Any) -> None:
+        if isinstance(report, Started):
+            self.started[report.job] = report
+        elif isinstance(report, Ended):
+            attempt = report.job, report.attempt
+            self._results[attempt] = self.started.pop(report.job, None), report
+            self._unacknowledged[attempt] = deputy
+            self._grants.end(report.job)
+        elif isinstance(report, Revoked):
+            self._grants.revoke(report.job)
+        self._node.report(report)
+
+    def _ended(self, deputy: Deputy) -> None:
+        had_jobs = any(self._deputy_of(job) is deputy for job, _ in self._grants.held)
+        self._on_end(had_jobs and not (self._is_quitting and deputy.has_left_nothing))

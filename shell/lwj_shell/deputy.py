@@ -1,0 +1,58 @@
+"""One deputy: another shell process, to which this one plays the broker."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable
+from typing import Any
+
+from lwj.host import sockets
+from lwj.host.processes import python_command
+from lwj.messages.launch import Farewell, Holding
+from lwj_shell.connection import Connection
+from lwj_shell.node import Node
+
+_LISTENER_FD = 3
+
+
+class Deputy:
+    is_ready = False
+    has_left_nothing = False
+
+    def __init__(
+        self,
+        node: Node,
+        number: int,
+        journal: str,
+        on_report: Callable[[Deputy, Any], object],
+        on_end: Callable[[Deputy], object],
+    ) -> None:
+        """Raises `OSError` or `LwjError`."""
+        self._on_report = on_report
+        path = f"{node.welcome.runtime_dir}/dep{number}"
+        with sockets.listen(path) as listener:
+            peer = sockets.connect(path)
+            os.unlink(path)
+            handed = [(os.POSIX_SPAWN_DUP2, listener.fileno(), _LISTENER_FD)]
+            node.tags.wear(node.tags.of_deputy(number))
+            try:
+                command = python_command("lwj_shell", str(_LISTENER_FD), "deputy")
+                node.children.spawn_helper(command, os.environ, handed, lambda _status: None)
+            finally:
+                node.tags.wear(node.tags.own)
+        self.connection = Connection(node.loop, peer, self._hear, lambda: on_end(self))
+        self.tell = self.connection.post
+        # Its tasks die when this shell does, and it has nothing else to watch over.
+        alone = node.welcome._replace(silence=math.inf, restart=(), scratch=(), predecessors=())
+        self.tell(alone._replace(shells=1, deputy_journal=journal))
+        self.tell(node.inventory)
+
+    def _hear(self, reports: list[Any]) -> None:
+        for report in reports:
+            if isinstance(report, Holding):
+                self.is_ready = True
+            elif isinstance(report, Farewell):
+                self.has_left_nothing = True
+            else:
+                self._on_report(self, report)

@@ -1,0 +1,163 @@
+"""A job's Lua plugins. They run in a process of their own, so that only this job waits for them."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from lwj.job import outcome
+from lwj.messages import plugins as said
+from lwj.messages.packing import Message
+from lwj_shell.connection import Connection
+from lwj_shell.loop import Timer
+from lwj_shell.starting import environment, spawn
+from lwj_shell.starting.spawn import TaskSetup
+from lwj_shell.tracking import processes
+
+if TYPE_CHECKING:
+    from lwj_shell.job import Job
+
+_COMMAND = (sys.executable, "-P", "-m", "lwj_lua.plugins")
+
+
+class Plugins:
+    """Adds the hooks to a job's steps."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._loop = job.node.loop
+        self._pid: int | None = None
+        self._link: Connection | None = None
+        self._next_step: Callable[[], None] | None = None  # The job's, while it waits for the hooks.
+        self._is_dismissed = False  # The end of the process will be no news.
+        self._patience: Timer | None = None
+        self._on_exit: Callable[[int], None] | None = None
+        job.preparations.append(self._start)
+        job.wind_ups.append(self._complete)
+        job.postscripts += (self._finish,)
+        job.on_task_exit = lambda task, status: self._send(said.TaskExited(task, status))
+        job.on_stop = self._hurry
+
+    def _start(self, job: Job) -> None:
+        ours, theirs = socket.socketpair()
+        # With the id of a job around this instance, the helper's orphans would pass for some job's here.
+        environ = {name: value for name, value in os.environ.items() if name != "FLUX_JOB_ID"}
+        environ["FLUX_URI"] = job.node.welcome.uri
+        streams = [
+            (os.POSIX_SPAWN_DUP2, theirs.fileno(), said.LINK_FD),
+            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+            (os.POSIX_SPAWN_DUP2, 2, 1),
+        ]
+        with theirs:
+            self._pid = job.node.children.spawn_helper(_COMMAND, environ, streams, self._exited)
+        # If it hangs up, the process is ending, and its status will tell why.
+        self._link = Connection(self._loop, ours, self._hear_all, lambda: None)
+        self._next_step = job.prepare
+        self._send(_introduction(job))
+
+    def _complete(self, job: Job) -> None:
+        if self._pid is None:
+            job.wind_up()
+            return
+        self._next_step = job.wind_up
+        self._send(said.TasksGone())
+        if job.stopper.number:
+            self._limit_wait()
+
+    def _finish(self, _job: Job, on_exit: Callable[[int], None]) -> int | None:
+        self._is_dismissed, self._on_exit = True, on_exit
+        self._send(said.JobComplete())
+        return self._pid
+
+    def _hurry(self, number: int) -> None:
+        """The job is being stopped. Hooks that clean up after tasks get a grace period, as tasks do."""
+        if self._next_step == self._job.prepare:
+            self._is_dismissed = True
+            self._kill()
+        elif self._next_step and number == signal.SIGKILL:
+            self._kill()
+        elif self._next_step:
+            self._limit_wait()
+
+    def _limit_wait(self) -> None:
+        self._patience = self._patience or self._loop.call_later(
+            self._job.node.welcome.kill_grace, self._kill
+        )
+
+    def _kill(self) -> None:
+        if self._pid is not None:
+            if not self._is_dismissed:
+                self._job.complain("the plugins were killed, since they held up the job's end")
+            self._is_dismissed = True
+            processes.kill_trees([self._pid])
+
+    def _exited(self, status: int) -> None:
+        assert self._link
+        self._link.drain()
+        self._link.close()
+        self._pid = None
+        if not self._is_dismissed:
+            self._fail(f"the process of the plugins {outcome.describe(status)}; see lwj dmesg")
+        self._proceed()
+        if self._on_exit:
+            self._on_exit(status)
+
+    def _fail(self, message: str) -> None:
+        self._is_dismissed = True
+        if self._job.grant.job in self._job.node.jobs:
+            self._job.fail(message, outcome.NEVER_RAN)
+
+    def _proceed(self) -> None:
+        if self._patience:
+            self._patience.cancel()
+        step, self._next_step, self._patience = self._next_step, None, None
+        if step:
+            step()
+
+    def _send(self, order: Message) -> None:
+        if self._link:
+            self._link.post(order)
+
+    def _hear_all(self, reports: list[Any]) -> None:
+        for report in reports:
+            self._hear(report)
+
+    def _hear(self, report: Any) -> None:
+        job = self._job
+        match report:
+            case said.HooksDone() if not self._is_dismissed:
+                self._proceed()
+            case said.PluginError(text, fatal=True):
+                self._fail(text)
+            case said.PluginError(text):
+                job.complain(text)
+            case said.PluginSetup(None, environ):
+                job.environ = environment.changed(job.environ, environ)
+            case said.PluginSetup(int(task), environ, cwd, cpus):
+                old = job.setups.get(task, TaskSetup())
+                job.setups[task] = TaskSetup({**old.environ, **environ}, cwd or old.cwd, cpus or old.cpus)
+
+
+def _introduction(job: Job) -> said.LoadPlugins:
+    additions = tuple(
+        {os.fsdecode(name): os.fsdecode(value) for name, value in job.additions[local].items()}
+        | dict(job.setups.get(task, TaskSetup()).environ)
+        for local, task in enumerate(job.tasks)
+    )
+    return said.LoadPlugins(
+        files=job.fields["plugins"],
+        uri=job.node.welcome.uri,
+        job=job.grant.job,
+        node=job.grant.seats.index(job.seat),
+        tasks_per_node=tuple(seat.ntasks for seat in job.grant.seats),
+        argv=tuple(spawn.command_line(job.fields)),
+        options=job.options,
+        cwd=job.fields["cwd"],
+        umask=job.fields.get("umask", spawn.DEFAULT_UMASK),
+        environ=job.environ,
+        additions=additions,
+    )

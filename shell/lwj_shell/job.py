@@ -1,0 +1,253 @@
+"""One job on this node, from its grant to its `Ended`.
+
+    preparations -> spawn -> all of its processes are gone -> wind-ups -> output is spooled -> Ended
+
+Most jobs have no preparation and no wind-up. Each may take its time, and calls `prepare` or `wind_up`
+when it is done.
+"""
+
+from __future__ import annotations
+
+import signal
+import time
+from collections.abc import Callable
+from resource import struct_rusage
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from lwj.errors import LwjError
+from lwj.idset import IdSet
+from lwj.job import outcome
+from lwj.messages.launch import Abort, Ended, Grant, Started
+from lwj_shell.mpi.session import Session
+from lwj_shell.starting import commands, spawn
+from lwj_shell.tracking import memory
+from lwj_shell.tracking.stopper import Stopper
+
+if TYPE_CHECKING:
+    from lwj_shell.node import Node
+    from lwj_shell.stdio import JobStdio
+    from lwj_shell.tracking.cgroup import JobGroup
+
+Step = Callable[["Job"], None]
+# Runs after `complete`. Returns the pid to wait for, if any, and calls back with its wait status.
+Postscript = Callable[["Job", Callable[[int], None]], int | None]
+
+
+class Verdict(NamedTuple):
+    """Why the shell ended a job, as the fields of `Ended` that say so."""
+
+    reason: str
+    abort_time: float
+    exit_code: int | None = None
+    failed: bool = False
+    out_of_memory: bool = False
+
+
+class Job:
+    # What most jobs never change.
+    verdict: Verdict | None = None
+    started: Started | None = None
+    stdio: JobStdio | None = None
+    on_fence: Callable[[dict[str, str]], None] | None = None
+    on_task_exit: Callable[[int, int], None] | None = None  # Gets the task and its wait status.
+    on_stop: Callable[[int], None] | None = None  # Gets the signal with which the job is being stopped.
+    postscripts: tuple[Postscript, ...] = ()
+    errors: tuple[str, ...] = ()
+    cleanups: tuple[Callable[[], object], ...] = ()
+    cgroup: JobGroup | None = None
+    aides: frozenset[int] = frozenset()  # Its processes that are no tasks, such as an epilog.
+    strays = 0  # Processes that may be this job's, and are being killed.
+    _is_preparing = True
+    _tasks_are_gone = False
+    _is_settling = False
+
+    def __init__(
+        self,
+        node: Node,
+        grant: Grant,
+        on_start: Callable[[Started], None],
+        on_end: Callable[[Job, Ended], None],
+    ) -> None:
+        self.node = node
+        self.grant = grant
+        self.starting_time = self.completing_time = time.time()
+        self.tag = node.tags.new()
+        self.submission = submission = node.submissions.of(grant)
+        self.fields = fields = submission.fields | grant.own
+        if not fields.get("cwd", "").startswith("/"):  # The shell moves about, so nothing is relative to it.
+            fields["cwd"] = f"/{fields.get('cwd', '')}"
+        self.options: dict[str, Any] = fields.get("options", {})
+        seats = grant.seats
+        self.seat = seats[0] if len(seats) == 1 else next(s for s in seats if s.rank == node.welcome.rank)
+        self.tasks = range(self.seat.first_task, self.seat.first_task + self.seat.ntasks)
+        self.environ, self.additions = submission.environments.of(grant, self.seat, fields.get("array-index"))
+        self.setups: dict[int, spawn.TaskSetup] = {}  # By task, for those that differ from the job.
+        self.memory_limit: int = fields.get("mem", 0) // fields["ntasks"] * self.seat.ntasks
+        self.preparations: list[Step] = []
+        self.wind_ups: list[Step] = []
+        self.pids: dict[int, int] = {}  # The task of each pid that was spawned.
+        self.live: set[int] = set()  # Those that are not reaped yet.
+        self.orphans: set[int] = set()
+        self.statuses: dict[int, int] = {}
+        self.usage = memory.Usage()
+        self.pmi = Session(self)
+        self.stopper = Stopper(self)
+        self._on_start = on_start
+        self._on_end = on_end
+
+    def prepare(self) -> None:
+        """Take the next preparation, or when none is left, spawn the tasks."""
+        if not self._is_preparing:
+            return
+        try:
+            if self.preparations:
+                self.preparations.pop(0)(self)
+            else:
+                self._spawn()
+        except LwjError as error:
+            self.fail(str(error), getattr(error, "exit_code", None))
+        except OSError as error:
+            self.fail(f"cannot start the job: {commands.explain(error)}")
+        except Exception as error:  # What a plugin has set up, say, must not end every job's shell.
+            self.fail(f"cannot start the job: {error}")
+
+    def fail(self, message: str, exit_code: int | None = None) -> None:
+        """End the job as one that could not start."""
+        self.complain(message)
+        self._end_early(Verdict(f"rank {self.seat.rank}: {message}", time.time(), exit_code, True), True)
+
+    def abort(self, reason: str, exit_code: int | None) -> None:
+        """End a running job on all of its nodes."""
+        self._end_early(Verdict(reason, time.time(), exit_code), False)
+
+    def run_out_of_memory(self) -> None:
+        reason = memory.out_of_memory(self.memory_limit, self.usage.peak)
+        self._end_early(Verdict(reason, time.time(), 128 + signal.SIGKILL, out_of_memory=True), True)
+
+    def run_out_of_time(self, reason: str) -> None:
+        self.verdict = self.verdict or Verdict(reason, time.time())
+
+    def complain(self, message: str) -> None:
+        self.errors += (outcome.error_line(self.seat.rank, message),)
+
+    def roots(self) -> set[int]:
+        """The processes from which all others of the job descend."""
+        return self.live | self.orphans
+
+    def give_up_preparing(self, signal_number: int) -> None:
+        """The job is being stopped. If it has no tasks yet, it ends as if they had died of the signal."""
+        if self._is_preparing:
+            self._is_preparing = False
+            self.statuses = {} if self.verdict else dict.fromkeys(self.tasks, int(signal_number))
+        if not self.pids:
+            self._await_leftovers()
+
+    def task_exited(self, pid: int, status: int, usage: struct_rusage) -> None:
+        task = self.pids[pid]
+        self.live.remove(pid)
+        self.statuses[task] = status
+        self.usage.add(usage)
+        if status and self.cgroup and self.cgroup.ran_out():
+            self.usage.peak = max(self.usage.peak, self.memory_limit)
+            self.run_out_of_memory()
+        self.pmi.task_exited(task)
+        if self.on_task_exit:
+            self.on_task_exit(task, status)
+        if status and self.options.get("exit-on-error"):
+            self.abort(f"task {task} {outcome.describe(status)}", outcome.exit_code(status))
+        if not self.live:
+            self.completing_time = time.time()
+            self._await_leftovers()
+
+    def settle(self) -> None:
+        """The job's orphans are known. Go on if there are none."""
+        if not self._is_settling:
+            return
+        if self.orphans or self.strays:
+            self.stopper.evict()
+            return
+        self._is_settling = False
+        self.pmi.close()
+        self.stopper.rest()
+        self.wind_up()
+
+    def wind_up(self) -> None:
+        if self.wind_ups:
+            self.wind_ups.pop(0)(self)
+        elif self.stdio:
+            self.spool_output()
+        else:
+            self._end()
+
+    def spool_output(self) -> None:
+        """A wind-up: the last, unless a job's steps have it earlier."""
+        if self.stdio:
+            self.stdio.finish(self._output_is_spooled)
+        else:
+            self.wind_up()
+
+    def result(self) -> Ended:
+        ended = Ended(
+            self.grant.job,
+            self.grant.attempt,
+            _tasks_by_status(self.statuses),
+            self.completing_time,
+            time.time(),
+            self.usage.cpu_time,
+            self.usage.peak or None,
+            errors=self.errors,
+        )
+        return ended._replace(**self.verdict._asdict()) if self.verdict else ended
+
+    def wind_up_when_all_are_gone(self) -> None:
+        """For a wind-up that has run processes under the job's tag."""
+        self._is_settling = True
+        self.node.orphans.settle(self)
+
+    def _spawn(self) -> None:
+        self._is_preparing = False
+        grant, node = self.grant, self.node
+        stopped = bool(self.options.get("stop-children-in-exec"))
+        spawn.spawn_tasks(self, stopped)
+        self.started = Started(grant.job, grant.attempt, self.starting_time, time.time(), stopped)
+        self._on_start(self.started)
+        node.sampler.wake()
+        if walltime := self.fields.get("walltime"):
+            self.stopper.set_walltime(walltime)
+
+    def _end_early(self, verdict: Verdict, at_once: bool) -> None:
+        # Once a job is being stopped, what its tasks then do is no cause but a consequence.
+        if self.verdict is None and not self.stopper.number:
+            self.verdict = verdict
+            if len(self.grant.seats) > 1:
+                self.node.report(Abort(self.grant.job, self.grant.attempt))
+        elif not at_once:
+            return
+        self.stopper.stop(signal.SIGKILL if at_once else signal.SIGTERM)
+
+    def _await_leftovers(self) -> None:
+        if not self._tasks_are_gone:
+            self._tasks_are_gone = True
+            self.wind_up_when_all_are_gone()
+
+    def _output_is_spooled(self) -> None:
+        assert self.stdio is not None
+        for error in self.stdio.errors:
+            self.complain(error)
+        self.stdio = None
+        self.wind_up()
+
+    def _end(self) -> None:
+        self.stopper.rest()
+        for cleanup in self.cleanups:
+            cleanup()
+        self._on_end(self, self.result())
+
+
+def _tasks_by_status(statuses: dict[int, int]) -> dict[int, str]:
+    if len(statuses) == 1:
+        return {status: str(task) for task, status in statuses.items()}
+    groups: dict[int, list[int]] = {}
+    for task, status in statuses.items():
+        groups.setdefault(status, []).append(task)
+    return {status: str(IdSet(tasks)) for status, tasks in groups.items()}

@@ -1,0 +1,78 @@
+"""One job's PMI on this node: it joins the tasks' channels, the server and the other nodes."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from lwj.errors import printable
+from lwj.job import outcome
+from lwj.messages.launch import Fence
+from lwj.output import spool
+from lwj_shell.mpi.channels import Channel
+from lwj_shell.mpi.server import Server
+from lwj_shell.starting.environment import PMI_FD
+
+if TYPE_CHECKING:
+    from lwj_shell.job import Job
+
+
+class Session:
+    _server: Server | None = None  # Made when a task first speaks.
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self._channels: dict[int, Channel] = {}
+
+    def attach(self, task: int, actions: list[Any]) -> None:
+        """Add PMI_FD to the file actions of a task's spawn."""
+        if not self.job.options.get("no-pmi-server"):
+            channel = self._channels[task] = self.job.node.channels.take(task, self._hear)
+            actions.append((os.POSIX_SPAWN_DUP2, channel.theirs.fileno(), PMI_FD))
+
+    def task_exited(self, task: int) -> None:
+        if self._server:
+            self._channels[task].read()
+            self._server.task_exited(task)
+
+    def close(self) -> None:
+        """Every process of the job is gone."""
+        for task in list(self._channels):
+            self.job.node.channels.give_back(self._channels[task])
+            del self._channels[task]
+
+    def reply(self, task: int, line: bytes) -> None:
+        self._trace(task, "S", line)
+        if task in self._channels and not self._channels[task].write(line):
+            self.abort(f"task {task} does not read PMI's answers", None)
+
+    def fence(self, values: dict[str, str]) -> None:
+        assert self._server is not None
+        grant = self.job.grant
+        if len(grant.seats) == 1:
+            self._server.release({})
+        else:
+            self.job.on_fence = self._server.release
+            self.job.node.report(Fence(grant.job, grant.attempt, values))
+
+    def abort(self, reason: str, exit_code: int | None) -> None:
+        worst = max(map(outcome.exit_code, self.job.statuses.values()), default=0)
+        self.job.abort(reason, exit_code or worst or 1)
+
+    def _hear(self, task: int, data: bytes) -> None:
+        job = self.job
+        if self._server is None:
+            sizes = [seat.ntasks for seat in job.grant.seats]
+            self._server = Server(self, f"lwj.{job.grant.job}", sizes, job.seat.ntasks)
+            for gone in job.statuses:
+                self._server.task_exited(gone)
+        self._trace(task, "C", data)
+        self._server.feed(task, data)
+        if task in job.statuses:  # These were its last words.
+            self._server.task_exited(task)
+
+    def _trace(self, task: int, speaker: str, data: bytes) -> None:
+        if self.job.options.get("trace-pmi-server") and self.job.stdio:
+            for line in data.decode(errors="surrogateescape").splitlines():
+                said = f"{task}: {speaker}: {printable(line)}\n"
+                self.job.stdio.target.write(spool.STDERR, task, said.encode())

@@ -1,0 +1,62 @@
+"""What the jobs of one shell share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from lwj.messages.launch import Welcome
+from lwj.messages.packing import Message
+from lwj.resource.inventory import Inventory
+from lwj_shell.card_locks import CardLocks
+from lwj_shell.loop import Loop
+from lwj_shell.mpi.channels import Channels
+from lwj_shell.starting.submission import Submissions
+from lwj_shell.stdio import Stdio
+from lwj_shell.tracking.children import Children
+from lwj_shell.tracking.memory import Sampler
+from lwj_shell.tracking.orphans import Orphans
+from lwj_shell.tracking.tags import Tags
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from lwj_shell.job import Job
+
+
+class Node:
+    def __init__(
+        self,
+        loop: Loop,
+        children: Children,
+        report: Callable[[Message], None],
+        jobs: Mapping[int, Job],
+        welcome: Welcome,
+        inventory: Inventory,
+    ) -> None:
+        self.loop = loop
+        self.children = children
+        self.report = report
+        self.jobs = jobs
+        self.cpus = os.sched_getaffinity(0)
+        self.tags = Tags(is_deputy=bool(welcome.deputy_journal))
+        self.card_locks = CardLocks()
+        self.orphans = Orphans(loop, children, self.jobs, self.tags.own, welcome.uri)
+        self.sampler = Sampler(loop, self.jobs, self.orphans)
+        self.channels = Channels(loop)
+        self.stdio = Stdio(loop, welcome.rank, welcome.state_dir, report)
+        self.configure(welcome, inventory)
+
+    @cached_property
+    def delegated_cgroup(self) -> Path | None:
+        from lwj_shell.tracking import cgroup  # Only jobs with a memory limit pay for this.
+
+        return cgroup.delegated()
+
+    def configure(self, welcome: Welcome, inventory: Inventory) -> None:
+        """Take a new broker's settings."""
+        self.welcome = welcome
+        self.inventory = inventory
+        self.submissions = Submissions(welcome.uri, inventory)

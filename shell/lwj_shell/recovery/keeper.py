@@ -1,0 +1,92 @@
+"""Rank 0's shell starts a new broker when its own has died, and keeps the vigil that has clients wait."""
+
+from __future__ import annotations
+
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from lwj.host import vigil
+from lwj.host.backoff import Backoff
+from lwj.job import outcome
+from lwj.messages.launch import Welcome
+from lwj_shell.log import log
+from lwj_shell.loop import Loop, Timer
+from lwj_shell.tracking import processes
+from lwj_shell.tracking.children import Children
+
+
+class Keeper:
+    _welcome: Welcome
+
+    def __init__(
+        self, loop: Loop, children: Children, vigil_fd: int | None, on_despair: Callable[[], object]
+    ) -> None:
+        """`on_despair` is called when brokers keep dying, and no more will be started."""
+        self._loop = loop
+        self._children = children
+        self._on_despair = on_despair
+        self._backoff = Backoff()
+        self._vigil = vigil_fd
+        self._timer: Timer | None = None
+        self._candidate: int | None = None  # A broker that was started, and has yet to connect.
+
+    def broker_came(self, welcome: Welcome) -> None:
+        self._welcome = welcome
+        self._backoff.serves(time.monotonic())
+        if self._candidate == welcome.broker_pid:
+            self._candidate = None
+        self.stand_down()  # Somebody else may have been quicker.
+        if welcome.restart:
+            self._renew_vigil()
+        else:
+            self._hold(None)
+
+    def broker_went(self) -> None:
+        self._renew_vigil()
+        self._try_again("the broker has died")
+
+    def stand_down(self) -> None:
+        """Let no broker start that is not serving already."""
+        if self._timer:
+            self._timer.cancel()
+        if self._candidate:
+            processes.send_signal(self._candidate, signal.SIGKILL)
+            self._candidate = None
+
+    def _try_again(self, cause: str) -> None:
+        delay = self._backoff.delay(time.monotonic(), self._welcome.silence)
+        if delay is None:
+            log(f"{cause}; giving up, for it keeps dying")
+            self._hold(None)
+            self._on_despair()
+        else:
+            log(f"{cause}; starting another")
+            self._timer = self._loop.call_later(delay, self._start_broker)
+
+    def _start_broker(self) -> None:
+        def exited(status: int) -> None:
+            if self._candidate == pid:
+                self._candidate = None
+                self._try_again(f"the new broker {outcome.describe(status)}")
+
+        # As its stdin, the vigil is kept by the new broker too, should this shell die meanwhile.
+        actions = [] if self._vigil is None else [(os.POSIX_SPAWN_DUP2, self._vigil, 0)]
+        try:
+            pid = self._children.spawn_helper(self._welcome.restart, os.environ, actions, exited)
+        except OSError as error:
+            self._try_again(f"cannot start a broker: {error.strerror}")
+        else:
+            self._candidate = pid
+
+    def _renew_vigil(self) -> None:
+        """A cleaner of /tmp may have removed the file. Without one, clients fail where they would wait."""
+        with suppress(OSError):
+            self._hold(vigil.keep(self._welcome.runtime_dir))
+
+    def _hold(self, fd: int | None) -> None:
+        if self._vigil is not None:
+            os.close(self._vigil)
+        self._vigil = fd

@@ -1,0 +1,102 @@
+"""Taking over from shells that died: whatever they left running is killed, and their journals are read."""
+
+from __future__ import annotations
+
+import os
+import signal
+import time
+from collections.abc import Callable, Collection
+
+from lwj.host.processes import boot_id
+from lwj.messages.launch import Attempts, ShellId, Welcome
+from lwj_shell.log import log
+from lwj_shell.recovery import journal
+from lwj_shell.tracking import processes, tags
+
+_Journals = dict[ShellId, Attempts | None]
+
+_POLL_SECONDS = 0.005
+_COMPLAIN_AFTER_SECONDS = 10
+
+
+def identify(welcome: Welcome) -> ShellId:
+    pid = os.getpid()
+    birth = processes.birth(pid)
+    assert birth is not None
+    path = f"{welcome.journal_dir}/starts.{pid}.{birth}"
+    namespace = os.readlink("/proc/self/ns/pid")
+    return ShellId(welcome.rank, os.uname().nodename, boot_id(), namespace, pid, birth, welcome.uri, path)
+
+
+def take_over(own: ShellId, welcome: Welcome) -> dict[int, Attempts | None]:
+    """Returns `Holding.cleared`, once nothing is left of the predecessors that are within reach."""
+    dead = [shell for shell in welcome.predecessors if _is_to_be_cleared(shell, own)]
+    if not dead:
+        return {}
+    # One that is only out of touch could otherwise start more, after its journal has been read.
+    _kill(lambda: [shell.pid for shell in dead if _lives(shell)])
+    begun: _Journals = {}
+    spared = {own.pid, welcome.broker_pid}
+    # Their deputies are among the leftovers, and may add to the journals until they are killed.
+    while begun != (latest := {shell: journal.read(shell.journal) for shell in dead}):
+        begun.update(latest)
+        _kill(lambda: _freeze(lambda: _leftovers(begun, spared)))
+    return {shell.rank: attempts for shell, attempts in begun.items()}
+
+
+def _is_to_be_cleared(shell: ShellId, own: ShellId) -> bool:
+    if shell == own or (shell.boot, shell.namespace) != (own.boot, own.namespace):
+        return False
+    # A copy of a state folder names the shells of the original, which may be at work still.
+    return os.path.dirname(shell.journal) == os.path.dirname(own.journal) or not _lives(shell)
+
+
+def _lives(shell: ShellId) -> bool:
+    return processes.birth(shell.pid) == shell.birth and processes.is_running(shell.pid)
+
+
+def _leftovers(shells: _Journals, spared: Collection[int]) -> set[int]:
+    """Descendants count too: the tasks of an instance that ran as a job wear the tags of its own shell."""
+    roots = [pid for pid in processes.all_pids() if pid not in spared and _is_left_by(pid, shells)]
+    return {pid for pid in processes.with_descendants(roots, spared) if processes.is_running(pid)}
+
+
+def _is_left_by(pid: int, shells: _Journals) -> bool:
+    tag = tags.tag_of(pid)
+    if tags.is_tag(tag):
+        return any(tags.giver(tag) == shell.pid and _is_of_its_time(pid, shell) for shell in shells)
+    # It may have reset its limits, and then only its environment gives it away.
+    named = {uri: processes.job_named_by(pid, uri) for uri in {shell.uri for shell in shells}}
+    return any(job == named[shell.uri] for shell, begun in shells.items() for job, _ in begun or ())
+
+
+def _is_of_its_time(pid: int, shell: ShellId) -> bool:
+    """Another shell may have got the same pid since, and its tasks the same tags."""
+    birth, namesake = processes.birth(pid), processes.birth(shell.pid)
+    if birth is None or birth < shell.birth:
+        return False
+    return namesake in (None, shell.birth) or birth < namesake
+
+
+def _freeze(find: Callable[[], set[int]]) -> set[int]:
+    """Stop them all before any is killed, lest a parent's death hide a child that it has just made."""
+    stopped: set[int] = set()
+    while new := find() - stopped:
+        for pid in new:
+            processes.send_signal(pid, signal.SIGSTOP)
+        stopped |= new
+    return stopped
+
+
+def _kill(find: Callable[[], Collection[int]]) -> None:
+    """Return once `find` finds nothing. A process that is stuck in a driver still has its GPU."""
+    complain_at = time.monotonic() + _COMPLAIN_AFTER_SECONDS
+    while pids := find():
+        # Another user's, as under sudo, cannot be killed; it is waited for.
+        for pid in pids:
+            processes.send_signal(pid, signal.SIGKILL)
+        while pids := list(filter(processes.is_running, pids)):
+            time.sleep(_POLL_SECONDS)
+            if time.monotonic() > complain_at:
+                complain_at = float("inf")
+                log(f"no job starts here until these processes have died: {pids}")

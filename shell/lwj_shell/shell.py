@@ -1,0 +1,298 @@
+"""The job shell: it obeys its broker's orders, and decides what becomes of the jobs when there is none."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import time
+from collections.abc import Callable
+from typing import Any
+
+from lwj.messages import launch
+from lwj.messages.launch import Claim, Claimed, Ended, Grant, ShellId, Unclaim, Welcome
+from lwj.resource.inventory import Inventory
+from lwj_shell.deputies import Deputies
+from lwj_shell.features import steps
+from lwj_shell.grants import Grants, Results
+from lwj_shell.job import Job, Postscript
+from lwj_shell.link import Link
+from lwj_shell.log import log
+from lwj_shell.loop import Loop, Timer
+from lwj_shell.node import Node
+from lwj_shell.recovery import succession
+from lwj_shell.recovery.journal import Journal
+from lwj_shell.recovery.keeper import Keeper
+from lwj_shell.starting import commands
+from lwj_shell.stdio import Stdio
+from lwj_shell.tracking.children import Children
+from lwj_shell.tracking.processes import kill_trees
+
+_QUIT_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_LOW_CHAIN = 5  # A chain that is down to so many grants lasts about as long as it takes to fetch more.
+
+
+class Shell:
+    _welcome: Welcome
+    _id: ShellId
+    _journal: Journal
+    _node: Node
+    _deputies: Deputies
+
+    def __init__(self, listener: socket.socket, vigil: int | None) -> None:
+        self._loop = Loop()
+        self._link = Link(self._loop, listener, self._obey, self._lose_broker)
+        self._children = Children(self._loop)
+        self._keeper = Keeper(self._loop, self._children, vigil, self._do_without_broker)
+        self._watch_signals()
+        self._grants = Grants()
+        self._jobs: dict[int, Job] = {}  # Those that have started and not ended.
+        self._results: Results = {}  # Unacknowledged.
+        self._owing_postscript: dict[tuple[int, int], Job] = {}
+        self._postscripts: set[int] = set()
+        self._is_set_up = False
+        self._is_abandoned = False
+        self._is_quitting = False
+        self._last_heard = 0.0
+        self._patience: Timer | None = None
+        self._handlers: dict[type, Callable[[Any], None]] = {
+            Welcome: self._greet,
+            Inventory: self._set_up,
+            Claim: self._claim,
+            Unclaim: lambda order: self._node.card_locks.release(order.job),
+            Grant: self._take,
+            launch.Revoke: lambda order: self._revoke(order.job),
+            launch.Signal: self._signal,
+            launch.SetWalltime: self._set_walltime,
+            launch.FenceRelease: self._release_fence,
+            launch.Acknowledge: self._forget,
+            launch.Quit: lambda _: self._quit(),
+            **dict.fromkeys(Stdio.ORDERS, lambda order: self._node.stdio.obey(order)),
+        }
+
+    def run(self) -> None:
+        self._loop.run()
+        self._keeper.stand_down()
+        # A broker that this shell started is its child, and has yet to hear these last words.
+        self._children.kill_all(spared=self._welcome.broker_pid if self._is_set_up else 0)
+        self._link.report(launch.Farewell())
+        self._link.close()
+        if self._is_abandoned:
+            import shutil
+
+            for folder in self._welcome.scratch:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def _watch_signals(self) -> None:
+        wakeups, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        for number in (signal.SIGHUP, *_QUIT_SIGNALS):
+            signal.signal(number, lambda _number, _frame: None)
+
+        def handle() -> None:
+            numbers = os.read(wakeups, 4096)
+            is_deputy = self._is_set_up and self._welcome.deputy_journal  # It quits when its shell does.
+            if (signal.SIGTERM in numbers or signal.SIGINT in numbers) and not is_deputy:
+                self._quit()
+
+        self._loop.add_reader(wakeups, handle)
+
+    # The broker comes and goes.
+
+    def _obey(self, orders: list[Any]) -> None:
+        self._last_heard = time.monotonic()
+        for order in orders:
+            if not (self._is_set_up and self._deputies.relay(order)):
+                self._handlers[type(order)](order)
+
+    def _greet(self, welcome: Welcome) -> None:
+        self._welcome = welcome
+        self._keeper.broker_came(welcome)
+        if not self._is_set_up:
+            self._id = succession.identify(welcome)
+            self._journal = Journal(welcome.deputy_journal or self._id.journal)
+        cleared = succession.take_over(self._id, welcome)
+        self._last_heard = time.monotonic()
+        if self._patience:
+            self._patience.cancel()
+        if welcome.rank > 0:
+            self._check_silence()
+        report = self._link.report
+        report(
+            launch.Holding(welcome.rank, self._id, tuple(self._grants.held), self._grants.chains(), cleared)
+        )
+        for job in self._jobs.values():
+            if job.started:
+                report(job.started)
+        if self._is_set_up:
+            for elsewhere in self._deputies.started.values():
+                report(elsewhere)
+        for started, ended in self._results.values():
+            if started:
+                report(started)
+            report(ended)
+
+    def _set_up(self, inventory: Inventory) -> None:
+        if self._is_set_up:
+            self._node.configure(self._welcome, inventory)
+            self._node.card_locks.release_unused(self._jobs)
+            self._deputies.tell_all(inventory)
+        else:
+            self._node = Node(
+                self._loop, self._children, self._link.report, self._jobs, self._welcome, inventory
+            )
+            self._deputies = Deputies(
+                self._node, self._grants, self._results, self._journal, self._lose_deputy
+            )
+            self._is_set_up = True
+
+    def _check_silence(self) -> None:
+        left = self._last_heard + self._welcome.silence - time.monotonic()
+        if left > 0:
+            self._patience = self._loop.call_later(left, self._check_silence)
+        else:
+            self._give_up()
+
+    def _lose_broker(self) -> None:
+        if not self._is_set_up:
+            self._give_up()
+        elif self._welcome.restart and not self._is_quitting and os.path.isdir(self._welcome.state_dir):
+            self._link.mend(f"{self._welcome.runtime_dir}/shell")
+            self._journal.mend()
+            self._keeper.broker_went()
+        else:
+            self._is_abandoned = True
+            self._give_up()
+
+    def _do_without_broker(self) -> None:
+        """Keep the tasks and their results for a broker that the user starts, while there can be one."""
+        welcome = self._welcome
+        if self._grants.held and welcome.outlasts_brokers and os.path.isdir(welcome.state_dir):
+            self._patience = self._loop.call_later(welcome.silence, self._do_without_broker)
+        else:
+            self._give_up()
+
+    def _lose_deputy(self, with_jobs: bool) -> None:
+        if with_jobs:  # This shell's successor will find out which of them had begun.
+            self._give_up()
+        elif self._is_quitting:
+            self._exit_if_done()
+
+    def _give_up(self) -> None:
+        """Nobody will take the results, and the jobs may soon run elsewhere. `run` kills them."""
+        self._loop.stop()
+
+    def _quit(self) -> None:
+        if not self._is_quitting and self._is_set_up:
+            # Postscripts get as long as tasks do.
+            self._loop.call_later(self._welcome.kill_grace, lambda: kill_trees(self._postscripts))
+            self._deputies.quit()
+        self._is_quitting = True
+        for job_id, _ in list(self._grants.held):
+            if not self._grants.deputy_of(job_id):
+                self._revoke(job_id)
+        for job in list(self._jobs.values()):
+            job.stopper.stop(signal.SIGTERM)
+        self._exit_if_done()
+
+    def _exit_if_done(self) -> None:
+        if not (self._jobs or self._postscripts or (self._is_set_up and any(self._deputies))):
+            self._loop.stop()
+
+    # Jobs.
+
+    def _claim(self, order: Claim) -> None:
+        failure = self._node.card_locks.claim(order)
+        self._link.report(Claimed(order.job, order.serial, self._welcome.rank, failure))
+
+    def _take(self, grant: Grant) -> None:
+        if self._is_quitting and (grant.job, grant.attempt) not in self._grants.held:
+            self._link.report(launch.Revoked(grant.job, grant.attempt))
+        elif self._grants.add(grant):
+            self._start(grant)
+
+    def _start(self, grant: Grant) -> None:
+        failure = grant.own.get("refusal")
+        try:  # First of all, so that not even a job that crashes the shell is begun twice.
+            self._journal.note(grant.job, grant.attempt)
+        except OSError as error:
+            failure = f"cannot start the job: {commands.explain(error)}"
+        job = self._jobs[grant.job] = Job(self._node, grant, self._report_progress, self._end)
+        if failure:
+            job.fail(failure)
+        else:
+            steps.add_to(job)
+            job.prepare()
+
+    def _end(self, job: Job, ended: Ended) -> None:
+        del self._jobs[ended.job]
+        self._node.card_locks.release(ended.job)
+        self._results[ended.job, ended.attempt] = job.started, ended
+        if job.postscripts:
+            self._owing_postscript[ended.job, ended.attempt] = job
+        self._report_progress(ended)
+        heir = self._grants.end(ended.job)
+        if heir and not self._deputies.take_chain(heir):
+            self._start(heir)
+        if self._is_quitting:
+            self._exit_if_done()
+
+    def _report_progress(self, report: launch.Started | Ended) -> None:
+        """Hurry only when the chain runs low, and when no job is left in it to take the booking."""
+        length = self._grants.length_of_chain(report.job)
+        if length == 1 or (length == _LOW_CHAIN and isinstance(report, Ended)):
+            self._link.report(report)
+        else:
+            self._link.report_soon(report)
+
+    def _revoke(self, job_id: int) -> None:
+        if grant := self._grants.revoke(job_id):
+            self._link.report(launch.Revoked(grant.job, grant.attempt))
+
+    def _signal(self, order: launch.Signal) -> None:
+        job = self._jobs.get(order.job)
+        is_fatal = order.then_kill or order.number == signal.SIGKILL
+        if job is None:
+            if is_fatal:
+                self._revoke(order.job)
+        elif is_fatal or (not job.pids and order.number in _QUIT_SIGNALS):
+            job.stopper.stop(order.number)
+        else:
+            job.stopper.send(order.number)
+            if order.number == signal.SIGCONT and job.started and job.started.stopped:
+                job.started = job.started._replace(stopped=False)
+                self._link.report(job.started)
+
+    def _set_walltime(self, order: launch.SetWalltime) -> None:
+        if job := self._jobs.get(order.job):
+            job.stopper.set_walltime(order.seconds)
+        elif grant := self._grants.waiting(order.job):
+            grant.own["walltime"] = order.seconds
+
+    def _release_fence(self, order: launch.FenceRelease) -> None:
+        job = self._jobs.get(order.job)
+        if job and job.grant.attempt == order.attempt and job.on_fence:
+            release, job.on_fence = job.on_fence, None
+            release(order.puts)
+
+    def _forget(self, order: launch.Acknowledge) -> None:
+        if self._results.pop(order, None):
+            self._grants.forget(*order)
+            self._journal.forget(*order)
+            if self._owing_postscript and (job := self._owing_postscript.pop(order, None)):
+                for postscript in job.postscripts:
+                    self._run_postscript(job, postscript)
+
+    def _run_postscript(self, job: Job, postscript: Postscript) -> None:
+        def exited(_status: int) -> None:
+            self._postscripts.difference_update([pid])
+            if self._is_quitting:
+                self._exit_if_done()
+
+        try:
+            pid = postscript(job, exited)
+        except OSError as error:
+            log(f"job {job.grant.job}: cannot start its postscript: {commands.explain(error)}")
+        else:
+            if pid:
+                self._postscripts.add(pid)

@@ -1,0 +1,1 @@
+"""Turning a grant into processes: their commands, environments and limits."""

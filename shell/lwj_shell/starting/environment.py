@@ -1,0 +1,165 @@
+"""A task's environment. Pure.
+
+What the jobs of a submission have in common is worked out once, as bytes, ready for the spawn.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from lwj.gpu_masks import MASK_ORIGIN, gpu_variables, mask_origin
+from lwj.messages.launch import Grant, Seat
+from lwj.resource.inventory import Gpu, Inventory
+from lwj.resource.share import SHARE_VARIABLE, Share
+from lwj.units import WHOLE, from_thousandths, to_thousandths
+
+Environ = dict[bytes, bytes]
+_Changes = Mapping[str, object]  # None unsets.
+
+PMI_FD = 3
+# Open MPI 3 and 4 take FLUX_JOB_ID to mean that Flux's PMI library is there, even under their own mpirun.
+_OPENMPI_ON_ITS_OWN = {
+    "OMPI_MCA_schizo": "^flux",
+    "OMPI_MCA_pmix": "^flux",
+    "OMPI_MCA_ess_singleton_isolated": "1",
+}
+_TORCH = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
+_ONLY_IN_SOME_JOBS = ("LWJ_ARRAY_INDEX", "LWJ_GPU_FRACTION", "LWJ_GPU_MEM", "PMI_FD", "PMI_RANK", "PMI_SIZE")
+_MOST_PLACES = 1024
+
+
+def encode(variables: _Changes) -> Environ:
+    return {os.fsencode(k): os.fsencode(str(value)) for k, value in variables.items() if value is not None}
+
+
+def changed(environ: Environ, changes: _Changes) -> Environ:
+    result = environ | encode(changes)
+    for name, value in changes.items():
+        if value is None:
+            result.pop(os.fsencode(name), None)
+    return result
+
+
+def wants_torch(fields: Mapping[str, Any]) -> bool:
+    return fields["ntasks"] > 1 and fields.get("options", {}).get("torch", True) is True
+
+
+class Additions(dict[int, Environ]):
+    """What each task adds to its job's environment, by its number on this node. Made when first needed."""
+
+    def __init__(self, make: Callable[[int], Environ]) -> None:
+        self._make = make
+
+    def __missing__(self, local: int) -> Environ:
+        additions = self[local] = self._make(local)
+        return additions
+
+
+class Environments:
+    """The environments for the jobs that have these fields, apart from their ids and places."""
+
+    def __init__(self, fields: Mapping[str, Any], uri: str, inventory: Inventory) -> None:
+        self._fields = fields
+        self._options = fields.get("options", {})
+        self._inventory = inventory
+        self._base = encode({**_submitted(fields.get("environ", {})), "FLUX_URI": uri})
+        self._by_place: dict[tuple[Seat, ...], tuple[Environ, Additions]] = {}
+
+    def of(self, grant: Grant, seat: Seat, index: int | None) -> tuple[Environ, Additions]:
+        """The job's own copy of what its tasks here share, and what each adds, which must not be changed."""
+        place = self._by_place.get(grant.seats)
+        if place is None:
+            if len(self._by_place) >= _MOST_PLACES:
+                self._by_place.clear()
+            place = self._by_place[grant.seats] = self._build(grant.seats, seat)
+        common = place[0].copy()
+        common[b"FLUX_JOB_ID"] = job = b"%d" % grant.job
+        common[b"FLUX_JOB_KVSPATH"] = b"lwj." + job
+        if index is not None:
+            common[b"LWJ_ARRAY_INDEX"] = b"%d" % index
+        return common, place[1]
+
+    def _build(self, seats: Sequence[Seat], seat: Seat) -> tuple[Environ, Additions]:
+        size = self._fields["ntasks"]
+        millicores = self._millicores(seat)
+        defaults = {"OMP_NUM_THREADS": _threads(millicores), **(_OPENMPI_ON_ITS_OWN if size == 1 else {})}
+        changes: dict[str, object] = {
+            "FLUX_JOB_SIZE": size,
+            "FLUX_JOB_NNODES": len(seats),
+            "FLUX_NODE_ID": seats.index(seat),
+            "FLUX_LOCAL_RANKS": ",".join(map(str, range(seat.first_task, seat.first_task + seat.ntasks))),
+            **self._gpu_mask(sorted({gpu for gpus in seat.gpus for gpu in gpus})),
+        }
+        if not self._options.get("no-pmi-server"):
+            changes |= {"PMI_FD": PMI_FD, "PMI_SIZE": size}
+        if wants_torch(self._fields):
+            changes |= {"WORLD_SIZE": size, "LOCAL_WORLD_SIZE": seat.ntasks}
+        common = changed(encode(defaults) | self._base, changes)
+        return common, Additions(lambda local: self._of_task(seat, local, millicores))
+
+    def _of_task(self, seat: Seat, local: int, millicores: int) -> Environ:
+        task, here = b"%d" % (seat.first_task + local), b"%d" % local
+        gpus = seat.gpus[local] if seat.gpus else ()
+        cards = tuple(self._part(gpu, seat.shares[local] if seat.shares else WHOLE) for gpu in gpus)
+        memory = self._fields.get("mem", 0) // self._fields["ntasks"] or self._inventory.mem // seat.ntasks
+        share = Share(millicores, memory, cards, self._inventory.vendor)
+        own = {b"FLUX_TASK_RANK": task, b"FLUX_TASK_LOCAL_ID": here}
+        own[SHARE_VARIABLE.encode()] = os.fsencode(share.encode())
+        if not self._options.get("no-pmi-server"):
+            own[b"PMI_RANK"] = task
+        if wants_torch(self._fields):
+            own |= {b"RANK": task, b"LOCAL_RANK": here}
+        if gpus:
+            own |= encode(_gpu_amounts(cards))
+            if self._options.get("gpubind") == "per-task":
+                own |= encode(self._gpu_mask(gpus))
+        return own
+
+    def _millicores(self, seat: Seat) -> int:
+        if "opts.cores-per-task" in self._fields:
+            return to_thousandths(self._fields["opts.cores-per-task"])
+        return max(min(WHOLE * len(seat.cores) // seat.ntasks, WHOLE), 1) if seat.cores else WHOLE
+
+    def _gpu_mask(self, gpus: Sequence[int]) -> _Changes:
+        if self._options.get("gpubind") in ("off", False) or not (gpus or self._inventory.gpus):
+            return {}
+        names = [self._card(gpu).name for gpu in gpus]
+        origin = mask_origin(names, self._fields.get("gpu-mask"))
+        return {**gpu_variables(names, self._inventory.vendor), MASK_ORIGIN: origin}
+
+    def _part(self, gpu: int, thousandths: int) -> Gpu:
+        """What a task has of a card, as a card of its own."""
+        card, asked = self._card(gpu), self._fields.get("opts.gpu-mem")
+        is_by_memory = thousandths < WHOLE and not self._fields.get("opts.gpus-per-task")
+        memory = asked if is_by_memory else (card.memory or 0) * thousandths // WHOLE or asked
+        return Gpu(card.name, memory, card.model, portion=max(card.portion * thousandths // WHOLE, 1))
+
+    def _card(self, gpu: int) -> Gpu:
+        cards = self._inventory.gpus
+        if self._inventory.placeholders:
+            cards = tuple(map(Gpu, self._fields.get("gpu-mask") or ()))
+        return cards[gpu] if gpu < len(cards) else Gpu(str(gpu))
+
+
+def _gpu_amounts(cards: Sequence[Gpu]) -> _Changes:
+    return {
+        "LWJ_GPU_FRACTION": from_thousandths(min(card.portion for card in cards)),
+        "LWJ_GPU_MEM": min(card.memory or 0 for card in cards) or None,
+    }
+
+
+def _threads(millicores: int) -> str:
+    return str(-(-millicores // WHOLE))
+
+
+def _submitted(environ: Mapping[str, str]) -> dict[str, str]:
+    """The submitter's variables, less those that a shell made for the job in which the submitter ran."""
+    stale: list[str] = [*_ONLY_IN_SOME_JOBS]
+    stale += [name for name, value in _OPENMPI_ON_ITS_OWN.items() if environ.get(name) == value]
+    if millicores := environ.get(SHARE_VARIABLE, "").partition(":")[0]:
+        stale += _TORCH
+        if millicores.isdecimal() and environ.get("OMP_NUM_THREADS") == _threads(int(millicores)):
+            stale.append("OMP_NUM_THREADS")
+    return {name: value for name, value in environ.items() if name not in stale}

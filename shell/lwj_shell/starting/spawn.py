@@ -1,0 +1,138 @@
+"""Spawning a job's tasks.
+
+`posix_spawn` has no per-child folder, umask, limit, CPU set or cgroup, and `fork` costs three times as
+much. So the shell takes each of these on itself for the moment of the spawn.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from lwj.errors import quoted
+from lwj.job import outcome, templates
+from lwj_shell.starting import commands, plain_lines
+from lwj_shell.starting.commands import StartError
+from lwj_shell.starting.environment import Environ, changed
+
+if TYPE_CHECKING:
+    from lwj_shell.job import Job
+
+DEFAULT_UMASK = 0o022
+_SH = b"/bin/sh"
+_STOP_THEN_RUN = ["sh", "-c", 'kill -STOP $$ && exec "$@"', "sh"]
+
+
+class TaskSetup(NamedTuple):
+    """How one task differs from its job."""
+
+    environ: Mapping[str, str | None] = {}  # None unsets.
+    cwd: str | None = None
+    cpus: Collection[int] | None = None
+
+
+_LIKE_THE_JOB = TaskSetup()
+
+
+def spawn_tasks(job: Job, stopped: bool) -> None:
+    """Raises `LwjError` or `OSError`; the tasks that were spawned by then are in `job.live`."""
+    node, fields = job.node, job.fields
+    argv = command_line(fields)
+    umask = os.umask(fields.get("umask", DEFAULT_UMASK))
+    try:
+        job.stdio = node.stdio.open(job.grant.job, job.grant.attempt, fields, job.tasks)
+        job.stdio.target.on_failure = lambda reason: job.fail(reason, outcome.NEVER_RAN)
+        node.tags.wear(job.tag)
+        node.card_locks.pass_on(job.grant.job, True)
+        if job.cgroup:
+            job.cgroup.enter()
+        for local, task in enumerate(job.tasks):
+            _spawn_task(job, task, argv, job.environ | job.additions[local], stopped)
+    finally:
+        os.umask(umask)
+        os.chdir("/")  # Staying would keep the user's file system busy.
+        node.tags.wear(node.tags.own)
+        node.card_locks.pass_on(job.grant.job, False)
+        if job.cgroup:
+            job.cgroup.leave()
+
+
+def command_line(fields: Mapping[str, Any]) -> list[str]:
+    words = fields["cmdline"]
+    if (index := fields.get("array-index")) is None:
+        return list(words)
+    return [templates.fill(word, {"index": index}) if "{{" in word else word for word in words]
+
+
+def _enter_folder(folder: str) -> None:
+    try:
+        os.chdir(folder)
+    except OSError as error:
+        raise StartError(f"cannot enter the job's folder {quoted(folder)}: {error.strerror}") from None
+
+
+def _spawn_task(job: Job, task: int, argv: list[str], environ: Environ, stopped: bool) -> None:
+    assert job.stdio is not None
+    setup = job.setups.get(task, _LIKE_THE_JOB)
+    if setup.environ:
+        environ = changed(environ, setup.environ)
+    _enter_folder(job.fields["cwd"])
+    if setup.cwd:
+        _enter_folder(setup.cwd)
+    try:
+        actions = job.stdio.file_actions(task)
+        job.pmi.attach(task, actions)
+        if setup.cpus:
+            os.sched_setaffinity(0, setup.cpus)
+        pid = _run(job, argv, environ, actions, stopped, setup is _LIKE_THE_JOB)
+    finally:
+        job.stdio.spawned()
+        if setup.cpus:
+            os.sched_setaffinity(0, job.node.cpus)
+    job.pids[pid] = task
+    job.live.add(pid)
+    if stopped:  # Or else a SIGCONT could come too early, and be lost.
+        os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+
+
+def _run(
+    job: Job, argv: list[str], environ: Environ, actions: Sequence[Any], stopped: bool, is_like_the_job: bool
+) -> int:
+    if is_like_the_job and not stopped and (words := _plain_line(job, argv, environ)):
+        with suppress(StartError):  # Then sh is to say what is wrong, in its own words.
+            return _execute(job, _find(job, words[0], environ, True), words, environ, actions)
+    path = _find(job, argv[0], environ, is_like_the_job)
+    if stopped:
+        path, argv = _SH, [*_STOP_THEN_RUN, *argv]
+    return _execute(job, path, argv, environ, actions)
+
+
+def _plain_line(job: Job, argv: list[str], environ: Environ) -> list[str] | None:
+    is_line = "cmdline" in job.grant.own and argv[:-1] == ["sh", "-c"]
+    return plain_lines.words_of(argv[-1], environ, job.fields["cwd"]) if is_line else None
+
+
+def _find(job: Job, command: str, environ: Environ, is_like_the_job: bool) -> bytes:
+    """An array or a job of many tasks searches PATH once."""
+    if not is_like_the_job:
+        return commands.find(command, environ)
+    key = job.fields.get("array", job.grant.job), command
+    last_key, path = job.submission.found
+    if key != last_key:
+        path = commands.find(command, environ)
+        job.submission.found = key, path
+    return path
+
+
+def _execute(job: Job, path: bytes, argv: list[str], environ: Environ, actions: Sequence[Any]) -> int:
+    spawn, restraints = job.node.children.spawn, job.submission.restraints
+    try:
+        return spawn(path, argv, environ, actions, job.task_exited, restraints)
+    except OSError as error:
+        if error.errno == errno.ENOEXEC and commands.is_script(path):
+            return spawn(_SH, ["sh", path, *argv[1:]], environ, actions, job.task_exited, restraints)
+        job.submission.found = None, b""
+        raise commands.spawn_failure(argv[0], path, error) from None

@@ -1,0 +1,13 @@
+"""Tasks' standard input and output.
+
+    tasks -> outlets -> collector -> spool and -O files      on rank 0
+    tasks -> outlets -> relay -> ... -> rank 0's collector   on other ranks
+    client -> ... -> inlets -> tasks
+
+Each stage stops taking bytes when the next is full, so memory is bounded and only that job waits.
+"""
+
+from lwj_shell.stdio.job_stdio import JobStdio
+from lwj_shell.stdio.service import Stdio
+
+__all__ = ["JobStdio", "Stdio"]

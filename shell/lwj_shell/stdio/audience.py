@@ -1,0 +1,47 @@
+"""The readers who follow one job's spool: when to wake them, and what must be kept for them."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+
+from lwj_shell.loop import Loop
+
+# A wake-up passes through the broker, so a job that writes without pause causes no more than one this often.
+_WAKE_INTERVAL = 0.008
+
+
+class Audience:
+    def __init__(self, loop: Loop, wake: Callable[[], object]) -> None:
+        self.readers: dict[bytes, tuple[int, int | None]] = {}  # Each one's offset and, if attached, pid.
+        self.waiting = False
+        self._loop = loop
+        self._wake = wake
+        self._next_wake = 0.0
+
+    def wake(self) -> None:
+        """Tell the readers that there is more, if any has asked since the last time."""
+        if not self.waiting:
+            return
+        self.waiting = False
+        now = time.monotonic()
+        if now >= self._next_wake:
+            self._wake()
+        else:
+            self._loop.call_later(self._next_wake - now, self._wake)
+        self._next_wake = max(now, self._next_wake) + _WAKE_INTERVAL
+
+    def needs_from(self) -> int:
+        return min((offset for offset, pid in self.readers.values() if pid), default=sys.maxsize)
+
+    def drop_the_dead(self) -> None:
+        """The broker reports a reader's end, but not one that came while it was dead itself."""
+        self.readers = {name: (at, pid) for name, (at, pid) in self.readers.items() if not pid or _lives(pid)}
+
+
+def _lives(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True

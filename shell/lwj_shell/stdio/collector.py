@@ -1,0 +1,188 @@
+"""On rank 0, all of a job's output comes together: in its spool, and in its `-O` and `-E` files."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from lwj import limits
+from lwj.errors import LwjError
+from lwj.job.output_names import has_files
+from lwj.messages.stdio import Follow, Output, OutputTaken, Unfollow, Wrote
+from lwj.output import spool
+from lwj_shell.loop import Loop, Timer
+from lwj_shell.stdio.audience import Audience
+from lwj_shell.stdio.files import Files
+from lwj_shell.stdio.outlets import Target
+from lwj_shell.stdio.spool_writer import SpoolWriter
+
+_READER_CHECK_INTERVAL = 1.0
+
+
+class Collectors:
+    """The jobs that have written something or have files, and the jobs that are followed."""
+
+    def __init__(self, loop: Loop, folder: str, report: Callable[[Any], object]) -> None:
+        self.loop = loop
+        self.folder = folder
+        self.report = report
+        self.audiences: dict[int, Audience] = {}
+        self._open: dict[int, Collector] = {}
+
+    def target(self, job_id: int, attempt: int, job: Mapping[str, Any], tasks: range) -> Target:
+        return _LocalTarget(self, job_id, attempt, job, tasks)
+
+    def collector(self, job_id: int, attempt: int, job: Mapping[str, Any]) -> "Collector":
+        collector = self._open.get(job_id)
+        if collector is None or collector.attempt < attempt:
+            self.close(job_id)
+            collector = self._open[job_id] = Collector(self, job_id, attempt, job)
+        return collector
+
+    def close(self, job_id: int) -> None:
+        if collector := self._open.pop(job_id, None):
+            collector.close()
+
+    def take(self, output: Output) -> None:
+        collector = self.collector(output.job, output.attempt, output.fields)
+        if collector.attempt == output.attempt:
+            collector.take(output)
+
+    def follow(self, order: Follow) -> None:
+        job_id = order.job
+        if (audience := self.audiences.get(job_id)) is None:
+            audience = self.audiences[job_id] = Audience(self.loop, lambda: self.report(Wrote(job_id)))
+        audience.readers[order.reader] = (order.offset, order.pid)
+        audience.waiting = True
+        if spool.size(spool.path_of(self.folder, job_id)) > order.offset:
+            audience.wake()
+        if collector := self._open.get(job_id):
+            collector.make_room()
+
+    def unfollow(self, order: Unfollow) -> None:
+        if audience := self.audiences.get(order.job):
+            audience.readers.pop(order.reader, None)
+            if not audience.readers:
+                del self.audiences[order.job]
+        if collector := self._open.get(order.job):
+            collector.make_room()
+
+
+class Collector:
+    """One attempt's output. It is `full` while an attached reader keeps the spool over its limit."""
+
+    def __init__(self, owner: Collectors, job_id: int, attempt: int, job: Mapping[str, Any]) -> None:
+        self.attempt = attempt
+        self.full = False
+        self.local: Target | None = None
+        self.files = Files(job_id, job) if has_files(job) else None
+        self._owner = owner
+        self._job_id = job_id
+        limit = job.get("output-limit", limits.SPOOL_BYTES)
+        self._spool = SpoolWriter(spool.path_of(owner.folder, job_id), limit)
+        self._reader_check: Timer | None = None
+        self._serials: dict[int, int] = {}  # The last one taken, by rank.
+        self._refusal: str | None = None
+        self._unanswered: set[int] = set()  # Ranks.
+
+    def write(self, kind: int, task: int, data: bytes | memoryview) -> None:
+        self._spool.append(kind, task, data)
+        if self.files:
+            self.files.write(kind, task, bytes(data))
+        if audience := self._owner.audiences.get(self._job_id):
+            audience.wake()
+        if self._spool.over_limit:
+            self.make_room()
+
+    def take(self, output: Output) -> None:
+        """Write what another rank sent. Its next message waits for the answer, and that for room."""
+        if self.files and output.rank not in self._serials:
+            tasks = range(output.first_task, output.first_task + output.ntasks)
+            try:
+                self.files.open(tasks, afresh=output.attempt == output.serial == 1)
+            except LwjError as error:
+                self._refusal = str(error)
+        if output.serial > self._serials.get(output.rank, 0):
+            self._serials[output.rank] = output.serial
+            for record in output.records:
+                self.write(*record)
+        self._unanswered.add(output.rank)
+        if output.urgent or not self.full:
+            self._answer(output.rank)
+
+    def make_room(self) -> None:
+        audience = self._owner.audiences.get(self._job_id)
+        self._spool.trim(audience.needs_from() if audience else sys.maxsize)
+        was_full, self.full = self.full, self._spool.over_limit
+        if self.local:
+            self.local.full = self.full
+        if self.full and not self._reader_check:
+            self._reader_check = self._owner.loop.call_later(_READER_CHECK_INTERVAL, self._check_readers)
+        if was_full and not self.full:
+            for rank in list(self._unanswered):
+                self._answer(rank)
+            if self.local:
+                self.local.on_room()
+
+    def errors(self) -> list[str]:
+        errors = self.files.errors() if self.files else []
+        if self._spool.lost:
+            errors.append(f"{self._spool.lost} bytes of output were lost: {self._spool.loss_cause}")
+        return errors
+
+    def close(self) -> None:
+        if self._reader_check:
+            self._reader_check.cancel()
+        self._spool.close()
+        if self.files:
+            self.files.close()
+
+    def _answer(self, rank: int) -> None:
+        self._unanswered.discard(rank)
+        serial, errors = self._serials[rank], tuple(self.errors())
+        self._owner.report(OutputTaken(self._job_id, self.attempt, rank, serial, errors, self._refusal))
+
+    def _check_readers(self) -> None:
+        self._reader_check = None
+        if audience := self._owner.audiences.get(self._job_id):
+            audience.drop_the_dead()
+        self.make_room()
+
+
+class _LocalTarget(Target):
+    """The way from rank 0's own tasks to their collector, which a silent job never gets."""
+
+    def __init__(self, owner: Collectors, job_id: int, attempt: int, job: Mapping[str, Any], tasks: range):
+        self.errors = []
+        self._owner = owner
+        self._job_id = job_id
+        self._attempt = attempt
+        self._job = job
+        self._tasks = tasks
+        self._collector: Collector | None = None
+
+    def start(self) -> None:
+        if has_files(self._job) and (files := self._connect().files):
+            try:
+                files.open(self._tasks, afresh=self._attempt == 1)
+            except LwjError:
+                self._disconnect()
+                raise
+
+    def write(self, kind: int, task: int, data: bytes | memoryview) -> None:
+        (self._collector or self._connect()).write(kind, task, data)
+
+    def finish(self, done: Callable[[], object]) -> None:
+        self._disconnect()
+        done()
+
+    def _connect(self) -> Collector:
+        self._collector = self._owner.collector(self._job_id, self._attempt, self._job)
+        self._collector.local = self
+        return self._collector
+
+    def _disconnect(self) -> None:
+        if self._collector:
+            self._collector.local = None
+            if len(self._tasks) == self._job["ntasks"]:  # Otherwise the broker says when all ranks are done.
+                self._owner.close(self._job_id)
+            self.errors = self._collector.errors()

@@ -1,0 +1,132 @@
+"""One job's streams on one rank: which descriptors each task starts with."""
+
+from __future__ import annotations
+
+import os
+import termios
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from lwj.errors import LwjError
+from lwj.idset import IdSet
+from lwj.job.input_routes import EVERY_TASK, STDIN
+from lwj.output import spool
+from lwj_shell.stdio.inlets import Inlets
+from lwj_shell.stdio.outlets import Outlets, Target
+
+if TYPE_CHECKING:
+    from lwj_shell.stdio.service import Stdio
+
+FileAction = tuple[Any, ...]
+
+
+class JobStdio:
+    def __init__(
+        self, stdio: Stdio, job_id: int, attempt: int, job: Mapping[str, Any], tasks: range, target: Target
+    ) -> None:
+        self.target = target
+        self.outlets = Outlets(stdio.pump, target)
+        self.inlets: Inlets | None = None
+        self._stdio = stdio
+        self._job_id = job_id
+        self._job = job
+        self._task_ends: list[int] = []
+        self._terminals: list[int] = []
+        self._sources = _sources(job, tasks)
+        for path in set(self._sources.values()) - {STDIN} if self._sources else ():
+            os.close(self._open_input(path))
+        target.start()
+        if job.get("stdin") and attempt == 1:  # An earlier attempt has used the input up.
+            self.inlets = Inlets(stdio.loop, stdio.report, stdio.rank, job_id)
+
+    def file_actions(self, task: int) -> list[FileAction]:
+        """For `posix_spawn` with `setsid`. Call `spawned` afterwards, even if this or the spawn failed."""
+        if self._job.get("pty"):
+            return self._terminal_actions(task)
+        return [
+            (os.POSIX_SPAWN_DUP2, self._input(task), 0),
+            (os.POSIX_SPAWN_DUP2, self._output(spool.STDOUT, task), 1),
+            (os.POSIX_SPAWN_DUP2, self._output(spool.STDERR, task), 2),
+        ]
+
+    def spawned(self) -> None:
+        while self._task_ends:
+            os.close(self._task_ends.pop())
+
+    def resize(self, rows: int, columns: int) -> None:
+        for terminal in self._terminals:
+            termios.tcsetwinsize(terminal, (rows, columns))
+
+    def finish(self, done: Callable[[], object]) -> None:
+        """Take what the job's processes left behind, and call `done` once it is spooled."""
+        self.outlets.drain()
+        if self.inlets:
+            self.inlets.close()
+        while self._terminals:
+            os.close(self._terminals.pop())
+
+        def spooled() -> None:
+            del self._stdio.jobs[self._job_id]
+            done()
+
+        self.target.finish(spooled)
+
+    @property
+    def errors(self) -> list[str]:
+        """What could not be written; complete once the job has finished."""
+        return self.target.errors
+
+    def _output(self, kind: int, task: int) -> int:
+        ours, theirs = os.pipe()
+        self._task_ends.append(theirs)
+        self.outlets.add(ours, kind, task)
+        return theirs
+
+    def _input(self, task: int) -> int:
+        source = STDIN if self._sources is None else self._sources.get(task)
+        if source == STDIN and self.inlets:
+            theirs, ours = os.pipe()
+            self.inlets.add(ours)
+        elif source is not None and source != STDIN:
+            theirs = self._open_input(source)
+        else:
+            return self._stdio.null
+        self._task_ends.append(theirs)
+        return theirs
+
+    def _open_input(self, path: str) -> int:
+        try:
+            # Opening a FIFO would otherwise hold up the whole shell until a writer came.
+            fd = os.open(os.path.join(self._job["cwd"], path), os.O_NONBLOCK | os.O_NOCTTY)
+        except OSError as error:
+            raise LwjError(f"input: {path}: {error.strerror}", error.errno or 0) from None
+        os.set_blocking(fd, True)
+        return fd
+
+    def _terminal_actions(self, task: int) -> list[FileAction]:
+        ours, theirs = os.openpty()
+        self._terminals.append(ours)
+        self._task_ends.append(theirs)
+        self.resize(self._job.get("terminal-rows", 24), self._job.get("terminal-columns", 80))
+        self.outlets.add(os.dup(ours), spool.STDOUT, task)
+        if self.inlets:
+            self.inlets.add(os.dup(ours), terminal=True)
+        return [
+            # The first terminal that a session's leader opens becomes its controlling one.
+            (os.POSIX_SPAWN_OPEN, 0, os.ttyname(theirs), os.O_RDWR, 0),
+            (os.POSIX_SPAWN_DUP2, 0, 1),
+            (os.POSIX_SPAWN_DUP2, 0, 2),
+        ]
+
+
+def _sources(job: Mapping[str, Any], tasks: range) -> dict[int, str] | None:
+    """What each task reads, if anything; None if all read stdin."""
+    if "input.config" not in job:
+        return None
+    sources: dict[int, str] = {}
+    for route in job["input.config"]:
+        readers = tasks if route["dst"] == EVERY_TASK else IdSet.parse(route["dst"])
+        for task in tasks:
+            if task in readers:
+                sources.setdefault(task, route["src"])
+    return sources

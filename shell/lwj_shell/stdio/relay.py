@@ -1,0 +1,82 @@
+"""Sending output from another rank to rank 0, one message at a time.
+
+A message is repeated until it is answered, because a broker that dies takes those under way with it.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from lwj.job import output_names
+from lwj.messages.stdio import Output, OutputTaken, Record
+from lwj_shell.loop import Loop, Timer
+from lwj_shell.stdio.outlets import CHUNK, Target
+
+_FIRST_PATIENCE = 2.0
+_LAST_PATIENCE = 30.0
+
+
+class Relay(Target):
+    def __init__(
+        self,
+        loop: Loop,
+        report: Callable[[Any], object],
+        rank: int,
+        job_id: int,
+        attempt: int,
+        job: Mapping[str, Any],
+        tasks: range,
+    ) -> None:
+        self.errors = []
+        self._loop = loop
+        self._report = report
+        fields = output_names.deciding_fields(job)
+        self._latest = Output(job_id, attempt, rank, 0, (), fields, tasks.start, len(tasks), False)
+        self._repeat: Timer | None = None  # Set while `_latest` is unanswered.
+        self._records: list[Record] = []
+        self._bytes = 0
+        self._done: Callable[[], object] | None = None
+
+    def start(self) -> None:
+        if output_names.has_files(self._latest.fields):
+            self._send_next()
+
+    def write(self, kind: int, task: int, data: bytes | memoryview) -> None:
+        self._records.append((kind, task, bytes(data)))
+        self._bytes += len(data)
+        self.full = self._bytes >= CHUNK
+        if not self._repeat:
+            self._send_next()
+
+    def finish(self, done: Callable[[], object]) -> None:
+        if not self._repeat:
+            done()
+            return
+        self._done = done
+        self._latest = self._latest._replace(urgent=True)
+        self._send(_FIRST_PATIENCE)
+
+    def taken(self, answer: OutputTaken) -> None:
+        if not self._repeat or (answer.attempt, answer.serial) != (self._latest.attempt, self._latest.serial):
+            return
+        self._repeat.cancel()
+        self._repeat = None
+        self._latest = self._latest._replace(records=())
+        self.errors = list(answer.errors)
+        if answer.refusal:
+            self.on_failure(answer.refusal)
+        if self._records:
+            self._send_next()
+            self.on_room()
+        elif self._done:
+            self._done()
+
+    def _send_next(self) -> None:
+        self._latest = self._latest._replace(serial=self._latest.serial + 1, records=tuple(self._records))
+        self._records, self._bytes, self.full = [], 0, False
+        self._send(_FIRST_PATIENCE)
+
+    def _send(self, patience: float) -> None:
+        if self._repeat:
+            self._repeat.cancel()
+        self._report(self._latest)
+        self._repeat = self._loop.call_later(patience, lambda: self._send(min(2 * patience, _LAST_PATIENCE)))

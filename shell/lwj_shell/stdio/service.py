@@ -1,0 +1,65 @@
+"""The shell's one `Stdio`: it opens each job's streams and obeys the orders about them."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from lwj.messages.stdio import CloseOutput, Follow, Input, InputTaken, Output, OutputTaken, Resize, Unfollow
+from lwj.output import spool
+from lwj_shell.loop import Loop
+from lwj_shell.stdio.collector import Collectors
+from lwj_shell.stdio.job_stdio import JobStdio
+from lwj_shell.stdio.outlets import Pump, Target
+from lwj_shell.stdio.relay import Relay
+
+
+class Stdio:
+    ORDERS = (Follow, Unfollow, Output, OutputTaken, CloseOutput, Input, Resize)
+
+    def __init__(self, loop: Loop, rank: int, state_dir: str, report: Callable[[Any], object]) -> None:
+        self.loop = loop
+        self.rank = rank
+        self.report = report
+        self.pump = Pump(loop)
+        self.null = os.open(os.devnull, os.O_RDONLY)
+        self.jobs: dict[int, JobStdio] = {}
+        self._collectors = Collectors(loop, spool.folder_in(state_dir), report)
+
+    def open(self, job_id: int, attempt: int, job: Mapping[str, Any], tasks: range) -> JobStdio:
+        """Prepare for a job's `tasks` on this rank. Raises `LwjError` if one of its files cannot be used."""
+        target: Target
+        if self.rank == 0:
+            target = self._collectors.target(job_id, attempt, job, tasks)
+        else:
+            target = Relay(self.loop, self.report, self.rank, job_id, attempt, job, tasks)
+        streams = JobStdio(self, job_id, attempt, job, tasks, target)
+        self.jobs[job_id] = streams
+        self.pump.watch(streams.outlets, at_once=job_id in self._collectors.audiences)
+        return streams
+
+    def follows(self, job_id: int) -> list[Follow]:
+        """The orders that would give another shell this job's readers."""
+        audience = self._collectors.audiences.get(job_id)
+        return [Follow(job_id, name, *place) for name, place in audience.readers.items()] if audience else []
+
+    def obey(self, order: Any) -> None:
+        streams = self.jobs.get(order.job)
+        match order:
+            case Follow():
+                self._collectors.follow(order)
+                if streams:
+                    self.pump.watch(streams.outlets, at_once=True)
+            case Unfollow():
+                self._collectors.unfollow(order)
+            case Output():
+                self._collectors.take(order)
+            case CloseOutput():
+                self._collectors.close(order.job)
+            case OutputTaken() if streams and isinstance(streams.target, Relay):
+                streams.target.taken(order)
+            case Input() if streams and streams.inlets:
+                streams.inlets.take(order)
+            case Input():
+                self.report(InputTaken(order.job, self.rank, order.writer, order.serial, False, True))
+            case Resize() if streams:
+                streams.resize(order.rows, order.columns)

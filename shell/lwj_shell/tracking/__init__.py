@@ -1,0 +1,1 @@
+"""Knowing every process of a job, measuring them and ending them."""

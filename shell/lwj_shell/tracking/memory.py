@@ -1,0 +1,115 @@
+"""What jobs use, and the memory limit where no cgroup enforces it.
+
+Memory means anonymous and shared-memory pages. Mapped files are left out, because the kernel takes
+those back at will. One timer samples all jobs, so a job that ends before the next tick costs nothing.
+"""
+
+from __future__ import annotations
+
+import resource
+import time
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
+
+from lwj.units import format_size
+from lwj_shell.loop import Loop
+from lwj_shell.tracking import processes
+from lwj_shell.tracking.orphans import Orphans
+
+if TYPE_CHECKING:
+    from lwj_shell.job import Job
+
+_INTERVAL_WITH_LIMIT, _INTERVAL = 0.05, 0.25
+_REST = 20  # Times as long as a round of samples took: sampling gets a twentieth of the shell at most.
+_SLACK = 4 << 20  # The kernel's per-CPU page counts are only about right.
+
+
+class Usage:
+    """What one job has used on this node."""
+
+    __slots__ = ("_known", "_measured_at", "cpu_time", "peak")
+    _shell_peak = 0
+
+    def __init__(self) -> None:
+        self.cpu_time = 0.0
+        self.peak = 0
+        self._known: Collection[int] = ()
+        self._measured_at = 0
+
+    def add(self, reaped: resource.struct_rusage) -> None:
+        self.cpu_time += reaped.ru_utime + reaped.ru_stime
+        # A child's peak starts from that of the shell, so only a higher one says anything.
+        peak = reaped.ru_maxrss << 10
+        if peak > Usage._shell_peak:
+            Usage._shell_peak = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10) + _SLACK
+            if peak > Usage._shell_peak:
+                self.peak = max(self.peak, peak)
+
+    def sample(self, roots: Collection[int], limit: int) -> bool:
+        """Update the peak, and say whether the processes from `roots` down are over the limit."""
+        tree = processes.with_descendants(roots)
+        # Between vfork and exec a child shows all of its parent's pages, so newcomers count next time.
+        pids = [pid for pid in tree if pid in self._known or pid in roots]
+        self._known = set(tree)
+        held = sum(map(_resident, pids))
+        if len(pids) > 1:
+            # That counted shared pages once for each process. Doing better is slow, so only when it matters.
+            if not 0 < limit < held and held < self._measured_at * 1.05:
+                return False
+            self._measured_at = held
+            held = sum(map(_proportional, pids))
+            if 0 < limit < held:  # A process that exits halfway through leaves its pages to be counted twice.
+                held = min(held, sum(map(_proportional, pids)))
+        self.peak = max(self.peak, held)
+        return 0 < limit < held
+
+
+def _resident(pid: int) -> int:
+    sizes = processes.sizes(pid, "status")
+    return sizes.get(b"RssAnon", 0) + sizes.get(b"RssShmem", 0)
+
+
+def _proportional(pid: int) -> int:
+    """A process's part of each page that it shares."""
+    sizes = processes.sizes(pid, "smaps_rollup")
+    if b"Pss_Anon" in sizes:
+        return sizes[b"Pss_Anon"] + sizes[b"Pss_Shmem"]
+    resident = _resident(pid)  # Before Linux 5.3, or for a process that we may not look into.
+    return min(sizes.get(b"Pss", resident), resident)
+
+
+def out_of_memory(limit: int, peak: int) -> str:
+    return f"out of memory: its limit is {format_size(limit)}, its peak {format_size(peak)}; raise --mem"
+
+
+class Sampler:
+    def __init__(self, loop: Loop, jobs: Mapping[int, Job], orphans: Orphans) -> None:
+        self._loop = loop
+        self._jobs = jobs
+        self._orphans = orphans
+        self._is_ticking = False
+        self._unlimited_due = 0.0
+
+    def wake(self) -> None:
+        """A job has started."""
+        if not self._is_ticking:
+            self._is_ticking = True
+            self._loop.call_later(_INTERVAL_WITH_LIMIT, self._tick)
+
+    def _tick(self) -> None:
+        start, spent_before = time.monotonic(), time.process_time()
+        all_are_due = start >= self._unlimited_due
+        if all_are_due:
+            self._unlimited_due = start + _INTERVAL
+        self._orphans.adopt()
+        old_enough = time.time() - _INTERVAL_WITH_LIMIT / 2
+        for job in list(self._jobs.values()):
+            limit = 0 if job.cgroup else job.memory_limit
+            is_due = (limit or all_are_due) and job.starting_time < old_enough
+            if is_due and job.usage.sample(job.roots(), limit):
+                job.run_out_of_memory()
+        self._is_ticking = bool(self._jobs)
+        if self._is_ticking:
+            has_limits = any(job.memory_limit for job in self._jobs.values())
+            rest = _REST * (time.process_time() - spent_before)
+            self._loop.call_later(max(_INTERVAL_WITH_LIMIT if has_limits else _INTERVAL, rest), self._tick)

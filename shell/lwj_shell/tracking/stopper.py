@@ -1,0 +1,106 @@
+"""Signalling and stopping one job's processes: a signal, a grace period, and SIGKILL."""
+
+from __future__ import annotations
+
+import os
+import signal
+import time
+from typing import TYPE_CHECKING
+
+from lwj.errors import quoted
+from lwj.host import signals
+from lwj.job import outcome
+from lwj.units import format_duration
+from lwj_shell.loop import Timer
+from lwj_shell.tracking import processes
+
+if TYPE_CHECKING:
+    from lwj_shell.job import Job
+
+
+class Stopper:
+    number = 0  # The latest signal with which the job was told to stop.
+    _grace: Timer | None = None
+    _walltime: Timer | None = None
+    _has_warned = False
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    def send(self, number: int) -> None:
+        """Signal each task's process group, as a terminal would."""
+        for pid in self.job.live:
+            processes.send_signal(-pid, number)
+
+    def stop(self, number: int) -> None:
+        job = self.job
+        # The broker answers `Abort` by signalling all ranks; a second signal could cut a task's saving short.
+        if number == self.number and job.verdict and self._grace:
+            return
+        self.number = number
+        job.give_up_preparing(number)
+        if job.on_stop:
+            job.on_stop(number)
+        if number == signal.SIGKILL:
+            self._kill()
+            return
+        self.send(number)
+        self.send(signal.SIGCONT)
+        if self._grace is None:
+            self._grace = job.node.loop.call_later(job.node.welcome.kill_grace, self._kill)
+
+    def evict(self) -> None:
+        """Get rid of the processes that outlived the tasks.
+
+        During a grace period they may be saving their work, as a program is whose wrapper script died
+        of the signal, so they get SIGTERM if they have not had it, and the rest of the time.
+        """
+        if self._grace is None:
+            processes.kill_trees(self.job.orphans)
+        elif not self._has_warned:
+            self._has_warned = True
+            for pid in processes.with_descendants(self.job.orphans):
+                if not self._was_signalled(pid):
+                    processes.send_signal(pid, signal.SIGTERM)
+
+    def set_walltime(self, seconds: int) -> None:
+        self.job.fields["walltime"] = seconds
+        if self._walltime:
+            self._walltime.cancel()
+        if seconds and self.job.started and self.job.live:
+            left = self.job.started.running_time + seconds - time.time()
+            self._walltime = self.job.node.loop.call_later(left, self._time_is_up)
+
+    def rest(self) -> None:
+        """No process is left to stop."""
+        if self._grace:
+            self._grace.cancel()
+            self._grace = None
+        if self._walltime:
+            self._walltime.cancel()
+
+    def _time_is_up(self) -> None:
+        job = self.job
+        if self.number or not job.live:
+            return
+        name = str(job.fields.get("walltime-signal") or "SIGALRM")
+        number = signals.number_of(name)
+        if number is None:
+            job.complain(f"the walltime-signal {quoted(name)} is no signal, so SIGALRM was sent")
+        job.run_out_of_time(f"{outcome.OUT_OF_TIME} of {format_duration(job.fields['walltime'])}")
+        self.stop(number or signal.SIGALRM)
+
+    def _was_signalled(self, pid: int) -> bool:
+        """Whether the process got the stopping signal, and could have acted on it."""
+        ignored = processes.read(pid, "status").partition(b"SigIgn:")[2].split()[:1]
+        try:
+            return os.getpgid(pid) in self.job.pids and not int(ignored[0], 16) >> (self.number - 1) & 1
+        except (ProcessLookupError, IndexError):
+            return True
+
+    def _kill(self) -> None:
+        if self._grace:
+            self._grace.cancel()
+            self._grace = None
+        self.job.node.orphans.adopt()
+        processes.kill_trees(self.job.roots() | self.job.aides)
