@@ -1,0 +1,111 @@
+"""`python -m lwj_broker`, which `lwj start` and the default instance's first client run."""
+
+import gc
+import os
+import sys
+from contextlib import suppress
+from typing import Any
+
+from lwj import options, wire
+from lwj.errors import LwjError
+from lwj.given_environ import undo_locale_coercion
+from lwj.instance import BROKER_OPTIONS
+from lwj_broker import startup
+from lwj_broker.config import Config
+from lwj_broker.launch import shell_process
+from lwj_broker.overlay.wiring import Wiring
+
+
+class _Starter:
+    """Whoever waits to hear, once, whether the instance came up."""
+
+    def __init__(self, fd: int | None) -> None:
+        self._fd = fd
+        self.has_been_told = False
+
+    def tell(self, kind: int, payload: object) -> None:
+        self.has_been_told = True
+        if self._fd is not None:
+            with suppress(BrokenPipeError), open(self._fd, "wb") as pipe:
+                pipe.write(wire.frame(kind, 0, payload))
+
+
+def _serve(config: Config, wiring: Wiring, starter: _Starter) -> int:
+    shell = shell_process.find_or_start(config.runtime_dir)
+    import trio
+
+    from lwj_broker.broker import Broker
+
+    def on_ready() -> None:
+        os.chdir("/")
+        # What was loaded stays for good, so the collector need never look at it.
+        gc.freeze()
+        gc.enable()
+        starter.tell(wire.REPLY, {"pid": os.getpid(), "rank": config.rank, "uri": config.uri})
+
+    store = None
+
+    async def live() -> int:
+        nonlocal store
+        async with trio.open_nursery() as nursery:
+            if config.rank == 0:
+                from lwj_broker.services import add_root_services
+                from lwj_broker.storage.store import Store
+
+                store = Store(config.state_dir)
+            broker = Broker(config, wiring, shell, store, nursery)
+            if store:
+                add_root_services(broker, store)
+            await broker.run(on_ready)
+            nursery.cancel_scope.cancel()
+        if store:
+            store.close()
+        if broker.lifetime.has_failed and "rank" not in config.given:
+            broker.log.bug(f"the broker has ended, for {broker.lifetime.cause}")
+        return int(broker.lifetime.has_failed)
+
+    try:
+        return trio.run(live)
+    except ExceptionGroup as group:
+        cause: BaseException = group
+        while isinstance(cause, BaseExceptionGroup):
+            cause = cause.exceptions[0]
+        cause = (store and store.explain(cause)) or cause
+        # Refusals are for the starter. An `OSError` is one too: a parent rank that has given up, say.
+        if isinstance(cause, LwjError | OSError):
+            raise cause from None
+        raise
+
+
+def _run(given: dict[str, Any], starter: _Starter) -> int:
+    startup.leave_the_starter_behind(given)
+    config, wiring = startup.take_place(given)
+    code = None
+    try:
+        code = _serve(config, wiring, starter)
+        return code
+    finally:
+        # After a crash the sockets stay, for the clients and the shell that wait for the next broker.
+        if code is not None or not config.resumable:
+            startup.clear_away(config)
+
+
+def main() -> int:
+    gc.disable()
+    undo_locale_coercion()
+    given, _ = options.parse(BROKER_OPTIONS, sys.argv[1:])
+    starter = _Starter(given.get("ready_fd"))
+    try:
+        return _run(given, starter)
+    except (LwjError, OSError) as error:
+        if not starter.has_been_told and "restarted_in" not in given:
+            starter.tell(wire.ERROR, (error.errno, str(error)))
+        elif isinstance(error, LwjError):
+            print(f"lwj: the broker has ended: {error}", file=sys.stderr, flush=True)
+        else:
+            raise
+        return 1
+
+
+if __name__ == "__main__":
+    os._exit(main())

@@ -1,0 +1,89 @@
+"""What a broker is told at its start, and what follows from that."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+from lwj import places, settings_paths
+from lwj.errors import LwjError, quoted
+from lwj.settings import Settings, load
+
+
+@dataclass(frozen=True)
+class Config:
+    """`given` holds the values of `lwj.instance.BROKER_OPTIONS`, by name, with paths made absolute."""
+
+    given: dict[str, Any] = field(default_factory=dict)
+    settings: Settings = field(default_factory=Settings)
+    rank: int = 0
+    size: int = 1
+    local_rank: int = 0  # Among the `local_size` ranks that divide one host, or one share, between them.
+    local_size: int = 1
+    state_dir: str = ""  # Only rank 0's is durable.
+    runtime_dir: str = ""
+    address: str = "127.0.0.1"  # Where the other ranks' tasks reach this host.
+    started_in: str = "/"  # The broker itself leaves that folder.
+    parent_uri: str | None = None
+    parent_job: int | None = None  # Set if the instance is a job of its parent.
+    restart: tuple[str, ...] = ()  # The command with which the shell can replace this broker.
+
+    @property
+    def uri(self) -> str:
+        return places.local_uri(self.runtime_dir)
+
+    @property
+    def cores(self) -> int | None:
+        return self.given.get("cores")
+
+    @property
+    def gpus(self) -> int | None:
+        return self.given.get("gpus")
+
+    @property
+    def mem(self) -> int | None:
+        return self.given.get("mem")
+
+    @property
+    def gpu_discovery(self) -> str | None:
+        return self.given.get("gpu_discovery")
+
+    @property
+    def is_default(self) -> bool:
+        return "default" in self.given
+
+    @property
+    def sched(self) -> bool:
+        return "no_sched" not in self.given
+
+    @property
+    def silence(self) -> float:
+        """How long a rank keeps its tasks without a word from the rank above it."""
+        return max(float(self.settings["instance.silence"]), 1.0)
+
+    @property
+    def resumable(self) -> bool:
+        """Whether another broker could take over from this one."""
+        return self.rank == 0 and "scratch" not in self.given
+
+    @property
+    def passing_folders(self) -> tuple[str, ...]:
+        """What is removed when this broker ends."""
+        sockets = os.path.dirname(self.runtime_dir)
+        return (sockets,) if self.resumable else (sockets, self.state_dir)
+
+
+def with_absolute_paths(given: dict[str, Any]) -> dict[str, Any]:
+    paths: dict[str, str] = {
+        name: os.path.realpath(given[name]) for name in ("state_dir", "config") if name in given
+    }
+    script = given.get("gpu_discovery")
+    if script and os.path.exists(script):  # Otherwise it may be on the PATH.
+        paths["gpu_discovery"] = os.path.abspath(script)
+    return given | paths
+
+
+def load_settings(given: dict[str, Any]) -> Settings:
+    path = given.get("config")
+    if path and not os.path.exists(path):
+        raise LwjError(f"there is no file {quoted(path)}; give --config a TOML file")
+    return load(path or settings_paths.user_file(), settings_paths.site_files())

@@ -1,0 +1,202 @@
+"""Kubernetes. A job's id there is its tag, and its transcript is the log of its first pod."""
+
+import base64
+import errno
+import json
+import os
+import time
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from lwj.errors import LwjError
+from lwj_broker.engines import k8s_status, manifest, transcript
+from lwj_broker.engines.engine import Order, Phase, Status
+from lwj_broker.engines.k8s_status import Object
+from lwj_broker.engines.manifest import INDEX_ANNOTATION, TAG_LABEL
+from lwj_broker.engines.meeting import Meeting
+
+if TYPE_CHECKING:
+    from lwj_broker.engines.k8s_api import Api
+
+_LAST_LINES = 50
+_READ_BYTES = 1 << 20
+_OVERLAP_SECONDS = 120
+
+
+class Kubernetes:
+    def __init__(self, order: Order) -> None:
+        self._environ = order.environ
+        self._settings = order.settings
+        place = (self._environ.get(name) for name in ("KUBECONFIG", "HOME"))
+        self.cluster: Hashable = ("k8s", *place, self._settings["namespace"], self._settings["autoscaled"])
+
+    @cached_property
+    def _api(self) -> "Api":
+        from lwj_broker.engines.k8s_api import Api
+
+        return Api(self._environ, self._settings["namespace"])
+
+    def describe(self, order: Order) -> str:
+        return json.dumps(manifest.job(order), indent=2)
+
+    def submit(self, order: Order) -> str:
+        with _unless(errno.EEXIST):
+            self._api.call(self._api.batch.create_namespaced_job, body=manifest.job(order))
+        return order.tag
+
+    def poll(self, ids: Collection[str]) -> dict[str, Status]:
+        api = self._api
+        ours = ",".join(f"{name}={value}" for name, value in manifest.OURS.items())
+        listed = api.call(api.batch.list_namespaced_job, label_selector=ours)["items"]
+        jobs = {job["metadata"]["name"]: job for job in listed}
+        pods: dict[str, list[Object]] = {}
+        for pod in api.call(api.core.list_namespaced_pod, label_selector=ours)["items"]:
+            pods.setdefault(pod["metadata"]["labels"].get(TAG_LABEL), []).append(pod)
+        statuses = {tag: k8s_status.status_of(jobs.get(tag), pods.get(tag, ())) for tag in ids}
+        waiting = {tag: jobs[tag] for tag, status in statuses.items() if status.phase is Phase.WAITING}
+        unplaced = {tag: job for tag, job in waiting.items() if statuses[tag].words}
+        if unplaced and not self._settings["autoscaled"]:
+            with _unless(errno.EACCES):  # Not everybody may see the nodes; their jobs just wait.
+                nodes = api.call(api.core.list_node)["items"]
+                for tag, job in unplaced.items():
+                    if not k8s_status.could_ever_fit(job, nodes):
+                        statuses[tag] = statuses[tag]._replace(phase=Phase.HOPELESS)
+        if podless := waiting.keys() - pods.keys():
+            statuses |= self._why_no_pods(podless)
+        return statuses
+
+    def cancel(self, engine_id: str) -> None:
+        with _unless(errno.ENOENT):
+            self._api.call(
+                self._api.batch.delete_namespaced_job, name=engine_id, propagation_policy="Background"
+            )
+
+    def ask_to_stop(self, order: Order) -> bool:
+        return False
+
+    def reader(self, order: Order) -> "_Log":
+        return _Log(self._api, order.tag)
+
+    def last_words(self, order: Order) -> str:
+        api, lines = self._api, []
+        with suppress(LwjError):
+            for pod in _pods(api, order.tag).values():
+                with api.failing_clearly():
+                    lines += _open_log(api, pod, tail_lines=_LAST_LINES).data.splitlines()
+        return b"\n".join(line for line in lines if transcript.MARK not in line).decode(errors="replace")
+
+    def clean(self, order: Order) -> None:
+        self.cancel(order.tag)
+
+    def _why_no_pods(self, tags: Collection[str]) -> dict[str, Status]:
+        """A Job is accepted even if its pods will be refused. Only a quota may have room later."""
+        statuses = {}
+        with _unless(errno.EACCES):
+            events = self._api.call(
+                self._api.core.list_namespaced_event, field_selector="reason=FailedCreate"
+            )
+            for event in events["items"]:
+                if (tag := event["involvedObject"].get("name")) in tags:
+                    is_for_good = "forbidden" in event["message"] or "is invalid" in event["message"]
+                    is_hopeless = is_for_good and "quota" not in event["message"]
+                    statuses[tag] = Status(Phase.HOPELESS if is_hopeless else Phase.WAITING, event["message"])
+        return statuses
+
+
+class _Log:
+    """A log has no offsets. It is followed, and after a break read again from well before that."""
+
+    def __init__(self, api: "Api", tag: str) -> None:
+        self._api = api
+        self._tag = tag
+        self._response: Any = None
+        self._splitter = transcript.Splitter()
+        self._caught_up: float | None = None
+
+    def read(self) -> list[bytes]:
+        try:
+            return self._read()
+        except LwjError as error:
+            was_silent = error.errno == errno.ETIMEDOUT and self._response is not None
+            self._response = None
+            if not was_silent:
+                raise
+            self._caught_up = time.monotonic()
+            return []
+
+    def close(self) -> None:
+        if response := self._response:
+            with suppress(OSError, ValueError, RuntimeError):  # It has been closed.
+                response.shutdown()  # Unlike close, this does not wait for a thread that reads.
+
+    def _read(self) -> list[bytes]:
+        if self._response is None:
+            if (pod := _pods(self._api, self._tag).get(0)) is None:
+                return []
+            since = self._caught_up and {
+                "since_seconds": int(time.monotonic() - self._caught_up) + _OVERLAP_SECONDS
+            }
+            self._response = _open_log(self._api, pod, follow=True, **(since or {}))
+            self._splitter = transcript.Splitter()
+        with self._api.failing_clearly():
+            while data := self._response.read1(_READ_BYTES):
+                if lines := self._splitter.feed(data):
+                    return lines
+        self._response = None
+        return []
+
+
+class PodMeeting(Meeting):
+    """The pods of a Job pin their cards to themselves, as annotations. That needs no DNS and no Service."""
+
+    patience = 7 * 86400  # Kubernetes starts each pod when it has room for that one.
+    longest_pause = 5
+
+    def __init__(self, size: int, tag: str) -> None:
+        from lwj_broker.engines.k8s_api import Api
+
+        super().__init__(int(os.environ["JOB_COMPLETION_INDEX"]), size)
+        self._api = Api({"KUBECONFIG": "/nonexistent"}, None)
+        self._tag = tag
+
+    def pin(self, round_number: int, card: bytes) -> None:
+        body = {"metadata": {"annotations": {f"lwj/card-{round_number}": base64.b64encode(card).decode()}}}
+        try:
+            name = _pods(self._api, self._tag)[self.rank]["metadata"]["name"]
+            self._api.call(self._api.core.patch_namespaced_pod, name=name, body=body)
+        except LwjError as error:
+            remedy = "pods that must meet need the account of deploy/rbac.yaml as service-account"
+            raise LwjError(f"{error}; {remedy}" if error.errno == errno.EACCES else str(error)) from None
+
+    def cards(self, round_number: int, wanted: Iterable[int]) -> dict[int, bytes] | None:
+        with suppress(LwjError):  # The next look may fare better.
+            pods = _pods(self._api, self._tag)
+            cards = {
+                rank: pod["metadata"]["annotations"].get(f"lwj/card-{round_number}")
+                for rank, pod in pods.items()
+            }
+            if len(cards) == self.size and None not in cards.values():
+                return {rank: base64.b64decode(cards[rank]) for rank in wanted}
+        return None
+
+
+def _pods(api: "Api", tag: str) -> dict[int, Object]:
+    listed = api.call(api.core.list_namespaced_pod, label_selector=f"{TAG_LABEL}={tag}")["items"]
+    return {int(pod["metadata"]["annotations"][INDEX_ANNOTATION]): pod for pod in listed}
+
+
+def _open_log(api: "Api", pod: Object, **how: object) -> Any:
+    name, container = pod["metadata"]["name"], pod["spec"]["containers"][0]["name"]
+    return api.open(api.core.read_namespaced_pod_log, name=name, container=container, **how)
+
+
+@contextmanager
+def _unless(number: int) -> Iterator[None]:
+    """Let this one error pass."""
+    try:
+        yield
+    except LwjError as error:
+        if error.errno != number:
+            raise

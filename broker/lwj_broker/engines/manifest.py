@@ -1,0 +1,132 @@
+"""An order as a Kubernetes Indexed Job, with a pod for each node. Pure, and in need of no client."""
+
+import copy
+import json
+from typing import Any
+
+from lwj import __version__, textfile
+from lwj.errors import LwjError, quoted
+from lwj.host.allocation import ALLOCATION_END_VARIABLE, MEETING_VARIABLE, ORDER_VARIABLE
+from lwj_broker.engines import meeting
+from lwj_broker.engines.engine import MARGIN_SECONDS, Order
+
+OURS = {"app.kubernetes.io/managed-by": "lwj"}
+TAG_LABEL = "lwj/tag"
+INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
+DEFAULT_IMAGE = f"lwj:{__version__}"  # As deploy/Dockerfile builds it.
+EXTRA = "install it with: pip install 'lwj[k8s]'"
+
+_KEPT_SECONDS = 7 * 86400  # For a broker that is down when the job ends. A live one removes it at once.
+# A pod has the image's environment and folders, and a manifest is no place for the submitter's secrets.
+_NOT_FOR_PODS = ("environ", "cwd")
+
+
+def read_template(path: str) -> dict[str, Any]:
+    """A Pod or a pod template, in JSON or YAML."""
+    text = textfile.read(path)
+    try:
+        template = json.loads(text)
+    except ValueError:
+        template = _from_yaml(text, path)
+    spec = template.get("spec") if isinstance(template, dict) else None
+    containers = spec.get("containers", []) if isinstance(spec, dict) else None
+    if not isinstance(containers, list) or not all(isinstance(each, dict) for each in containers):
+        raise LwjError(f"{quoted(path)} is no pod template; it needs a spec, whose containers are a list")
+    return {"metadata": template.get("metadata") or {}, "spec": spec}
+
+
+def _from_yaml(text: str, path: str) -> Any:
+    try:
+        import yaml
+    except ImportError:
+        raise LwjError(f"{quoted(path)} is no JSON, and YAML needs the k8s extra; {EXTRA}") from None
+    try:
+        return json.loads(json.dumps(yaml.safe_load(text), default=str))
+    except (yaml.YAMLError, ValueError, TypeError) as error:
+        raise LwjError(f"{quoted(path)} is no valid YAML: {' '.join(str(error).split())}") from None
+
+
+def job(order: Order) -> dict[str, Any]:
+    labels = {**OURS, TAG_LABEL: order.tag}
+    metadata: dict[str, Any] = {"name": order.tag, "labels": labels}
+    if namespace := order.settings["namespace"]:
+        metadata["namespace"] = namespace
+    if name := order.job.get("name"):
+        metadata["annotations"] = {"lwj/name": name.encode(errors="replace").decode()}
+    try:
+        pod = _pod(order, labels)
+    except (AttributeError, TypeError):
+        raise LwjError(
+            "the pod template has a value of the wrong type; try kubectl apply --dry-run"
+        ) from None
+    spec = {
+        "completionMode": "Indexed",
+        "completions": order.nodes,
+        "parallelism": order.nodes,
+        "backoffLimit": 0,  # Nothing runs twice unless lwj's own retries say so.
+        "ttlSecondsAfterFinished": _KEPT_SECONDS,
+        "template": pod,
+    }
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
+
+
+def _pod(order: Order, labels: dict[str, str]) -> dict[str, Any]:
+    settings = order.settings
+    pod: dict[str, Any] = copy.deepcopy(settings["pod-template"]) or {"metadata": {}, "spec": {}}
+    metadata, spec = pod["metadata"], pod["spec"]
+    pod["metadata"] = {"labels": {**metadata.get("labels", {}), **labels}}
+    if "annotations" in metadata:
+        pod["metadata"]["annotations"] = metadata["annotations"]
+    ours, *others = spec.get("containers") or [{}]
+    spec |= {"restartPolicy": "Never", "containers": [_container(order, ours), *others]}
+    if settings["service-account"]:
+        spec["serviceAccountName"] = settings["service-account"]
+    if settings["node-selector"]:
+        spec["nodeSelector"] = {**spec.get("nodeSelector", {}), **settings["node-selector"]}
+    if order.nodes == 1:
+        spec.setdefault("automountServiceAccountToken", False)  # Only pods that must meet use the API.
+    if order.time_limit:
+        spec["activeDeadlineSeconds"] = order.time_limit + MARGIN_SECONDS * order.is_instance
+    return pod
+
+
+def _container(order: Order, template: dict[str, Any]) -> dict[str, Any]:
+    cores, gpus = order.per_node("cores-per-task", 1), order.per_node("gpus-per-task")
+    python = [order.settings["python"], "-P", "-m"]
+    share = [f"--cores={cores}", f"--gpus={gpus}"]
+    start = [*python, "lwj_cmd", "start", *share, *order.start_flags, "--", *python, "lwj_cmd.engines.envoy"]
+    variables = {
+        ORDER_VARIABLE: json.dumps(order.for_envoy(leave_out=_NOT_FOR_PODS)),
+        ALLOCATION_END_VARIABLE: f"+{order.time_limit}" if order.is_instance and order.time_limit else "",
+    }
+    if order.nodes > 1:
+        variables[MEETING_VARIABLE] = meeting.invitation(meeting.POD, order.nodes, order.tag)
+    added = [{"name": name, "value": _as_text(value)} for name, value in variables.items()]
+    return {
+        "name": "lwj",
+        **{key: value for key, value in template.items() if key != "args"},
+        "image": order.settings["image"] or template.get("image", DEFAULT_IMAGE),
+        "command": list(map(_as_text, start)),
+        "env": [*template.get("env", ()), *added],
+        "resources": _resources(order, template.get("resources", {}), gpus),
+    }
+
+
+def _resources(order: Order, template: dict[str, Any], gpus: int) -> dict[str, Any]:
+    """Memory is only requested: lwj enforces --mem, and a limit would count lwj's own processes too."""
+    card = f"{order.settings['gpu-provider']}/gpu"
+    requests, limits = (
+        {name: str(amount) for name, amount in template.get(kind, {}).items() if name != card}
+        for kind in ("requests", "limits")
+    )
+    requests["cpu"] = f"{round(order.job.get('opts.cores-per-task', 1) * order.tasks_per_node * 1000)}m"
+    if mem := order.per_node("mem"):
+        requests["memory"] = str(mem)
+    if gpus:
+        limits[card] = str(gpus)
+    return {**template, "requests": requests, "limits": limits}
+
+
+def _as_text(value: str) -> str:
+    """Kubernetes would put a variable's value in place of `$(NAME)`."""
+    return value.replace("$", "$$")

@@ -1,0 +1,104 @@
+"""Questions about jobs. A job is shown as its listing (`lwj.job.views.listing`), which has no environment."""
+
+import errno
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from lwj.errors import LwjError
+from lwj.idset import LARGEST_ID
+from lwj.job import states, views
+from lwj_broker.job.job import Job, Spec
+from lwj_broker.job.manager import JobManager
+from lwj_broker.job.requests.tallies import Tallies
+from lwj_broker.job.selection import PAGE, Selection
+from lwj_broker.job.table import HAS_ENDED
+from lwj_broker.router import Request, handles
+
+# The overview has this many of the oldest submissions that are still open, and as many of the newest.
+OVERVIEW_ROWS = 20
+
+_OPEN = Selection().only(states.OPEN)
+_WAITING = Selection().only(states.WAITING)
+
+
+class Queries:
+    def __init__(self, manager: JobManager, tallies: Tallies) -> None:
+        self._manager = manager
+        self._table = manager.table
+        self._tallies = tallies
+
+    @handles("job.info")
+    def info(self, request: Request, id: int) -> dict[str, Any]:
+        return self._listing(self._table.get(id))
+
+    @handles("job.last")
+    def last(self, request: Request) -> int:
+        if not self._table.last_id:
+            raise LwjError("there has been no job yet; start one with wreckrun or lwj submit", errno.ENOENT)
+        return self._table.last_id
+
+    @handles("job.counts")
+    def counts(self, request: Request) -> dict[str, int]:
+        """Jobs that are waiting and running now, and those ever submitted and ended."""
+        running = sum(job.state in states.STARTED for job in self._table.in_hand().values())
+        submitted, still_open = self._table.last_id, self._manager.open_count
+        ever = {"submitted": submitted, "ended": submitted - still_open}
+        return {"waiting": still_open - running, "running": running, **ever}
+
+    @handles("job.list")
+    def page(
+        self, request: Request, jobs: dict[str, Any], after: int = 0, strict: bool = False
+    ) -> dict[str, Any]:
+        """The first of the selected jobs whose ids are above `after`; `next` is the next page's `after`."""
+        selection = Selection.parse(jobs)
+        if strict:
+            selection.check(self._table)
+        found = selection.page(self._table, range(after + 1, LARGEST_ID))
+        return {"jobs": list(map(self._listing, found)), "next": found[-1].id if len(found) == PAGE else None}
+
+    @handles("job.overview")
+    def overview(self, request: Request, rows: int = OVERVIEW_ROWS) -> dict[str, Any]:
+        """A row for each submission that is running, next in line or recent, at a cost that those bound.
+
+        A row has a `job`. An array's is one that stands for it, and `array` then counts its jobs. `more`
+        tells whether any submission is left out.
+        """
+        table, rows = self._table, _page_size(rows)
+        started = [job for job in table.in_hand().values() if job.state in states.STARTED]
+        running = Counter(job.spec.ids[0] for job in started)
+        newest = table.query("SELECT id FROM specs ORDER BY id DESC LIMIT ?", (rows,)).fetchall()
+        shown = sorted({*running, *islice(self._open_specs(), rows), *(row[0] for row in newest)})
+        more = table.query(f"SELECT 1 FROM specs LIMIT 1 OFFSET {len(shown)}").fetchone()
+        return {"rows": [self._row(table.spec(first), running[first]) for first in shown], "more": bool(more)}
+
+    @handles("job.latest")
+    def latest(self, request: Request, rows: int) -> list[dict[str, Any]]:
+        """The jobs that have ended last, the very last first."""
+        ended = self._table.select(f"WHERE {HAS_ENDED} ORDER BY ended DESC LIMIT ?", (_page_size(rows),))
+        return list(map(self._listing, list(ended)))
+
+    def _open_specs(self) -> Iterator[int]:
+        after = 0
+        while found := _OPEN.page(self._table, range(after + 1, LARGEST_ID), 1):
+            after = found[0].spec.ids[-1]
+            yield found[0].spec.ids[0]
+
+    def _row(self, spec: Spec, running: int) -> dict[str, Any]:
+        if len(spec.ids) == 1:
+            return {"job": self._listing(self._table.get(spec.ids[0]))}
+        tally = self._tallies.of(spec)
+        waiting = len(spec.ids) - running - tally["succeeded"] - tally["failed"] - tally["cancelled"]
+        # If any waits, the first of those, for its reason is the array's.
+        choices = (_WAITING, _OPEN, Selection())
+        sample = next(job for like in choices for job in like.page(self._table, spec.ids, 1))
+        counts = {"first": spec.ids[0], "last": spec.ids[-1], "running": running, "waiting": waiting, **tally}
+        return {"job": self._listing(sample), "array": counts}
+
+    def _listing(self, job: Job) -> dict[str, Any]:
+        return views.listing(self._manager.describe(job))
+
+
+def _page_size(rows: int) -> int:
+    return max(1, min(rows, PAGE))

@@ -1,0 +1,48 @@
+"""Placements that go around the scheduler, and so book nothing."""
+
+from collections.abc import Container
+from typing import Any
+
+from lwj.errors import LwjError, counted, quoted
+from lwj.idset import IdSet
+from lwj.messages.launch import Seat
+from lwj_broker.job.job import Job
+
+_MOST_PER_RANK = 1 << 16
+
+
+def inside(host: Job) -> tuple[Seat, ...]:
+    """One task on each of a job's ranks, with all that the job has there."""
+    seats = []
+    for task, seat in enumerate(host.seats):
+        gpus = tuple(sorted({gpu for gpus in seat.gpus for gpu in gpus}))
+        seats.append(Seat(seat.rank, task, 1, seat.cores, (gpus,) if gpus else ()))
+    return tuple(seats)
+
+
+def from_r_lite(r_lite: list[Any], ntasks: int, ranks: Container[int]) -> tuple[Seat, ...]:
+    """Deal the tasks in blocks over the ranks that a script wrote into the record."""
+    if not 0 < len(r_lite) <= ntasks:
+        raise LwjError(f"R_lite has {counted(len(r_lite), 'rank')} for {counted(ntasks, 'task')}; correct it")
+    each, extra = divmod(ntasks, len(r_lite))
+    seats: dict[int, Seat] = {}
+    for node, entry in enumerate(r_lite):
+        rank, cores, gpus = _read(entry)
+        if rank not in ranks or rank in seats:
+            raise LwjError(f"R_lite names rank {rank} twice, or the instance lacks it; correct it")
+        count = each + (node < extra)
+        per_task = tuple(gpus[task::count] or gpus for task in range(count)) if gpus else ()
+        seats[rank] = Seat(rank, node * each + min(node, extra), count, cores, per_task)
+    return tuple(seats.values())
+
+
+def _read(entry: Any) -> tuple[int, tuple[int, ...], tuple[int, ...]]:
+    try:
+        children = entry.get("children", {})
+        cores, gpus = IdSet.parse(str(children.get("core", 0))), IdSet.parse(str(children.get("gpu", "")))
+        if not cores or max(len(cores), len(gpus)) > _MOST_PER_RANK:
+            raise ValueError
+        return int(entry["rank"]), tuple(cores), tuple(gpus)
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
+        shape = '{"rank": 0, "children": {"core": "0-1"}}'
+        raise LwjError(f"R_lite holds {quoted(entry)}; each entry must look like {shape}") from None

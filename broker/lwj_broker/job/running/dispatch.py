@@ -1,0 +1,185 @@
+"""From the queue to the shells: the last gate, where jobs wait for resources and are then granted."""
+
+import time
+from bisect import bisect_left
+from collections import OrderedDict
+from collections.abc import Sequence
+
+from lwj.errors import LwjError
+from lwj.job import states
+from lwj.messages.launch import Revoke, Seat
+from lwj.units import from_thousandths
+from lwj_broker.job.gates.guests import Guests
+from lwj_broker.job.job import Job
+from lwj_broker.job.manager import Fields, JobManager
+from lwj_broker.job.running import bypass
+from lwj_broker.job.running.ahead import Chains
+from lwj_broker.job.running.grants import GrantWriter
+from lwj_broker.launch.launcher import Launcher
+from lwj_broker.rounds import Rounds
+from lwj_broker.sched.demand import Demand
+from lwj_broker.sched.scheduler import Scheduler
+
+
+class Dispatcher:
+    def __init__(
+        self, manager: JobManager, scheduler: Scheduler, launcher: Launcher, rounds: Rounds, *, sched: bool
+    ) -> None:
+        self._manager = manager
+        self._table = manager.table
+        self._scheduler = scheduler
+        self._launcher = launcher
+        self._sched = sched
+        self.is_halted = False
+        self.pause: LwjError | None = None  # Why nothing is granted for now.
+        self.awaits_shells = False  # Nothing is granted until it is known what they hold.
+        self.grants = GrantWriter()
+        self._chains = Chains()
+        self._unbooked: OrderedDict[int, None] = OrderedDict()
+        self._guests = Guests(manager, scheduler, launcher)
+        manager.gates.append(self)
+        rounds.to_decide(self._grant_all)
+
+    def halt(self) -> None:
+        """Grant nothing more, for the instance is ending."""
+        self.is_halted = True
+
+    def books(self, job: Fields) -> bool:
+        """Whether the job goes through the scheduler."""
+        return self._sched and not (job.get("immediate") or "inside" in job or "R_lite" in job)
+
+    def has_only_placeholders(self) -> bool:
+        return all(node.inventory.placeholders for node in self._scheduler.nodes.values())
+
+    def check(self, job: Fields) -> None:
+        if "engine" in job:
+            return  # Only the engine knows what it can hold.
+        if self.books(job):
+            self._scheduler.check(Demand.of(job))
+        else:
+            self._place_unbooked(job)
+
+    def can_hold(self, job: Fields) -> bool:
+        try:
+            self.check(job)
+        except LwjError:
+            return False
+        return True
+
+    def most_memory(self, job: Fields, wanted: int) -> int:
+        """So many bytes for each task, or as near to it as the nodes can hold."""
+
+        def is_too_much(mem: int) -> bool:
+            return not self.can_hold({**job, "opts.mem": mem})
+
+        if not is_too_much(wanted):
+            return wanted
+        return bisect_left(range(1, wanted), True, key=is_too_much) or wanted
+
+    def host_of(self, job: Fields) -> Job:
+        host = self._table.get(job["inside"])
+        if not host.is_granted or host.state == states.SUBMITTED:
+            raise LwjError(f"job {host.id} is {host.state}; --jobid needs one that is running")
+        return host
+
+    def keep(self, ids: Sequence[int], fields: Fields) -> bool:
+        if not self.books(fields):
+            self._unbooked.update(dict.fromkeys(ids))
+            return True
+        group = fields.get("array")
+        if group and "max-running" in fields:
+            self._scheduler.limit(group, fields["max-running"])
+        self._scheduler.enqueue(ids, Demand.of(fields), fields.get("priority", 0), group)
+        return True
+
+    def withdraw(self, job: Job) -> None:
+        self._unbooked.pop(job.id, None)
+        self._scheduler.withdraw(job.id)
+
+    def reason(self, job: Job) -> str | None:
+        if "follows" in job.own:
+            return f"next after job {job.own['follows']}"
+        if self.pause:
+            return str(self.pause)
+        is_elsewhere = job.id in self._unbooked or "engine" in job.spec.fields
+        return None if is_elsewhere else self._scheduler.explain(job.id)
+
+    def recall(self, job: Job) -> None:
+        """Ask for a grant back. If the job has not started, it will be queued again."""
+        if job.id not in self._chains.recalled:
+            self._chains.recalled.add(job.id)
+            self._launcher.order(job.ranks, Revoke(job.id))
+
+    def adopt(self, job: Job, after: int | None) -> None:
+        """Book again what an earlier broker granted. A job that waits `after` another is asked back."""
+        fields = job.spec.fields | job.own
+        if "inside" in fields:
+            self._guests.add(job)
+        elif self.books(fields):
+            group = fields.get("array")
+            started = fields.get("running-time", time.time())
+            self._scheduler.adopt(
+                job.id, Demand.of(fields), job.seats, started, fields.get("priority", 0), group, after
+            )
+        if after is not None:
+            self.recall(job)
+
+    def release(self, job: Job, ran_for: float | None) -> None:
+        """No shell has the job any more."""
+        del self._table.granted[job.id]
+        self._chains.leave(job, ran_for)
+        if self._guests.by_host:
+            self._guests.release(job)
+        else:
+            self._scheduler.release(job.id, time.time())
+
+    def _grant_all(self) -> None:
+        if self.is_halted or self.pause or self.awaits_shells:
+            return
+        table, scheduler = self._table, self._scheduler
+        while self._unbooked:
+            job_id, _ = self._unbooked.popitem(last=False)
+            self._grant_unbooked(table.get(job_id))
+        for job_id, seats in scheduler.schedule(time.time()):
+            job = table.get(job_id)
+            self._grant(job, seats)
+            self._manager.move(job, states.RUNREQUEST)
+            self._chains.begin(job)
+        for job_id in scheduler.recall():
+            self.recall(table.granted[job_id])
+        for tail in self._chains.open_tails():
+            if tail.id not in self._guests.by_host and (heir_id := scheduler.follow(tail.id)) is not None:
+                heir = table.get(heir_id)
+                heir.own["follows"] = tail.id
+                self._grant(heir, tail.seats)
+                table.save(heir)
+                self._chains.append(tail, heir)
+
+    def _grant_unbooked(self, job: Job) -> None:
+        fields = job.fields
+        try:
+            seats = self._place_unbooked(fields)
+        except LwjError as error:
+            self._manager.end_unstarted(job, states.FAILED, str(error))
+            return
+        if "inside" in fields:
+            self._guests.add(job)
+            for heir in self._chains.heirs_of(self.host_of(fields)):
+                self.recall(heir)
+        self._grant(job, seats)
+        self._manager.move(job, states.STARTING)
+
+    def _place_unbooked(self, job: Fields) -> tuple[Seat, ...]:
+        if "inside" in job:
+            return bypass.inside(self.host_of(job))
+        if "R_lite" in job:
+            return bypass.from_r_lite(job["R_lite"], job["ntasks"], self._scheduler.nodes)
+        return self._scheduler.place_unbooked(Demand.of(job))
+
+    def _grant(self, job: Job, seats: tuple[Seat, ...]) -> None:
+        job.own["seats"] = seats
+        if seats[0].shares and not job.get("opts.gpus-per-task"):
+            # What share `--gpu-mem` comes to depends on the cards.
+            job.own["ngpus"] = from_thousandths(sum(sum(seat.shares) for seat in seats))
+        self._table.granted[job.id] = job
+        self._launcher.order(job.ranks, self.grants.grant(job))

@@ -1,0 +1,25 @@
+"""Naming, in each grant, the Lua plugins that the job's shells are to run."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from lwj_broker.job.job import Job
+
+ATTRIBUTE = "wrexec.lua_pattern"
+
+
+def plugin_finder(attributes: Mapping[str, str], folder: str) -> Callable[[Job, dict[str, Any]], None]:
+    """A hook for `GrantWriter.own_hooks`. It looks for each job, so a new file counts from the next.
+
+    A relative pattern starts at `folder`.
+    """
+
+    def find(_job: Job, own: dict[str, Any]) -> None:
+        if pattern := attributes.get(ATTRIBUTE):
+            from glob import glob
+
+            if files := sorted(glob(pattern, root_dir=folder)):
+                own["plugins"] = [os.path.join(folder, file) for file in files]
+
+    return find

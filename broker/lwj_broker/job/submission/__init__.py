@@ -1,0 +1,1 @@
+"""From a request to recorded jobs: defaults, evaluators and checks."""

@@ -1,0 +1,121 @@
+"""The launcher: what services on rank 0 use to talk to any rank's shell. Pure.
+
+Every `Grant` is answered by exactly one `Ended` or `Revoked`. When a rank is lost, the broker above it
+answers in its place, so the job ends, as failed, once its tasks on the other ranks are gone. When a shell
+dies, its own broker does, in words that rank 0 gives it.
+"""
+
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from lwj.messages.launch import Abort, Ended, Grant, Revoked
+from lwj.messages.packing import Message, pack_messages, unpack_messages
+from lwj_broker.launch.merge import MERGES, Gathering
+from lwj_broker.overlay.routing import Overlay
+
+Report = TypeVar("Report", bound=Message)
+
+_FORMER_RANKS = -1  # The branch that stands for those of an earlier broker.
+
+
+class Launcher:
+    def __init__(self, overlay: Overlay, tell_shell: Callable[[Message], None]) -> None:
+        self._overlay = overlay
+        self._rank = overlay.rank
+        self._tell_shell = tell_shell
+        self._listeners: dict[type, list[Callable[[Any], None]]] = {}
+        self._gatherings: dict[tuple[int, int], Gathering] = {}
+        self._lost: dict[int, str] = {}
+        self._resignation: str | None = None
+        self.on_shell_answered: Callable[[], object] = lambda: None
+        overlay.on("answer-for-shell", self._speak_for_shell)
+        overlay.on("order", lambda ranks, packed: self.order(ranks, *unpack_messages(packed)))
+        overlay.on("reports", lambda child, packed: self.hear(child, unpack_messages(packed)))
+
+    def listen(self, kind: type[Report], handler: Callable[[Report], None]) -> None:
+        """Hear reports of one class, on rank 0. Each shell's arrive in the order that it made them."""
+        self._listeners.setdefault(kind, []).append(handler)
+
+    def order(self, ranks: Iterable[int], order: Message) -> None:
+        """Send an order to the shells of these ranks, once this round is committed."""
+        routes = self._overlay.topology.split(ranks)
+        branches = list(routes)
+        if routes.pop(self._rank, None):
+            self._tell_shell(order)
+        if not routes:
+            return
+        packed = pack_messages([order])
+        for child, beyond in routes.items():
+            self._overlay.send([child], "order", beyond, packed)
+        if isinstance(order, Grant):
+            self._gatherings[order.job, order.attempt] = Gathering(branches)
+            for child in routes.keys() & self._lost.keys():
+                self._answer_for(child, order.job, order.attempt)
+
+    def hear(self, branch: int, reports: Iterable[Message]) -> None:
+        """Take the reports of a child, or with this rank as `branch`, of the shell here."""
+        if self._gatherings:
+            reports = [merged for report in reports for merged in self._gather(branch, report)]
+        if self._resignation:
+            reports = [blamed for report in reports for blamed in _blamed(report, self._resignation)]
+        parent = self._overlay.topology.parent
+        if parent is None:
+            for report in reports:
+                for listener in self._listeners.get(type(report), ()):
+                    listener(report)
+        elif reports:
+            self._overlay.send([parent], "reports", self._rank, pack_messages(reports))
+
+    def lose(self, child: int, reason: str) -> None:
+        """Fail every job that still has tasks on `child` or below it."""
+        self._lost[child] = reason
+        for attempt, gathering in list(self._gatherings.items()):
+            if child in gathering.unfinished:
+                self._answer_for(child, *attempt)
+
+    def answer_for_shell(self, rank: int, reports: Iterable[Message]) -> None:
+        """Answer a rank's `Holding`, with the reports that its earlier shell will never make."""
+        self._overlay.send([rank], "answer-for-shell", pack_messages(reports))
+
+    def fail_inherited(self, loss: Ended) -> None:
+        """Fail a job of which only rank 0's part has outlived the earlier broker, once that part is gone."""
+        self._gatherings[loss.job, loss.attempt] = Gathering([0, _FORMER_RANKS])
+        self.hear(_FORMER_RANKS, [Abort(loss.job, loss.attempt), loss])
+
+    def resign(self, reason: str) -> None:
+        """This rank is leaving on its own, so the jobs that end from now on have failed."""
+        self._resignation = reason
+
+    def _speak_for_shell(self, packed: bytes) -> None:
+        self.on_shell_answered()
+        self.hear(self._rank, unpack_messages(packed))
+
+    def _answer_for(self, child: int, job: int, attempt: int) -> None:
+        self.hear(child, _blamed(_never_heard_of(job, attempt), self._lost[child]))
+
+    def _gather(self, branch: int, report: Any) -> list[Any]:
+        is_gathered = type(report) in MERGES or isinstance(report, Revoked)
+        gathering = self._gatherings.get((report.job, report.attempt)) if is_gathered else None
+        if gathering is None:
+            return [report]
+        if isinstance(report, Revoked) and len(gathering.branches) > 1:
+            # The other branches have started it, so it cannot simply go back into the queue.
+            abort, ended = _blamed(_never_heard_of(*report), f"a rank at or below {branch} could not take it")
+            return [abort, *self._gather(branch, ended)]
+        merged = [report] if isinstance(report, Revoked) else gathering.add(branch, report)
+        if isinstance(report, Revoked) or not gathering.unfinished:
+            del self._gatherings[report.job, report.attempt]
+        return merged
+
+
+def _never_heard_of(job: int, attempt: int) -> Ended:
+    now = time.time()
+    return Ended(job, attempt, {}, now, now)
+
+
+def _blamed(report: Message, reason: str) -> list[Message]:
+    """An end as a failure, which brings down the job's other ranks too. Other reports stay as they are."""
+    if isinstance(report, Ended):
+        return [Abort(report.job, report.attempt), report._replace(failed=True, reason=reason)]
+    return [report]

@@ -1,0 +1,157 @@
+"""The connection to this rank's job shell, and to each that replaces it. A round's orders go in one frame.
+
+Every shell first says what it is `Holding`. From a shell's death until rank 0 has answered that report of
+the next, orders are dropped. So rank 0 knows that no grant from before its answer reaches the new shell.
+"""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import trio
+
+from lwj.host.backoff import Backoff
+from lwj.messages.launch import Farewell, Holding, Quit, ShellId, Welcome
+from lwj.messages.packing import Message, frames_of, unpack_messages
+from lwj.resource.inventory import Inventory
+from lwj_broker.builtin.log import Log
+from lwj_broker.channel import SocketChannel
+from lwj_broker.config import Config
+from lwj_broker.launch import shell_process
+from lwj_broker.rounds import Rounds
+
+_ORDERS_PER_FRAME = 64  # Each grant may carry an environment, and a frame's size is limited.
+
+
+class ShellLink:
+    def __init__(self, config: Config, rounds: Rounds, log: Log, shell: shell_process.ShellProcess) -> None:
+        self._config = config
+        self._rounds = rounds
+        self._log = log
+        self._shell = shell
+        self._channel = SocketChannel(rounds, shell.connection)
+        self._backoff = Backoff()
+        self._orders: list[Message] | None = []  # None while they are dropped.
+        self._has_spoken = False
+        self._has_left_nothing = False
+        self._is_quitting = False
+        self._is_cut_off = False
+        self._accounted_for = trio.Event()
+        self.predecessors: tuple[ShellId, ...] = ()  # Whose tasks the next shell must see dead.
+        self.gone = trio.Event()
+        rounds.to_write(self._post_orders)
+
+    def tell(self, order: Message) -> None:
+        if self._orders is not None:
+            self._orders.append(order)
+            self._rounds.wake()
+
+    def resume(self) -> None:
+        """Rank 0 has answered the shell's `Holding`."""
+        self._accounted_for.set()
+        if self._orders is None:
+            self._orders = []
+            if self._is_quitting:
+                self.quit()
+
+    def quit(self) -> None:
+        """End every job, even if the disk is too full for their results."""
+        self._is_quitting = True
+        if self._rounds.is_stalled:
+            self._channel.post_ahead(frames_of([Quit()]))
+        else:
+            self.tell(Quit())
+
+    def beat(self) -> None:
+        """Show the shell that this rank is still part of the instance."""
+        self._post([])
+
+    def abort(self) -> None:
+        """Hang up for good, at which a shell that cannot be adopted kills its tasks at once."""
+        self._is_cut_off = True
+        self._accounted_for.set()
+        self._channel.abort()
+
+    async def run(self, inventory: Inventory, hear: Callable[[list[Any]], None]) -> None:
+        """Return when the last shell has gone: it was told to, or they keep dying."""
+        while True:
+            await self._serve(inventory, hear)
+            if self._is_cut_off or (self._is_quitting and self._has_left_nothing):
+                break
+            if not await self._replace():
+                break
+        self.gone.set()
+
+    def reap(self) -> None:
+        if self._shell.pid and self.gone.is_set():
+            os.waitpid(self._shell.pid, 0)
+
+    async def _serve(self, inventory: Inventory, hear: Callable[[list[Any]], None]) -> None:
+        def on_frame(_kind: int, _tag: int, packed: Any) -> None:
+            reports = unpack_messages(packed)
+            if not self._has_spoken:
+                self._meet(reports[0])
+                hear([reports.pop(0)])  # Alone, for it decides how the others are taken.
+            if reports and isinstance(reports[-1], Farewell):
+                self._has_left_nothing = True
+                reports.pop()
+            hear(reports)
+            self._rounds.wake()
+
+        self._post([self._welcome(), inventory])
+        await self._channel.run(on_frame)
+
+    def _meet(self, holding: Holding) -> None:
+        self._has_spoken = True
+        self._backoff.serves(trio.current_time())
+        self.predecessors = (ShellId._make(holding.shell),)
+
+    async def _replace(self) -> bool:
+        if self._has_spoken:
+            self._log.error("the job shell has died; starting another")
+            await self._accounted_for.wait()
+            self._orders, self._accounted_for = None, trio.Event()
+        self._has_spoken = self._has_left_nothing = False
+        self._shell = shell_process.dispose_of(self._shell)
+        while (delay := self._backoff.delay(trio.current_time(), self._config.silence)) is not None:
+            await trio.sleep(delay)
+            if self._is_cut_off:
+                break
+            try:
+                self._shell = shell_process.start(self._config.runtime_dir)
+            except OSError as error:
+                self._log.error(f"cannot start a job shell: {error.strerror}")
+            else:
+                self._channel = SocketChannel(self._rounds, self._shell.connection)
+                return True
+        return False
+
+    def _welcome(self) -> Welcome:
+        config = self._config
+        return Welcome(
+            rank=config.rank,
+            uri=config.uri,
+            state_dir=config.state_dir,
+            runtime_dir=config.runtime_dir,
+            journal_dir=config.given.get("journal_dir", config.runtime_dir),
+            address=config.address,
+            kill_grace=config.settings["jobs.kill-grace"],
+            silence=config.silence,
+            broker_pid=os.getpid(),
+            restart=config.restart,
+            outlasts_brokers=bool(config.restart) and "starter" not in config.given,
+            scratch=() if config.resumable else config.passing_folders,
+            predecessors=self.predecessors,
+            shells=config.settings["instance.shells"],
+        )
+
+    def _post_orders(self) -> None:
+        # Until the shell has said what it holds, it may yet turn out to be leaving.
+        if self._orders and self._has_spoken:
+            for first in range(0, len(self._orders), _ORDERS_PER_FRAME):
+                self._post(self._orders[first : first + _ORDERS_PER_FRAME])
+            self._orders.clear()
+
+    def _post(self, orders: list[Message]) -> None:
+        if not self._channel.closed.is_set():
+            self._channel.post(frames_of(orders))

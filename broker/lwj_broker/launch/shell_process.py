@@ -1,0 +1,47 @@
+"""Starting this rank's job shell, which then loads while the broker does."""
+
+import os
+import signal
+import socket
+from contextlib import suppress
+from typing import NamedTuple
+
+from lwj.host import sockets, vigil
+from lwj.host.processes import python_command, spawn_apart
+
+_LISTENER_FD = 3
+
+
+class ShellProcess(NamedTuple):
+    connection: socket.socket
+    pid: int | None  # None for a shell that outlived an earlier broker.
+
+
+def find_or_start(runtime_dir: str) -> ShellProcess:
+    with suppress(FileNotFoundError, ConnectionRefusedError):
+        return ShellProcess(sockets.connect(f"{runtime_dir}/shell"), None)
+    return start(runtime_dir)
+
+
+def start(runtime_dir: str) -> ShellProcess:
+    """The shell does the listening, so that a later broker can reach it.
+
+    It is born holding the vigil, for this broker may die before it has loaded.
+    """
+    path = f"{runtime_dir}/shell"
+    # The vigil is opened second, so it cannot have the number that the listener is to get.
+    with sockets.listen(path) as listener, open(vigil.keep(runtime_dir), "rb") as lock:
+        connection = sockets.connect(path)
+        handed = {_LISTENER_FD: listener.fileno(), lock.fileno(): lock.fileno()}
+        for fd in handed.values():
+            os.set_inheritable(fd, True)  # In case it has the right number already.
+        pid = spawn_apart(python_command("lwj_shell", *map(str, handed)), handed)
+    return ShellProcess(connection, pid)
+
+
+def dispose_of(shell: ShellProcess) -> ShellProcess:
+    """Make sure of the end of a shell that has hung up. Returns what is left of it: no process."""
+    if shell.pid:
+        os.kill(shell.pid, signal.SIGKILL)
+        os.waitpid(shell.pid, 0)
+    return shell._replace(pid=None)

@@ -1,0 +1,63 @@
+"""Which ranks are in the instance. Pure. Each joins once, and a lost one takes the ranks below it along."""
+
+from collections.abc import Callable
+
+from lwj.idset import IdSet
+from lwj.messages.packing import pack_messages, unpack_messages
+from lwj.resource.inventory import Inventory
+from lwj_broker.overlay.routing import Overlay
+
+
+class Membership:
+    """`hosts` and the handlers are of use on rank 0; `lost` is known to every rank."""
+
+    def __init__(self, overlay: Overlay) -> None:
+        self._overlay = overlay
+        self.hosts: dict[int, str] = {}
+        self.lost: dict[int, str] = {}
+        self._join_handlers: list[Callable[[Inventory], None]] = []
+        self._loss_handlers: list[Callable[[int, str], None]] = []
+        overlay.on("joined", self._joined)
+        overlay.on("lost", self._announce_loss)
+        overlay.on("loss", self._note_loss)
+
+    @property
+    def whole(self) -> bool:
+        return len(self.hosts) == self._overlay.topology.size
+
+    def on_join(self, handler: Callable[[Inventory], None]) -> None:
+        self._join_handlers.append(handler)
+
+    def on_loss(self, handler: Callable[[int, str], None]) -> None:
+        """`handler(rank, reason)` runs before the launcher reports that rank's jobs as failed."""
+        self._loss_handlers.append(handler)
+
+    def join(self, inventory: Inventory) -> None:
+        self._overlay.send([0], "joined", pack_messages([inventory]))
+
+    def lose(self, rank: int, host: str, cause: str) -> str:
+        """Give up on a child, or on this rank itself. Returns the reason, as jobs will quote it."""
+        if rank in self.lost:
+            return self.lost[rank]
+        below = IdSet(self._overlay.topology.subtree(rank)[1:])
+        others = f", and with it rank{'s' * (len(below) > 1)} {below}" if below.ranges else ""
+        reason = f"rank {rank} on {host} was lost{others}: {cause}"
+        self._overlay.send([0], "lost", rank, reason)
+        return reason
+
+    def _joined(self, packed: bytes) -> None:
+        (inventory,) = unpack_messages(packed)
+        self.hosts[inventory.rank] = inventory.host
+        for handler in self._join_handlers:
+            handler(inventory)
+
+    def _announce_loss(self, root: int, reason: str) -> None:
+        self._overlay.send_down("loss", root, reason)
+        self._note_loss(root, reason)
+
+    def _note_loss(self, root: int, reason: str) -> None:
+        for rank in self._overlay.topology.subtree(root):
+            if rank not in self.lost:
+                self.lost[rank] = reason
+                for handler in self._loss_handlers:
+                    handler(rank, reason)

@@ -1,0 +1,47 @@
+"""Parcels between ranks. Pure: a link is any function that takes a parcel.
+
+Links keep order and there is one path between two ranks, so parcels from one rank to another arrive in
+the order sent, whatever their channels. A parcel for a rank that is lost is dropped.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from lwj_broker.overlay.topology import Topology
+
+Parcel = tuple[str, Sequence[int] | None, Any]  # Channel, the ranks it is for (None: all below), body.
+Link = Callable[[Parcel], None]
+
+
+class Overlay:
+    def __init__(self, topology: Topology) -> None:
+        self.topology = topology
+        self.rank = topology.rank
+        self.links: dict[int, Link] = {}
+        self._handlers: dict[str, Callable[..., None]] = {}
+
+    def on(self, channel: str, handler: Callable[..., None]) -> None:
+        """Call `handler` with the members of each body that arrives on `channel`."""
+        self._handlers[channel] = handler
+
+    def send(self, ranks: Iterable[int], channel: str, *body: Any) -> None:
+        """Each link on the way carries the parcel once, however many ranks lie beyond it."""
+        for hop, beyond in self.topology.split(ranks).items():
+            if hop == self.rank:
+                self._handlers[channel](*body)
+            elif hop in self.links:
+                self.links[hop]((channel, beyond, body))
+
+    def send_down(self, channel: str, *body: Any) -> None:
+        """To every rank below this one."""
+        for neighbour, link in self.links.items():
+            if neighbour > self.rank:
+                link((channel, None, body))
+
+    def receive(self, parcel: Parcel) -> None:
+        channel, ranks, body = parcel
+        if ranks is None:
+            self.send_down(channel, *body)
+            self._handlers[channel](*body)
+        else:
+            self.send(ranks, channel, *body)

@@ -1,0 +1,48 @@
+"""Mutual TLS between hosts.
+
+Each broker makes a key that never leaves its memory, and trusts only the certificates that its parent and
+its children published at start-up. There is no authority, and no name to check.
+"""
+
+import os
+import ssl
+from collections.abc import Iterable
+from datetime import datetime
+
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+
+class Identity:
+    """A broker's key and self-signed certificate."""
+
+    def __init__(self, rank: int) -> None:
+        key = ec.generate_private_key(ec.SECP256R1())
+        name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"lwj rank {rank}")])
+        certificate = x509.CertificateBuilder(
+            issuer_name=name,
+            subject_name=name,
+            public_key=key.public_key(),
+            serial_number=x509.random_serial_number(),
+            # The key dies with the broker, so dates could only make trouble for a host whose clock is wrong.
+            not_valid_before=datetime(1970, 1, 1),
+            not_valid_after=datetime(9999, 12, 31),
+        ).sign(key, SHA256())
+        self.certificate = certificate.public_bytes(Encoding.DER)
+        private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+        self._pem = private + certificate.public_bytes(Encoding.PEM)
+
+    def context(self, trusted: Iterable[bytes], *, server: bool) -> ssl.SSLContext:
+        """A context that presents this identity and admits only the holders of the `trusted` certificates."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
+        context.minimum_version = ssl.TLSVersion.TLSv1_3
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_REQUIRED
+        context.load_verify_locations(cadata=b"".join(trusted))
+        # The ssl module takes a key only from a path; this one leads to no disk.
+        with open(os.memfd_create("lwj-key"), "wb", buffering=0) as file:
+            file.write(self._pem)
+            context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+        return context

@@ -1,0 +1,124 @@
+"""Working out, at start-up, how a broker and its neighbours in the tree will connect.
+
+Neighbours that share a host use a unix socket. Only between hosts is a port opened, and TLS imported.
+"""
+
+import os
+import socket
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from lwj import __version__, wire
+from lwj.errors import LwjError
+from lwj.host import sockets
+from lwj.host.processes import boot_id
+from lwj.resource.share import SHARE_VARIABLE
+from lwj_broker.overlay.bootstrap import Bootstrap
+from lwj_broker.overlay.topology import Topology
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+
+class RemoteParent(NamedTuple):
+    addresses: list[str]
+    port: int
+    context: "SSLContext"
+
+
+@dataclass
+class Wiring:
+    topology: Topology
+    parent: str | RemoteParent | None = None  # A string is a socket's path.
+    local_listener: socket.socket | None = None
+    remote_listener: "tuple[socket.socket, SSLContext] | None" = None
+    rank_by_certificate: dict[bytes, int] = field(default_factory=dict)
+    address: str = "127.0.0.1"
+    local_rank: int = 0
+    local_size: int = 1
+    bootstrap: Bootstrap | None = None
+    child_pids: dict[int, int] = field(default_factory=dict)  # Of the children that this broker started.
+
+
+class _Introduction(NamedTuple):
+    version: str
+    place: str  # Equal for brokers that can reach each other's unix sockets.
+    gpu_view: int  # Equal for brokers that see the same GPUs.
+    socket_path: str
+
+
+def _socket_path(runtime_dir: str) -> str:
+    return f"{runtime_dir}/tree"
+
+
+def _listening(topology: Topology, runtime_dir: str) -> Wiring:
+    listener = sockets.listen(_socket_path(runtime_dir)) if topology.children else None
+    return Wiring(topology, local_listener=listener)
+
+
+def on_this_host(topology: Topology, runtime_dir: str, parent_dir: str | None) -> Wiring:
+    """For `--size`, where each broker starts its own children."""
+    wiring = _listening(topology, runtime_dir)
+    wiring.local_rank, wiring.local_size = topology.rank, topology.size
+    wiring.parent = parent_dir and _socket_path(parent_dir)
+    return wiring
+
+
+def by_exchange(bootstrap: Bootstrap, topology: Topology, runtime_dir: str, interface: str | None) -> Wiring:
+    """For brokers that a launcher started. They introduce themselves, and then trade certificates."""
+    wiring = _listening(topology, runtime_dir)
+    wiring.bootstrap = bootstrap
+    adjacent = [*topology.children, *([] if topology.parent is None else [topology.parent])]
+    own = _Introduction(__version__, _place(), _gpu_view(), _socket_path(runtime_dir))
+    cards = bootstrap.exchange(wire.pack(own), {*adjacent, *bootstrap.neighbours})
+    known = {rank: _Introduction(*wire.unpack(card)) for rank, card in cards.items()}
+    for rank, other in known.items():
+        if other.version != own.version:
+            versions = f"rank {rank} runs lwj {other.version}, and rank {topology.rank} runs {own.version}"
+            raise LwjError(f"{versions}; install one version on every host")
+    # A task of a parent instance has a share of its own, which it divides with nobody.
+    if SHARE_VARIABLE not in os.environ:
+        dividing = [rank for rank in bootstrap.neighbours if known[rank].gpu_view == own.gpu_view]
+        wiring.local_rank, wiring.local_size = dividing.index(topology.rank), len(dividing)
+    if topology.parent is not None:
+        wiring.parent = known[topology.parent].socket_path
+    remote = [rank for rank in adjacent if known[rank].place != own.place]
+    if remote:
+        _trade_certificates(bootstrap, wiring, remote, interface)
+    else:
+        bootstrap.exchange(b"", ())
+    return wiring
+
+
+def _trade_certificates(
+    bootstrap: Bootstrap, wiring: Wiring, remote: list[int], interface: str | None
+) -> None:
+    from lwj_broker.overlay import addresses, tls
+
+    topology = wiring.topology
+    identity = tls.Identity(topology.rank)
+    own_addresses = addresses.own_addresses(interface)
+    wiring.address = own_addresses[0]
+    listener = None
+    if any(rank in topology.children for rank in remote):
+        listener = addresses.listen(wiring.address if interface else None)
+    card = (identity.certificate, own_addresses, listener.getsockname()[1] if listener else 0)
+    for rank, packed in bootstrap.exchange(wire.pack(card), remote).items():
+        certificate, its_addresses, port = wire.unpack(packed)
+        if rank == topology.parent:
+            wiring.parent = RemoteParent(its_addresses, port, identity.context([certificate], server=False))
+        else:
+            wiring.rank_by_certificate[certificate] = rank
+    if listener:
+        wiring.remote_listener = listener, identity.context(wiring.rank_by_certificate, server=True)
+
+
+def _place() -> str:
+    return " ".join([boot_id(), os.readlink("/proc/self/ns/net"), os.readlink("/proc/self/ns/mnt")])
+
+
+def _gpu_view() -> int:
+    import zlib
+
+    masks = sorted(item for item in os.environ.items() if item[0].endswith("_VISIBLE_DEVICES"))
+    return zlib.crc32(wire.pack(masks))

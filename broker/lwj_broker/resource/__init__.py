@@ -1,0 +1,1 @@
+"""What each rank owns, and which of it may be used now."""

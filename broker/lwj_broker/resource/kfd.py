@@ -1,0 +1,85 @@
+"""AMD's cards, as the kernel's kfd driver lists them."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from lwj.errors import LwjError
+from lwj.resource.inventory import Gpu
+
+KFD = "sys/class/kfd/kfd"
+ROOT = Path("/")
+
+
+def is_present(root: Path = ROOT) -> bool:
+    return bool(_gpu_nodes(root))
+
+
+class Driver:
+    def __init__(self, root: Path = ROOT) -> None:
+        if not _may_open(root / "dev/kfd"):
+            raise LwjError("the AMD driver lists GPUs, but this user cannot open /dev/kfd")
+        self.cards: list[Gpu] = []
+        """The cards that this process may open, numbered as ROCR numbers them."""
+        self._root = root
+        self._gpu_ids: dict[str, str] = {}
+        for node, properties in _gpu_nodes(root):
+            device = f"renderD{properties.get('drm_render_minor')}"
+            if _may_open(root / "dev/dri" / device):
+                self._add(node, properties, device)
+
+    def computing_pids(self, uuid: str) -> list[int]:
+        # A process has an entry for every card, whether it uses it or not.
+        return [pid for pid, size in self._usage(uuid).items() if size]
+
+    def used_memory(self, uuid: str) -> int:
+        return sum(self._usage(uuid).values())
+
+    def _usage(self, uuid: str) -> dict[int, int]:
+        files = (self._root / KFD).glob(f"proc/*/vram_{self._gpu_ids[uuid]}")
+        return {int(file.parent.name): int(_read(file) or 0) for file in files}
+
+    def _add(self, node: Path, properties: dict[str, int], device: str) -> None:
+        serial = properties.get("unique_id")
+        uuid = f"GPU-{serial:016x}" if serial else device
+        if uuid in self._gpu_ids:  # The partitions of one card share its serial.
+            uuid = device
+        self._gpu_ids[uuid] = _read(node / "gpu_id")
+        banks = node.glob("mem_banks/*/properties")
+        memory = sum(_properties(bank).get("size_in_bytes", 0) for bank in banks)
+        model = _read(self._root / "sys/class/drm" / device / "device/product_name") or _chip(properties)
+        self.cards.append(Gpu(str(len(self.cards)), memory or None, model, uuid))
+
+
+def _gpu_nodes(root: Path) -> list[tuple[Path, dict[str, int]]]:
+    nodes = sorted((root / KFD).glob("topology/nodes/[0-9]*"), key=lambda node: int(node.name))
+    described = ((node, _properties(node / "properties")) for node in nodes)
+    return [(node, properties) for node, properties in described if properties.get("simd_count")]
+
+
+def _chip(properties: dict[str, int]) -> str | None:
+    """Spell version 90010 as gfx90a."""
+    version = properties.get("gfx_target_version")
+    return f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}" if version else None
+
+
+def _may_open(device: Path) -> bool:
+    # A device cgroup shows only when the file is opened.
+    try:
+        os.close(os.open(device, os.O_RDWR))
+    except OSError:
+        return False
+    return True
+
+
+def _properties(path: Path) -> dict[str, int]:
+    pairs = (line.partition(" ") for line in _read(path).splitlines())
+    return {key: int(value) for key, _, value in pairs if value.isdigit()}
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError:
+        return ""

@@ -1,0 +1,75 @@
+"""On every rank that has real cards: answer rank 0's questions about them, off the broker's thread."""
+
+import os
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import trio
+
+from lwj.host import hostlocks
+from lwj.resource.inventory import Inventory
+from lwj_broker.config import Config
+from lwj_broker.overlay.routing import Overlay
+from lwj_broker.resource import drivers
+from lwj_broker.resource.survey import BUSY, Obstacle, Question, Surveyor
+from lwj_broker.rounds import Rounds
+
+QUESTIONS, ANSWERS = "card-question", "card-answer"
+
+
+class Lookout:
+    def __init__(
+        self,
+        config: Config,
+        inventory: Inventory,
+        overlay: Overlay,
+        rounds: Rounds,
+        log: Callable[[str], None],
+    ) -> None:
+        self._inventory = inventory
+        self._overlay = overlay
+        self._rounds = rounds
+        self._log = log
+        self._folder = os.environ.get("LWJ_LOCK_DIR") or config.settings["gpus.lock-dir"]
+        # The URI outlives a broker, as do the locks that its shell holds.
+        self._holder = hostlocks.holder_id(inventory.host + config.uri)
+        self._driver = drivers.start()
+        self._used: list[int | None] = [None] * len(inventory.gpus)
+        self._surveyor = Surveyor(
+            inventory,
+            self._driver,
+            self._folder,
+            self._holder,
+            skip_busy=config.settings["gpus.skip-busy"],
+        )
+        overlay.on(QUESTIONS, self._ask)
+
+    def _ask(self, *members: Any) -> None:
+        token = trio.lowlevel.current_trio_token()
+        trio.lowlevel.start_thread_soon(
+            lambda: self._look(Question(*members)), lambda result: self._hand_over(token, result.unwrap())
+        )
+
+    def _look(self, question: Question) -> list[Obstacle] | str:
+        try:
+            if not question.is_claim:  # A job is waiting for the answer to a claim.
+                cards = self._inventory.gpus
+                self._used = [self._driver.used_memory(gpu.uuid) if gpu.uuid else None for gpu in cards]
+            return self._surveyor.look(question)
+        except Exception:
+            return traceback.format_exc()
+
+    def _hand_over(self, token: trio.lowlevel.TrioToken, result: list[Obstacle] | str) -> None:
+        try:
+            token.run_sync_soon(self._answer, result)
+        except trio.RunFinishedError:
+            pass
+
+    def _answer(self, result: list[Obstacle] | str) -> None:
+        if isinstance(result, str):
+            self._log(f"looking at the GPUs failed\n{result}")
+            cards = range(len(self._inventory.gpus))
+            result = [Obstacle(card, BUSY, "could not be checked; see lwj dmesg") for card in cards]
+        self._overlay.send([0], ANSWERS, self._inventory.rank, result, self._folder, self._holder, self._used)
+        self._rounds.wake()

@@ -1,0 +1,161 @@
+"""The resource service on rank 0: it feeds the scheduler, lists ranks and cards, and drains them."""
+
+import os
+import signal
+from collections.abc import Hashable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from lwj.errors import LwjError, quoted
+from lwj.idset import IdSet
+from lwj.messages.launch import Ended
+from lwj.resource.inventory import Inventory
+from lwj_broker.broker import Broker
+from lwj_broker.job.job import Job
+from lwj_broker.job.module import Jobs
+from lwj_broker.resource import listing
+from lwj_broker.resource.drains import Drains
+from lwj_broker.resource.health import Card, Health, Run
+from lwj_broker.router import Effect, Request, handles
+from lwj_broker.storage.store import Store
+
+if TYPE_CHECKING:
+    from lwj_broker.resource.sharing import Sharing
+
+SURVEY_PATIENCE = 5
+CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGSEGV)
+
+
+class Resources:
+    def __init__(self, broker: Broker, store: Store, jobs: Jobs) -> None:
+        self._broker = broker
+        self._jobs = jobs
+        self._scheduler = jobs.scheduler
+        self._scheduler.max_cards = broker.config.settings["gpus.max"]
+        self._drains = Drains(store, self._scheduler)
+        self._health = Health()
+        self._sharing: Sharing | None = None
+        broker.membership.on_join(self._join)
+        broker.membership.on_loss(self._lose)
+        jobs.progress.on_result.append(self._judge_cards)
+
+    @handles("resource.list")
+    def list_ranks(self, request: Request) -> None:
+        """Reply once the real cards have been looked at, or with what is known if a driver hangs."""
+        watches = self._sharing.watches if self._sharing else {}
+        unanswered = set(watches)
+
+        def reply() -> None:
+            used = {rank: watch.used_memory for rank, watch in watches.items()}
+            request.reply(
+                listing.describe(self._scheduler.nodes, used, self._drains, self._broker.membership)
+            )
+
+        def answered(rank: int) -> None:
+            unanswered.discard(rank)
+            if not unanswered:
+                reply()
+
+        if self._sharing and unanswered:
+            request.hold(self._broker.rounds.call_later(SURVEY_PATIENCE, reply).cancel)
+            for rank in unanswered:
+                self._sharing.refresh(rank, partial(answered, rank))
+        else:
+            reply()
+
+    @handles("resource.drain", Effect.CHANGES)
+    def drain(self, request: Request, ranks: str | None, gpu: str | None, reason: str) -> None:
+        for rank, card in self._targets(ranks, gpu):
+            self._drains.add(rank, card, reason)
+            if card is not None:
+                self._health.pardon((rank, card))
+
+    @handles("resource.undrain", Effect.CHANGES)
+    def undrain(self, request: Request, ranks: str | None, gpu: str | None) -> None:
+        drained = [target for target in self._targets(ranks, gpu) if self._drains.reason(*target)]
+        if not drained:
+            what = f"rank {ranks}" if gpu is None else f"GPU {quoted(gpu)}"
+            raise LwjError(f"{what} is not drained; lwj resources shows what is")
+        for rank, card in drained:
+            self._drains.remove(rank, card)
+            if card is not None:
+                self._health.pardon((rank, card))
+
+    def _targets(self, ranks: str | None, gpu: str | None) -> list[tuple[int, int | None]]:
+        nodes = self._scheduler.nodes
+        if ranks is None and (gpu is None or len(nodes) > 1):
+            remedy = "give ranks, or --gpu NAME" if gpu is None else f"say whose GPU, of ranks {IdSet(nodes)}"
+            raise LwjError(f"no rank given; {remedy}")
+        try:
+            chosen = IdSet(nodes) if ranks is None else IdSet.parse(ranks)
+        except ValueError:
+            chosen = IdSet()
+        if not chosen.ranges or any(rank not in nodes for rank in chosen):
+            raise LwjError(f"there is no rank {quoted(ranks)}; choose from {IdSet(nodes)}")
+        return [(rank, None if gpu is None else _card_named(gpu, nodes[rank].inventory)) for rank in chosen]
+
+    def _join(self, inventory: Inventory) -> None:
+        self._scheduler.add_node(inventory)
+        self._drains.restore(inventory)
+        if inventory.has_real_cards:
+            if self._sharing is None:
+                from lwj_broker.resource.sharing import Sharing
+
+                self._sharing = Sharing(self._broker, self._jobs, self._drains)
+            self._sharing.add(inventory)
+
+    def _lose(self, rank: int, reason: str) -> None:
+        if self._sharing:
+            self._sharing.remove(rank)
+        if rank in self._scheduler.nodes:
+            self._scheduler.remove_node(rank)
+
+    def _judge_cards(self, job: Job, result: Ended) -> None:
+        if not job.seats[0].gpus or job.get("placeholder-gpus") or not _tells_of_its_card(job, result):
+            return
+        cards = frozenset((seat.rank, card) for seat in job.seats for cards in seat.gpus for card in cards)
+        started = job.get("starting-time", result.completing_time)
+        run = Run(job.id, _command_of(job), cards, started, result.completing_time)
+        accused_before = set(self._health.accused)
+        if any(result.statuses):
+            self._health.failed(run)
+        else:
+            self._health.succeeded(run)
+        for card in accused_before.symmetric_difference(self._health.accused):
+            self._follow_verdict(card)
+
+    def _follow_verdict(self, card: Card) -> None:
+        node = self._scheduler.nodes.get(card[0])
+        if node is None or card[1] >= len(node.inventory.gpus):  # A script's R_lite may name any card.
+            return
+        evidence = self._health.accused.get(card)
+        if evidence is None:
+            self._drains.remove(*card)
+        elif self._drains.reason(*card):
+            self._health.pardon(card)
+        else:
+            jobs = IdSet(run.job for run in evidence)
+            self._drains.add(*card, f"jobs {jobs} failed fast on it, but their command works on other cards")
+
+
+def _card_named(name: str, inventory: Inventory) -> int:
+    matches = [index for index, gpu in enumerate(inventory.gpus) if gpu.answers_to(name)]
+    if len(matches) != 1:
+        names = ", ".join(gpu.name for gpu in inventory.gpus)
+        remedy = f"choose from {names}" if names else inventory.gpu_source
+        raise LwjError(f"rank {inventory.rank} has no GPU {quoted(name)}; {remedy}")
+    return matches[0]
+
+
+def _tells_of_its_card(job: Job, result: Ended) -> bool:
+    """Not if it never ran, or was ended by its user or by a limit."""
+    was_stopped = "stopping" in job.own or result.reason or any(map(_is_stop, result.statuses))
+    return bool(result.statuses) and not (result.failed or was_stopped)
+
+
+def _is_stop(status: int) -> bool:
+    return os.WIFSIGNALED(status) and os.WTERMSIG(status) not in CRASHES
+
+
+def _command_of(job: Job) -> Hashable:
+    return job.get("cwd"), tuple(job.get("cmdline", ()))

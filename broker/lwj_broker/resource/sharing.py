@@ -1,0 +1,228 @@
+"""Keep the scheduler off real cards that others use, and lock the rest before a job gets them. Pure.
+
+A job that the scheduler has placed on real cards is parked. Each of its ranks surveys its cards, then
+that rank's shell locks them; if anything is in the way, the cards are blocked and the job is placed
+anew. While jobs wait, the surveys repeat. When none does, they stop and the blocks are forgotten.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from lwj.messages.launch import Claim, Claimed, Holding, Seat, Unclaim
+from lwj.resource.inventory import Inventory
+from lwj_broker.broker import Broker
+from lwj_broker.job.module import Jobs
+from lwj_broker.resource.drains import Drains
+from lwj_broker.resource.lookout import ANSWERS, QUESTIONS
+from lwj_broker.resource.survey import HELD, LOST, Obstacle, Question
+from lwj_broker.rounds import Timer
+
+SURVEY_SECONDS = 0.5
+
+
+@dataclass(eq=False)
+class _Claim:
+    job: int
+    serial: int
+    cards: dict[int, set[int]]  # By rank.
+    unlocked: set[int]  # The ranks whose shells have yet to answer.
+
+
+@dataclass
+class _Watch:
+    """What is known about one rank's cards."""
+
+    inventory: Inventory
+    obstacles: dict[int, Obstacle] = field(default_factory=dict)
+    used_memory: Sequence[int | None] = ()  # By card.
+    question: Question = field(default_factory=Question)  # The latest.
+    is_asking: bool = False
+    had_turn: bool = False
+    turn_was_open: bool = False
+    unasked: list[_Claim] = field(default_factory=list)
+    asked: list[_Claim] = field(default_factory=list)
+    on_next_answer: list[Callable[[], object]] = field(default_factory=list)
+    on_this_answer: list[Callable[[], object]] = field(default_factory=list)
+    timer: Timer | None = None
+
+
+class Sharing:
+    def __init__(self, broker: Broker, jobs: Jobs, drains: Drains) -> None:
+        self._jobs = jobs
+        self._scheduler = jobs.scheduler
+        self._drains = drains
+        self._launcher = broker.launcher
+        self._overlay = broker.overlay
+        self._rounds = broker.rounds
+        self.watches: dict[int, _Watch] = {}
+        self._due: set[int] = set()
+        self._claims: dict[int, _Claim] = {}
+        self._confirmed: list[_Claim] = []
+        self._serials = itertools.count()
+        self._scheduler.claim = self._claim
+        broker.launcher.listen(Claimed, self._claimed)
+        broker.launcher.listen(Holding, lambda holding: self._give_up_claims(holding.rank))
+        broker.overlay.on(ANSWERS, self._answered)
+        broker.rounds.to_decide(self._after_scheduling)
+        broker.lifetime.unsettled_while(self._jobs_wait_for_others)
+
+    def add(self, inventory: Inventory) -> None:
+        self.watches[inventory.rank] = _Watch(inventory)
+
+    def remove(self, rank: int) -> None:
+        watch = self.watches.pop(rank, None)
+        self._give_up_claims(rank)
+        if watch:
+            _call_all([*watch.on_this_answer, *watch.on_next_answer])
+
+    def refresh(self, rank: int, then: Callable[[], object]) -> None:
+        """Survey a rank now, and call `then` once the scheduler has the result."""
+        self.watches[rank].on_next_answer.append(then)
+        self._due.add(rank)
+        self._rounds.wake()
+
+    def _claim(self, job: int, placement: Sequence[Seat]) -> bool:
+        cards = {seat.rank: set().union(*seat.gpus) for seat in placement if seat.rank in self.watches}
+        if not cards:
+            return True
+        if earlier := self._claims.get(job):
+            self._unclaim(earlier)
+        claim = self._claims[job] = _Claim(job, next(self._serials), cards, set(cards))
+        for rank in cards:
+            self.watches[rank].unasked.append(claim)
+        self._due.update(cards)
+        return False
+
+    def _after_scheduling(self) -> None:
+        while self._confirmed:
+            claim = self._confirmed.pop()
+            if self._is_live(claim) and claim.job in self._jobs.table.granted:
+                del self._claims[claim.job]
+            elif self._is_live(claim):  # It was cancelled or held in this very round, or nothing may start.
+                self._give_up(claim)
+        for rank in list(self._due):
+            watch = self.watches.get(rank)
+            if watch is None or not watch.is_asking:
+                self._due.remove(rank)
+                if watch:
+                    self._survey(rank, watch)
+
+    def _survey(self, rank: int, watch: _Watch) -> None:
+        watch.asked, watch.unasked = list(filter(self._is_live, watch.unasked)), []
+        watch.on_this_answer, watch.on_next_answer = watch.on_next_answer, []
+        question = self._question(rank, watch)
+        has_ticket = watch.question.needed
+        if question.needed or has_ticket or watch.on_this_answer or self._is_in_the_way(watch):
+            watch.question, watch.is_asking, watch.had_turn = question, True, False
+            self._overlay.send([rank], QUESTIONS, *question)
+            return
+        if watch.obstacles:
+            self._set_obstacles(rank, watch, {})
+        if question.booked:  # A job may come that these keep from being placed, so that it claims nothing.
+            self._survey_later(rank, watch)
+
+    def _question(self, rank: int, watch: _Watch) -> Question:
+        node = self._scheduler.nodes[rank]
+        cards = range(len(watch.inventory.gpus))
+        starting = {claim.job for claim in watch.asked}
+        booked = [card for card in cards if set(node.jobs_on(card)) - starting]
+        if watch.asked:
+            first = watch.asked[0].cards[rank]
+            return Question(booked, len(first), sorted(first), watch.had_turn, is_claim=True)
+        count, suitable = self._scheduler.wanted_cards(rank) or (0, frozenset())
+        most = self._scheduler.max_cards
+        if most is not None and len(booked) + count > most:
+            return Question(booked)
+        usable = [card for card in suitable if not self._drains.reason(rank, card)]
+        # A job that lets its turn pass lacks something else, and must not keep cards from the others.
+        return Question(booked, count, usable, watch.had_turn or watch.turn_was_open)
+
+    def _answered(
+        self, rank: int, found: Iterable[Sequence[Any]], folder: str, holder: int, used: Sequence[int | None]
+    ) -> None:
+        watch = self.watches.get(rank)
+        if watch is None:
+            return
+        watch.used_memory = used
+        obstacles = {obstacle.card: obstacle for obstacle in map(Obstacle._make, found)}
+        for card, cause, reason in obstacles.values():
+            if cause == LOST and not self._drains.reason(rank, card):
+                self._drains.add(rank, card, reason)
+        self._set_obstacles(rank, watch, obstacles)
+        free = set(watch.question.suitable).difference(obstacles, watch.question.booked)
+        watch.turn_was_open = not watch.asked and len(free) >= watch.question.needed
+        watch.is_asking = False
+        for claim in filter(self._is_live, watch.asked):
+            if claim.cards[rank].isdisjoint(obstacles):
+                uuids = tuple(str(watch.inventory.gpus[card].uuid) for card in sorted(claim.cards[rank]))
+                self._launcher.order([rank], Claim(claim.job, claim.serial, folder, holder, uuids))
+            else:
+                self._give_up(claim)
+                self._due.add(rank)
+        _call_all(watch.on_this_answer)
+        if not self._is_in_the_way(watch):
+            self._set_obstacles(rank, watch, {})
+        self._survey_later(rank, watch)
+
+    def _claimed(self, report: Claimed) -> None:
+        claim = self._claims.get(report.job)
+        if claim is None or claim.serial != report.serial:
+            return
+        claim.unlocked.discard(report.rank)
+        if report.failure:
+            watch = self.watches[report.rank]
+            taken = {card: Obstacle(card, HELD, report.failure) for card in claim.cards[report.rank]}
+            self._set_obstacles(report.rank, watch, watch.obstacles | taken)
+            self._give_up(claim)
+            self._survey_later(report.rank, watch)
+        elif not claim.unlocked:
+            self._scheduler.confirm(claim.job)
+            self._confirmed.append(claim)
+            for rank in claim.cards:
+                self.watches[rank].had_turn = True
+            self._rounds.wake()
+
+    def _set_obstacles(self, rank: int, watch: _Watch, obstacles: dict[int, Obstacle]) -> None:
+        for card, old in watch.obstacles.items():
+            if obstacles.get(card) != old:
+                self._scheduler.unblock(rank, card, old.cause)
+        for card, new in obstacles.items():
+            if watch.obstacles.get(card) != new and new.cause != LOST:
+                self._scheduler.block(rank, card, new.cause, new.reason, passing=new.cause == HELD)
+        watch.obstacles = obstacles
+
+    def _survey_later(self, rank: int, watch: _Watch) -> None:
+        if watch.timer:
+            watch.timer.cancel()
+        watch.timer = self._rounds.call_later(SURVEY_SECONDS, lambda: self._due.add(rank))
+
+    def _is_in_the_way(self, watch: _Watch) -> bool:
+        may_clear = any(obstacle.cause != LOST for obstacle in watch.obstacles.values())
+        return may_clear and self._scheduler.has_gpu_job_waiting()
+
+    def _jobs_wait_for_others(self) -> bool:
+        return bool(self._claims) or any(map(self._is_in_the_way, self.watches.values()))
+
+    def _is_live(self, claim: _Claim) -> bool:
+        return self._claims.get(claim.job) is claim
+
+    def _give_up_claims(self, rank: int) -> None:
+        """The shell that was asked for the locks there has gone."""
+        for claim in list(self._claims.values()):
+            if rank in claim.cards:
+                self._give_up(claim)
+
+    def _give_up(self, claim: _Claim) -> None:
+        self._unclaim(claim)
+        self._scheduler.refuse(claim.job)
+
+    def _unclaim(self, claim: _Claim) -> None:
+        del self._claims[claim.job]
+        self._launcher.order(claim.cards, Unclaim(claim.job))
+
+
+def _call_all(actions: Iterable[Callable[[], object]]) -> None:
+    for action in actions:
+        action()

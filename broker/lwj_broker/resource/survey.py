@@ -1,0 +1,131 @@
+"""A look at who else uses this rank's real cards: outsiders, other instances, and those that wait."""
+
+import os
+import time
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from lwj.errors import LwjError, printable
+from lwj.host import hostlocks, users
+from lwj.resource.inventory import Inventory
+from lwj_broker.resource.drivers import Driver
+from lwj_broker.resource.turns import Ticket, WaitingRoom, deal
+
+# Why a card cannot be used.
+LOST, BUSY, HELD = "lost", "busy", "held"
+
+# Desktops that open a compute context. The kernel keeps 15 characters of a name.
+DISPLAY_SERVERS = ("Xorg", "Xwayland", "gnome-shell", "gnome-remote-de", "kwin_", "mutter", "cosmic-comp")
+
+
+class Question(NamedTuple):
+    booked: Sequence[int] = ()  # The cards on which this instance runs jobs.
+    needed: int = 0  # How many cards its next job needs; 0 if none waits.
+    suitable: Sequence[int] = ()
+    had_turn: bool = False  # It goes to the back of the queue.
+    is_claim: bool = False  # The job will take the suitable cards now, unless something is in the way.
+
+
+class Obstacle(NamedTuple):
+    card: int
+    cause: str
+    reason: str
+
+
+class Surveyor:
+    """`look` blocks on the driver, so it runs in a thread, one call at a time."""
+
+    def __init__(
+        self, inventory: Inventory, driver: Driver, folder: str, holder: int, *, skip_busy: bool
+    ) -> None:
+        self._uuids = {index: gpu.uuid for index, gpu in enumerate(inventory.gpus) if gpu.uuid}
+        self._driver = driver
+        self._folder = folder
+        self._holder = holder
+        self._skip_busy = skip_busy
+        self._room = WaitingRoom(holder)
+        self._waiting_since: float | None = None
+
+    def look(self, question: Question) -> list[Obstacle]:
+        """Take, keep or give up this rank's place in the queue, and list the cards that it may not use."""
+        if question.had_turn or not question.needed:
+            self._waiting_since = None
+        if question.needed and self._waiting_since is None:
+            self._waiting_since = time.time()
+        try:
+            with hostlocks.shared_folder(self._folder) as folder:
+                return self._look(folder, question)
+        except OSError as error:
+            return [Obstacle(card, BUSY, hostlocks.explain(self._folder, error)) for card in self._uuids]
+
+    def _look(self, folder: int, question: Question) -> list[Obstacle]:
+        found = {card: self._obstacle(folder, card, card in question.booked) for card in self._uuids}
+        obstacles = {card: obstacle for card, obstacle in found.items() if obstacle}
+        # No turn brings a card that an outsider has, and waiting for it would idle the others.
+        hopeless = {card for card, obstacle in obstacles.items() if obstacle.cause != HELD}
+        ticket = self._ticket(question, hopeless)
+        self._room.post(folder, ticket)
+        others = self._room.others(folder)
+        usable = {card: uuid for card, uuid in self._uuids.items() if card not in obstacles}
+        free = [uuid for card, uuid in usable.items() if card not in question.booked]
+        dealt = deal(free, [*others, ticket] if ticket else others)
+        # A card that is shared between jobs would never come free if more kept joining them.
+        unserved = [
+            other
+            for other in sorted(others)
+            if list(dealt.values()).count(other) < other.count and (ticket is None or other < ticket)
+        ]
+        for card, uuid in usable.items():
+            due = dealt.get(uuid) or next((other for other in unserved if uuid in other.suitable), None)
+            if due and due is not ticket:
+                obstacles[card] = Obstacle(card, HELD, f"kept for the turn of {_instance_of(due.holder)}")
+        if question.is_claim and obstacles.keys().isdisjoint(question.suitable):
+            self._room.post(folder, None)
+        return list(obstacles.values())
+
+    def _ticket(self, question: Question, hopeless: Collection[int]) -> Ticket | None:
+        suitable = [self._uuids[card] for card in sorted(question.suitable) if card not in hopeless]
+        if self._waiting_since is None or len(suitable) < question.needed:
+            return None
+        return Ticket(self._waiting_since, self._holder, question.needed, tuple(suitable))
+
+    def _obstacle(self, folder: int, card: int, is_booked: bool) -> Obstacle | None:
+        uuid = self._uuids[card]
+        try:
+            pids = self._driver.computing_pids(uuid)
+            holders = hostlocks.card_holders(folder, uuid, self._holder)
+        except LwjError as error:
+            return Obstacle(card, LOST, str(error))
+        except OSError as error:
+            return Obstacle(card, BUSY, hostlocks.explain(self._folder, error))
+        for holder in holders:
+            if holder != self._holder:
+                return Obstacle(card, HELD, f"held by {_instance_of(holder)}")
+        if self._skip_busy:
+            for pid in pids:
+                if outsider := _outsider(pid, is_booked):
+                    return Obstacle(card, BUSY, f"in use by {outsider}")
+        return None
+
+
+def _outsider(pid: int, beside_own_job: bool) -> str | None:
+    """Describe a process that computes on a card, unless it does not count."""
+    process = Path(f"/proc/{pid}")
+    try:
+        uid, name = process.stat().st_uid, (process / "comm").read_text(errors="replace").strip()
+    except OSError:
+        # In a container the driver gives the host's process ids, even for our own tasks.
+        return None if beside_own_job else f"process {pid}, which cannot be seen from here"
+    if name == "X" or name.startswith(DISPLAY_SERVERS) or (beside_own_job and uid == os.getuid()):
+        return None
+    return f"{_user(uid)} (process {pid}, {printable(name)})"
+
+
+def _instance_of(holder: int) -> str:
+    uid = hostlocks.uid_of(holder)
+    return f"{'another' if uid == os.getuid() else 'an'} instance of {_user(uid)}"
+
+
+def _user(uid: int) -> str:
+    return users.name_of(uid) or f"user {uid}"

@@ -1,0 +1,189 @@
+"""Requests, and the services that handle them.
+
+A handler's signature declares its payload, which is checked on arrival:
+
+    @handles("job.signal")
+    def signal(self, request: Request, job_id: int, number: int = 15) -> None: ...
+
+What it returns is the reply, unless it called `request.hold` to answer later. An `LwjError` is the refusal.
+"""
+
+import errno
+import inspect
+import traceback
+import types
+import typing
+from collections.abc import Callable
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+from lwj import wire
+from lwj.errors import LwjError, quoted
+
+_INTEGERS = 1 << 63  # msgpack carries larger ones than the store does.
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+class Effect(Enum):
+    """What a request does to the store, which decides when a full disk refuses it."""
+
+    CHANGES = auto()  # Refused while no commit can be made, for its answer would wait for one.
+    ADDS = auto()  # Refused as soon as the disk is full, to leave the reserve for results.
+
+
+class Peer(Protocol):
+    """Whoever sent a request: a client, or another broker."""
+
+    held: "dict[int, Request]"
+
+    def send(self, kind: int, tag: int, payload: object) -> None:
+        """Queue a frame, to leave after the commit."""
+
+
+class Request:
+    def __init__(self, peer: Peer, tag: int, topic: str, body: dict[str, Any]) -> None:
+        self.peer = peer
+        self.tag = tag
+        self.topic = topic
+        self.body = body
+        self.is_open = True
+        self.is_held = False
+        self._on_close: Callable[[], object] | None = None
+
+    def hold(self, on_close: Callable[[], object] | None = None) -> None:
+        """Answer later. `on_close` runs once, when the request is answered or its client has hung up."""
+        self.is_held = True
+        self._on_close = on_close
+        self.peer.held[self.tag] = self
+
+    def send(self, item: object) -> None:
+        self._answer(wire.ITEM, item)
+
+    def reply(self, body: object = None) -> None:
+        self._answer(wire.REPLY, body)
+        self.close()
+
+    def fail(self, error: LwjError) -> None:
+        if self.is_open:
+            self.peer.send(wire.ERROR, self.tag, (error.errno, str(error)))
+            self.close()
+
+    def close(self) -> None:
+        """End the request without a word."""
+        if self.is_open:
+            self.is_open = False
+            self.peer.held.pop(self.tag, None)
+            # It usually refers back to this request, and the cycle would keep the body until a collection.
+            on_close, self._on_close = self._on_close, None
+            if on_close:
+                on_close()
+
+    def _answer(self, kind: int, payload: object) -> None:
+        """An answer that is too big for a frame fails this request, and not whatever brought it about."""
+        if self.is_open:
+            try:
+                self.peer.send(kind, self.tag, payload)
+            except LwjError as error:
+                self.fail(error)
+
+
+def handles(topic: str, effect: Effect | None = None) -> Callable[[_Method], _Method]:
+    def mark(method: _Method) -> _Method:
+        method.topic, method.effect = topic, effect  # type: ignore[attr-defined]
+        return method
+
+    return mark
+
+
+class Router:
+    def __init__(self, log_bug: Callable[[str], None]) -> None:
+        self._handlers: dict[str, _Handler] = {}
+        self._makers: dict[str, Callable[[], object]] = {}
+        self._log_bug = log_bug
+        self.guards: dict[Effect | None, Callable[[], object]] = {}  # Each may raise an `LwjError`.
+        # The refusal for an exception that is no bug of ours, such as that of a damaged store.
+        self.explain: Callable[[Exception], LwjError | None] = lambda error: None
+
+    def add(self, *services: object) -> None:
+        for service in services:
+            for name, member in vars(type(service)).items():
+                if topic := getattr(member, "topic", None):
+                    self._handlers[topic] = _Handler(getattr(service, name))
+
+    def add_on_demand(self, name: str, make_service: Callable[[], object]) -> None:
+        """Make the service of the topics `name.*` at its first request, to keep its imports off start-up."""
+        self._makers[name] = make_service
+
+    def serves(self, topic: str) -> bool:
+        return topic in self._handlers or topic.partition(".")[0] in self._makers
+
+    def dispatch(self, request: Request) -> None:
+        try:
+            handler = self._handlers.get(request.topic) or self._demand(request.topic)
+            if handler is None:
+                raise LwjError(f"no service handles {quoted(request.topic)}", errno.ENOSYS)
+            handler.check(request)
+            if guard := self.guards.get(handler.effect):
+                guard()
+            reply = handler.method(request, **request.body)
+            if not request.is_held:
+                request.reply(reply)
+        except LwjError as error:
+            request.fail(error)
+        except Exception as bug:
+            if refusal := self.explain(bug):
+                request.fail(refusal)
+                return
+            # One request must not take down every job's broker.
+            self._log_bug(f"{request.topic} failed\n{traceback.format_exc()}")
+            request.fail(LwjError(f"{request.topic} failed ({type(bug).__name__}); see lwj dmesg", errno.EIO))
+
+    def _demand(self, topic: str) -> "_Handler | None":
+        if make_service := self._makers.pop(topic.partition(".")[0], None):
+            self.add(make_service())
+        return self._handlers.get(topic)
+
+
+class _Handler:
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self.method = method
+        self.effect: Effect | None = method.effect  # type: ignore[attr-defined]
+
+    @cached_property
+    def _parameters(self) -> dict[str, inspect.Parameter]:
+        _request, *payload = inspect.signature(self.method, eval_str=True).parameters.values()
+        return {parameter.name: parameter for parameter in payload}
+
+    def check(self, request: Request) -> None:
+        takes_any = False
+        for name, parameter in self._parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                takes_any = True
+            elif name in request.body:
+                if not conforms(request.body[name], parameter.annotation):
+                    wanted = inspect.formatannotation(parameter.annotation)
+                    raise LwjError(f"{request.topic}: {name} must be {wanted}", errno.EPROTO)
+            elif parameter.default is parameter.empty:
+                raise LwjError(f"{request.topic}: {name} is missing", errno.EPROTO)
+        for name in request.body:
+            if not isinstance(name, str) or not (takes_any or name in self._parameters):
+                raise LwjError(f"{request.topic}: there is no field {quoted(name)}", errno.EPROTO)
+
+
+def conforms(value: object, annotation: Any) -> bool:
+    if type(value) is int and not -_INTEGERS <= value < _INTEGERS:
+        return False
+    if type(value) is annotation or annotation in (Any, object):
+        return True
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin in (types.UnionType, typing.Union):
+        return any(conforms(value, choice) for choice in arguments)
+    if origin is list:
+        return isinstance(value, list) and all(conforms(item, arguments[0]) for item in value)
+    if origin is dict:
+        key_type, value_type = arguments
+        return isinstance(value, dict) and all(
+            conforms(key, key_type) and conforms(item, value_type) for key, item in value.items()
+        )
+    return annotation is float and type(value) is int

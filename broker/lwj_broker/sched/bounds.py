@@ -1,0 +1,20 @@
+"""What may keep a job from starting although there is room: its array's limit, and the allocation's end."""
+
+from collections import Counter
+
+
+class Bounds:
+    def __init__(self, running: Counter[int | None]) -> None:
+        self._running = running
+        self.limits: dict[int | None, int] = {}
+        self.deadline: float | None = None
+
+    def is_full(self, group: int | None) -> bool:
+        return group in self.limits and self._running[group] >= self.limits[group]
+
+    def is_overfull(self, group: int | None) -> bool:
+        """Its limit was lowered while its jobs ran."""
+        return group in self.limits and self._running[group] > self.limits[group]
+
+    def in_time(self, end: float) -> bool:
+        return self.deadline is None or end <= self.deadline

@@ -1,0 +1,79 @@
+"""One pass over the queue: which job may start next, and where."""
+
+from collections.abc import Iterator
+
+from .bounds import Bounds
+from .ledger import Ledger
+from .placing import Layout
+from .queue import Lane, Queue
+from .reservation import Reservation
+from .room import Spot
+
+
+class Chooser:
+    def __init__(self, ledger: Ledger, queue: Queue, bounds: Bounds) -> None:
+        self._ledger = ledger
+        self._queue = queue
+        self._bounds = bounds
+        self._reservation: Reservation | None = None
+        self.stuck: set[Lane] = set()
+        """Lanes that no job's end can help, set aside until the instance itself changes."""
+
+    def choices(self, now: float) -> Iterator[tuple[Lane, list[Spot]]]:
+        """Each lane whose first job may start, best first. Book its spots before asking again."""
+        ledger = self._ledger
+        first: tuple[Lane, Layout] | None = None
+        for lane in self._queue.candidates():
+            layout = self._eligible(lane, now)
+            if layout is None:
+                continue
+            spots = ledger.find(layout)
+            if spots is None:
+                if first is None:
+                    first = lane, layout
+                    self._note_first(lane)
+                if not ledger.free_cores:
+                    return
+                continue
+            if first is None:
+                self._reservation = None
+            else:
+                spots = self._reserve(*first).admit(layout, spots, now)
+            if spots:
+                yield lane, spots
+
+    def note_release(self) -> None:
+        if self._reservation:
+            self._reservation.releases_left -= 1
+            if self._reservation.releases_left < 0:
+                self._reservation = None
+
+    def reconsider(self, instance_changed: bool) -> None:
+        if instance_changed:
+            for lane in self.stuck:
+                self._queue.restore(lane)
+            self.stuck.clear()
+        self._reservation = None
+
+    def _eligible(self, lane: Lane, now: float) -> Layout | None:
+        """The lane's layout, if only room is lacking. Otherwise the lane is set aside."""
+        if not self._bounds.is_full(lane.group):
+            layout = self._ledger.usable_layout(lane.demand)
+            if layout and self._bounds.in_time(now + lane.demand.walltime):
+                return layout
+            self.stuck.add(lane)
+        self._queue.set_aside(lane)
+        return None
+
+    def _note_first(self, lane: Lane) -> None:
+        job_id = lane.head.first
+        if lane.first_since is None or lane.first_since[0] != job_id:
+            lane.first_since = (job_id, self._ledger.serial)
+
+    def _reserve(self, lane: Lane, layout: Layout) -> Reservation:
+        assert lane.first_since is not None
+        job_id, since = lane.first_since
+        kept = self._reservation
+        if kept is None or kept.job_id != job_id or kept.layout != layout:
+            kept = self._reservation = Reservation(job_id, layout, since, self._ledger)
+        return kept

@@ -1,0 +1,105 @@
+"""What a job wants, in whole numbers: thousandths of a core or a card, bytes and seconds."""
+
+import re
+from collections.abc import Mapping
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from lwj.resource.inventory import Gpu
+from lwj.units import WHOLE, to_thousandths
+
+Family = tuple[bool, ...]
+
+_MUCH_MEMORY = 1 << 30
+_END_OF_MASK = "-1"
+
+
+class Cards(NamedTuple):
+    """What one task wants of GPUs, and which ones will do."""
+
+    thousandths: int
+    """0 if only `memory` was given."""
+    memory: int = 0
+    model: str | None = None
+    mask: tuple[str, ...] | None = None
+
+    @property
+    def shared(self) -> bool:
+        return self.thousandths < WHOLE
+
+    @property
+    def per_task(self) -> int:
+        """How many cards a task touches."""
+        return self.thousandths // WHOLE or 1
+
+    def visible(self, gpu: Gpu) -> bool:
+        return self.mask is None or any(map(gpu.answers_to, self.mask))
+
+    def of_model(self, gpu: Gpu) -> bool:
+        """Whole words count, in any case: `a100` is in `NVIDIA A100-SXM4-80GB`, and `A10` is not."""
+        if self.model is None:
+            return True
+        return bool(re.search(rf"(?<![^\W_]){re.escape(self.model)}(?![^\W_])", gpu.model or "", re.I))
+
+    def big_enough(self, gpu: Gpu) -> bool:
+        return self.memory <= (gpu.memory or 0)
+
+    def suits(self, gpu: Gpu) -> bool:
+        return self.big_enough(gpu) and self.visible(gpu) and self.of_model(gpu)
+
+    def units(self, gpu: Gpu) -> int:
+        """How much of a card a task books, out of `card_size`."""
+        return max(min(self.thousandths, WHOLE) * (gpu.memory or 1), self.memory * WHOLE)
+
+
+def card_size(gpu: Gpu) -> int:
+    """A card is counted in thousandths of a byte, in which both a share and a size are exact."""
+    return WHOLE * (gpu.memory or 1)
+
+
+class Demand(NamedTuple):
+    """`cores`, `mem` and `cards` are for each task. A 0 means that the job does not say."""
+
+    ntasks: int = 1
+    nnodes: int = 0
+    tasks_per_node: int = 0
+    cores: int = WHOLE
+    cores_stated: bool = False
+    mem: int = 0
+    cards: Cards | None = None
+    walltime: float = 0
+
+    @classmethod
+    def of(cls, job: Mapping[str, Any]) -> "Demand":
+        cores, mem = job.get("opts.cores-per-task"), job.get("opts.mem")
+        return cls(
+            ntasks=job.get("ntasks", 1),
+            nnodes=job.get("opts.nnodes") or 0,
+            tasks_per_node=job.get("opts.tasks-per-node") or 0,
+            cores=to_thousandths(cores or 1),
+            cores_stated=bool(cores),
+            mem=mem if isinstance(mem, int) else 0,
+            cards=_cards_of(job),
+            walltime=job.get("walltime") or 0,
+        )
+
+    @property
+    def family(self) -> Family:
+        """Demands of one family tend to wait for the same thing."""
+        return (
+            self.cards is not None,
+            self.cards is not None and self.cards.shared,
+            self.ntasks * self.cores > WHOLE,
+            self.ntasks * self.mem >= _MUCH_MEMORY,
+            self.walltime > 0,
+        )
+
+
+def _cards_of(job: Mapping[str, Any]) -> Cards | None:
+    thousandths, memory = to_thousandths(job.get("opts.gpus-per-task") or 0), job.get("opts.gpu-mem") or 0
+    if not thousandths and not memory:
+        return None
+    mask = job.get("gpu-mask")
+    if mask is not None:
+        mask = tuple(takewhile(_END_OF_MASK.__ne__, mask))
+    return Cards(thousandths, memory, job.get("opts.gpu-model"), mask)

@@ -1,0 +1,247 @@
+"""The books: which job holds what on which node, and where there is room for another."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from lwj.resource.inventory import Inventory
+from lwj.units import WHOLE
+
+from . import seating
+from .demand import Demand
+from .placing import Layout, choose_layout, place
+from .room import Node, Spot
+from .seating import Placement
+from .vacancies import Vacancies
+
+CACHED_DEMANDS = 1024
+
+
+class Member(NamedTuple):
+    job_id: int
+    priority: int
+
+
+@dataclass(slots=True, eq=False)
+class Booking:
+    chain: list[Member]
+    """The job that holds it, then its heirs."""
+    demand: Demand
+    group: int | None
+    spots: list[Spot]
+    owned_cores: list[int]
+    placement: Placement
+    started: float
+    walltime: float
+    serial: int
+    """How many bookings were made before it."""
+    claimed: bool = False
+    """Its cards had to be locked first. The locks are its job's alone, so it can have no heir."""
+
+    @property
+    def end(self) -> float:
+        if not self.walltime or (len(self.chain) > 1 and not self.demand.walltime):
+            return math.inf
+        return self.started + self.walltime + (len(self.chain) - 1) * self.demand.walltime
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.nodes: dict[int, Node] = {}
+        """In the order of their ranks."""
+        self.bookings: set[Booking] = set()
+        self.booking_of: dict[int, Booking] = {}
+        self.with_heirs: set[Booking] = set()
+        self.running: Counter[int | None] = Counter()
+        """Bookings by group."""
+        self.serial = 0
+        self.free_cores = 0
+        self.max_cards: int | None = None
+        self.vacancies = Vacancies()
+        self._layouts = lru_cache(CACHED_DEMANDS)(self._choose_layout)
+        self._usable_layouts = lru_cache(CACHED_DEMANDS)(self._choose_usable_layout)
+        self.layout: Callable[[Demand], Layout | None] = self._layouts
+        """How the job would lie on the idle instance; None if it can never fit."""
+        self.usable_layout: Callable[[Demand], Layout | None] = self._usable_layouts
+        """The same, but None also while it needs something that is drained or an outsider's."""
+
+    def add_node(self, inventory: Inventory) -> None:
+        self.remove_node(inventory.rank)
+        in_order = not self.nodes or next(reversed(self.nodes)) < inventory.rank
+        node = self.nodes[inventory.rank] = Node(inventory, self.max_cards)
+        if not in_order:
+            self.nodes = dict(sorted(self.nodes.items()))
+        self.free_cores += node.free.cores
+        self.vacancies.grown(node)
+
+    def remove_node(self, rank: int) -> None:
+        if node := self.nodes.pop(rank, None):
+            self.free_cores -= node.free.cores
+            self.vacancies.remove(node)
+        self._forget_layouts()
+
+    def cap_cards(self, count: int | None) -> None:
+        self.max_cards = count
+        for node in self.nodes.values():
+            node.max_cards = count
+            self.vacancies.grown(node)
+        self._forget_layouts()
+
+    def block(self, rank: int, gpu: int | None, cause: str, reason: str | None, passing: bool) -> bool:
+        """As `Node.block`."""
+        node = self.nodes.get(rank)
+        if node is None:
+            return False
+        lasting = node.block(gpu, cause, reason, passing)
+        self.vacancies.grown(node)
+        if lasting:
+            self._usable_layouts.cache_clear()
+        return lasting
+
+    def is_open(self, booking: Booking) -> bool:
+        """Whether nothing that it holds is blocked or gone."""
+        for spot in booking.spots:
+            closed = spot.node.free.closed
+            if not self.has(spot.node) or (closed and closed & {None, *(gpu for gpu, _ in spot.portions)}):
+                return False
+        return True
+
+    def has(self, node: Node) -> bool:
+        return self.nodes.get(node.rank) is node
+
+    def find(self, layout: Layout) -> list[Spot] | None:
+        """Where the job fits now."""
+        demand = layout.demand
+        if not layout.crowded and demand.ntasks * demand.cores > self.free_cores:
+            return None
+        if demand.ntasks == 1 and demand.cards and demand.cards.shared and len(self.nodes) > 1:
+            for room in self.vacancies.with_begun_cards(demand):
+                if (spots := place(layout, [room])) and not room.is_idle(spots[0].portions[0][0]):
+                    return spots
+        return place(layout, self.vacancies.rooms(demand))
+
+    def wanted_cards(self, layout: Layout, rank: int) -> tuple[int, frozenset[int]] | None:
+        """How many of a rank's cards the job would take with nothing else running, and which would do."""
+        node, wanted = self.nodes.get(rank), layout.demand.cards
+        if node is None or wanted is None:
+            return None
+        others = (other.usable for other in self.nodes.values() if other is not node)
+        for spot in place(layout, [node.usable, *others]) or []:
+            if spot.node is node and spot.portions:
+                suitable = frozenset(gpu for gpu, _ in node.suitable(wanted) if gpu not in node.usable.closed)
+                return len({gpu for gpu, _ in spot.portions}), suitable
+        return None
+
+    def book(
+        self, member: Member, demand: Demand, spots: list[Spot], group: int | None, now: float
+    ) -> Booking:
+        booking = self._open(member, demand, spots, group, now)
+        seats, first_task = [], 0
+        for spot in spots:
+            owned = seating.own_cores(spot, demand)
+            booking.owned_cores.append(owned)
+            seats.append(seating.seat(spot, demand, first_task, owned))
+            first_task += spot.ntasks
+        booking.placement = tuple(seats)
+        return booking
+
+    def adopt(
+        self, member: Member, demand: Demand, placement: Placement, group: int | None, at: float
+    ) -> None:
+        seats = [seat for seat in placement if seat.rank in self.nodes]
+        spots = [seating.spot_of(seat, demand, self.nodes[seat.rank]) for seat in seats]
+        booking = self._open(member, demand, spots, group, at)
+        booking.placement = placement
+        for seat, spot in zip(seats, spots, strict=True):
+            listed = 0 if demand.cores % WHOLE else sum(1 << core for core in seat.cores)
+            booking.owned_cores.append(listed & spot.node.unowned_cores)
+            spot.node.unowned_cores &= ~listed
+
+    def join(self, booking: Booking, heir: Member) -> None:
+        booking.chain.append(heir)
+        self.booking_of[heir.job_id] = booking
+        self.with_heirs.add(booking)
+
+    def leave(self, booking: Booking, job_id: int, now: float) -> None:
+        """Take a job out of its chain; the last to leave frees the booking."""
+        del self.booking_of[job_id]
+        chain = booking.chain
+        if len(chain) == 2:
+            self.with_heirs.remove(booking)
+        if chain[0].job_id != job_id:
+            booking.chain = [member for member in chain if member.job_id != job_id]
+            return
+        del chain[0]
+        if chain:
+            booking.started, booking.walltime, booking.serial = now, booking.demand.walltime, self.serial
+            self.serial += 1
+        else:
+            self._close(booking)
+
+    def validate(self) -> None:
+        members = {member.job_id: booking for booking in self.bookings for member in booking.chain}
+        assert members == self.booking_of and len(members) == sum(len(it.chain) for it in self.bookings)
+        assert self.with_heirs == {booking for booking in self.bookings if len(booking.chain) > 1}
+        assert self.running == Counter(booking.group for booking in self.bookings)
+        assert self.free_cores == sum(node.free.cores for node in self.nodes.values())
+        for node in self.nodes.values():
+            self._validate_node(node)
+        self.vacancies.validate(self.nodes.values())
+
+    def _validate_node(self, node: Node) -> None:
+        left, cores, spots = node.idle.copy(), node.unowned_cores, {}
+        for booking in self.bookings:
+            for spot, owned in zip(booking.spots, booking.owned_cores, strict=True):
+                if spot.node is node:
+                    left.take(spot)
+                    assert not cores & owned, f"rank {node.rank}: a core is booked twice"
+                    cores |= owned
+                    spots[booking] = spot
+        free = node.free
+        assert (left.cores, left.mem, left.cards) == (free.cores, free.mem, free.cards), "a booking leaked"
+        assert min(left.cores, left.mem, *left.cards) >= 0, f"rank {node.rank} is overbooked"
+        assert cores == (1 << node.inventory.cores) - 1, f"rank {node.rank}: a core is lost"
+        assert spots == node.bookings
+
+    def _open(
+        self, member: Member, demand: Demand, spots: list[Spot], group: int | None, at: float
+    ) -> Booking:
+        booking = Booking([member], demand, group, spots, [], (), at, demand.walltime, self.serial)
+        self.serial += 1
+        self.bookings.add(booking)
+        self.booking_of[member.job_id] = booking
+        self.running[group] += 1
+        for spot in spots:
+            spot.node.free.take(spot)
+            spot.node.bookings[booking] = spot
+            self.free_cores -= spot.cores
+            self.vacancies.shrunk(spot.node, bool(spot.portions))
+        return booking
+
+    def _close(self, booking: Booking) -> None:
+        self.bookings.remove(booking)
+        self.running[booking.group] -= 1
+        if not self.running[booking.group]:
+            self.running.pop(booking.group)
+        for spot, owned in zip(booking.spots, booking.owned_cores, strict=True):
+            node = spot.node
+            if self.has(node):
+                node.free.give_back(spot)
+                node.unowned_cores |= owned
+                del node.bookings[booking]
+                self.free_cores += spot.cores
+                self.vacancies.grown(node, bool(spot.portions))
+
+    def _choose_layout(self, demand: Demand) -> Layout | None:
+        return choose_layout(demand, self.nodes.values())
+
+    def _choose_usable_layout(self, demand: Demand) -> Layout | None:
+        layout = self.layout(demand)
+        return layout if layout and place(layout, (node.usable for node in self.nodes.values())) else None
+
+    def _forget_layouts(self) -> None:
+        self._layouts.cache_clear()
+        self._usable_layouts.cache_clear()

@@ -1,0 +1,121 @@
+"""Fitting a job's tasks into rooms: which nodes, and how many tasks on each."""
+
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from .demand import Demand
+from .room import Node, Room, Spot
+
+
+class Layout(NamedTuple):
+    """How a demand is spread. It is settled on the idle instance, so load never changes a job's shape."""
+
+    demand: Demand
+    nnodes: int
+    """0 for the fewest that fit."""
+    even: bool
+    """Whether the nodes' numbers of tasks must differ by at most one."""
+    crowded: bool
+    """Whether the tasks outnumber the cores, and so share those of their nodes."""
+
+
+def choose_layout(demand: Demand, nodes: Collection[Node]) -> Layout | None:
+    """The strictest layout that fits these nodes when they are idle, if any does."""
+    for crowded in (False,) if demand.cores_stated else (False, True):
+        if demand.nnodes:
+            layouts = [Layout(demand, demand.nnodes, even, crowded) for even in (True, False)]
+        elif crowded:
+            suitable = sum(node.idle.capacity(demand, crowded) > 0 for node in nodes)
+            layouts = [Layout(demand, min(suitable, demand.ntasks), False, crowded)]
+        else:
+            layouts = [Layout(demand, 0, False, crowded)]
+        for layout in layouts:
+            if place(layout, (node.idle for node in nodes)):
+                return layout
+    return None
+
+
+def place(layout: Layout, rooms: Iterable[Room]) -> list[Spot] | None:
+    """Find the job a spot in some of the rooms, preferring earlier ones. Books nothing."""
+    demand, nnodes, _, crowded = layout
+    ntasks = demand.ntasks
+    offers = []
+    for room in rooms:
+        capacity = room.capacity(demand, crowded)
+        if capacity >= ntasks and nnodes <= 1:
+            return [room.spot(demand, ntasks, crowded)]
+        if capacity:
+            offers.append((room, capacity))
+    if len(offers) < max(nnodes, 2):
+        return None
+    chosen = _exactly(layout, offers) if nnodes else _fewest(ntasks, offers)
+    limits = [capacity for _, capacity in chosen]
+    if sum(limits) < ntasks:
+        return None
+    if crowded and not layout.even:
+        limits = _in_proportion_to_cores(ntasks, chosen)
+    counts = deal(ntasks, limits)
+    return [room.spot(demand, count, crowded) for (room, _), count in zip(chosen, counts, strict=True)]
+
+
+def deal(ntasks: int, limits: Sequence[int]) -> list[int]:
+    """Split tasks as evenly as the limits allow, earlier places taking the extra ones."""
+    left, places, level = ntasks, len(limits), 0
+    for limit in sorted(limits):
+        level = left // places
+        if limit > level:
+            break
+        left, places, level = left - limit, places - 1, limit
+    counts = [min(limit, level) for limit in limits]
+    extra = ntasks - sum(counts)
+    for index, limit in enumerate(limits):
+        if extra and limit > level:
+            counts[index] += 1
+            extra -= 1
+    return counts
+
+
+Offer = tuple[Room, int]
+"""A room, and how many of the job's tasks it could take."""
+
+
+def _by_rank(offers: Iterable[Offer]) -> list[Offer]:
+    return sorted(offers, key=lambda offer: offer[0].node.rank)
+
+
+def _roomiest_first(offers: Iterable[Offer]) -> list[Offer]:
+    return sorted(offers, key=lambda offer: -offer[1])
+
+
+def _fewest(ntasks: int, offers: list[Offer]) -> list[Offer]:
+    chosen = []
+    for offer in _roomiest_first(offers):
+        chosen.append(offer)
+        ntasks -= offer[1]
+        if ntasks <= 0:
+            return _by_rank(chosen)
+    return []
+
+
+def _exactly(layout: Layout, offers: list[Offer]) -> list[Offer]:
+    """Choose `layout.nnodes` offers, or none."""
+    if not layout.even:
+        chosen = _roomiest_first(offers)[: layout.nnodes]
+    else:
+        each, extra = divmod(layout.demand.ntasks, layout.nnodes)
+        larger = [room for room, capacity in offers if capacity > each][:extra]
+        taken = set(larger)
+        others = [room for room, capacity in offers if capacity >= each and room not in taken]
+        chosen = [(room, each + 1) for room in larger]
+        chosen += [(room, each) for room in others[: layout.nnodes - extra]]
+    return _by_rank(chosen) if len(chosen) == layout.nnodes else []
+
+
+def _in_proportion_to_cores(ntasks: int, offers: list[Offer]) -> list[int]:
+    """Lower the offers to the fewest tasks per core that still hold the job."""
+
+    def limits(per_core: int) -> list[int]:
+        return [min(capacity, per_core * room.node.inventory.cores) for room, capacity in offers]
+
+    return limits(bisect_left(range(ntasks), ntasks, key=lambda per_core: sum(limits(per_core))))

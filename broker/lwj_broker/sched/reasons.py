@@ -1,0 +1,193 @@
+"""Words for why a job can never fit, and for what it lacks now."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, islice
+
+from lwj.errors import LwjError, counted, printable, quoted
+from lwj.idset import IdSet
+from lwj.units import WHOLE, format_size, from_thousandths
+
+from .demand import Cards, Demand
+from .placing import Layout
+from .room import Node
+
+MOST_NAMED = 4
+_TRY_GPUS = "to try a script without them, run it under lwj start --gpus N"
+
+OVERTIME = "its walltime would pass the end of the allocation"
+
+
+def refusal(demand: Demand, nodes: Sequence[Node]) -> LwjError:
+    """For a demand that does not fit these nodes even when they are idle."""
+    if demand.nnodes > len(nodes) or not nodes:
+        there = f"the instance has {len(nodes)}; lower -N"
+        return LwjError(f"the job needs {counted(demand.nnodes or 1, 'node')}, but {there}")
+    if demand.cards and (problem := _unsuitable(demand.cards, nodes) or _too_few_cards(demand, nodes)):
+        return LwjError(problem)
+    if demand.cores_stated and sum(node.idle.cores // demand.cores for node in nodes) < demand.ntasks:
+        cores = [node.inventory.cores for node in nodes]
+        return LwjError(f"{_sum(demand, _cores, demand.cores)}, but {_there(cores, str)}; lower -c or -n")
+    if demand.mem and sum(node.idle.mem // demand.mem for node in nodes) < demand.ntasks:
+        there = _there([node.inventory.mem for node in nodes], format_size)
+        return LwjError(f"{_sum(demand, _memory, demand.mem)}, but {there}; lower --mem or -n")
+    crowded = not demand.cores_stated
+    capacities = sorted((node.idle.capacity(demand, crowded) for node in nodes), reverse=True)
+    suitable = sum(map(bool, capacities))
+    if suitable < demand.nnodes:
+        held = f"only {suitable} can hold one of its tasks; lower -N, or ask for less for each task"
+        return LwjError(f"the job needs {demand.nnodes} nodes, but {held}")
+    chosen = capacities[: demand.nnodes or None]
+    room = f"{counted(len(chosen), 'node')} can hold only {sum(chosen)} of that size"
+    remedy = "raise -t or lower -n" if demand.tasks_per_node else "lower -n, or ask for less for each task"
+    return LwjError(f"the job has {counted(demand.ntasks, 'task')}, but {room}; {remedy}")
+
+
+def shortage(layout: Layout, nodes: Sequence[Node]) -> str:
+    """For a job that fits the idle instance, but not what is free."""
+    demand, ntasks = layout.demand, layout.demand.ntasks
+    rooms = [node.free for node in nodes if None not in node.blocks]
+    closed = _listed(f"rank {node.rank}: {_why(node, None)}" for node in nodes if None in node.blocks)
+    if len(rooms) < (layout.nnodes or 1):
+        return f"needs {counted(layout.nnodes or 1, 'node')}, {len(rooms)} open{closed}"
+    lacking = []
+    if demand.cards and sum(room.card_capacity(demand.cards) for room in rooms) < ntasks:
+        lacking.append(_card_shortage(demand.cards, ntasks, [room.node for room in rooms]))
+    if demand.mem and sum(room.mem // demand.mem for room in rooms) < ntasks:
+        free = format_size(sum(room.mem for room in rooms))
+        lacking.append(f"{_memory(ntasks * demand.mem)}, {free} free")
+    cores = sum(room.cores for room in rooms)
+    if layout.crowded and sum(room.cores == room.node.idle.cores for room in rooms) < layout.nnodes:
+        lacking.append(f"all the cores of {counted(layout.nnodes, 'node')}, {from_thousandths(cores)} free")
+    elif not layout.crowded and sum(room.cores // demand.cores for room in rooms) < ntasks:
+        lacking.append(f"{_cores(ntasks * demand.cores)}, {from_thousandths(cores)} free")
+    if not lacking:
+        fitting = sum(room.capacity(demand, layout.crowded) for room in rooms)
+        spread = f" on {counted(layout.nnodes, 'node')}" if layout.nnodes else ""
+        lacking.append(f"room for {counted(ntasks, 'task')}{spread}; the free resources hold {fitting}")
+    return f"needs {' and '.join(lacking)}{closed}"
+
+
+def _cores(thousandths: int) -> str:
+    return counted(from_thousandths(thousandths), "core")
+
+
+def _memory(size: int) -> str:
+    return f"{format_size(size)} of memory"
+
+
+def _gpus(thousandths: int) -> str:
+    return counted(from_thousandths(thousandths), "GPU")
+
+
+def _gpu_memory(size: int) -> str:
+    return f"{format_size(size)} of GPU memory"
+
+
+def _sum(demand: Demand, words: Callable[[int], str], each: int) -> str:
+    """`the job needs 2 tasks x 4 = 8 GPUs`."""
+    factors = f"{demand.ntasks} tasks x {words(each).split()[0]} = " if demand.ntasks > 1 else ""
+    return f"the job needs {factors}{words(demand.ntasks * each)}"
+
+
+def _there(amounts: list[int], words: Callable[[int], str]) -> str:
+    most = f", at most {words(max(amounts))} on a node" if len(amounts) > 1 else ""
+    return f"the instance has {words(sum(amounts))}{most}"
+
+
+def _unsuitable(wanted: Cards, nodes: Sequence[Node]) -> str | None:
+    """Why no card at all will do, if so."""
+    gpus = [gpu for node in nodes for gpu in node.inventory.gpus]
+    if wanted.mask == ():
+        return (
+            "the job needs a GPU, but your CUDA_VISIBLE_DEVICES (or ROCR_) is empty; unset it or name cards"
+        )
+    if not gpus:
+        return None
+    if not (visible := list(filter(wanted.visible, gpus))):
+        mask, names = quoted(",".join(wanted.mask or ())), _distinct(gpu.name for gpu in gpus)
+        return f"your GPU mask {mask} names none of the instance's GPUs ({names}); unset it or name those"
+    if not (matching := list(filter(wanted.of_model, visible))):
+        models = _distinct(gpu.model for gpu in visible)
+        remedy = f"choose from {models}" if models else "these have no model: list it in --gpu-discovery"
+        return f"no GPU is of the model {quoted(wanted.model)}; {remedy}"
+    if not any(map(wanted.big_enough, matching)):
+        need = f"the job needs {_gpu_memory(wanted.memory)} on one card"
+        if largest := max(gpu.memory or 0 for gpu in matching):
+            return f"{need}, but the largest has {format_size(largest)}; lower --gpu-mem"
+        return f"{need}, but the cards' memory is unknown; list it in --gpu-discovery, or use -g"
+    return None
+
+
+def _too_few_cards(demand: Demand, nodes: Sequence[Node]) -> str | None:
+    wanted = demand.cards
+    assert wanted is not None
+    if sum(node.idle.card_capacity(wanted) for node in nodes) >= demand.ntasks:
+        return None
+    if wanted.thousandths:
+        need = _sum(demand, _gpus, wanted.thousandths)
+    else:
+        need = _sum(demand, _gpu_memory, wanted.memory)
+    if all(node.inventory.placeholders for node in nodes):
+        return f"{need}, but your GPU mask names {len(wanted.mask or ())}; name more, or unset it"
+    total = sum(len(node.inventory.gpus) for node in nodes)
+    if not total:
+        cause = f" ({source})" if (source := nodes[0].inventory.gpu_source) else ""
+        return f"{need}, but the instance has 0 GPUs{cause}; {_TRY_GPUS}"
+    counts = [len(node.suitable(wanted)) for node in nodes]
+    cap = nodes[0].max_cards
+    if cap is not None and cap < max(counts):
+        return f"{need}, but the setting [gpus] max allows {cap}; raise it, or ask for fewer"
+    there = _there(counts, lambda count: counted(count, "GPU"))
+    whole = " (a share lies on one card)" if wanted.shared else ""
+    if sum(counts) < total:
+        limits = {"your GPU mask": wanted.mask, "--gpu-model": wanted.model, "--gpu-mem": wanted.memory}
+        given = " and ".join(name for name, value in limits.items() if value)
+        return f"{need}, but with {given} {there}{whole}; ask for fewer, or allow more of its {total}"
+    return f"{need}, but {there}{whole}; ask for fewer, or {_TRY_GPUS}"
+
+
+def _card_shortage(wanted: Cards, ntasks: int, nodes: Sequence[Node]) -> str:
+    cards = [(node, gpu, units) for node in nodes for gpu, units in node.suitable(wanted)]
+    open_cards = [(node, gpu) for node, gpu, _ in cards if gpu not in node.blocks]
+    if not wanted.shared:
+        idle = sum(node.free.is_idle(gpu) for node, gpu in open_cards)
+        amounts = f"{_gpus(ntasks * wanted.thousandths)}, {idle} free"
+    elif wanted.memory:
+        most = max((node.free.cards[gpu] // WHOLE for node, gpu in open_cards), default=0)
+        amounts = f"{_gpu_memory(ntasks * wanted.memory)}, at most {format_size(most)} free on a card"
+    else:
+        most = max(
+            (node.free.cards[gpu] * WHOLE // node.card_sizes[gpu] for node, gpu in open_cards), default=0
+        )
+        amounts = f"{_gpus(ntasks * wanted.thousandths)}, at most {from_thousandths(most)} free on a card"
+    notes = [
+        f"the setting [gpus] max is {node.max_cards}"
+        for node in nodes[:1]
+        if node.max_cards is not None and node.max_cards < len(node.card_sizes)
+    ]
+    taken = [(node, gpu) for node, gpu, units in cards if gpu in node.blocks or node.free.cards[gpu] < units]
+    taken.sort(key=lambda card: card[1] not in card[0].blocks)  # Other people's cards are the news.
+    where = "rank {} " if len(nodes) > 1 else ""
+    holders = (
+        f"{where.format(node.rank)}GPU {node.inventory.gpus[gpu].name}: {_why(node, gpu)}"
+        for node, gpu in taken
+    )
+    return amounts + _listed(chain(notes, holders))
+
+
+def _why(node: Node, gpu: int | None) -> str:
+    if gpu in node.blocks:
+        return ", ".join(node.blocks[gpu].values())
+    jobs = node.jobs_on(gpu)
+    return f"{'job' if len(jobs) == 1 else 'jobs'} {IdSet(jobs)}"
+
+
+def _listed(notes: Iterable[str]) -> str:
+    """The first few, in brackets."""
+    first = list(islice(notes, MOST_NAMED + 1))
+    first[MOST_NAMED:] = ["..."] * (len(first) - MOST_NAMED)
+    return f" ({printable('; '.join(first))})" if first else ""
+
+
+def _distinct(names: Iterable[str | None]) -> str:
+    return printable(", ".join(dict.fromkeys(filter(None, names))))

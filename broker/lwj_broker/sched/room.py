@@ -1,0 +1,180 @@
+"""A node, and the room on it: what is left of its cores, its memory and each of its cards."""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from lwj.limits import TASKS_PER_JOB
+from lwj.resource.inventory import Gpu, Inventory
+from lwj.units import WHOLE
+
+from .demand import Cards, Demand, card_size
+
+if TYPE_CHECKING:
+    from .ledger import Booking
+
+Portion = tuple[int, int]
+"""A card's index, and units of it."""
+
+
+class Spot(NamedTuple):
+    """What a job takes of one node."""
+
+    node: "Node"
+    ntasks: int
+    cores: int
+    mem: int
+    portions: tuple[Portion, ...]
+    """In the order of the tasks."""
+
+
+class Room:
+    __slots__ = ("cards", "closed", "cores", "mem", "node")
+
+    def __init__(
+        self, node: "Node", cores: int, mem: int, cards: list[int], closed: frozenset[int | None]
+    ) -> None:
+        self.node = node
+        self.cores = cores
+        self.mem = mem
+        self.cards = cards
+        self.closed = closed
+        """The cards on which nothing may start; None stands for the whole node."""
+
+    def copy(self) -> "Room":
+        return Room(self.node, self.cores, self.mem, self.cards.copy(), self.closed)
+
+    def within(self, other: "Room") -> "Room":
+        """What is left in both."""
+        cards = list(map(min, self.cards, other.cards))
+        return Room(self.node, min(self.cores, other.cores), min(self.mem, other.mem), cards, self.closed)
+
+    def take(self, spot: Spot) -> None:
+        self.cores -= spot.cores
+        self.mem -= spot.mem
+        for index, units in spot.portions:
+            self.cards[index] -= units
+
+    def give_back(self, spot: Spot) -> None:
+        self.cores += spot.cores
+        self.mem += spot.mem
+        for index, units in spot.portions:
+            self.cards[index] += units
+
+    def is_idle(self, gpu: int) -> bool:
+        return self.cards[gpu] == self.node.card_sizes[gpu]
+
+    def capacity(self, demand: Demand, crowded: bool = False) -> int:
+        """How many of the job's tasks fit. Crowded tasks need all the cores, however many they are."""
+        if None in self.closed:
+            return 0
+        if crowded:
+            tasks = demand.ntasks if 0 < self.cores == self.node.idle.cores else 0
+        else:
+            tasks = self.cores // demand.cores
+        if demand.mem:
+            tasks = min(tasks, self.mem // demand.mem)
+        if demand.tasks_per_node:
+            tasks = min(tasks, demand.tasks_per_node)
+        if demand.cards and tasks > 0:
+            tasks = min(tasks, self.card_capacity(demand.cards))
+        return max(tasks, 0)
+
+    def card_capacity(self, wanted: Cards) -> int:
+        """How many tasks fit, as far as GPUs go."""
+        if self.node.inventory.placeholders:
+            if wanted.mask is None:
+                return TASKS_PER_JOB
+            return len(wanted.mask) * tasks_per_placeholder(wanted) // wanted.per_task
+        return sum([self.cards[index] // units for index, units in self._offered(wanted)]) // wanted.per_task
+
+    def spot(self, demand: Demand, ntasks: int, crowded: bool) -> Spot:
+        """The spot for so many tasks, which must fit."""
+        cores = min(ntasks * demand.cores, self.cores) if crowded else ntasks * demand.cores
+        portions: list[Portion] = []
+        if demand.cards and not self.node.inventory.placeholders:
+            count = ntasks * demand.cards.per_task
+            for index, units in self._offered(demand.cards):
+                portions += [(index, units)] * min(self.cards[index] // units, count - len(portions))
+                if len(portions) == count:
+                    break
+        return Spot(self.node, ntasks, cores, ntasks * demand.mem, tuple(portions))
+
+    def _offered(self, wanted: Cards) -> list[Portion]:
+        """The cards with room for a task, in the order to fill them: the fullest, then the earliest."""
+        node, left, sizes = self.node, self.cards, self.node.card_sizes
+        fitting = [it for it in node.suitable(wanted) if left[it[0]] >= it[1] and it[0] not in self.closed]
+        if not fitting:
+            return fitting
+        begun, idle = [], fitting
+        if wanted.shared:
+            idle = [it for it in fitting if left[it[0]] == sizes[it[0]]]
+            begun = [it for it in fitting if left[it[0]] < sizes[it[0]]]
+            begun.sort(key=lambda it: left[it[0]] - it[1])
+        if self is not node.free:
+            # A plan for later should count on the cards that are busy anyway, and leave idle ones to others.
+            idle.sort(key=lambda it: node.free.is_idle(it[0]))
+        if node.max_cards is not None:
+            allowed = max(node.max_cards - sum(map(int.__lt__, left, sizes)), 0)
+            if allowed < len(idle):
+                idle = sorted(idle, key=lambda it: -(sizes[it[0]] // it[1]))[:allowed]
+        return begun + idle
+
+
+def tasks_per_placeholder(wanted: Cards) -> int:
+    return WHOLE // wanted.thousandths if 0 < wanted.thousandths < WHOLE else 1
+
+
+def _suitable(gpus: tuple[Gpu, ...], wanted: Cards) -> list[Portion]:
+    return [(index, wanted.units(gpu)) for index, gpu in enumerate(gpus) if wanted.suits(gpu)]
+
+
+class Node:
+    def __init__(self, inventory: Inventory, max_cards: int | None) -> None:
+        self.inventory = inventory
+        self.rank = inventory.rank
+        self.max_cards = max_cards
+        self.card_sizes = [card_size(gpu) for gpu in inventory.gpus]
+        self.suitable: Callable[[Cards], list[Portion]] = lru_cache(64)(partial(_suitable, inventory.gpus))
+        """What a task would book of each card that suits it."""
+        self.idle = Room(self, inventory.cores * WHOLE, inventory.mem, self.card_sizes.copy(), frozenset())
+        """With no job and no block."""
+        self.usable = self.idle.copy()
+        """With no job, but without what is drained or an outsider's."""
+        self.free = self.idle.copy()
+        self.blocks: dict[int | None, dict[str, str]] = {}
+        """By card, or None for the node: each cause and its reason."""
+        self.passing: set[tuple[int | None, str]] = set()
+        self.bookings: dict[Booking, Spot] = {}
+        self.unowned_cores = (1 << inventory.cores) - 1
+        """A bit for each core that no job has to itself."""
+
+    def block(self, gpu: int | None, cause: str, reason: str | None, passing: bool = False) -> bool:
+        """Set a block, or lift it if there is no reason. True if that changes what is `usable`."""
+        causes = self.blocks.setdefault(gpu, {})
+        self.passing.discard((gpu, cause))
+        if reason is None:
+            causes.pop(cause, None)
+        else:
+            causes[cause] = reason
+            if passing:
+                self.passing.add((gpu, cause))
+        if not causes:
+            del self.blocks[gpu]
+        before = self.usable.closed
+        self.free.closed = frozenset(self.blocks)
+        self.usable.closed = frozenset(
+            gpu for gpu, causes in self.blocks.items() for cause in causes if (gpu, cause) not in self.passing
+        )
+        return self.usable.closed != before
+
+    def jobs_on(self, gpu: int | None = None) -> list[int]:
+        """The jobs that hold some of a card, or of the node."""
+        return sorted(
+            booking.chain[0].job_id
+            for booking, spot in self.bookings.items()
+            if gpu is None or any(index == gpu for index, _ in spot.portions)
+        )
+
+    def booked_share(self, gpu: int) -> float:
+        return (self.card_sizes[gpu] - self.free.cards[gpu]) / self.card_sizes[gpu]

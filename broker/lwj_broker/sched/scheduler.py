@@ -1,0 +1,297 @@
+"""The scheduler's front: jobs come in, placements go out.
+
+A job is *waiting* in the queue, *claiming* (booked, while its cards are locked against other instances),
+*running* on its booking, or an *heir* that takes over a booking when the job before it ends.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from lwj.resource.inventory import Inventory
+
+from . import reasons
+from .bounds import Bounds
+from .chooser import Chooser
+from .demand import Demand
+from .heirs import Heirs
+from .ledger import Ledger, Member
+from .queue import Lane, Queue
+from .room import Node, Spot
+from .seating import Placement, unbooked_placement
+
+
+class Scheduler:
+    def __init__(self) -> None:
+        self.claim: Callable[[int, Placement], bool] | None = None
+        """Asked before a job with GPUs starts. After False, the job waits for `confirm` or `refuse`."""
+        self._ledger = Ledger()
+        self._queue = Queue()
+        self._bounds = Bounds(self._ledger.running)
+        self._heirs = Heirs(self._ledger, self._queue, self._bounds)
+        self._chooser = Chooser(self._ledger, self._queue, self._bounds)
+        self._claiming: set[int] = set()
+        self._confirmed: dict[int, Placement] = {}
+        self._changed = False
+        self._now = 0.0
+        self._reasons: dict[Lane, str] = {}
+
+    # What there is
+
+    @property
+    def nodes(self) -> Mapping[int, Node]:
+        return self._ledger.nodes
+
+    @property
+    def deadline(self) -> float | None:
+        """The end of the batch allocation: no job starts whose walltime passes it."""
+        return self._bounds.deadline
+
+    @deadline.setter
+    def deadline(self, deadline: float | None) -> None:
+        self._bounds.deadline = deadline
+        self._reconsider()
+
+    @property
+    def max_cards(self) -> int | None:
+        """The most cards of one node that may be booked at once."""
+        return self._ledger.max_cards
+
+    @max_cards.setter
+    def max_cards(self, count: int | None) -> None:
+        self._ledger.cap_cards(count)
+        self._reconsider()
+
+    def add_node(self, inventory: Inventory) -> None:
+        self._ledger.add_node(inventory)
+        self._reconsider()
+
+    def remove_node(self, rank: int) -> None:
+        """Forget a node. Its jobs keep what they have elsewhere until they are released."""
+        self._ledger.remove_node(rank)
+        self._reconsider()
+
+    def block(self, rank: int, gpu: int | None, cause: str, reason: str, passing: bool = False) -> None:
+        """Start nothing new on a card, or on the whole node, until this cause is lifted.
+
+        A `passing` block is another instance's turn: a job keeps its place in the queue through it.
+        """
+        self._reconsider(self._ledger.block(rank, gpu, cause, reason, passing))
+
+    def unblock(self, rank: int, gpu: int | None, cause: str) -> None:
+        self._reconsider(self._ledger.block(rank, gpu, cause, None, False))
+
+    def check(self, demand: Demand) -> None:
+        """Raise LwjError if even the idle instance, with nothing drained, could not hold the job."""
+        if self._ledger.layout(demand) is None:
+            raise reasons.refusal(demand, list(self.nodes.values()))
+
+    def place_unbooked(self, demand: Demand) -> Placement:
+        """Place a job as wreck does without a scheduler, whatever else runs."""
+        return unbooked_placement(demand, list(self.nodes.values()))
+
+    # Waiting jobs
+
+    def enqueue(self, ids: Sequence[int], demand: Demand, priority: int, group: int | None = None) -> None:
+        self._queue.add(ids, demand, priority, group)
+        self._changed = True
+
+    def limit(self, group: int, max_running: int | None) -> None:
+        if max_running:
+            self._bounds.limits[group] = max_running
+        else:
+            self._bounds.limits.pop(group, None)
+        self._reopen(group)
+
+    def withdraw(self, job_id: int) -> bool:
+        """Take a job out if `schedule` or `follow` has not handed it over yet."""
+        if self._awaits_locks(job_id):
+            self.release(job_id, self._now)
+            return True
+        run = self._queue.find(job_id)
+        if run is None:
+            return False
+        self._queue.remove(run, job_id)
+        if not run.lane.runs:
+            self._chooser.stuck.discard(run.lane)
+        self._changed = True
+        return True
+
+    @property
+    def expects_start(self) -> bool:
+        """Whether a job will start with no help from a user, once other jobs or instances make room."""
+        return bool(self._claiming or self._confirmed or self._queue.first())
+
+    def explain(self, job_id: int) -> str:
+        """Why the job waits; empty if it does not."""
+        if self._awaits_locks(job_id):
+            return "waiting for the lock on its GPUs"
+        if booking := self._ledger.booking_of.get(job_id):
+            holder = booking.chain[0].job_id
+            return "" if holder == job_id else f"next in line for the resources of job {holder}"
+        run = self._queue.find(job_id)
+        if run is None:
+            return ""
+        if self._changed or run.lane not in self._reasons:
+            self._reasons[run.lane] = self._explain(run.lane)
+        return self._reasons[run.lane]
+
+    def has_gpu_job_waiting(self) -> bool:
+        return any(lane.demand.cards for lane in self._waiting_lanes())
+
+    def overdue(self, now: float) -> int | None:
+        """A waiting job that it is too late to start, if there is one."""
+        lanes = self._waiting_lanes()
+        late = (lane for lane in lanes if not self._bounds.in_time(now + lane.demand.walltime))
+        return next((lane.head.first for lane in late), None)
+
+    def wanted_cards(self, rank: int) -> tuple[int, frozenset[int]] | None:
+        """For the first waiting job that could use this rank's cards: how many it needs, and which suit."""
+        for lane in self._queue.candidates():
+            demand = lane.demand
+            if demand.cards and not self._bounds.is_full(lane.group):
+                layout = self._ledger.usable_layout(demand)
+                if layout and (wish := self._ledger.wanted_cards(layout, rank)):
+                    return wish
+        return None
+
+    # Starting and ending
+
+    def schedule(self, now: float) -> list[tuple[int, Placement]]:
+        """Book every job that may start now, best first."""
+        self._now = now
+        started: list[tuple[int, Placement]] = []
+        while self._changed:  # `claim` may block a card or refuse a job, which calls for another pass
+            self._changed = False
+            self._reasons.clear()
+            for lane, spots in self._chooser.choices(now):
+                self._start(lane, spots, started)
+            started += self._confirmed.items()
+            self._confirmed.clear()
+        return started
+
+    def confirm(self, job_id: int) -> bool:
+        """Let the next `schedule` start a job whose cards are now locked. False if it was withdrawn."""
+        if job_id not in self._claiming:
+            return False
+        self._claiming.remove(job_id)
+        booking = self._ledger.booking_of[job_id]
+        booking.started = self._now
+        self._confirmed[job_id] = booking.placement
+        self._changed = True
+        return True
+
+    def refuse(self, job_id: int) -> bool:
+        """Put a job that lacks the locks on its cards back in its place. False if it was withdrawn."""
+        if not self._awaits_locks(job_id):
+            return False
+        booking = self._ledger.booking_of[job_id]
+        priority = booking.chain[0].priority
+        self.release(job_id, self._now)
+        self.enqueue([job_id], booking.demand, priority, booking.group)
+        return True
+
+    def release(self, job_id: int, now: float) -> None:
+        """Pass a job's booking to its heir, else free it. An heir only leaves the chain."""
+        booking = self._ledger.booking_of.get(job_id)
+        if booking is None:
+            return
+        self._claiming.discard(job_id)
+        self._confirmed.pop(job_id, None)
+        self._ledger.leave(booking, job_id, now)
+        if not booking.chain and booking.group in self._bounds.limits:
+            self._reopen(booking.group)
+        self._chooser.note_release()
+        self._changed = True
+
+    def retime(self, job_id: int, walltime: float) -> None:
+        """Note a running job's new walltime."""
+        booking = self._ledger.booking_of.get(job_id)
+        if booking and booking.chain[0].job_id == job_id:
+            booking.walltime = walltime
+            self._reconsider(instance_changed=False)
+
+    def adopt(
+        self,
+        job_id: int,
+        demand: Demand,
+        placement: Placement,
+        started: float,
+        priority: int,
+        group: int | None,
+        after: int | None = None,
+    ) -> None:
+        """Book what a job held before a restart, or make it the heir of `after` again."""
+        member = Member(job_id, priority)
+        if after is not None and (booking := self._ledger.booking_of.get(after)):
+            self._ledger.join(booking, member)
+        else:
+            self._ledger.adopt(member, demand, placement, group, started)
+        self._reconsider(instance_changed=False)
+
+    def follow(self, job_id: int) -> int | None:
+        """Make the job that would start next the heir of this one, if it is of the same demand and group."""
+        return self._heirs.follow(job_id, self._now)
+
+    def recall(self) -> list[int]:
+        """The heirs that `follow` would not choose any more, or that could start at once elsewhere.
+
+        The caller revokes them. One that had not started is then released, and enqueued again.
+        """
+        return self._heirs.recall(self._now)
+
+    def validate(self) -> None:
+        """Recount everything from scratch; raise AssertionError if the books are wrong."""
+        self._ledger.validate()
+        self._queue.validate()
+        booked = self._ledger.booking_of
+        assert not any(self._queue.find(job_id) for job_id in booked), "a job is both booked and waiting"
+        assert self._claiming | self._confirmed.keys() <= booked.keys()
+        lanes = {lane for lanes in self._queue.lanes.values() for lane in lanes.values()}
+        assert self._chooser.stuck <= lanes
+        for lane in lanes - self._chooser.stuck:
+            assert lane.listed or self._bounds.is_full(lane.group), f"job {lane.head.first} is forgotten"
+
+    def _waiting_lanes(self) -> Iterator[Lane]:
+        return (lane for lanes in self._queue.lanes.values() for lane in lanes.values() if lane.runs)
+
+    def _awaits_locks(self, job_id: int) -> bool:
+        """Whether the job is booked, but `schedule` has yet to hand it over."""
+        return job_id in self._claiming or job_id in self._confirmed
+
+    def _start(self, lane: Lane, spots: list[Spot], started: list[tuple[int, Placement]]) -> None:
+        run = lane.head
+        job_id = run.first
+        self._queue.remove(run, job_id)
+        booking = self._ledger.book(Member(job_id, run.priority), lane.demand, spots, lane.group, self._now)
+        if self.claim and lane.demand.cards:
+            self._claiming.add(job_id)
+            if not self.claim(job_id, booking.placement):
+                booking.claimed = True
+                return
+            self._claiming.remove(job_id)
+        started.append((job_id, booking.placement))
+
+    def _reopen(self, group: int | None) -> None:
+        for lane in self._queue.lanes.get(group, {}).values():
+            self._queue.restore(lane)
+        self._changed = True
+
+    def _reconsider(self, instance_changed: bool = True) -> None:
+        self._chooser.reconsider(instance_changed)
+        self._changed = True
+
+    def _explain(self, lane: Lane) -> str:
+        demand = lane.demand
+        if self._bounds.is_full(lane.group):
+            return f"its array is limited to {self._bounds.limits[lane.group]} running (--max-running)"
+        if not self._bounds.in_time(self._now + demand.walltime):
+            return reasons.OVERTIME
+        nodes = list(self.nodes.values())
+        layout = self._ledger.layout(demand)
+        if layout is None:
+            return f"waiting for a node that can hold it: {reasons.refusal(demand, nodes)}"
+        if self._ledger.find(layout) is None:
+            return reasons.shortage(layout, nodes)
+        first = self._queue.first()
+        if first is None or first is lane:
+            return "about to start"
+        return f"behind job {first.head.first}, for which the free resources are kept"

@@ -1,0 +1,99 @@
+"""Between the scheduler's amounts and the numbered cores and cards that a shell is told."""
+
+from collections.abc import Sequence
+
+from lwj.messages.launch import Seat
+from lwj.units import WHOLE
+
+from . import reasons
+from .demand import Cards, Demand
+from .placing import choose_layout, deal, place
+from .room import Node, Spot, tasks_per_placeholder
+
+Placement = tuple[Seat, ...]
+
+
+def own_cores(spot: Spot, demand: Demand) -> int:
+    """Take cores for a spot that was just booked; return them as bits.
+
+    Whole cores are the job's own, lowest first. Jobs with a fraction own none: see `_pooled_cores`.
+    """
+    if demand.cores % WHOLE:
+        return 0
+    node = spot.node
+    before = left = node.unowned_cores
+    for _ in range(spot.cores // WHOLE):
+        left &= left - 1
+    node.unowned_cores = left
+    return before ^ left
+
+
+def seat(spot: Spot, demand: Demand, first_task: int, owned: int) -> Seat:
+    cores = _bits(owned) if owned else _pooled_cores(spot.node)
+    return Seat(spot.node.rank, first_task, spot.ntasks, cores, *_cards(spot, demand.cards))
+
+
+def spot_of(seat: Seat, demand: Demand, node: Node) -> Spot:
+    """The inverse of `seat`. Cards that have vanished since are left out."""
+    cores = seat.ntasks * demand.cores if demand.cores_stated else len(seat.cores) * WHOLE
+    gpus, wanted = node.inventory.gpus, demand.cards
+    indexes = [index for task in seat.gpus for index in task if index < len(gpus)]
+    portions = tuple((index, wanted.units(gpus[index])) for index in indexes) if wanted else ()
+    return Spot(node, seat.ntasks, cores, seat.ntasks * demand.mem, portions)
+
+
+def unbooked_placement(demand: Demand, nodes: Sequence[Node]) -> Placement:
+    """Wreck's placement: the first ranks, each numbering its cores and cards from 0.
+
+    Cores and memory may be oversubscribed, but a task is never told of a card that is not there.
+    """
+    lenient = demand._replace(cores=WHOLE, cores_stated=False, mem=0)
+    count = demand.nnodes or min(demand.ntasks, len(nodes))
+    rooms = [node.idle for node in nodes]
+    layout = choose_layout(lenient, nodes)
+    if layout is None:
+        raise reasons.refusal(lenient, nodes)
+    counts = deal(demand.ntasks, [demand.ntasks] * count)
+    shares = list(zip(rooms, counts, strict=False))
+    if all(room.capacity(lenient, crowded=True) >= ntasks for room, ntasks in shares):
+        spots = [room.spot(lenient, ntasks, crowded=True) for room, ntasks in shares]
+    else:
+        spots = place(layout, rooms) or []
+    seats, first_task = [], 0
+    for spot in spots:
+        ncores = min(-(-spot.ntasks * demand.cores // WHOLE), spot.node.inventory.cores)
+        seats.append(seat(spot, demand, first_task, (1 << ncores) - 1))
+        first_task += spot.ntasks
+    return tuple(seats)
+
+
+def _bits(mask: int) -> tuple[int, ...]:
+    indexes = []
+    while mask:
+        lowest = mask & -mask
+        indexes.append(lowest.bit_length() - 1)
+        mask ^= lowest
+    return tuple(indexes)
+
+
+def _pooled_cores(node: Node) -> tuple[int, ...]:
+    """Fractions float on the highest cores, as many as they add up to, so that none is stranded."""
+    pooled = node.unowned_cores.bit_count() * WHOLE - node.free.cores
+    return _bits(node.unowned_cores)[-pooled // WHOLE :]
+
+
+def _cards(spot: Spot, wanted: Cards | None) -> tuple[tuple[tuple[int, ...], ...], tuple[int, ...]]:
+    """Each task's cards, and its share of one."""
+    if wanted is None:
+        return (), ()
+    each = wanted.per_task
+    if spot.node.inventory.placeholders:
+        sharing = tasks_per_placeholder(wanted)
+        indexes = [number // sharing for number in range(spot.ntasks * each)]
+        shares = (wanted.thousandths or WHOLE,) * spot.ntasks if wanted.shared else ()
+    else:
+        indexes = [index for index, _ in spot.portions]
+        sizes = spot.node.card_sizes
+        # Rounded down, so that tasks which cap themselves by their shares never add up to more than a card.
+        shares = tuple(units * WHOLE // sizes[i] or 1 for i, units in spot.portions) if wanted.shared else ()
+    return tuple([tuple(indexes[start : start + each]) for start in range(0, len(indexes), each)]), shares

@@ -1,0 +1,82 @@
+"""Which nodes are worth asking, so that a search among a thousand skips those that are full.
+
+A set of ranks is an integer with a bit for each.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+from .demand import Demand
+from .room import Node, Room
+
+REMEMBERED_DEMANDS = 32
+BEGUN_NODES_TRIED = 16
+
+
+class Vacancies:
+    def __init__(self) -> None:
+        self._nodes: dict[int, Node] = {}
+        self._with_cores = 0
+        self._with_cards = 0
+        self._with_begun_cards = 0
+        self._too_full: dict[Demand, int] = {}
+        """For recent demands, the ranks that had no room for a task and have gained none since."""
+
+    def rooms(self, demand: Demand) -> Iterator[Room]:
+        """The free room of the nodes that might take a task. For a share, those with a begun card lead."""
+        ranks = self._ranks(demand)
+        if demand.cards and demand.cards.shared:
+            begun = ranks & self._with_begun_cards
+            return chain(self._each(begun, demand), self._each(ranks ^ begun, demand))
+        return self._each(ranks, demand)
+
+    def with_begun_cards(self, demand: Demand) -> Iterator[Room]:
+        return islice(self._each(self._ranks(demand) & self._with_begun_cards, demand), BEGUN_NODES_TRIED)
+
+    def shrunk(self, node: Node, cards_too: bool = True) -> None:
+        bit, free = 1 << node.rank, node.free
+        self._with_cores = _with_bit(self._with_cores, bit, free.cores > 0)
+        if cards_too:
+            has_cards = node.inventory.placeholders or any(free.cards)
+            self._with_cards = _with_bit(self._with_cards, bit, has_cards)
+            begun = any(map(int.__mod__, free.cards, node.card_sizes))
+            self._with_begun_cards = _with_bit(self._with_begun_cards, bit, begun)
+
+    def grown(self, node: Node, cards_too: bool = True) -> None:
+        """The node is new, or may hold more than it did."""
+        self._nodes[node.rank] = node
+        self.shrunk(node, cards_too)
+        for demand in self._too_full:
+            self._too_full[demand] &= ~(1 << node.rank)
+
+    def remove(self, node: Node) -> None:
+        del self._nodes[node.rank]
+        self._with_cores &= ~(1 << node.rank)
+
+    def validate(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            bit, free = 1 << node.rank, node.free
+            assert bool(self._with_cores & bit) == (free.cores > 0)
+            assert bool(self._with_cards & bit) == (node.inventory.placeholders or any(free.cards))
+            begun = any(0 < left < size for left, size in zip(free.cards, node.card_sizes, strict=True))
+            assert bool(self._with_begun_cards & bit) == begun
+            assert not any(ranks & bit and free.capacity(demand) for demand, ranks in self._too_full.items())
+
+    def _ranks(self, demand: Demand) -> int:
+        ranks = self._with_cores & self._with_cards if demand.cards else self._with_cores
+        return ranks & ~self._too_full.get(demand, 0) if self._too_full else ranks
+
+    def _each(self, ranks: int, demand: Demand) -> Iterator[Room]:
+        while ranks:
+            bit = ranks & -ranks
+            ranks ^= bit
+            room = self._nodes[bit.bit_length() - 1].free
+            yield room
+            if ranks and not room.capacity(demand):
+                if demand not in self._too_full and len(self._too_full) == REMEMBERED_DEMANDS:
+                    del self._too_full[next(iter(self._too_full))]
+                self._too_full[demand] = self._too_full.get(demand, 0) | bit
+
+
+def _with_bit(bits: int, bit: int, present: bool) -> int:
+    return bits | bit if present else bits & ~bit

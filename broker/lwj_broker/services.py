@@ -1,0 +1,79 @@
+"""The services of an instance, put together. Most live on rank 0, and other ranks relay requests to them."""
+
+from lwj.host.allocation import allocation_end
+from lwj_broker.broker import Broker
+from lwj_broker.builtin.barrier import Barriers
+from lwj_broker.builtin.log import LogBook
+from lwj_broker.engines.gate import EngineGate
+from lwj_broker.job.gates.dependencies import Dependencies
+from lwj_broker.job.gates.holds import Holds
+from lwj_broker.job.gates.retries import Retries
+from lwj_broker.job.module import Jobs
+from lwj_broker.job.requests.wreck import WreckRequests
+from lwj_broker.job.running.overtime import Overtime
+from lwj_broker.job.running.plugins import plugin_finder
+from lwj_broker.job.running.stranded import fail_stranded
+from lwj_broker.job.submission.defaults import Defaults
+from lwj_broker.job.submission.evaluators import Evaluators
+from lwj_broker.job.submission.rerun import Reruns
+from lwj_broker.kvs.service import Kvs
+from lwj_broker.resource.service import Resources
+from lwj_broker.stdio.service import Stdio
+from lwj_broker.storage.store import Store
+from lwj_broker.storage.upkeep import Upkeep
+from lwj_broker.timed import add_timed_jobs
+
+
+def add_root_services(broker: Broker, store: Store) -> None:
+    router, lifetime = broker.router, broker.lifetime
+    router.add(lifetime, LogBook(broker.overlay), Barriers())
+    broker.membership.on_loss(lambda _rank, reason: broker.log.error(reason))
+
+    jobs = Jobs(broker.config, store, broker.rounds, broker.events, broker.launcher)
+    router.add(*jobs.services)
+    broker.shell.predecessors = jobs.recovery.former_shells
+    broker.on_whole.append(
+        lambda: jobs.recovery.resume(broker.membership.hosts.keys() - broker.membership.lost)
+    )
+    broker.membership.on_loss(lambda rank, _reason: jobs.recovery.stop_awaiting(rank))
+    lifetime.active_jobs = lambda: jobs.manager.open_count
+    lifetime.unsettled_while(lambda: jobs.table.granted or jobs.dispatcher.awaits_shells)
+    lifetime.on_stop(jobs.dispatcher.halt)
+    EngineGate(broker, jobs)
+    _mind_the_allocation(broker, jobs)
+    jobs.dispatcher.grants.own_hooks.append(plugin_finder(broker.attributes.values, broker.config.started_in))
+
+    _add_workflows(broker, store, jobs)
+
+    kvs = Kvs(store, broker.rounds, jobs)
+    router.add(kvs)
+    add_timed_jobs(broker, kvs, jobs)
+    router.add(WreckRequests(jobs, broker.events, sched=broker.config.sched))
+    Defaults(jobs, kvs, broker.log.error)
+    Stdio(broker.config.state_dir, router, broker.rounds, broker.launcher, jobs, kvs.commit_if_room)
+
+    router.add(Resources(broker, store, jobs), Upkeep(broker, store, jobs))
+    if not broker.config.resumable:  # Else the next start may have the ranks again.
+        broker.membership.on_loss(lambda rank, _reason: fail_stranded(jobs, broker.rounds, rank))
+
+
+def _mind_the_allocation(broker: Broker, jobs: Jobs) -> None:
+    deadline = jobs.scheduler.deadline = allocation_end()
+    if deadline and not broker.config.resumable:
+        overtime = Overtime(jobs, broker.rounds, deadline)
+        broker.lifetime.too_late = lambda: overtime.failed + jobs.manager.open_count
+
+
+def _add_workflows(broker: Broker, store: Store, jobs: Jobs) -> None:
+    """What decides when a job reaches the scheduler, and whether it comes back."""
+    manager, dispatcher, scheduler, rounds = jobs.manager, jobs.dispatcher, jobs.scheduler, broker.rounds
+    retries = Retries(manager, dispatcher, scheduler, rounds, broker.config.settings)
+    jobs.progress.retry = retries.retry
+    broker.router.add(
+        Holds(manager, dispatcher, rounds),
+        jobs.updates,
+        Reruns(jobs.manager, jobs.intake),
+    )
+    jobs.intake.checks.append(Dependencies(manager).check)
+    jobs.intake.resolvers.append(Evaluators(manager, dispatcher, store, broker.log.error).resolve)
+    broker.lifetime.unsettled_while(lambda: retries.delayed or scheduler.expects_start)

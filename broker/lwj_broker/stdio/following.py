@@ -1,0 +1,207 @@
+"""Serving `lwj.output.follower`: a job's states as a stream, and its output by offset.
+
+`reader` is a table: a random `name`, which outlasts a restart of the broker, a `pid` and a `viewpoint`.
+"""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from lwj.errors import LwjError
+from lwj.job import states
+from lwj.messages.launch import Holding
+from lwj.messages.stdio import Follow, Record, Unfollow, Wrote
+from lwj.output import spool
+from lwj_broker.job.job import Job
+from lwj_broker.job.module import Jobs
+from lwj_broker.launch.launcher import Launcher
+from lwj_broker.rounds import Rounds, Timer
+from lwj_broker.router import Request, handles
+
+_MOST_IN_A_REPLY = 2 << 20
+_FIRST_REASON_AFTER = 1.0
+_LAST_REASON_AFTER = 60.0
+
+
+@dataclass(slots=True, eq=False)
+class _Follower:
+    states: Request
+    pid: int | None  # The process for which output is kept, if it is attached.
+    state: str = ""
+    submitted: bool = False
+    reason: str | None = None
+    reason_timer: Timer | None = None
+    read: Request | None = None  # One that waits for more.
+
+
+class _Records(spool.Sink):
+    def __init__(self) -> None:
+        self.records: list[Record] = []
+
+    def write(self, kind: int, task: int, data: bytes) -> None:
+        self.records.append((kind, task, data))
+
+
+class Following:
+    def __init__(self, folder: str, rounds: Rounds, launcher: Launcher, jobs: Jobs) -> None:
+        self._folder = folder
+        self._rounds = rounds
+        self._launcher = launcher
+        self._jobs = jobs
+        self._viewpoint = spool.viewpoint()
+        self._followers: dict[int, dict[bytes, _Follower]] = {}
+        self._only_epilog_left: set[int] = set()
+        launcher.listen(Wrote, self._wrote)
+        launcher.listen(Holding, self._introduce)
+
+    @handles("stdio.follow")
+    def follow(
+        self,
+        request: Request,
+        reader: dict[str, Any],
+        attached: bool,
+        offset: int,
+        id: int | None = None,
+        submission: dict[str, Any] | None = None,
+    ) -> None:
+        """Stream the job now, at each change of state and when it has a new reason to wait, to its end.
+
+        Submitting here leaves no moment in which the job could write more than is kept for its reader.
+        """
+        name, pid = _identity(reader)
+        warnings = []
+        if submission is not None:
+            added = self._jobs.intake.add(None, **submission)
+            id, warnings = added["first"], added["warnings"]
+        job = self._jobs.table.get(id or 0)
+        shown = _shown(job)
+        if submission and job.state == states.SUBMITTED and not self._jobs.dispatcher.books(shown):
+            shown["state"] = states.RESERVED  # It goes from there to starting, in this very round.
+        request.send({"id": job.id, "job": shown, "warnings": warnings})
+        if job.has_ended:
+            return
+        # For a client that cannot see the spool, it is the broker that reads.
+        holder = (pid if self._sees_spools(reader) else os.getpid()) if attached else None
+        follower = _Follower(request, holder, job.state, submitted=submission is not None)
+        if earlier := self._followers.get(job.id, {}).get(name):
+            earlier.states.close()
+        self._followers.setdefault(job.id, {})[name] = follower
+        stop_watching = self._jobs.manager.watch(job.id, lambda job: self._changed(job, name, follower))
+
+        def leave() -> None:
+            stop_watching()
+            self._forget(job.id, name)
+
+        request.hold(leave)
+        self._explain_later(job, follower, _FIRST_REASON_AFTER)
+        if attached:
+            self._launcher.order([0], Follow(job.id, name, offset, holder))
+
+    @handles("stdio.read")
+    def read(self, request: Request, id: int, reader: dict[str, Any], offset: int, wait: bool) -> None:
+        """Answer with what follows `offset`; with `wait`, not before there is some or the job has ended."""
+        name, _ = _identity(reader)
+        if offset < 0:
+            raise LwjError(f"stdio.read: {offset} is no offset")
+        follower = self._followers.get(id, {}).get(name)
+        if wait and follower:
+            request.hold()
+            follower.read = request
+            self._launcher.order([0], Follow(id, name, offset, follower.pid))
+        else:
+            self._answer(request, ended=id in self._only_epilog_left or self._jobs.table.get(id).has_ended)
+
+    def finish(self, job: Job) -> None:
+        if job.id in self._followers:
+            for follower in list(self._followers[job.id].values()):
+                self._dismiss(follower, _shown(job))
+        self._only_epilog_left.discard(job.id)
+
+    def finish_before_epilog(self, job: Job, outcome: dict[str, Any]) -> None:
+        """An attached `wreckrun` does not wait for the epilog."""
+        self._only_epilog_left.add(job.id)
+        for follower in list(self._followers.get(job.id, {}).values()):
+            if follower.submitted and follower.pid:
+                self._dismiss(follower, _shown(job) | outcome)
+
+    def _dismiss(self, follower: _Follower, shown: dict[str, Any]) -> None:
+        follower.states.send({"job": shown})
+        self._answer_waiting(follower, ended=True)
+        follower.states.reply()
+
+    def _changed(self, job: Job, name: bytes, follower: _Follower) -> None:
+        if job.state == follower.state or job.has_ended:
+            return
+        follower.state, follower.reason = job.state, None
+        follower.states.send({"job": _shown(job)})
+        self._explain_later(job, follower, _FIRST_REASON_AFTER)
+
+    def _introduce(self, holding: Holding) -> None:
+        """Rank 0's shell may be a new one, which knows of no reader."""
+        for job_id, followers in self._followers.items() if holding.rank == 0 else ():
+            for name, follower in followers.items():
+                if follower.read or follower.pid:
+                    offset = follower.read.body["offset"] if follower.read else 0
+                    self._launcher.order([0], Follow(job_id, name, offset, follower.pid))
+
+    def _explain_later(self, job: Job, follower: _Follower, delay: float) -> None:
+        if follower.reason_timer:
+            follower.reason_timer.cancel()
+        if job.state == states.SUBMITTED:
+            follower.reason_timer = self._rounds.call_later(
+                delay, lambda: self._explain(job.id, follower, delay)
+            )
+
+    def _explain(self, job_id: int, follower: _Follower, delay: float) -> None:
+        job = self._jobs.table.get(job_id)
+        if (reason := self._jobs.manager.reason(job)) != follower.reason:
+            follower.reason = reason
+            follower.states.send({"job": _shown(job) | {"reason": reason}})
+        self._explain_later(job, follower, min(2 * delay, _LAST_REASON_AFTER))
+
+    def _forget(self, job_id: int, name: bytes) -> None:
+        follower = self._followers[job_id].pop(name)
+        if not self._followers[job_id]:
+            del self._followers[job_id]
+        if follower.reason_timer:
+            follower.reason_timer.cancel()
+        if follower.read:
+            follower.read.close()
+        self._launcher.order([0], Unfollow(job_id, name))
+
+    def _wrote(self, report: Wrote) -> None:
+        for follower in list(self._followers.get(report.job, {}).values()):
+            self._answer_waiting(follower, ended=False)
+
+    def _answer_waiting(self, follower: _Follower, *, ended: bool) -> None:
+        request, follower.read = follower.read, None
+        if request:
+            try:
+                self._answer(request, ended=ended)
+            except OSError as error:
+                request.fail(LwjError(f"the job's output cannot be read: {error}"))
+
+    def _answer(self, request: Request, *, ended: bool) -> None:
+        """Point to the spool, or send records. `last` says that nothing will follow them."""
+        path, offset = spool.path_of(self._folder, request.body["id"]), request.body["offset"]
+        reply: dict[str, Any] = {} if request.body["wait"] else {"size": spool.size(path)}
+        if self._sees_spools(request.body["reader"]):
+            request.reply(reply | {"path": path, "last": ended})
+            return
+        taken, stop = _Records(), offset + _MOST_IN_A_REPLY
+        offset = spool.read(path, offset, stop, taken)
+        request.reply(reply | {"records": taken.records, "offset": offset, "last": ended and offset < stop})
+
+    def _sees_spools(self, reader: dict[str, Any]) -> bool:
+        return reader.get("viewpoint") == self._viewpoint
+
+
+def _identity(reader: dict[str, Any]) -> tuple[bytes, int]:
+    name, pid = reader.get("name"), reader.get("pid")
+    if not (isinstance(name, bytes) and isinstance(pid, int) and 0 < pid < 1 << 31):
+        raise LwjError("a reader needs a name and a pid; connect with lwj's own client")
+    return name, pid
+
+
+def _shown(job: Job) -> dict[str, Any]:
+    return {key: value for key, value in job.fields.items() if key not in ("environ", "seats")}

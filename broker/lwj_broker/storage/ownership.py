@@ -1,0 +1,62 @@
+"""A broker's hold on its state folder: one owner at a time, until that process ends."""
+
+import errno
+import fcntl
+import os
+from contextlib import suppress
+
+from lwj import places
+from lwj.errors import LwjError, printable, quoted
+from lwj_broker.storage import lease
+
+NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+_NAME_BYTES = 128
+_LONGEST_LOG = 1 << 20
+
+
+def scratch_state_dir() -> str:
+    parent = os.environ.get("TMPDIR", "")
+    parent = parent if os.access(parent, os.W_OK) else places.runtime_root()
+    return os.path.realpath(f"{parent}/lwj-state-{os.urandom(8).hex()}")
+
+
+def claim_state_dir(path: str) -> None:
+    """Raises `LwjError` with `EBUSY` if another broker has it."""
+    places.make_state_dir(path)
+    try:
+        owner = _take(path, f"process {os.getpid()} on {os.uname().nodename}")
+    except OSError as error:
+        remedy = "check its disk for room, or name another folder with --state-dir or LWJ_STATE_DIR"
+        raise LwjError(f"cannot use {quoted(path)} for state: {error.strerror}; {remedy}") from None
+    if owner:
+        cause = f"the state in {quoted(path)} is in use by {printable(owner)}"
+        raise LwjError(f"{cause}; stop that instance, or use another folder", errno.EBUSY)
+
+
+def _take(path: str, name: str) -> str | None:
+    """Become the owner, or say who is."""
+    lock = os.open(f"{path}/owner", os.O_RDWR | os.O_CREAT, 0o600)
+    with open("/proc/self/mounts", errors="surrogateescape") as mounts:
+        needs_lease = lease.locks_are_local(path, mounts.read())
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return os.read(lock, _NAME_BYTES).decode(errors="replace").strip() or "another broker"
+    except OSError as error:
+        if error.errno not in NO_LOCKS:
+            raise
+        needs_lease = True
+    if needs_lease and (owner := lease.take(f"{path}/lease", name)):
+        return owner
+    with suppress(OSError):  # The name is only for messages, and the disk may be full.
+        os.write(lock, f"{name}\n".encode().ljust(_NAME_BYTES))
+    return None
+
+
+def send_stderr_to_log(state_dir: str) -> None:
+    path = f"{state_dir}/broker.log"
+    if os.path.exists(path) and os.path.getsize(path) > _LONGEST_LOG:
+        os.rename(path, f"{path}.old")
+    log = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+    os.dup2(log, 2)
+    os.close(log)

@@ -1,0 +1,179 @@
+"""The requests about timed jobs, and the clock that drives them.
+
+A run's job and the step in its schedule go into one commit, and so do a job's end and its count. So no
+restart doubles or skips either.
+"""
+
+import dataclasses
+import errno
+import heapq
+import time
+from collections.abc import Callable
+from typing import Any
+
+from lwj.errors import LwjError, quoted
+from lwj.idset import LARGEST_ID
+from lwj.job import outcome, views
+from lwj.options import Option
+from lwj.settings import Settings
+from lwj.timed.chronos import Name, Zone
+from lwj_broker.job.job import Job
+from lwj_broker.job.module import Jobs
+from lwj_broker.job.running.progress import CANCELLED_BY_USER
+from lwj_broker.kvs.service import Kvs
+from lwj_broker.rounds import Rounds, Timer
+from lwj_broker.router import Effect, Request, conforms, handles
+from lwj_broker.timed.runner import JobRunner
+from lwj_broker.timed.shelf import Shelf
+from lwj_broker.timed.timed_job import Definition, Run, TimedJob
+from lwj_broker.timed.timetable import Timetable
+
+# Timers stand still while a laptop sleeps and miss a change of the clock, so look at it now and then.
+LONGEST_SLEEP = 60.0
+PAGE = 200
+
+_NAME = Option("name", "", Name())
+_ZONE = Option("time_zone", "", Zone())
+_DEFINABLE = {field.name: field.type for field in dataclasses.fields(Definition)}
+
+
+class TimedJobs:
+    def __init__(
+        self, settings: Settings, rounds: Rounds, kvs: Kvs, jobs: Jobs, complain: Callable[[str], object]
+    ) -> None:
+        self._rounds = rounds
+        self._jobs = jobs
+        self._complain = complain
+        self._shelf = Shelf(kvs)
+        self._runner = JobRunner(jobs, self._shelf, complain)
+        self.timetable = Timetable(
+            self._runner,
+            retry_delay=settings["cron.retry-delay"],
+            disable_after=settings["cron.disable-after-failures"],
+        )
+        for timed in self._shelf.load(complain):
+            self.timetable.restore(timed)
+        self._timer: Timer | None = None
+        self._timer_is_for: float | None = None
+        jobs.manager.on_end.append(self._job_ended)
+        rounds.to_write(self._store)
+        rounds.call_later(0, self._catch_up)
+
+    @handles("cron.define", Effect.ADDS)
+    def define(
+        self,
+        request: Request,
+        definition: dict[str, Any],
+        user_file: str | None = None,
+        site_files: list[str] | None = None,
+        only_check: bool = False,
+    ) -> None:
+        """Add or replace a timed job. `definition` has the fields of `Definition`."""
+        for name, value in definition.items():
+            if name not in _DEFINABLE or not conforms(value, _DEFINABLE[name]):
+                raise LwjError(f"a timed job cannot have {quoted(name)} as given", errno.EPROTO)
+        timed = TimedJob(**definition, created=time.time(), user_file=user_file, site_files=site_files or [])
+        _NAME.check(timed.name)
+        if timed.time_zone:
+            _ZONE.check(timed.time_zone)
+        timed.fields = views.check_request(timed.fields)
+        self._jobs.intake.try_out(timed.fields, user_file, timed.site_files)
+        if only_check:
+            timed.check_timing()
+            return
+        self.timetable.check(timed)
+        environ = timed.fields.pop("environ", {})
+        timed.environ = self._shelf.name_environ(environ)
+        self._shelf.keep_environ(environ)
+        self.timetable.define(timed)
+        self._store()
+
+    @handles("cron.list")
+    def listing(self, request: Request, after: str = "", history: bool = False) -> list[dict[str, Any]]:
+        """The page that follows the name `after`."""
+        names = heapq.nsmallest(PAGE, filter(after.__lt__, self.timetable.timed))
+        return [self._describe(self.timetable.timed[name], history) for name in names]
+
+    @handles("cron.show")
+    def show(self, request: Request, name: str) -> dict[str, Any]:
+        return self._describe(self.timetable.get(name), history=True)
+
+    @handles("cron.run", Effect.ADDS)
+    def run(self, request: Request, name: str, arguments: list[str] | None = None) -> int | None:
+        """The reply is the new job's id, or nil if the timed job is disabled or already under way."""
+        return self.timetable.trigger(name, time.time(), arguments)
+
+    @handles("cron.remove", Effect.CHANGES)
+    def remove(self, request: Request, name: str) -> None:
+        self.timetable.remove(name)
+
+    @handles("cron.kill", Effect.CHANGES)
+    def kill(self, request: Request, name: str) -> None:
+        self.timetable.kill(name)
+
+    @handles("cron.succeed", Effect.CHANGES)
+    def succeed(self, request: Request, name: str) -> None:
+        self.timetable.count_success(name, time.time())
+
+    @handles("cron.progress", Effect.CHANGES)
+    def progress(self, request: Request, name: str, task: str, elements: int) -> None:
+        timed = self.timetable.get(name)
+        run = next((run for run in timed.runs + timed.history if run.task_id(name) == task), None)
+        if run is None:
+            raise LwjError(f"{name} has no task with the id {quoted(task)}; see MESOS_TASK_ID", errno.ENOENT)
+        run.elements = min(run.elements + elements, LARGEST_ID)
+        self.timetable.changed.add(name)
+
+    def _describe(self, timed: TimedJob, history: bool) -> dict[str, Any]:
+        def shown(run: Run) -> dict[str, Any]:
+            is_open = run.job and not run.ended
+            started = self._jobs.table.get(run.job or 0).get("running-time") if is_open else run.started
+            return vars(run) | {"task": run.task_id(timed.name), "started": started}
+
+        listed = vars(timed) | {
+            "runs": list(map(shown, timed.runs)),
+            "history": list(map(shown, timed.history)) if history else None,
+            "last_job": max((run.job for run in timed.history + timed.runs if run.job), default=None),
+        }
+        if timed.schedule is not None:
+            listed["schedule"] = timed.parse_schedule().text(timed.remaining, timed.due)
+        running = sum(run.job is not None and not self._runner.is_waiting(run.job) for run in timed.runs)
+        state = f"{running} running" if running else "queued" if timed.runs else "idle"
+        return listed | {"status": timed.status, "state": state}
+
+    def _catch_up(self) -> None:
+        """Close the runs whose jobs ended, or were even purged, before this service was there to hear."""
+        for job_id in list(self.timetable.name_of_job):
+            job = self._jobs.table.find(job_id)
+            if job is None:
+                self.timetable.job_ended(job_id, time.time(), started=None, succeeded=None)
+            elif job.has_ended:
+                self._job_ended(job)
+
+    def _job_ended(self, job: Job) -> None:
+        if job.id in self.timetable.name_of_job:
+            reason = job.get("reason") or ""
+            was_killed = reason == CANCELLED_BY_USER or reason.startswith(outcome.OUT_OF_TIME)
+            succeeded = None if was_killed else job.get("exit_code") == 0
+            self.timetable.job_ended(
+                job.id, time.time(), started=job.get("running-time"), succeeded=succeeded
+            )
+
+    def _store(self) -> None:
+        timetable = self.timetable
+        if timetable.changed:
+            changed, timetable.changed = timetable.changed, set()
+            try:
+                self._shelf.put({name: timetable.timed.get(name) for name in changed})
+            except LwjError as error:  # Somebody has put a link in the way.
+                self._complain(f"timed jobs cannot be stored: {error}")
+        alarm = timetable.next_alarm()
+        if alarm is not None and alarm != self._timer_is_for:
+            if self._timer:
+                self._timer.cancel()
+            self._timer = self._rounds.call_later(min(alarm - time.time(), LONGEST_SLEEP), self._tick)
+            self._timer_is_for = alarm
+
+    def _tick(self) -> None:
+        self._timer_is_for = None
+        self.timetable.tick(time.time())
