@@ -1,0 +1,2 @@
+--- The part of luaposix that wreck's scripts use.
+return require "flux.posix"
