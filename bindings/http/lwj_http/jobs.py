@@ -1,0 +1,111 @@
+"""`/v1/jobs`: ordinary jobs. A handler's docstring is its summary in the OpenAPI document."""
+
+import os
+from collections.abc import AsyncIterator
+from functools import partial
+from http import HTTPStatus
+from typing import Any
+
+import trio
+from starlette.responses import Response, StreamingResponse
+
+from lwj.client import connect
+from lwj.errors import LwjError, quoted
+from lwj.job import fields, queries, submitter, views
+from lwj.kinds import Choice, Integer
+from lwj.options import Option
+from lwj.output.follower import Follower, Streams
+from lwj_http.calls import Call, json_response
+
+# The others need an attached client.
+SUBMITTABLE = {
+    name: field
+    for name, field in fields.REQUEST_FIELDS.items()
+    if field.views & fields.LUA and not field.views & fields.RUN_FLAG
+}
+
+_STRIDE = 1 << 20
+
+ID = Option("id", "the job's number", Integer(1))
+AFTER = Option("after", "start after this id: the last page's next", Integer(), default=0)
+LIMIT = Option("limit", "the most jobs on a page", Integer(1, 500), default=100)
+FILTERS = (queries.CRITERIA["name"], queries.CRITERIA["state"])
+STREAM = Option("stream", "which output (default: both)", Choice("stdout", "stderr"))
+FOLLOW = Option("follow", "whether to go on until the job ends", Choice("true", "false"), default="true")
+
+
+def submit(call: Call) -> Response:
+    """Submit a job."""
+    given = call.json()
+    for name in given.keys() & (fields.REQUEST_FIELDS.keys() - SUBMITTABLE.keys()):
+        raise LwjError(f"{quoted(name)} cannot be given over HTTP; leave it out")
+    base = call.policy.base
+    request = base | views.check_request(given)
+    request["environ"] = base["environ"] | request["environ"]
+    request["cwd"] = os.path.join(base["cwd"], request["cwd"])
+    job_id = submitter.submit(call.client, request)["first"]
+    response = json_response(queries.info(call.client, job_id), HTTPStatus.CREATED)
+    response.headers["Location"] = f"/v1/jobs/{job_id}"
+    return response
+
+
+def list_page(call: Call) -> dict[str, Any]:
+    """List jobs in id order, a page at a time."""
+    selection = {option.name: value for option in FILTERS if (value := call.query(option))}
+    limit = call.query(LIMIT)
+    body = {"jobs": selection | {"all": True}, "after": call.query(AFTER)}
+    page = call.client.call("job.list", body, repeatable=True)
+    jobs = page["jobs"][:limit]
+    return {"jobs": jobs, "next": jobs[-1]["id"] if len(page["jobs"]) > limit else page["next"]}
+
+
+def show(call: Call) -> Any:
+    """Read a job."""
+    return queries.info(call.client, _id(call))
+
+
+def cancel(call: Call) -> None:
+    """Cancel a job, in whatever state."""
+    call.client.call("job.cancel", {"jobs": {"ids": _id(call)}}, repeatable=True)
+
+
+def output(call: Call) -> Response:
+    """Stream a job's output."""
+    wanted, follows = call.query(STREAM), call.query(FOLLOW) == "true"
+    job_id = show(call)["id"]
+    return StreamingResponse(_output(job_id, wanted, follows), media_type="application/octet-stream")
+
+
+async def _output(job_id: int, wanted: str | None, follows: bool) -> AsyncIterator[bytes]:
+    """A stretch is read only when the last one has been sent, so a slow client costs no memory."""
+    pieces: list[bytes] = []
+
+    def keep(new: list[Any]) -> None:
+        pieces.extend(map(bytes, new))
+
+    stdout, stderr = (keep if wanted in (None, name) else lambda _: None for name in ("stdout", "stderr"))
+    with await trio.to_thread.run_sync(connect) as client:
+        follower = await trio.to_thread.run_sync(
+            partial(Follower, client, job_id, output=follows, stride=_STRIDE)
+        )
+        sink = Streams(stdout, stderr, ntasks=follower.job["ntasks"])
+        stretches = follower.replay_in_stretches(sink)
+        while await (_step(follower, sink) if follows else trio.to_thread.run_sync(next, stretches, False)):
+            if pieces:
+                yield b"".join(pieces)
+                pieces.clear()
+
+
+async def _step(follower: Follower, sink: Streams) -> bool:
+    """Wait for the job's next change or stretch of output. False once there will be none."""
+    while not follower.done:
+        if await trio.to_thread.run_sync(follower.step, sink, 0):
+            return True
+        # Waiting here, not in a thread, lets a client that leaves take its request along.
+        await trio.lowlevel.wait_readable(follower.fileno())
+    return False
+
+
+def _id(call: Call) -> int:
+    job_id: int = ID.parse(call.path(ID.name), ID.name)
+    return job_id
