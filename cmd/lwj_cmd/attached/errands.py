@@ -1,0 +1,29 @@
+"""Requests that are made beside the main thread."""
+
+from __future__ import annotations
+
+import _thread
+
+from lwj.client import Client
+from lwj.errors import LwjError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+
+def start(errand: Callable[[], object]) -> None:
+    def run() -> None:
+        try:
+            errand()
+        except LwjError:  # The job or the instance has gone, and the main thread will say so.
+            pass
+
+    _thread.start_new_thread(run, ())
+
+
+def call(uri: str, topic: str, body: dict[str, Any]) -> None:
+    """Make one request that is harmless to repeat, and wait for its reply."""
+    with Client(uri) as client:
+        client.call(topic, body, repeatable=True)

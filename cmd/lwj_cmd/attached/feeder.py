@@ -1,0 +1,65 @@
+"""Forwarding this process's stdin to a job."""
+
+from __future__ import annotations
+
+import _signal
+import errno
+import os
+import time
+
+from lwj.client import Client
+from lwj.job.input_routes import STDIN
+from lwj_cmd.attached import errands
+from lwj_cmd.attached.pipes import widen
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+_CHUNK = 1 << 20
+
+
+def has_input() -> bool:
+    """Whether stdin is anything but closed or the null device, which the tasks can open themselves."""
+    try:
+        return not os.path.samestat(os.fstat(0), os.stat(os.devnull))
+    except OSError:
+        return False
+
+
+def is_wanted(job: Mapping[str, Any]) -> bool:
+    """Whether any task of the job may read what a client sends."""
+    routes = job.get("input.config")
+    return bool(job.get("stdin")) and (routes is None or any(route["src"] == STDIN for route in routes))
+
+
+def start(uri: str, job_id: int) -> None:
+    errands.start(lambda: _forward(uri, job_id))
+
+
+def _forward(uri: str, job_id: int) -> None:
+    # In the background, reading the terminal then fails, where it would have stopped the whole process.
+    _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGTTIN])
+    data = _read()
+    body = {"id": job_id, "writer": os.urandom(8)}
+    serial = 1
+    with Client(uri) as client:
+        while client.call("stdio.input", body | {"serial": serial, "data": data}, repeatable=True) and data:
+            if serial == 1:
+                widen(0)
+            serial, data = serial + 1, _read()
+
+
+def _read() -> bytes:
+    while True:
+        try:
+            return os.read(0, _CHUNK)
+        except BlockingIOError:
+            import select
+
+            select.select([0], [], [])
+        except OSError as error:
+            if error.errno != errno.EIO or not os.isatty(0):
+                return b""
+            time.sleep(0.2)

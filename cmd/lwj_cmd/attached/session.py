@@ -1,0 +1,110 @@
+"""Staying with a job: its output, its input, its progress, and at the end its outcome."""
+
+from __future__ import annotations
+
+import time
+
+from lwj.errors import printable
+from lwj.job import outcome, states
+from lwj_cmd.attached import feeder
+from lwj_cmd.attached.display import Display
+from lwj_cmd.terminal import warn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from typing import Any
+
+    from lwj.output.follower import Follower
+
+
+class Session:
+    def __init__(self, prog: str, follower: Follower, *, label: bool = False, verbose: bool = False) -> None:
+        # The job of `lwj start --on` is an allocation, whose number means nothing to the user.
+        is_allocation = "engine-instance" in follower.job
+        self._subject = "the allocation" if is_allocation else f"job {follower.id}"
+        self._prog = prog
+        self._follower = follower
+        self._display = Display(ntasks=1 if is_allocation else follower.job["ntasks"], label=label)
+        self._verbose = verbose
+        self._began = time.monotonic()
+        self._state = ""
+        self._reason: str | None = None
+
+    def say(self, text: str) -> None:
+        warn(f"{self._prog}: {printable(text)}")
+
+    def detail(self, text: str) -> None:
+        if self._verbose:
+            self.say(f"{time.monotonic() - self._began:.3f}s: {text}")
+
+    def show_submission(self) -> None:
+        self.detail(f"Registered jobid {self._follower.id}")
+        self._show_progress({"state": states.RESERVED})
+        for warning in self._follower.warnings:
+            self.say(f"warning: {warning}")
+
+    def replay(self) -> None:
+        self._follower.replay(self._display)
+
+    def follow(self, until: Callable[[Mapping[str, Any]], bool] | None = None) -> None:
+        """Show output and progress to the job's end, or `until` that holds of the job."""
+        follower = self._follower
+        self._show_progress(follower.job)
+        while not (until and until(follower.job)) and follower.step(self._display):
+            self._show_progress(follower.job)
+
+    def converse(self, uri: str) -> None:
+        """As `follow`, and forward stdin."""
+        follower = self._follower
+        if follower.job.get("pty"):
+            # While the job waits, Ctrl-C must still reach this process.
+            self.follow(until=lambda job: has_reached(job, states.RUNNING))
+        if follower.job["state"] in states.ENDED or not feeder.is_wanted(follower.job):
+            self.follow()
+        elif follower.job.get("pty"):
+            from lwj_cmd.attached import raw_terminal
+
+            with raw_terminal.handed_to(uri, follower.id):
+                feeder.start(uri, follower.id)
+                self.follow()
+        else:
+            feeder.start(uri, follower.id)
+            self.follow()
+
+    def show_errors(self) -> None:
+        if errors := self._follower.job.get("errors"):
+            warn("\n".join(map(printable, errors)))
+
+    def conclude(self) -> int:
+        """Say how the job ended, unless it succeeded, and return its exit code."""
+        job = self._follower.job
+        self.show_errors()
+        code: int = job["exit_code"]
+        reason = job.get("reason")
+        if job["state"] == states.CANCELLED:
+            self.say(f"{self._subject} was cancelled: {reason}".removesuffix(": cancelled by its user"))
+        elif code:
+            if reason and not any(error.partition("Error: ")[2] in reason for error in job.get("errors", ())):
+                self.say(f"{self._subject}: {reason}")
+            if job["state"] == states.FAILED:
+                if "engine" not in job or job.get("errors"):  # Else the engine's words have said so.
+                    self.say(f"{self._subject} failed")
+            else:
+                for tasks, words in outcome.outcomes(job.get("exit_status")):
+                    self.say(f"{'tasks' if len(tasks) > 1 else 'task'} {tasks.bracketed()}: {words}")
+        return code
+
+    def _show_progress(self, job: Mapping[str, Any]) -> None:
+        if job["state"] != self._state:
+            self._state = job["state"]
+            self.detail(f"State = {self._state}")
+        reason = job.get("reason") if self._state == states.SUBMITTED else None
+        if reason and reason != self._reason:
+            self.say(f"{self._subject} is waiting: {reason}")
+        self._reason = reason
+
+
+def has_reached(job: Mapping[str, Any], state: str) -> bool:
+    """Whether the job is in this state or beyond it."""
+    return states.NUMBERS[job["state"]] >= states.NUMBERS[state] or job["state"] in states.ENDED

@@ -1,0 +1,192 @@
+"""The checks of `lwj doctor`."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+from lwj import __version__, places, settings, settings_paths
+from lwj.client import Body, connect
+from lwj.errors import LwjError, counted
+from lwj.host import logout
+from lwj.idset import IdSet
+from lwj.units import format_size
+from lwj_shell.tracking.cgroup import find_delegated
+
+OK, NOTE, FAIL = "ok", "note", "FAIL"  # Only the last means that jobs cannot run.
+
+LITTLE_ROOM = 1 << 30
+TRIAL_SECONDS = 120
+_NETWORK_FILE_SYSTEMS = ("nfs", "nfs4", "lustre", "gpfs", "beegfs", "ceph", "cifs", "fuse.sshfs")
+
+
+class Finding(NamedTuple):
+    verdict: str
+    topic: str
+    found: str
+    remedy: str = ""
+
+
+def findings() -> Iterator[Finding]:
+    yield Finding(OK, "lwj", f"{__version__} on Python {sys.version.split()[0]}, Linux {os.uname().release}")
+    yield from _settings()
+    try:
+        with connect() as client:
+            attributes, resources = client.call("attr.list"), client.call("resource.list")
+    except LwjError as error:
+        yield _failure("instance", error)
+    else:
+        yield from _instance(attributes, resources)
+        yield from gpus(resources["ranks"])
+        yield _memory(int(attributes["broker.pid"]))
+        yield state_folder(attributes["statedir"])
+        yield _trial()
+    yield _engines()
+    yield _logout()
+
+
+def _failure(topic: str, error: object) -> Finding:
+    """Our errors are a cause and a remedy, joined by a semicolon."""
+    cause, _, remedy = str(error).partition("; ")
+    return Finding(FAIL, topic, cause, remedy)
+
+
+def _settings() -> Iterator[Finding]:
+    user_file, site_files = settings_paths.user_file(), settings_paths.site_files()
+    try:
+        loaded = settings.load(user_file, site_files)
+    except LwjError as error:
+        yield _failure("settings", error)
+        return
+    origins = Counter(map(loaded.origin, settings.SETTINGS))
+    read = [f"{count} from {origin}" for origin, count in origins.items() if origin != settings.BUILT_IN]
+    yield Finding(OK, "settings", ", ".join(read) or f"all built in; yours go in {user_file}")
+    if not loaded[settings.GPUS_ENABLED]:
+        origin = loaded.origin(settings.GPUS_ENABLED)
+        yield Finding(
+            NOTE, "settings", "jobs with -g are refused", f"see {settings.GPUS_ENABLED} in {origin}"
+        )
+
+
+def _instance(attributes: Body, resources: Body) -> Iterator[Finding]:
+    ranks = resources["ranks"]
+    which = "the one in FLUX_URI" if os.environ.get("FLUX_URI") else "the default one"
+    cores, mem = sum(rank["cores"] for rank in ranks), sum(rank["mem"] for rank in ranks)
+    size = f"{counted(len(ranks), 'rank')}, {counted(cores, 'core')}, {format_size(mem)} of memory"
+    yield Finding(OK, "instance", f"{which}: {size}")
+    if attributes["version"] != __version__:
+        yield Finding(
+            NOTE, "instance", f"it runs lwj {attributes['version']}", "lwj stop, once it has no jobs"
+        )
+    if drained := IdSet(rank["rank"] for rank in ranks if rank["reason"]):
+        verdict = FAIL if len(drained) == len(ranks) else NOTE
+        yield Finding(verdict, "instance", f"drained ranks: {drained}", f"lwj undrain {drained}")
+    if lost := IdSet(rank["rank"] for rank in resources["lost"]):
+        yield Finding(NOTE, "instance", f"lost ranks: {lost}", "lwj dmesg tells why")
+
+
+def gpus(ranks: list[Body]) -> Iterator[Finding]:
+    """What there is, ranks that are alike together, and then each card that jobs cannot have."""
+    alike: dict[Finding, list[int]] = {}
+    for rank in ranks:
+        alike.setdefault(_inventory(rank), []).append(rank["rank"])
+    for finding, numbers in alike.items():
+        where = f"rank {IdSet(numbers)}: " if len(ranks) > 1 else ""
+        yield finding._replace(found=where + finding.found)
+    for rank in ranks:
+        for card in filter(lambda card: card["reason"], rank["gpus"]):
+            undrain = f"if it is sound: lwj undrain --gpu {card['name']} {rank['rank']}"
+            found = f"GPU {card['name']} of rank {rank['rank']} is {card['state']}: {card['reason']}"
+            yield Finding(NOTE, "GPUs", found, undrain if card["state"] == "drained" else "")
+
+
+def _inventory(rank: Body) -> Finding:
+    kinds = Counter(
+        " ".join(filter(None, (card["model"] or "GPU", card["memory"] and format_size(card["memory"]))))
+        for card in rank["gpus"]
+    )
+    if kinds:
+        cards = ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
+        return Finding(OK, "GPUs", f"{cards}, {rank['gpu_source']}")
+    outcome = "run on placeholders" if rank["placeholders"] else "are refused"
+    remedy = "if there are cards, see that nvidia-smi lists them, then lwj stop; or lwj start --gpus N"
+    return Finding(NOTE, "GPUs", f"none: {rank['gpu_source']}, so jobs with -g {outcome}", remedy)
+
+
+def _memory(broker_pid: int) -> Finding:
+    if group := find_delegated(Path(f"/proc/{broker_pid}")):
+        return Finding(OK, "memory", f"the kernel enforces --mem, in cgroups under {group}")
+    remedy = "for a hard limit: systemd-run --user --scope -p Delegate=yes lwj start"
+    return Finding(NOTE, "memory", "--mem is enforced by sampling, so a short spike can pass", remedy)
+
+
+def state_folder(path: str, mounts: Path = Path("/proc/self/mounts")) -> Finding:
+    remedy = "set LWJ_STATE_DIR to a folder on a local disk with room, after lwj stop"
+    try:
+        free = shutil.disk_usage(path).free
+    except OSError as error:
+        return Finding(FAIL, "state", f"{path}: {error.strerror}", remedy)
+    kind = _file_system(path, mounts)
+    found = f"{path} ({kind}, {format_size(free)} free)"
+    if not free:
+        return Finding(FAIL, "state", found, f"make room, or {remedy}")
+    if free < LITTLE_ROOM:
+        return Finding(NOTE, "state", f"{found}: jobs' output may fill it", f"make room, or {remedy}")
+    if kind in _NETWORK_FILE_SYSTEMS:
+        return Finding(NOTE, "state", f"{found}: every commit waits for the network", remedy)
+    if kind == "tmpfs":
+        return Finding(NOTE, "state", f"{found}: a reboot loses it", remedy)
+    return Finding(OK, "state", found)
+
+
+def _file_system(path: str, mounts: Path) -> str:
+    entries = [line.split() for line in mounts.read_text(errors="surrogateescape").splitlines()]
+    kinds = {Path(point.replace("\\040", " ")): kind for _, point, kind, *_ in entries}
+    folder = Path(path).resolve()
+    return next((kinds[above] for above in (folder, *folder.parents) if above in kinds), "unknown")
+
+
+def _trial() -> Finding:
+    """Run a job in an instance of its own, where it neither waits in the queue nor takes an id."""
+    lwj = [sys.executable, os.path.abspath(sys.argv[0])]
+    environ = {name: value for name, value in os.environ.items() if not name.startswith(("FLUX_", "PMI_"))}
+    argv = [*lwj, "start", "--no-sched", "--gpus", "0", *lwj, "wreckrun", "true"]
+    try:
+        ran = subprocess.run(
+            argv,
+            env=environ,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=TRIAL_SECONDS,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        return Finding(
+            FAIL, "trial job", f"it has not ended in {TRIAL_SECONDS} s", "try lwj start wreckrun true"
+        )
+    if ran.returncode:
+        said = os.fsdecode(ran.stderr).strip().rpartition("\n")[2]
+        return _failure("trial job", said or f"exit code {ran.returncode}")
+    return Finding(OK, "trial job", "ran in a scratch instance")
+
+
+def _engines() -> Finding:
+    tools = {
+        "Slurm": shutil.which("sbatch"),
+        "LSF": shutil.which("bsub"),
+        "Kubernetes": find_spec("kubernetes"),
+    }
+    found = ", ".join(name for name, tool in tools.items() if tool) or "none, so jobs run on this host"
+    batch = places.allocation()
+    return Finding(OK, "engines", f"{found}; inside the allocation {batch}" if batch else found)
+
+
+def _logout() -> Finding:
+    if logout.kills_processes(os.getuid()):
+        return Finding(NOTE, "logout", "this system kills your jobs when you log out", logout.REMEDY)
+    return Finding(OK, "logout", "systemd leaves jobs running")

@@ -1,0 +1,46 @@
+"""`lwj attach`: take up a job that was started earlier."""
+
+from __future__ import annotations
+
+from lwj.client import connect
+from lwj.job import states
+from lwj.options import Option
+from lwj.output.follower import Follower
+from lwj_cmd.attached.interrupts import Detached
+from lwj_cmd.attached.session import Session
+from lwj_cmd.command import command
+from lwj_cmd.commands.logs import LABEL
+from lwj_cmd.selection import one_id
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lwj_cmd.command import Given
+
+OPTIONS = (LABEL, Option("no_follow", "stop at the output that is there now", letter="n"))
+
+
+@command("ID", *OPTIONS)
+def main(given: Given) -> int:
+    """Show a job's output from the start, follow it, and exit with its code.
+
+    Standard input goes to the tasks of a job from wreckrun, unless it has been ended. Ctrl-C leaves the
+    job running; lwj cancel ends it.
+    """
+    try:
+        follower, session = attach(given)
+    except Detached as detached:
+        return detached.exit_code
+    return session.conclude() if follower.job["state"] in states.ENDED else 0
+
+
+def attach(given: Given) -> tuple[Follower, Session]:
+    """Show the output, and leave the outcome to the caller."""
+    job_id, follows = one_id(given.operands[0]), not given["no_follow"]
+    client = connect()
+    follower = Follower(client, job_id, output=follows, attached=follows)
+    session = Session(given.prog, follower, label=bool(given[LABEL.name]))
+    if follows:
+        session.converse(client.uri)
+    else:
+        session.replay()
+    return follower, session

@@ -1,0 +1,5 @@
+"""`lwj cron`."""
+
+from lwj_cmd.command import Group
+
+main = Group("lwj_cmd.cron")

@@ -1,0 +1,20 @@
+"""`lwj doctor`."""
+
+from lwj_cmd import checkup
+from lwj_cmd.command import Given, command
+from lwj_cmd.table import GREEN, RED, YELLOW, Styled, Table
+
+_COLOURS = {checkup.OK: GREEN, checkup.NOTE: YELLOW, checkup.FAIL: RED}
+
+
+@command("")
+def main(given: Given) -> int:
+    """Say what lwj finds on this system and what to mend; exit 0 unless jobs cannot run."""
+    findings = list(checkup.findings())
+    rows: list[list[object]] = []
+    for verdict, topic, found, remedy in findings:
+        rows.append([Styled(verdict, _COLOURS[verdict]), topic, found])
+        if remedy:
+            rows.append(["", "", f"-> {remedy}"])
+    Table("", "CHECK", "FOUND").say(rows)
+    return int(any(finding.verdict == checkup.FAIL for finding in findings))

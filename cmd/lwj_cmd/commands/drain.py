@@ -1,0 +1,25 @@
+"""`lwj drain`."""
+
+from lwj.client import connect
+from lwj.kinds import Text
+from lwj.options import Option
+from lwj_cmd.command import Given, command
+
+GPU = Option("gpu", "only this GPU, as lwj resources names it", Text("NAME"))
+REASON = Option(
+    "reason", "why, for lwj resources and for jobs that wait", Text("TEXT"), default="by its user"
+)
+
+
+@command("[RANKS]", GPU, REASON)
+def main(given: Given) -> None:
+    """Start no more jobs on some ranks, or on one GPU.
+
+    Jobs that run there carry on. With --gpu, an instance of one rank needs no RANKS.
+    """
+    with connect() as client:
+        client.call("resource.drain", {**target(given), "reason": given["reason"]}, repeatable=True)
+
+
+def target(given: Given) -> dict[str, str | None]:
+    return {"ranks": given.operands[0] if given.operands else None, "gpu": given["gpu"]}

@@ -1,0 +1,122 @@
+"""`lwj exec`. The protocol is described in `lwj_broker.builtin.execute`."""
+
+import os
+import select
+import signal
+from contextlib import suppress
+from typing import Any
+
+from lwj import wire
+from lwj.client import Client, connect, refusal
+from lwj.errors import LwjError, counted, printable, quoted
+from lwj.idset import IdSet
+from lwj.kinds import Text
+from lwj.options import Option
+from lwj_cmd.command import Given, command
+from lwj_cmd.terminal import STDERR, STDOUT, warn, write
+
+_STDIN = 0
+_CHUNK = 1 << 16
+
+
+@command(
+    "CMD...",
+    Option("rank", "run on these ranks, such as 0-3,7, not on all", Text("RANKS"), letter="r", default="all"),
+    Option("label_io", "start each line with its rank", letter="l", aliases=("labelio",), default=False),
+    Option("noinput", "give the command no stdin", letter="n", default=False),
+    Option("dir", "run in DIR, not in this folder", Text("DIR"), letter="d", default="."),
+)
+def main(given: Given) -> int:
+    """Run CMD on ranks of the instance, outside any job.
+
+    It gets the environment of each rank's broker. The exit code is the highest of all.
+    """
+    with connect() as client:
+        size = int(client.call("attr.get", {"name": "size"})["value"])
+        return _Execution(client, given, _ranks(given["rank"], size)).follow()
+
+
+def _ranks(text: str, size: int) -> IdSet:
+    with suppress(ValueError):
+        ranks = IdSet([range(size)]) if text == "all" else IdSet.parse(text)
+        if ranks.ranges and ranks.ranges[-1].stop <= size:
+            return ranks
+    choices = IdSet([range(size)])
+    raise LwjError(
+        f"no ranks {quoted(text)} in an instance of {counted(size, 'rank')}; choose from {choices}"
+    )
+
+
+def _catch_signals() -> int:
+    """A descriptor from which the number of each SIGINT and SIGTERM can be read."""
+    reader, writer = os.pipe2(os.O_NONBLOCK)
+    signal.set_wakeup_fd(writer)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    return reader
+
+
+class _Execution:
+    def __init__(self, client: Client, given: Given, ranks: IdSet) -> None:
+        self._client = client
+        self._prog = given.prog
+        self._labelled = given["label_io"]
+        self._has_input = not given["noinput"]
+        self._name = {"name": os.urandom(8).hex()}
+        umask = os.umask(0)
+        body = {"argv": given.operands, "cwd": os.path.abspath(given["dir"]), "umask": umask}
+        body |= {**self._name, "stdin": self._has_input}
+        self._signals = _catch_signals()  # Before any command starts, so that each signal is passed on.
+        self._running = {client.send("exec.run", body, rank=rank): rank for rank in ranks}
+        self._writes: set[int] = set()
+        self._partial_lines: dict[tuple[int, int], bytes] = {}
+        self._code = 0
+
+    def follow(self) -> int:
+        while True:
+            while frame := self._client.take():
+                self._hear(*frame)
+            if not self._running:
+                return self._code
+            wanted = [_STDIN] if self._has_input and not self._writes else []
+            ready = select.select([self._client.fileno(), self._signals, *wanted], [], [])[0]
+            if self._signals in ready:
+                self._tell_all("exec.signal", number=os.read(self._signals, 1)[0])
+            if wanted and _STDIN in ready:
+                self._forward_input()
+            if self._client.fileno() in ready:
+                self._client.read()
+
+    def _tell_all(self, topic: str, **body: Any) -> set[int]:
+        return {self._client.send(topic, self._name | body, rank=rank) for rank in self._running.values()}
+
+    def _forward_input(self) -> None:
+        try:
+            data = os.read(_STDIN, _CHUNK)
+        except OSError:
+            data = b""
+        self._has_input = bool(data)
+        self._writes = self._tell_all("exec.write", data=data)
+
+    def _hear(self, kind: int, tag: int, payload: Any) -> None:
+        if tag not in self._running:
+            self._writes.discard(tag)
+        elif kind == wire.ITEM:
+            self._show(self._running[tag], *payload)
+            self._client.send("exec.more", self._name, rank=self._running[tag])
+        else:
+            rank = self._running.pop(tag)
+            for fd in (STDOUT, STDERR):
+                if self._partial_lines.get((rank, fd)):
+                    self._show(rank, fd, b"\n")
+            outcome: Any = payload if kind == wire.REPLY else {"code": 1, "error": str(refusal(payload))}
+            if "error" in outcome:
+                warn(f"{self._prog}: rank {rank}: {printable(outcome['error'])}")
+            self._code = max(self._code, outcome["code"])
+
+    def _show(self, rank: int, fd: int, data: bytes) -> None:
+        if self._labelled:
+            unshown = self._partial_lines.get((rank, fd), b"") + data
+            *lines, self._partial_lines[rank, fd] = unshown.split(b"\n")
+            data = b"".join(b"%d: %b\n" % (rank, line) for line in lines)
+        write(data, fd)

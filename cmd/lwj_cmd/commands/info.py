@@ -1,0 +1,55 @@
+"""`lwj info`."""
+
+import json
+import shlex
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from lwj.client import connect
+from lwj.job import fields, outcome, queries
+from lwj.kinds import Duration, Size
+from lwj.units import format_duration, format_size
+from lwj_cmd import selection
+from lwj_cmd.command import JSON, Given, command
+from lwj_cmd.table import Table
+from lwj_cmd.terminal import say_json
+
+# What one asks about first goes first; the rest follows in the order of its declaration.
+_LEADING = ("id", "name", "cmdline", "state", "reason", "exit_code", "exit_status")
+
+
+@command("ID", JSON)
+def main(given: Given) -> None:
+    """Show all that is known of a job, but for its environment."""
+    job_id = selection.one_id(given.operands[0])
+    with connect() as client:
+        job = queries.info(client, job_id)
+    if given["json"]:
+        say_json(job)
+    else:
+        rows = sorted(_rows(job), key=lambda row: (*_LEADING, row[0]).index(row[0]))
+        Table("FIELD", "VALUE").say(rows)
+
+
+def _rows(job: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for field in fields.shown_in(fields.LISTING):
+        value = (job["opts"] if field.is_opt else job).get(field.name)
+        if value is not None and value != field.default:
+            yield f"opts.{field.name}" if field.is_opt else field.name, _words(field, value)
+
+
+def _words(field: fields.Field, value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(field.kind, Size):
+        return format_size(value) if value else "no limit"
+    if isinstance(field.kind, Duration):
+        return format_duration(value)
+    if field.name.endswith("_time"):
+        return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(value))
+    if field.name == "cmdline":
+        return shlex.join(value)
+    if field.name == "exit_status":
+        return "; ".join(f"task{tasks.bracketed()} {words}" for tasks, words in outcome.outcomes(value))
+    return json.dumps(value, ensure_ascii=False)

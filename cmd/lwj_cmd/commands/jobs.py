@@ -1,0 +1,104 @@
+"""`lwj jobs`."""
+
+from __future__ import annotations
+
+from lwj.client import connect
+from lwj.job import queries, states
+from lwj.options import Option
+from lwj_cmd import job_text, selection
+from lwj_cmd.command import JSON, Given, command
+from lwj_cmd.job_text import NOTHING
+from lwj_cmd.table import Table
+from lwj_cmd.terminal import say, warn, write
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
+    from lwj.client import Body
+
+_TITLES = ("ID", "STATE", "EXIT", "TASKS", "GPUS", "TIME", "NAME", "REASON")
+_COUNTS = ("running", "waiting", "succeeded", "failed", "cancelled")
+_TREE = Option("tree", "add the jobs of instances inside this one: 3/1 is job 1 inside job 3")
+
+
+@command(selection.OPERANDS, *selection.OPTIONS, _TREE, JSON)
+def main(given: Given) -> None:
+    """List jobs, with their GPUs and why they wait.
+
+    With no selection, it shows what is running, next in line or recent, an array in one row. With one,
+    and with --json, it shows every job that matches on its own.
+    """
+    chosen = selection.optional(given)
+    table = Table(*_TITLES)
+    with connect() as client:
+        if given["tree"]:
+            from lwj_cmd import family
+
+            jobs = family.listings(client, chosen or {"all": True})
+            if given["json"]:
+                _say_json_list([jobs])
+            else:
+                table.say(_family_rows(jobs))
+        elif given["json"]:
+            _say_json_list(queries.pages(client, chosen or {"all": True}))
+        elif chosen:
+            for page in queries.pages(client, chosen):
+                table.say(_row(job).values() for job in page)
+        else:
+            overview = client.call("job.overview", repeatable=True)
+            table.say(_row(**row).values() for row in overview["rows"])
+            if overview["more"]:
+                warn(f"{given.prog}: there are more jobs; --all lists every one")
+
+
+def _row(job: Body, array: Body | None = None) -> dict[str, object]:
+    row = {
+        "id": job["id"],
+        "state": job_text.state(job["state"], job["exit_code"]),
+        "exit": NOTHING if job["exit_code"] is None else job["exit_code"],
+        "tasks": job["ntasks"],
+        "gpus": job_text.gpus(job),
+        "time": job_text.runtime(job),
+        "name": job_text.title(job) + ("" if array else job_text.index(job)),
+        "reason": _reason(job),
+    }
+    return row | _folded(job, array) if array else row
+
+
+def _reason(job: Body) -> str:
+    again = job["rerun_as"] and f"run again as job {job['rerun_as']}"
+    there = job["engine_id"] and f"{job['on']} job {job['engine_id']}"
+    return "; ".join(filter(None, (again, job["reason"] or there)))
+
+
+def _family_rows(jobs: list[Body], path: str = "") -> Iterator[list[object]]:
+    for job in jobs:
+        yield list((_row(job) | {"id": f"{path}{job['id']}"}).values())
+        yield from _family_rows(job.get("jobs", []), f"{path}{job['id']}/")
+
+
+def _folded(job: Body, array: Body) -> dict[str, object]:
+    """The cells in which an array differs from the job that stands for it."""
+    counts = ", ".join(f"{array[word]} {word}" for word in _COUNTS if array[word])
+    state = states.RUNNING if array["running"] else job["state"]
+    if state in states.ENDED and array["succeeded"]:
+        state = states.COMPLETE
+    return {
+        "id": f"{array['first']}-{array['last']}",
+        "state": job_text.state(state, array["exit_code"]),
+        "exit": array["exit_code"] if state in states.ENDED else NOTHING,
+        "time": NOTHING,
+        "reason": f"{counts}; {job['reason']}" if array["waiting"] and job["reason"] else counts,
+    }
+
+
+def _say_json_list(pages: Iterable[list[Body]]) -> None:
+    """One JSON array, a job to a line, however many pages it takes."""
+    import json
+
+    lead = "[\n"
+    for page in filter(None, pages):
+        write((lead + ",\n".join(map(json.dumps, page))).encode())
+        lead = ",\n"
+    say("[]" if lead == "[\n" else "\n]")

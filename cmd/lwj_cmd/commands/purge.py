@@ -1,0 +1,30 @@
+"""`lwj purge`."""
+
+from lwj.client import connect
+from lwj.errors import LwjError, counted
+from lwj.kinds import Duration, Integer
+from lwj.options import Option
+from lwj_cmd import selection
+from lwj_cmd.command import Given, command
+from lwj_cmd.terminal import say
+
+_BOUNDS = (
+    Option("older_than", "only jobs that ended longer ago than this", Duration(), aliases=("age-limit",)),
+    Option("keep", "spare the N newest of the jobs that have ended", Integer(), aliases=("num-limit",)),
+)
+
+
+@command(selection.OPERANDS, *_BOUNDS, *selection.OPTIONS)
+def main(given: Given) -> None:
+    """Remove jobs that have ended, with their keys and output, and free their room on the disk.
+
+    A job goes only if every option that is given allows it. Active jobs and files named by -O stay, and
+    no id is ever used again.
+    """
+    bounds = {option.name: given[option.name] for option in _BOUNDS if option.name in given}
+    jobs = selection.optional(given)
+    if not (jobs or bounds):
+        raise LwjError("no jobs given; use --older-than 30d, --keep 1000, --all, or ids")
+    with connect() as client:
+        count = client.call("job.purge", {"jobs": jobs or {"all": True}, **bounds})
+    say(f"purged {counted(count, 'job')}")

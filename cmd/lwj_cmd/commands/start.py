@@ -1,0 +1,186 @@
+"""`lwj start`. It stays beside the instance as CMD's parent, and the brokers end if it is killed."""
+
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from lwj.client import SCHEME, Client
+from lwj.errors import LwjError, counted, quoted
+from lwj.host.allocation import ALLOCATION_END_VARIABLE, MEETING_VARIABLE, allocation_end, uncovered_nodes
+from lwj.instance import INSTANCE_OPTIONS, start_broker, stop_instance
+from lwj.job import outcome
+from lwj.job.fields import LOCAL, REQUEST_FIELDS
+from lwj.options import Option
+from lwj.resource.share import SHARE_VARIABLE
+from lwj_cmd import programs
+from lwj_cmd.command import Given, command
+from lwj_cmd.engines.dry_run import DRY_RUN
+from lwj_cmd.terminal import say, warn
+
+_ENDING = {
+    number
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGALRM)
+    if signal.getsignal(number) != signal.SIG_IGN  # As SIGHUP is under nohup.
+}
+_RELAYED = _ENDING | {signal.SIGUSR1, signal.SIGUSR2}
+_SI_USER = 0  # The kernel's own codes are above it.
+# What told the brokers that they were one launcher's tasks. None of it is true of CMD.
+_LAUNCHER_VARIABLES = (
+    "PMI_",
+    MEETING_VARIABLE,
+    "OMPI_COMM_WORLD_",
+    "SLURM_STEP_NUM_TASKS",
+    "FLUX_JOB_",
+    "FLUX_TASK_",
+    "FLUX_NODE_ID",
+    "FLUX_LOCAL_RANKS",
+)
+_FOR_ENGINES = (
+    Option(
+        "walltime",
+        "with --on, how long an allocation to ask for",
+        REQUEST_FIELDS["walltime"].kind,
+        letter="T",
+    ),
+    REQUEST_FIELDS["engine_arg"],
+    REQUEST_FIELDS["gpu_provider"],
+    DRY_RUN,
+)
+
+
+@command(
+    "[CMD...]",
+    *INSTANCE_OPTIONS,
+    Option("no_wait", "end with CMD, and kill the jobs that are left", default=False),
+    Option("detach", "print the instance's URI and return; lwj stop ends it", default=False),
+    Option("on", "run in an allocation of --size nodes on slurm, k8s or lsf", REQUEST_FIELDS["on"].kind),
+    *_FOR_ENGINES,
+)
+def main(given: Given) -> int:
+    """Run CMD, or a shell, in a new instance.
+
+    After CMD, the jobs that can still run are finished, and the exit code is CMD's. A CMD of one word may
+    be a shell line. Under mpiexec, srun --mpi=pmi2 or wreckrun, all copies form one instance, and CMD runs
+    on rank 0.
+    """
+    if given.get("on", LOCAL) != LOCAL:
+        from lwj_cmd.engines.instance import start_on_engine
+
+        return start_on_engine(given, _argv(given))
+    for option in _FOR_ENGINES:
+        if option.name in given:
+            raise LwjError(f"--{option.flag} is for an allocation; add --on ENGINE, or drop it")
+    _mind_the_allocation(given)
+    if given["detach"]:
+        if given.operands:
+            raise LwjError(f"--detach runs no command, but got {quoted(given.operands[0])}; drop one of them")
+        say(start_broker(given)["uri"])
+        return 0
+    broker = start_broker({**given, "starter": os.getpid()})
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_BLOCK, _RELAYED | {signal.SIGCHLD})
+    if broker["rank"] != 0:
+        return _supervise(broker["pid"])[0]
+    code, interrupted = _run(given, broker["uri"])
+    return _finish(broker, wait=not (interrupted or given["no_wait"]), resumable="state_dir" in given) or code
+
+
+def _mind_the_allocation(given: Given) -> None:
+    environ = os.environ
+    if ALLOCATION_END_VARIABLE in environ:
+        # Instances inside this one start later, so they must get the end as a time of day.
+        environ[ALLOCATION_END_VARIABLE] = str(allocation_end() or "")
+    elif SHARE_VARIABLE not in environ and environ.get("PMI_RANK", "0") == "0":
+        counts = (environ.get(name, "") for name in ("PMI_SIZE", "SLURM_STEP_NUM_NODES"))
+        covered = min((int(count) for count in counts if count.isdecimal()), default=1)
+        if uncovered := uncovered_nodes(covered):
+            warn(f"{given.prog}: warning: {uncovered}")
+
+
+def _argv(given: Given) -> list[str]:
+    argv = given.operands or [os.environ.get("SHELL") or "/bin/sh"]
+    if len(argv) == 1 and not os.path.isfile(argv[0]) and not argv[0].replace("-", "_").isidentifier():
+        return ["/bin/sh", "-c", *argv]
+    return argv
+
+
+def _run(given: Given, uri: str) -> tuple[int, bool]:
+    environ = {name: value for name, value in os.environ.items() if not name.startswith(_LAUNCHER_VARIABLES)}
+    environ["FLUX_URI"] = uri
+    if "config" in given:
+        environ["LWJ_CONFIG"] = os.path.abspath(given["config"])
+    argv = _argv(given)
+    try:
+        return _supervise(programs.spawn(argv, environ))
+    except OSError as error:
+        return programs.report_failure(given.prog, argv, error), False
+
+
+def _supervise(pid: int) -> tuple[int, bool]:
+    """Wait for a child, passing signals on. Returns its exit code, and whether we were told to end."""
+    heard = set()
+    while not (reaped := os.waitpid(pid, os.WNOHANG))[0]:
+        caught = signal.sigwaitinfo(_RELAYED | {signal.SIGCHLD})
+        heard.add(caught.si_signo)
+        # Keys typed at the terminal reach the child by themselves. It is the code that tells them apart,
+        # for a signal from outside a container names no sender either.
+        is_key = caught.si_signo in (signal.SIGINT, signal.SIGQUIT) and caught.si_code > _SI_USER
+        if not is_key and caught.si_signo != signal.SIGCHLD:
+            os.kill(pid, caught.si_signo)
+    code = outcome.exit_code(reaped[1])
+    while caught_late := signal.sigtimedwait(_RELAYED, 0):
+        heard.add(caught_late.si_signo)
+    if code == 0:
+        heard.discard(signal.SIGINT)  # The child dealt with it, as an interpreter does.
+    return code, bool(heard & _ENDING)
+
+
+class _Interrupted(Exception):  # noqa: N818
+    pass
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    def interrupt(number: int, _: object) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING)
+        raise _Interrupted(number)
+
+    for number in _ENDING:
+        signal.signal(number, interrupt)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDING)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING)
+
+
+def _finish(broker: dict[str, Any], *, wait: bool, resumable: bool) -> int:
+    """End the instance, after its jobs if we `wait`. Returns 0, unless a signal cut that short."""
+    code = 0
+    with suppress(LwjError):  # It has been stopped already, or has died.
+        try:
+            if wait:
+                with _interruptible(), Client(broker["uri"]) as client:
+                    unrun = client.call("instance.settle", repeatable=True)
+                if unrun:
+                    cause = f"{counted(unrun, 'job')} could not start before the end of the allocation"
+                    warn(f"lwj start: warning: {cause}; with --state-dir, a later one can resume the queue")
+        except _Interrupted as interruption:
+            code = 128 + interruption.args[0]
+        with Client(broker["uri"]) as client:
+            stop_instance(client, force=True)
+        return code
+    status = os.waitpid(broker["pid"], 0)[1]
+    # The first broker's fate says nothing if another took over. That one removes its socket as it ends.
+    was_replaced = (
+        resumable and os.WIFSIGNALED(status) and not os.path.exists(broker["uri"].removeprefix(SCHEME))
+    )
+    if status and not was_replaced:
+        cause = f"signal {os.WTERMSIG(status)}" if os.WIFSIGNALED(status) else "an error"
+        remedy = (
+            "start it again to resume its jobs" if resumable else "with --state-dir, its jobs can be resumed"
+        )
+        raise LwjError(f"the instance was ended by {cause}; {remedy}")
+    return code

@@ -1,0 +1,35 @@
+"""`lwj status`."""
+
+from __future__ import annotations
+
+from lwj.client import connect
+from lwj.errors import printable
+from lwj.job import outcome, queries
+from lwj_cmd import selection
+from lwj_cmd.command import Given, command
+from lwj_cmd.terminal import say
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lwj.client import Body
+
+
+@command(selection.OPERANDS, *selection.OPTIONS)
+def main(given: Given) -> int:
+    """Print jobs' states and how their tasks ended.
+
+    Exits with the highest code among those that have ended.
+    """
+    chosen = selection.of(given)
+    highest = 0
+    with connect() as client:
+        for page in filter(None, queries.pages(client, chosen, strict=True)):
+            say("\n".join(line for job in page for line in status_lines(job)))
+            highest = max(highest, *(job["exit_code"] or 0 for job in page))
+    return highest
+
+
+def status_lines(job: Body) -> list[str]:
+    lines = [f"Job {job['id']} status: {job['state']}"]
+    lines += [f"task{tasks.bracketed()}: {words}" for tasks, words in outcome.outcomes(job["exit_status"])]
+    return [*lines, f"reason: {printable(job['reason'])}"] if job["reason"] else lines

@@ -1,0 +1,72 @@
+"""`lwj submit`."""
+
+from __future__ import annotations
+
+from lwj.client import connect
+from lwj.errors import LwjError, counted, quoted
+from lwj.idset import IdSet
+from lwj.job.fields import JOB_OPTIONS
+from lwj.job.submitter import SKIP_ENV, build_request, submit
+from lwj.kinds import Ids, Text
+from lwj.options import Option
+from lwj_cmd.command import Given, command
+from lwj_cmd.engines.dry_run import DRY_RUN, show_plan
+from lwj_cmd.terminal import say, warn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lwj.client import Body
+
+
+@command(
+    "[CMD...]",
+    Option("array", "a job for each index, such as 0-99, in {{index}} and LWJ_ARRAY_INDEX", Ids("INDEXES")),
+    Option("each", "a job for each line of FILE (- for stdin), run by sh -c", Text("FILE")),
+    Option("wait", "wait as lwj wait does, and exit with the highest code"),
+    *JOB_OPTIONS,
+    SKIP_ENV,
+    DRY_RUN,
+    Option("verbose", "say on stderr what was submitted, and how it ended", letter="v"),
+)
+def main(given: Given) -> int:
+    """Queue a job, or many, and print the ids.
+
+    The job runs as if you had typed it here: in this folder, with this environment.
+    """
+    many = _many(given)
+    request = build_request({**given, "awaited": True}, given.operands)
+    with connect() as client:
+        if given.get(DRY_RUN.name):
+            return show_plan(client, {"cmdline": ["sh", "-c", *many.get("lines", ())[:1]]} | request)
+        reply = submit(client, request, **many)
+        ids = IdSet([range(reply["first"], reply["last"] + 1)])
+        for warning in reply["warnings"]:
+            warn(f"{given.prog}: warning: {warning}")
+        if given["verbose"]:
+            warn(f"{given.prog}: submitted {counted(len(ids), 'job')} to {client.uri}")
+        say(ids)
+        if reply["engine"]:
+            client.call("engine.accepted", {"id": reply["first"]}, repeatable=True)
+        if not given["wait"]:
+            return 0
+        from lwj_cmd.waiting import wait_for
+
+        return wait_for(client, {"ids": str(ids)}, given.prog, verbose=given["verbose"])
+
+
+def _many(given: Given) -> Body:
+    """The array's indexes or the file's lines, if the command line gives either."""
+    if "each" not in given:
+        if not given.operands:
+            raise LwjError(f"no command given; usage: {given.prog} [OPTIONS] CMD..., or --each FILE")
+        return {"array": given["array"]}
+    if given.operands:
+        raise LwjError(f"--each takes its commands from the file; leave out {quoted(given.operands[0])}")
+    if "array" in given:
+        raise LwjError("--each makes an array of its own; leave out --array")
+    from lwj import textfile
+
+    lines = textfile.content_lines(textfile.read(given["each"]))
+    if not lines:
+        raise LwjError(f"{quoted(given['each'])} holds no command; write one on each line")
+    return {"lines": lines}

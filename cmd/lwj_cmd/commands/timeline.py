@@ -1,0 +1,44 @@
+"""`lwj timeline`."""
+
+import time
+from pathlib import Path
+
+from lwj.client import connect
+from lwj.errors import LwjError
+from lwj.job import queries, states
+from lwj.kinds import Duration, Text
+from lwj.options import Option
+from lwj_cmd import selection
+from lwj_cmd.command import Given, command
+from lwj_cmd.terminal import say
+from lwj_cmd.timeline import drawing
+from lwj_cmd.timeline.bookings import Timeline
+
+
+@command(
+    selection.OPERANDS,
+    Option("output", "write the picture to FILE (default: stdout)", Text("FILE"), letter="o"),
+    Option("since", "only the last TIME, such as 12h", Duration()),
+    *selection.OPTIONS,
+)
+def main(given: Given) -> None:
+    """Draw, as SVG, which job held which GPU and cores when, and how much sat idle.
+
+    With no selection it draws every job that has run. With one, whatever other jobs held counts as idle.
+    """
+    chosen = {"state": list(states.STARTED + states.ENDED)} | (selection.optional(given) or {})
+    now = time.time()
+    with connect() as client:
+        ranks = client.call("resource.list", repeatable=True)["ranks"]
+        jobs = queries.listings(client, chosen, strict=True)
+        timeline = Timeline(ranks, jobs, now - given["since"] if "since" in given else 0, now)
+    if not timeline.runs:
+        raise LwjError("no such job has run, so there is nothing to draw; lwj jobs lists them")
+    picture = drawing.draw(timeline)
+    if "output" in given:
+        path = Path(given["output"])
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{picture}\n", encoding="utf-8")
+        say(timeline.summary())
+    else:
+        say(picture)

@@ -1,0 +1,148 @@
+"""`wreckrun`: run a job, attached."""
+
+from __future__ import annotations
+
+import os
+
+from lwj.client import connect
+from lwj.errors import LwjError, quoted
+from lwj.job import states
+from lwj.job.fields import JOB_OPTIONS, REQUEST_FIELDS, RUN_OPTIONS
+from lwj.job.submitter import SKIP_ENV, build_request, submission
+from lwj.kinds import Choice, Text
+from lwj.options import Option
+from lwj.output.follower import Follower
+from lwj_cmd.attached import errands, feeder
+from lwj_cmd.attached.interrupts import Detached, Interrupts
+from lwj_cmd.attached.session import Session, has_reached
+from lwj_cmd.command import command
+from lwj_cmd.engines.dry_run import DRY_RUN, show_plan
+from lwj_cmd.terminal import STDERR, say, warn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from lwj_cmd.command import Given
+
+_SIGPIPE = 13
+_ID_FD = "FLUX_WRECKRUN_JOBID_FD"
+_AWAITABLE = Choice(*states.WAITING, *states.STARTED, states.COMPLETE, metavar="STATE")
+
+OPTIONS = (
+    *JOB_OPTIONS,
+    *RUN_OPTIONS,
+    SKIP_ENV,
+    DRY_RUN,
+    Option("verbose", "show each change of state", letter="v"),
+    Option("detach", "print the job's id and return; lwj attach takes it up", letter="d"),
+    Option("wait_until", "show no output, and return when the job reaches STATE", _AWAITABLE, letter="w"),
+    Option("pre_launch_hook", "run this Lua on the job's record, then launch", Text("CODE"), letter="P"),
+)
+
+
+@command("CMD...", *OPTIONS)
+def main(given: Given) -> int:
+    """Run a job, show its output, and exit with its code.
+
+    Standard input is copied to every task. SIGINT (Ctrl-C) and SIGTERM are passed on, and SIGKILL
+    follows; a second one within a second detaches. If the terminal hangs up, the job runs on.
+    """
+    return run(given)
+
+
+def run(given: Given, *, as_wreck: bool = False) -> int:
+    """`as_wreck`, an interrupt gives the tasks no time to save their work, and only -l labels the screen."""
+    request = _request(given)
+    id_fd = _id_descriptor()
+    client = connect()
+    if given.get(DRY_RUN.name):
+        return show_plan(client, request)
+    stays = not (given["detach"] or given["wait_until"])
+    interrupts = Interrupts(client.uri, kill_at_once=as_wreck)
+    try:
+        body = submission(request, reserve="pre_launch_hook" in given)
+        follower = Follower(client, submission=body, output=stays, attached=stays)
+        interrupts.aim_at(follower.id)
+        label = bool(given["label_io"] if as_wreck else follower.job.get(REQUEST_FIELDS["label_io"].key))
+        session = Session(given.prog, follower, label=label, verbose=bool(given["verbose"]))
+        _announce(given, follower, session, id_fd)
+        if "pre_launch_hook" in given and not _launch_after_hook(given, client.uri, follower.id):
+            session.follow()
+            return session.conclude()
+        if stays:
+            return _stay(session, client.uri, follower.id)
+        return _wait(session, follower, given["wait_until"]) if given["wait_until"] else 0
+    except Detached as detached:
+        warn(f"{given.prog}: detaching; the job may still be running")
+        interrupts.await_delivery()
+        return detached.exit_code
+
+
+def _request(given: Given) -> dict[str, Any]:
+    request = build_request(given, given.operands)
+    # The descriptor is this process's own: a wreckrun inside the job must not write to that number.
+    request.get("environ", {}).pop(_ID_FD, None)
+    if "pre_launch_hook" in given:
+        request["immediate"] = True
+    if given["wait_until"] in (states.COMPLETING, states.COMPLETE):
+        return request  # Nobody will be there to end its input.
+    if given["detach"] or given["wait_until"] or given["pty"] or feeder.has_input():
+        request["stdin"] = True
+    if given["pty"]:
+        from lwj_cmd.attached import raw_terminal
+
+        request |= raw_terminal.size()
+    return request
+
+
+def _id_descriptor() -> int | None:
+    text = os.environ.get(_ID_FD)
+    if not text:
+        return None
+    try:
+        os.fstat(int(text))
+    except (OSError, ValueError, OverflowError):
+        raise LwjError(f"{_ID_FD} is {quoted(text)}, which is no open descriptor; unset it") from None
+    return int(text)
+
+
+def _announce(given: Given, follower: Follower, session: Session, id_fd: int | None) -> None:
+    if id_fd is not None:
+        say(follower.id, id_fd)
+        if id_fd > STDERR:
+            os.close(id_fd)
+    if given["detach"]:
+        say(follower.id)
+    session.show_submission()
+
+
+def _launch_after_hook(given: Given, uri: str, job_id: int) -> bool:
+    from lwj_lua.prelaunch import run_hook
+
+    failure = None
+    try:
+        run_hook(uri, job_id, given["pre_launch_hook"], OPTIONS, given.argv)
+    except LwjError as error:
+        failure = str(error)
+    with connect(uri) as client:
+        client.call("stdio.launch", {"id": job_id, "error": failure}, repeatable=True)
+    return failure is None
+
+
+def _stay(session: Session, uri: str, job_id: int) -> int:
+    try:
+        session.converse(uri)
+    except BrokenPipeError:
+        # As if typed here: `wreckrun yes | head` must not leave `yes` running for ever.
+        errands.call(uri, "stdio.interrupt", {"id": job_id, "number": _SIGPIPE})
+        raise
+    return session.conclude()
+
+
+def _wait(session: Session, follower: Follower, state: str) -> int:
+    if state != states.RESERVED:
+        session.follow(until=lambda job: has_reached(job, state))
+    if follower.job["state"] in (states.FAILED, states.CANCELLED):
+        return session.conclude()
+    return 0

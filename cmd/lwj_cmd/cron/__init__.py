@@ -1,0 +1,1 @@
+"""Define jobs that run on a schedule, or after other such jobs."""

@@ -1,0 +1,50 @@
+"""`lwj cron add`."""
+
+import os
+import re
+
+from lwj.client import connect
+from lwj.errors import LwjError
+from lwj.job.fields import JOB_OPTIONS
+from lwj.job.submitter import SKIP_ENV, build_request
+from lwj.kinds import Integer, Text
+from lwj.options import Option
+from lwj.timed import requests
+from lwj.timed.chronos import Name, Zone
+from lwj_cmd.command import Given, command
+
+# These are the timed job's own; two of them stand in for the job options of their names.
+_OWN = (
+    Option("name", "the timed job's name, and that of its runs", Name(), letter="J"),
+    Option("schedule", "an ISO 8601 repeating interval, or a cron line", Text("SPEC")),
+    Option("time_zone", "the schedule's zone (default: its own offset, else this host's)", Zone()),
+    Option("parents", "run when each of these timed jobs has succeeded", Text("A,B")),
+    Option("retries", "try a failed run again up to N times (default 2)", Integer()),
+    Option("concurrent", "let runs overlap"),
+    Option("soft_error", "let a failure release the children too"),
+    Option("disabled", "define it, but never run it"),
+)
+_OWN_NAMES = {option.name for option in _OWN}
+
+
+@command("CMD...", *_OWN, *(option for option in JOB_OPTIONS if option.name not in _OWN_NAMES), SKIP_ENV)
+def main(given: Given) -> None:
+    """Define a timed job, or replace the one of that name."""
+    if "name" not in given:
+        raise LwjError("a timed job needs a name; give one with --name")
+    definition = {name: given.pop(name) for name in _OWN_NAMES if name in given}
+    if "parents" in definition:
+        definition["parents"] = definition["parents"].replace(",", " ").split()
+    if "schedule" in definition and not re.search(r"T.*(Z|[+-][\d:]+)/", definition["schedule"]):
+        definition.setdefault("time_zone", _local_zone())
+    definition["fields"] = build_request(given, given.operands)
+    requests.define(connect(), definition)
+
+
+def _local_zone() -> str | None:
+    for name in (os.environ.get("TZ", "").lstrip(":"), os.path.realpath("/etc/localtime")):
+        try:
+            return Zone().check(name.rpartition("zoneinfo/")[2])
+        except ValueError:
+            continue
+    return None

@@ -1,0 +1,1 @@
+"""The commands' side of Slurm, LSF and Kubernetes: at the submitter, and on the nodes."""

@@ -1,0 +1,144 @@
+"""The command of an instance on an engine: it runs what was ordered there, and tells of it in a transcript.
+
+Given a folder, it reads `order` and writes `transcript` in it. In a pod it has the order in a variable,
+and writes to the log.
+"""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from lwj.client import connect
+from lwj.errors import LwjError
+from lwj.host.allocation import ORDER_VARIABLE
+from lwj.job import states
+from lwj.job.outcome import NEVER_RAN
+from lwj.job.submitter import filtered_environ, submission
+from lwj.messages.stdio import Record
+from lwj.output import spool
+from lwj.output.follower import Follower
+from lwj_broker.engines import transcript
+from lwj_broker.engines.batch import STOP_FILE
+from lwj_cmd.attached.errands import call, start
+from lwj_cmd.terminal import STDOUT, write
+
+_LINE_BYTES = 1 << 18
+_STOP_CHECK_SECONDS = 0.25
+_ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
+
+
+class Transcript(spool.Sink):
+    def __init__(self, fd: int) -> None:
+        self._fd = fd
+        self._number = 0
+        self._records: list[Record] = []
+        self._size = 0
+
+    def write(self, kind: int, task: int, data: bytes) -> None:
+        self._records.append((kind, task, data))
+        self._size += len(data) + spool.HEADER.size
+        if self._size >= _LINE_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._records:
+            self.tell(records=self._records)
+            self._records, self._size = [], 0
+
+    def tell(self, **entry: object) -> None:
+        self._number += 1
+        write(transcript.encode(self._number, entry), self._fd)
+
+
+def _cancel_when_told(uri: str, job_id: int, folder: Path | None) -> None:
+    """Signals stay blocked: with a handler, one that this thread took would not wake the main one."""
+    while signal.sigpending().isdisjoint(_ENDING):
+        time.sleep(_STOP_CHECK_SECONDS)
+        with suppress(OSError):
+            if folder and STOP_FILE in os.listdir(folder):
+                break
+    call(uri, "stdio.interrupt", {"id": job_id, "number": int(signal.SIGTERM)})
+
+
+def _run_job(
+    request: dict[str, Any], index: int | None, folder: Path | None, out: Transcript
+) -> dict[str, Any]:
+    # The job's own instance has applied the defaults, and with -S or on Kubernetes sends no environment.
+    request = {"environ": filtered_environ(), "cwd": os.getcwd(), **request}
+    body = submission(request, array=None if index is None else str(index), use_defaults=False)
+    signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING)
+    client = connect()
+    follower = Follower(client, submission=body, attached=True)
+    start(lambda: _cancel_when_told(client.uri, follower.id, folder))
+    has_run = False
+    while follower.step(out):
+        if not has_run and "running-time" in follower.job:
+            has_run = True
+            out.tell(running=follower.job["running-time"])
+        out.flush()
+    return {
+        key: follower.job[key] for key in (*transcript.RESULT_KEYS, "completing-time") if key in follower.job
+    }
+
+
+def _run_command(request: dict[str, Any], out: Transcript) -> dict[str, Any]:
+    """The CMD of `lwj start --on`. The shell finds it, or says why not."""
+    child = subprocess.Popen(
+        ["/bin/sh", "-c", 'exec "$@"', "lwj start", *request["cmdline"]],
+        cwd=request.get("cwd"),
+        umask=request.get("umask", -1),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    )
+    for number in _ENDING:
+        signal.signal(number, lambda number, _: child.send_signal(number))
+    out.tell(running=time.time())
+    assert child.stdout and child.stderr
+    kinds = {child.stdout.fileno(): spool.STDOUT, child.stderr.fileno(): spool.STDERR}
+    # What the command leaves in the background may hold the pipes open, so its own end is what counts.
+    while kinds:
+        has_ended = child.poll() is not None
+        for fd in select.select(list(kinds), [], [], 0 if has_ended else 0.1)[0]:
+            if data := os.read(fd, 1 << 20):
+                out.write(kinds[fd], 0, data)
+            else:
+                del kinds[fd]
+        out.flush()
+        if has_ended:
+            break
+    code = child.wait()
+    return {"state": states.COMPLETE, "exit_code": code if code >= 0 else 128 - code}
+
+
+def main(arguments: list[str]) -> int:
+    folder = Path(arguments[0]) if arguments else None
+    if folder:
+        order = json.loads((folder / "order").read_text())
+        fd = os.open(folder / "transcript", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    else:
+        order, fd = json.loads(os.environ.pop(ORDER_VARIABLE)), STDOUT
+    out = Transcript(fd)
+    try:
+        if order["is_instance"]:
+            result = _run_command(order["request"], out)
+        else:
+            result = _run_job(order["request"], order["index"], folder, out)
+    except (LwjError, OSError) as error:
+        result = {"state": states.FAILED, "exit_code": NEVER_RAN, "reason": str(error)}
+    out.flush()
+    out.tell(result=result)
+    with suppress(OSError):  # A log is a pipe.
+        os.fsync(fd)
+    return int(result["exit_code"])
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

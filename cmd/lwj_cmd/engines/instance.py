@@ -1,0 +1,116 @@
+"""`lwj start --on ENGINE`: a whole instance in one allocation.
+
+The allocation is a job of a small instance here, which lasts as long as this command.
+"""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from typing import Any
+
+from lwj import places
+from lwj.client import Client
+from lwj.errors import LwjError
+from lwj.instance import arguments, start_broker, stop_instance
+from lwj.job import views
+from lwj.job.submitter import build_request, submission
+from lwj.job.totals import totals
+from lwj.output.follower import Follower
+from lwj.settings import Settings
+from lwj_broker.config import load_settings, with_absolute_paths
+from lwj_cmd.attached.interrupts import Detached, Interrupts
+from lwj_cmd.attached.session import Session
+from lwj_cmd.command import Given
+from lwj_cmd.engines.dry_run import show_plan
+
+_SAID_BY_THE_ALLOCATION = ("size", "cores", "gpus")
+# The other defaults are for the instance's jobs.
+_USUAL = ("engine_arg", "gpu_provider")
+_FOR_A_NEW_ALLOCATION = {"walltime": "-T", "engine_arg": "--engine-arg", "dry_run": "--dry-run"}
+
+
+def start_on_engine(given: Given, argv: list[str]) -> int:
+    """`argv` runs CMD."""
+    engine = given["on"]
+    if given["detach"]:
+        raise LwjError(f"an instance on {engine} cannot be reached from here; give a command, not --detach")
+    options = dict(given) if engine == "k8s" else with_absolute_paths(dict(given))
+    settings = load_settings(given)
+    if given["gpus"]:
+        settings.require_gpus("leave out --gpus")
+    if (places.allocation() or "").startswith(f"{engine}-"):
+        from lwj_cmd.engines.allocation import fill
+
+        for name, flag in _FOR_A_NEW_ALLOCATION.items():
+            if name in given:
+                raise LwjError(
+                    f"{flag} is for a new allocation, but this is in {places.allocation()}; drop it"
+                )
+        return fill(given, settings, _flags(options, "size"))
+    flags = _flags(options, *_SAID_BY_THE_ALLOCATION, *(["config"] if engine == "k8s" else []))
+    request = _request(given, settings, argv, flags)
+    if not given.operands and not given["dry_run"]:
+        return _interact(given, settings, request, flags)
+    home: dict[str, Any] = {"config": given["config"], "gpus": 0, "starter": os.getpid()}
+    for name in [name for name in os.environ if name.startswith("PMI_")]:
+        del os.environ[name]  # This instance is no rank of anything.
+    uri = start_broker(home)["uri"]
+    try:
+        with Client(uri) as client:
+            return (
+                show_plan(client, request, use_defaults=False)
+                if given["dry_run"]
+                else _follow(given, client, request)
+            )
+    finally:
+        with suppress(LwjError), Client(uri) as client:
+            stop_instance(client, force=True)
+
+
+def _flags(options: dict[str, Any], *left_out: str) -> list[str]:
+    kept = {name: value for name, value in options.items() if name not in left_out}
+    return arguments(kept) + ["--no-wait"] * ("no_wait" in options)
+
+
+def _request(given: Given, settings: Settings, argv: list[str], flags: list[str]) -> dict[str, Any]:
+    """A task for each node, with a core for each of its GPUs unless --cores says."""
+    gpus = given["gpus"] or 0
+    usual = {name: value for name, value in settings.job_defaults().items() if name in _USUAL}
+    shape = {"ntasks": given["size"], "nnodes": given["size"], "cores_per_task": given["cores"] or gpus or 1}
+    request = build_request(
+        {**usual, **given, **shape, "gpus_per_task": gpus, "engine_instance": flags}, argv
+    )
+    if "config" in given:
+        request["environ"]["LWJ_CONFIG"] = os.path.abspath(given["config"])
+    return request
+
+
+def _follow(given: Given, client: Client, request: dict[str, Any]) -> int:
+    interrupts = Interrupts(client.uri)
+    signal.signal(signal.SIGHUP, lambda *_: sys.exit(128 + signal.SIGHUP))
+    try:
+        follower = Follower(client, submission=submission(request, use_defaults=False), attached=True)
+        interrupts.aim_at(follower.id)
+        session = Session(given.prog, follower)
+        session.follow()
+        return session.conclude()
+    except Detached as detached:
+        return detached.exit_code
+
+
+def _interact(given: Given, settings: Settings, request: dict[str, Any], flags: list[str]) -> int:
+    """A shell needs the terminal, which only Slurm's salloc can carry to the nodes."""
+    if given["on"] != "slurm":
+        remedy = "give a command" + ", or run this inside bsub -Is" * (given["on"] == "lsf")
+        raise LwjError(f"there is no terminal on {given['on']} for a shell; {remedy}")
+    from lwj_broker.engines import admission, slurm
+    from lwj_broker.engines.engine import Order
+
+    job = admission.admit(request, settings) | views.job_of(request)
+    order = Order("lwj", job | totals(job))
+    inside = [sys.executable, "-P", "-m", "lwj_cmd", "start", "--on=slurm", *flags]
+    try:
+        os.execvpe("salloc", ["salloc", *slurm.arguments(order), *inside], order.environ)
+    except FileNotFoundError:
+        raise LwjError("there is no salloc on the PATH; run this on the cluster's login node") from None

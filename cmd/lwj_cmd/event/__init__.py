@@ -1,0 +1,1 @@
+"""Publish and hear events, which reach every rank in one order."""

@@ -1,0 +1,12 @@
+"""`flux wreckrun`."""
+
+from __future__ import annotations
+
+from lwj_cmd.command import Given, command
+from lwj_cmd.commands import wreckrun
+
+
+@command("CMD...", *wreckrun.OPTIONS)
+def main(given: Given) -> int:
+    """Run a job, show its output, and exit with its code. SIGINT and SIGTERM kill its tasks at once."""
+    return wreckrun.run(given, as_wreck=True)

@@ -1,0 +1,51 @@
+"""A job's listing in words, for tables and summaries."""
+
+from __future__ import annotations
+
+import time
+
+from lwj.errors import printable
+from lwj.job import states
+from lwj.units import format_duration, format_size
+from lwj_cmd.table import CYAN, GREEN, RED, YELLOW, Styled, shortened
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lwj.client import Body
+
+LONGEST_TITLE = 40
+NOTHING = "-"
+
+
+def title(job: Body, most: int = LONGEST_TITLE) -> str:
+    """Its name, else its command."""
+    command = " ".join(job["cmdline"] or ())
+    if job["array_index"] is not None:
+        command = command.removeprefix("sh -c ")
+    return shortened(printable(job["name"] or command or NOTHING), most)
+
+
+def index(job: Body) -> str:
+    """What follows the title of an array's job."""
+    if job["array_index"] is None:
+        return ""
+    return f"[{job['array_index']}]" if job["name"] else f" [{job['array_index']}]"
+
+
+def state(name: str, exit_code: int | None) -> Styled:
+    if name in states.ENDED:
+        return Styled(name, RED if exit_code else GREEN)
+    return Styled(name, YELLOW if name in states.WAITING else CYAN)
+
+
+def gpus(job: Body) -> str:
+    """Their number, or their memory if the job asked only for that."""
+    memory = job["opts"]["gpu_mem"]
+    return format_size(memory * job["ntasks"]) if memory and not job["ngpus"] else str(job["ngpus"])
+
+
+def runtime(job: Body) -> str:
+    if job["running_time"] is None:
+        return NOTHING
+    ended = job["completing_time"] or job["failed_time"] or time.time()
+    return format_duration(max(0, ended - job["running_time"]))

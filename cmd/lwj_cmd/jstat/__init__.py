@@ -1,0 +1,1 @@
+"""Follow, read and write jobs' control blocks."""

@@ -1,0 +1,33 @@
+"""`flux jstat notify`."""
+
+import signal
+from contextlib import suppress
+
+from lwj.client import connect
+from lwj.job import queries, states
+from lwj.kinds import Text
+from lwj.options import Option
+from lwj_cmd.command import Given, subcommand
+from lwj_cmd.terminal import STDOUT, say
+
+_PREFIX = "wreck.state."
+
+
+@subcommand("", Option("testout", "write to FILE, which is made once subscribed", Text("FILE"), letter="o"))
+def main(given: Given) -> None:
+    """Print a line for each change of any job's state, until SIGINT."""
+    # A script's background commands start with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), connect() as client:
+        events = iter(client.stream("event.sub", {"prefixes": [_PREFIX]}))
+        next(events)
+        active = queries.listings(client, {"state": (states.RESERVED, *states.STARTED)})
+        last = {job["id"]: job["state"] for job in active}
+        with open(given.get("testout", STDOUT), "wb") as out:
+            for topic, payload in events:
+                job_id, state = (payload or {}).get("jobid"), topic.removeprefix(_PREFIX)
+                before = states.NULL if state == states.RESERVED else last.pop(job_id, states.SUBMITTED)
+                # Only what is not `submitted` is remembered, for a million jobs may be.
+                if state not in (states.SUBMITTED, *states.ENDED):
+                    last[job_id] = state
+                say(f"{before}->{state}", out.fileno())

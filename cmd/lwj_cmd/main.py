@@ -1,0 +1,59 @@
+"""Where the installed commands start and end."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+# `lwj compat` makes links to `lwj` with these names.
+STAND_INS = ("flux", "lua")
+
+
+def main(prog: str) -> NoReturn:
+    if sys.platform != "linux":
+        sys.exit(f"{prog}: lwj runs on Linux only, not on {sys.platform}; try WSL, a container or a VM")
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        if stream is None:  # It was closed, and the broker's socket must not take its number.
+            os.open(os.devnull, os.O_RDWR)
+    if (called := os.path.basename(sys.argv[0])) in STAND_INS:
+        prog = called
+    try:
+        code = _run(prog, sys.argv[1:])
+        for stream in (sys.stdout, sys.stderr):
+            if stream:
+                stream.flush()
+    except KeyboardInterrupt:
+        code = INTERRUPTED
+    except BrokenPipeError:
+        code = PIPE_CLOSED
+    except OSError as error:
+        from lwj.errors import LwjError
+        from lwj_cmd.command import report
+
+        where = f"{error.filename}: " if error.filename else ""
+        code = report(prog, LwjError(f"{where}{error.strerror or error}"))
+    # Tearing the interpreter down would add a tenth to a short command, and there is nothing left to save.
+    os._exit(code)
+
+
+def _run(prog: str, argv: list[str]) -> int:
+    from lwj import __version__
+    from lwj.given_environ import undo_locale_coercion
+    from lwj_cmd.commands import LWJ
+    from lwj_cmd.terminal import say
+
+    undo_locale_coercion()
+    if argv == ["--version"]:
+        say(f"lwj {__version__}")
+        return 0
+    if prog == "flux":
+        from lwj_cmd.flux import FLUX
+
+        return FLUX.run(prog, argv)
+    return (LWJ.find(prog) or LWJ).run(prog, argv)

@@ -1,0 +1,1 @@
+"""`lwj top`. `feed` and `tail` ask the broker, `lines` words the answers, and `app` shows them."""

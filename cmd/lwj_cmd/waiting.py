@@ -1,0 +1,66 @@
+"""Waiting for jobs at a command line: a progress bar on a terminal, then a summary of the failures."""
+
+from __future__ import annotations
+
+import os
+
+from lwj.errors import counted, printable
+from lwj.job import queries
+from lwj_cmd.terminal import STDERR, warn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lwj.client import Body, Client
+    from lwj_cmd.progress_bar import ProgressBar
+
+
+def wait_for(client: Client, selection: Body, prog: str, *, verbose: bool = False) -> int:
+    """Returns the highest exit code. Success is silent, unless `verbose` or on a terminal."""
+    on_terminal = os.isatty(STDERR)
+    result = _wait_with_bar(client, selection, prog) if on_terminal else queries.wait(client, selection)
+    if result["failed"]:
+        lines = _failures(result)
+        if on_terminal and result["failures"]:
+            lines.append(f"see a job's output with lwj logs {result['failures'][0]['id']}")
+        warn("\n".join(f"{prog}: {line}" for line in lines))
+    elif on_terminal or verbose:
+        warn(f"{prog}: {counted(result['total'], 'job')} succeeded")
+    code: int = result["exit_code"]
+    return code
+
+
+def _wait_with_bar(client: Client, selection: Body, prog: str) -> Body:
+    bar: ProgressBar | None = None
+    farewell = ""
+
+    def show(progress: Body) -> None:
+        nonlocal bar
+        # A wait that ends at once has no progress, and is spared the import.
+        from lwj_cmd.progress_bar import ProgressBar
+
+        bar = bar or ProgressBar()
+        bar.show(**progress)
+
+    try:
+        return queries.wait(client, selection, show)
+    except KeyboardInterrupt:
+        farewell = f"{prog}: stopped waiting, and the jobs carry on; lwj cancel ends them"
+        raise
+    finally:
+        if bar:
+            bar.close()
+        if farewell:
+            warn(farewell)
+
+
+def _failures(result: Body) -> list[str]:
+    from lwj_cmd.job_text import title
+
+    lines = []
+    for job in result["failures"]:
+        index = "" if job["array_index"] is None else f"index {job['array_index']}, "
+        reason = f": {printable(job['reason'])}" if job["reason"] else ""
+        lines.append(f"job {job['id']} ({index}{title(job)}): exit code {job['exit_code']}{reason}")
+    if result["total"] > 1:
+        lines.append(f"{result['failed']} of {result['total']} jobs failed; lwj jobs --failed lists them")
+    return lines

@@ -1,0 +1,1 @@
+"""Inspect and control jobs, as Flux 0.11 did."""
