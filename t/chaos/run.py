@@ -1,0 +1,173 @@
+"""`run.py SCENARIO KILLS SEED`: kill parts of a busy instance at random, and then check the promise.
+
+It works in the current folder, and kills only its own descendants. The seed fixes the delays, the kinds of
+victim and each user's habits, but not how the machine interleaves them.
+"""
+
+import ctypes
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+sys.path.append(str(Path(__file__).parents[1]))
+
+import audit
+from load import Load
+from supervisor import PR_SET_CHILD_SUBREAPER, descendants
+
+from lwj.job import states
+
+PATIENCE = 120
+# On a slow machine no rank may be taken for lost, and no shell may tire of starting brokers.
+SETTINGS = "[instance]\nsilence = 3600\nfanout = 2\nshells = 3\n"
+
+
+class Scenario(NamedTuple):
+    size: int
+    victims: tuple[str, ...]
+    only_arrays: bool = False  # Beside other work, few jobs are short enough for a deputy.
+
+    @property
+    def is_harmless(self):
+        """Whether no job may fail and no command either."""
+        return self.size == 1 and "shell" not in self.victims
+
+
+SCENARIOS = {
+    "brokers": Scenario(1, ("broker", "broker", "broker", "client")),
+    "everything": Scenario(1, ("broker", "broker", "shell", "shell", "broker shell", "client")),
+    "deputies": Scenario(1, ("broker", "broker", "deputy", "deputy", "shell", "shell deputy"), True),
+    "tree": Scenario(4, ("broker", "shell", "shell", "shell", "broker shell", "client")),
+}
+
+
+class Instance:
+    def __init__(self, scenario):
+        Path("config.toml").write_text(SETTINGS)
+        options = f"--size={scenario.size} --cores=6 --gpus=2 --state-dir=state --config=config.toml"
+        self._start = ["lwj", "start", "--detach", *options.split()]
+        self.starts_by_hand = 0
+        os.environ["FLUX_URI"] = subprocess.check_output(self._start, text=True).strip()
+
+    def await_broker(self):
+        """If a broker and its shell have died together, it is for the user to start the next."""
+        deadline = time.monotonic() + PATIENCE
+        while subprocess.run(["lwj", "getattr", "rank"], capture_output=True).returncode:
+            self.starts_by_hand += 1
+            started = subprocess.run(self._start, capture_output=True, env=os.environ | {"FLUX_URI": ""})
+            assert time.monotonic() < deadline, started.stderr
+
+    def ask(self, *argv):
+        return subprocess.check_output(argv, text=True, timeout=PATIENCE)
+
+
+def candidates(kind, load):
+    if kind == "client":
+        return [client.pid for client in list(load.clients)]
+    family = descendants()
+    found = [pid for pid, command in family.items() if kind_of(command) == kind]
+    # Between its fork and its exec, a task looks just like its shell.
+    return [pid for pid in found if family.get(parent_of(pid)) != family[pid]]
+
+
+def kind_of(command):
+    if "-m lwj_shell" in command:
+        return "deputy" if "deputy" in command.split() else "shell"
+    return "broker" if "-m lwj_broker" in command and "--rank=" not in command else None
+
+
+def parent_of(pid):
+    with suppress(OSError, IndexError):
+        return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
+    return None
+
+
+def strike(kinds, load, dice):
+    """Returns whether there was anybody to kill."""
+    choice = dice.random()
+    pids = [sorted(found)[int(choice * len(found))] for kind in kinds if (found := candidates(kind, load))]
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    return bool(pids)
+
+
+def give_deputies_time(load):
+    """On a slow machine no job may be short enough for one."""
+    deadline = time.monotonic() + 5
+    while not candidates("deputy", load) and time.monotonic() < deadline:
+        time.sleep(0.1)
+
+
+def live(habit, dice, is_over):
+    while not is_over.is_set():
+        habit(dice)
+        is_over.wait(dice.uniform(0, 0.3))
+
+
+def wreak_havoc(instance, scenario, load, kills, seed):
+    dice, is_over = random.Random(seed), threading.Event()
+    users = [
+        threading.Thread(target=live, args=(habit, random.Random(dice.random()), is_over), daemon=True)
+        for habit in load.habits
+    ]
+    for user in users:
+        user.start()
+    while kills:
+        if scenario.only_arrays:
+            give_deputies_time(load)
+        time.sleep(dice.uniform(0, 1))
+        if not strike(dice.choice(scenario.victims).split(), load, dice):
+            instance.await_broker()
+            continue
+        kills -= 1
+        if dice.random() < 0.7:  # Otherwise the next blow may fall in the midst of the recovery.
+            instance.await_broker()
+    instance.await_broker()
+    is_over.set()
+    deadline = time.monotonic() + PATIENCE
+    for user in users:
+        user.join(deadline - time.monotonic())
+    return [f"a command hangs: {' '.join(client.args)}" for client in list(load.clients)]
+
+
+def main(name, kills, seed):
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    os.mkdir("locks")
+    scenario = SCENARIOS[name]
+    instance, load = Instance(scenario), Load(scenario.size)
+    if scenario.only_arrays:
+        load.habits = [load.array, load.gpu_array]
+    try:
+        instance.ask("kvs", "mkdir", "chaos")
+        found = wreak_havoc(instance, scenario, load, int(kills), seed)
+        if not found:  # The jobs of clients that were killed may be left.
+            subprocess.run(
+                ["lwj", "wait", "--state=" + ",".join(states.OPEN)],
+                capture_output=True,
+                timeout=PATIENCE,
+            )
+        jobs = json.loads(instance.ask("lwj", "jobs", "--all", "--json"))
+        keys = set(instance.ask("kvs", "ls", "-1", "chaos").split())
+    finally:
+        subprocess.run(["lwj", "stop", "--force"])
+    found += audit.violations(load, jobs, keys, may_lose_attempts=not scenario.is_harmless)
+    if scenario.is_harmless and instance.starts_by_hand:
+        found.append("a broker had to be started by hand")
+    ends = ", ".join(f"{count} {state}" for state, count in Counter(job["state"] for job in jobs).items())
+    print(f"{name}, seed {seed}: {kills} kills; jobs: {ends}; {len(load.answered_writes)} writes")
+    print(f"{len(found)} violations", *found[:40], sep="\n")
+    return bool(found)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

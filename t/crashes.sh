@@ -1,0 +1,43 @@
+# shellcheck shell=sh
+#
+# For the tests that kill parts of an instance.
+
+# resumable NAME [OPTIONS]: start or resume an instance in the state folder NAME, for this test.
+resumable() {
+    FLUX_URI=$(FLUX_URI='' lwj start --detach --state-dir "$@") && export FLUX_URI &&
+        test_when_finished "FLUX_URI=$FLUX_URI lwj stop --force 2>/dev/null || :"
+}
+
+# kill_now PID...: SIGKILL, with none able to act on the death of another.
+kill_now() {
+    kill -STOP "$@" && kill -KILL "$@" &&
+        for pid in "$@"; do wait_until threads_are_gone "$pid" || return 1; done
+}
+
+# threads_are_gone PID: a process shows as a zombie while its other threads still hold its sockets and locks.
+threads_are_gone() { ! grep -qs '^State:.[^Z]' "/proc/$1"/task/*/status; }
+
+# parent_of PID
+parent_of() { awk '$1 == "PPid:" { print $2 }' "/proc/$1/status"; }
+
+broker_pid() { lwj getattr broker.pid; }
+
+# shell_pid: rank 0's. It needs no free core.
+shell_pid() { wreckrun -I sh -c "echo \$PPID" </dev/null; }
+
+# info_field ID NAME: as lwj info gives it, in JSON.
+info_field() { lwj info "$1" --json >field.json && json_fields field.json "$2" | sed 's/^.//; s/.$//'; }
+
+# all_are_gone FILE...: no process is left of those whose ids are listed.
+all_are_gone() {
+    cat "$@" | while read -r pid; do
+        process_is_gone "$pid" || test_fail "process $pid is alive" || return 1
+    done
+}
+
+# none_is_gone FILE...
+none_is_gone() {
+    cat "$@" | while read -r pid; do
+        ! process_is_gone "$pid" || test_fail "process $pid is dead" || return 1
+    done
+}

@@ -1,0 +1,160 @@
+/* A stand-in for libnvidia-ml.so.1. Each call reads the machine afresh from the folder $FAKE_NVML:
+ *
+ *   cards        a line per card: GIB MIG-SLICES MODEL
+ *   init         if present, the error code with which the driver fails to start
+ *   N.error      if present, the error code of every question about card N
+ *   N.pids       the processes that compute on card N
+ *   N.used       if present, the MiB in use on card N
+ *   calls        if present, gains a byte whenever processes are listed
+ *
+ * Card N has the UUID GPU-fakeN, and its slice S has MIG-fakeN-S.
+ */
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { SUCCESS = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6, INSUFFICIENT_SIZE = 7 };
+enum { MAX_SLICES = 7, HANDLES_PER_CARD = MAX_SLICES + 1 };
+
+typedef uintptr_t handle;
+struct memory { unsigned long long total, free, used; };
+struct process { unsigned pid; unsigned long long used; unsigned gpu_instance, compute_instance; };
+struct card { unsigned gib, slices; char model[64]; };
+
+static handle handle_of(unsigned card, int slice) { return (card + 1) * HANDLES_PER_CARD + slice + 1; }
+static unsigned card_of(handle device) { return device / HANDLES_PER_CARD - 1; }
+static int slice_of(handle device) { return (int)(device % HANDLES_PER_CARD) - 1; }
+
+static FILE *open_file(const char *format, unsigned card, const char *mode)
+{
+    char name[64], path[4096];
+    snprintf(name, sizeof name, format, card);
+    snprintf(path, sizeof path, "%s/%s", getenv("FAKE_NVML"), name);
+    return access(path, F_OK) == 0 ? fopen(path, mode) : NULL;
+}
+
+static int number_in(const char *format, unsigned card)
+{
+    int code = SUCCESS;
+    FILE *file = open_file(format, card, "r");
+    if (file) {
+        if (fscanf(file, "%d", &code) != 1)
+            code = SUCCESS;
+        fclose(file);
+    }
+    return code;
+}
+
+static int is_listed(unsigned index, struct card *card)
+{
+    unsigned lines = 0;
+    FILE *file = open_file("cards", 0, "r");
+    if (!file)
+        return 0;
+    while (lines <= index && fscanf(file, "%u %u %63[^\n]", &card->gib, &card->slices, card->model) == 3)
+        lines++;
+    fclose(file);
+    return lines > index;
+}
+
+static int look_up(handle device, struct card *card)
+{
+    return is_listed(card_of(device), card) ? number_in("%u.error", card_of(device)) : INVALID_ARGUMENT;
+}
+
+int nvmlInitWithFlags(unsigned flags) { (void)flags; return number_in("init", 0); }
+int nvmlShutdown(void) { return SUCCESS; }
+const char *nvmlErrorString(int code) { (void)code; return "Stand-in error"; }
+
+int nvmlDeviceGetCount_v2(unsigned *count)
+{
+    struct card card;
+    for (*count = 0; is_listed(*count, &card); ++*count)
+        continue;
+    return SUCCESS;
+}
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, handle *device)
+{
+    struct card card;
+    *device = handle_of(index, -1);
+    return look_up(*device, &card);
+}
+
+int nvmlDeviceGetUUID(handle device, char *uuid, unsigned size)
+{
+    if (slice_of(device) < 0)
+        snprintf(uuid, size, "GPU-fake%u", card_of(device));
+    else
+        snprintf(uuid, size, "MIG-fake%u-%d", card_of(device), slice_of(device));
+    return SUCCESS;
+}
+
+int nvmlDeviceGetName(handle device, char *name, unsigned size)
+{
+    struct card card;
+    int error = look_up(device, &card);
+    if (!error)
+        snprintf(name, size, "%s%s", card.model, slice_of(device) < 0 ? "" : " MIG");
+    return error;
+}
+
+int nvmlDeviceGetMemoryInfo(handle device, struct memory *memory)
+{
+    struct card card;
+    int error = look_up(device, &card);
+    if (error)
+        return error;
+    memory->total = ((unsigned long long)card.gib << 30) / (slice_of(device) < 0 ? 1 : card.slices);
+    memory->used = (unsigned long long)number_in("%u.used", card_of(device)) << 20;
+    memory->free = memory->total - memory->used;
+    return SUCCESS;
+}
+
+int nvmlDeviceGetMigMode(handle device, unsigned *current, unsigned *pending)
+{
+    struct card card;
+    int error = look_up(device, &card);
+    if (error)
+        return error;
+    *current = *pending = 1;
+    return card.slices ? SUCCESS : NOT_SUPPORTED;
+}
+
+int nvmlDeviceGetMaxMigDeviceCount(handle device, unsigned *count)
+{
+    (void)device;
+    *count = MAX_SLICES;
+    return SUCCESS;
+}
+
+int nvmlDeviceGetMigDeviceHandleByIndex(handle device, unsigned index, handle *slice)
+{
+    struct card card;
+    int error = look_up(device, &card);
+    *slice = handle_of(card_of(device), index);
+    return error ? error : index < card.slices ? SUCCESS : NOT_FOUND;
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v3(handle device, unsigned *count, struct process *processes)
+{
+    struct card card;
+    unsigned room = *count, pid;
+    FILE *file;
+    int error = look_up(device, &card);
+    if (error)
+        return error;
+    if ((file = open_file("calls", 0, "a"))) {
+        fputc('.', file);
+        fclose(file);
+    }
+    *count = 0;
+    if ((file = open_file("%u.pids", card_of(device), "r"))) {
+        for (; fscanf(file, "%u", &pid) == 1; ++*count)
+            if (*count < room)
+                processes[*count] = (struct process){ .pid = pid };
+        fclose(file);
+    }
+    return *count > room ? INSUFFICIENT_SIZE : SUCCESS;
+}

@@ -1,0 +1,19 @@
+# shellcheck shell=sh
+#
+# Puts the stand-in driver of fake_nvml.c in front of any real one. Load it after harness.sh.
+
+test_have_prereq CC || test_skip_all 'the stand-in for NVML needs a C compiler'
+if grep -qs '^simd_count [1-9]' /sys/class/kfd/kfd/topology/nodes/*/properties; then
+    test_skip_all 'real AMD cards take precedence over the stand-in for NVML'
+fi
+FAKE_NVML=$TEST_SCRATCH/nvml
+LD_LIBRARY_PATH=$FAKE_NVML/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+export FAKE_NVML LD_LIBRARY_PATH
+mkdir -p "$FAKE_NVML/lib" &&
+    cc -shared -fPIC -o "$FAKE_NVML/lib/libnvidia-ml.so.1" "$TEST_DIR/fake_nvml.c" || exit 1
+
+# fake_cards 'GIB SLICES MODEL'...: from now on the driver reports these cards, healthy and idle.
+fake_cards() {
+    rm -f "$FAKE_NVML"/*.error "$FAKE_NVML"/*.pids "$FAKE_NVML/init" &&
+        printf '%s\n' "$@" >"$FAKE_NVML/cards"
+}

@@ -1,0 +1,94 @@
+#!/bin/sh
+test_description='lwj resources, drain and undrain, and cards that keep failing'
+. "$(dirname "$0")/harness.sh"
+test_under_lwj --gpus 2 --mem 8G
+
+test_expect_success 'lwj resources shows what is booked, and by whom' '
+    id=$(lwj submit -c 1.5 -g 0.25 --mem 2G gated booked) &&
+    await_gate booked &&
+    lwj resources >table &&
+    test_grep "^0 .* up +2.5/4 +6G/8G +1/2 " table &&
+    test_grep "^0 +0 .* booked +25% +$id$" table &&
+    test_prints "0.25 0" eval "gpu-column booked | sed s/0.0$/0/" &&
+    open_gate booked &&
+    lwj wait "$id" &&
+    test_prints "free free" gpu-column state
+'
+
+test_expect_success 'a drained card is skipped, and a job that needs it says so' '
+    lwj drain --gpu 0 --reason "noisy fan" &&
+    test_prints "noisy fan None" gpu-column reason &&
+    test_prints 1 wreckrun -g 1 printenv CUDA_VISIBLE_DEVICES &&
+    id=$(lwj submit -g 2 true) &&
+    lwj info "$id" >info &&
+    test_grep "noisy fan" info &&
+    lwj undrain --gpu 0 &&
+    lwj wait "$id"
+'
+
+test_expect_success 'a drained rank finishes its jobs and starts none' '
+    running=$(lwj submit gated running) &&
+    await_gate running &&
+    lwj drain 0 &&
+    waiting=$(lwj submit true) &&
+    open_gate running &&
+    lwj wait "$running" &&
+    test_prints submitted kvs get -j "lwj.$waiting.state" &&
+    lwj resources >table &&
+    test_grep "^0 .* drained .* by its user" table &&
+    lwj undrain 0 &&
+    lwj wait "$waiting"
+'
+
+test_expect_success 'bad targets are refused by name, and drain nothing' '
+    test_refused "no rank given" lwj drain &&
+    test_refused "no rank .0-99999999999.; choose from 0$" lwj drain 0-99999999999 &&
+    test_refused "no rank .node1." lwj drain node1 &&
+    test_refused "no GPU .7.; choose from 0, 1" lwj drain --gpu 7 &&
+    test_refused "GPU .1. is not drained" lwj undrain --gpu 1 &&
+    test_refused "rank 0 is not drained" lwj undrain 0
+'
+
+test_expect_success 'a drain outlives a restart, and stays with its card' '
+    lwj start --gpus 2 --state-dir kept lwj drain --gpu 1 &&
+    test_prints "drained free" env CUDA_VISIBLE_DEVICES=1,0 lwj start --gpus 2 --state-dir kept gpu-column state
+'
+
+test_expect_success 'a buggy script drains nothing, though good jobs succeed beside it' '
+    good=$(lwj submit -g 1 gated good) &&
+    await_gate good &&
+    test_expect_code 1 lwj submit --wait --array 1-8 -g 1 false &&
+    open_gate good &&
+    lwj wait "$good" &&
+    test_expect_code 1 lwj submit --wait --array 1-8 -g 1 false &&
+    test_prints "free free" gpu-column state
+'
+
+test_expect_success 'a card on which a working command keeps failing is drained' '
+    set -- -g 1 sh -c "test \$CUDA_VISIBLE_DEVICES = 0 && gated works" &&
+    good=$(lwj submit "$@") &&
+    await_gate works &&
+    test_expect_code 1 lwj submit --wait --array 1-4 "$@" &&
+    open_gate works &&
+    lwj wait "$good" &&
+    lwj resources >table &&
+    test_grep "^0 +1 .* drained .*jobs $((good + 1))-$((good + 4)) failed fast" table &&
+    lwj submit --wait --array 1-4 "$@" &&
+    lwj undrain --gpu 1 &&
+    test_prints "free free" gpu-column state
+'
+
+test_expect_success 'failures on a card that only a script believes in drain nothing' '
+    set -- sh -c "test \$CUDA_VISIBLE_DEVICES != 77 && gated believed" &&
+    good=$(lwj submit -g 1 "$@") && await_gate believed &&
+    for _ in 1 2 3 4; do
+        id=$(lwj submit --hold "$@") &&
+        kvs put "lwj.$id.R_lite=[{\"rank\": 0, \"children\": {\"gpu\": \"77\"}}]" &&
+        lwj release "$id" && test_expect_code 1 lwj wait "$id" || return 1
+    done &&
+    open_gate believed && lwj wait "$good" &&
+    test_prints "free free" gpu-column state &&
+    lwj dmesg >log && test_grep ! Traceback log
+'
+
+test_done

@@ -1,0 +1,83 @@
+#!/bin/sh
+test_description='jobs and instances on a stand-in for LSF, and what all batch engines share'
+. "$(dirname "$0")/harness.sh"
+. "$TEST_DIR/engines/common.sh"
+
+export LSF_ENVDIR="$TEST_SCRATCH/lsf" PATH="$TEST_SCRATCH/lsf/bin:$PATH"
+mkdir -p lsf/bin
+for program in bsub bjobs bkill blaunch; do ln -s "$TEST_DIR/engines/lsf" "lsf/bin/$program"; done
+test_under_lwj --state-dir "$TEST_SCRATCH/home"
+
+ENGINE=lsf CORES=1 TWO_GPUS=2,3 KILLED=TERM_OWNER
+engine_is_idle() { ! grep -E '"STAT": "(RUN|PEND|PSUSP)"' lsf/*.json; }
+engine_kill() { bkill "$1"; }
+
+test_any_engine
+
+test_expect_success 'polls are batched, failed ones harm no job, and a cancellation waits for the engine' '
+    ids=$(lwj submit --on lsf --engine-arg=-H --array 0-3 --max-running 3 true) &&
+    first=${ids%-*} &&
+    wait_until grep -E "^\[\"bjobs\",.*(, \"[0-9]+\"){3}\]" lsf/calls &&
+    wait_until eval "lwj jobs $first | grep \"lsf job .*suspended by the user\"" &&
+    lwj jobs ${ids#*-} >out &&
+    test_grep "the most that --max-running allows" out &&
+    touch lsf/down &&
+    wait_until eval "lwj jobs $first | grep \"submitted.*LSF is down\"" &&
+    lwj cancel $ids &&
+    test_prints submitted field $first state &&
+    rm lsf/down &&
+    test_expect_code 1 lwj wait $ids &&
+    test_prints cancelled field $first state &&
+    nothing_is_left
+'
+
+test_expect_success 'an array job has its index and folder, and a retry is a new job of the engine' '
+    lwj submit --wait --on lsf --array 7 --retries 1 sh -c "echo {{index}} \$LWJ_ARRAY_INDEX; ! mkdir tried 2>&-" >id &&
+    test_prints 2 field $(cat id) attempt &&
+    test_prints "7 7 7 7" eval "lwj logs $(cat id) | xargs"
+'
+
+test_expect_success 'the tasks of a cancelled job can save their work on every node' '
+    id=$(lwj submit --on lsf -N 2 sh -c "trap \"echo saved; exit\" TERM; gated saving & wait") &&
+    await_gate saving 2 &&
+    await_state $id running &&
+    lwj cancel $id &&
+    await_state $id complete &&
+    test_prints "saved saved" eval "lwj logs $id | xargs" &&
+    test_grep ! "bkill.*\"$(engine_id $id)\"" lsf/calls &&
+    nothing_is_left
+'
+
+test_expect_success 'an interrupted instance is cancelled in the engine' '
+    { lwj start --on lsf --size 2 gated instance & } &&
+    await_gate instance &&
+    kill -TERM $! &&
+    ! wait $! &&
+    nothing_is_left
+'
+
+test_expect_success 'bulk output arrives whole' '
+    seq 300000 >expected &&
+    wreckrun --on lsf seq 300000 >out &&
+    cmp expected out
+'
+
+test_expect_success 'a refusal, an engine that is down and a missing lwj each give one line' '
+    test_refused "bsub: none: No such queue" wreckrun --on lsf --engine-arg -q --engine-arg none true &&
+    test_refused "output: /dev/null/out: Not a directory" wreckrun --on lsf -O /dev/null/out true &&
+    touch lsf/down &&
+    test_refused "LSF is down" lwj start --on lsf true &&
+    rm lsf/down &&
+    printf "[engines.lsf]\npython = \"/no/python\"\n" >elsewhere.toml &&
+    test_expect_code 127 env LWJ_CONFIG=elsewhere.toml wreckrun --on lsf true 2>err &&
+    test_line_count 1 err &&
+    test_grep "lwj is not installed where lsf job .* ran .*/no/python" err &&
+    nothing_is_left
+'
+
+test_expect_success 'stopping an instance cancels its jobs on the engine' '
+    lwj start --no-wait lwj submit --on lsf --engine-arg=-H true &&
+    nothing_is_left
+'
+
+test_done

@@ -1,0 +1,82 @@
+#!/bin/sh
+test_description='a newer client is told what to do, doing it loses no job, and old stores still open'
+. "$(dirname "$0")/harness.sh"
+test_at_exit 'lwj stop --force'
+
+# From now on, each Python that starts here has these in place of what is installed.
+mkdir upgrade && export PYTHONPATH="$PWD/upgrade${PYTHONPATH:+:$PYTHONPATH}"
+install() {
+    printf 'import lwj, lwj.wire\nlwj.__version__ = "%s"\nlwj.wire.PROTOCOL += %s\n' "$1" "$2" >upgrade/sitecustomize.py &&
+    rm -rf upgrade/__pycache__
+}
+
+test_expect_success 'after an upgrade, one line gives the remedy' '
+    test_prints 1 lwj submit gated work sh -c "echo done; exit 3" &&
+    test_prints 2 lwj submit --after-any 1 touch waited &&
+    await_state 1 running &&
+    install 99.0.0 0 &&
+    test_refused "cannot serve lwj .99.0.0.; kill -KILL [0-9]+ hands all its jobs" lwj submit true &&
+    test_refused "2 jobs are active" lwj stop
+'
+
+test_expect_success 'the remedy loses no job' '
+    remedy=$(lwj jobs 2>&1 | grep -o "kill -KILL [0-9]*") &&
+    $remedy &&
+    wait_until lwj jobs &&
+    open_gate work &&
+    test_expect_code 3 lwj wait 1-2 &&
+    test_prints done lwj logs 1 &&
+    test_line_count 1 work.arrived && test -e waited
+'
+
+test_expect_success 'an older client is served' '
+    install 98.10.1 0 &&
+    test_prints 2 lwj last
+'
+
+test_expect_success 'lwj stop reaches an instance of any protocol' '
+    uri=$(lwj start --detach) &&
+    install 98.10.1 1 &&
+    test_refused "cannot serve.*lwj stop ends it" env FLUX_URI=$uri lwj jobs &&
+    FLUX_URI=$uri lwj stop &&
+    rm upgrade/sitecustomize.py
+'
+
+for store in "$TEST_DIR"/stores/format-*; do
+    test_expect_success "a store of ${store##*/}, with jobs in every state, is taken up" '
+        rm -rf old && cp -R "$store" old &&
+        FLUX_URI=$(lwj start --detach --cores 8 --state-dir old) && export FLUX_URI &&
+        test_when_finished "lwj stop --force; unset FLUX_URI" &&
+        ! lwj wait 2-14 &&
+        lwj jobs --all --json >jobs.json &&
+        json_fields jobs.json id name state exit_code | sort -k1.2n >found &&
+        cat >wanted <<-END &&
+	[1, "reserved", "reserved", null]
+	[2, "complete", "complete", 3]
+	[3, "failed", "failed", 127]
+	[4, "cancelled", "cancelled", 1]
+	[5, "runrequest", "failed", 1]
+	[6, "starting", "failed", 1]
+	[7, "sync", "failed", 1]
+	[8, "running", "failed", 1]
+	[9, "completing", "failed", 1]
+	[10, "submitted", "complete", 0]
+	[11, "array", "complete", 4]
+	[12, "array", "complete", 5]
+	[13, "lines", "complete", 0]
+	[14, "lines", "complete", 6]
+	[15, "held", "submitted", null]
+	END
+        test_cmp wanted found &&
+        test_prints "from the past" lwj logs 2 &&
+        test_prints hello lwj logs 10 &&
+        test_prints 42 kvs get link &&
+        test_prints 16 lwj submit true
+    '
+done
+
+test_expect_success 'there is such a store of the present format' '
+    test -d "$TEST_DIR/stores/format-$(python3 -c "from lwj_broker.storage.store_file import FORMAT; print(FORMAT)")"
+'
+
+test_done

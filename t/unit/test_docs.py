@@ -1,0 +1,61 @@
+"""The manual's links lead somewhere, and none of its commands escapes t9005-docs.t unexplained."""
+
+import re
+
+import pytest
+from doc_blocks import FENCED, MARKS, PAGES, RUNNABLE, SOURCE, blocks, matches
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+DATA = ("text", "toml", "json", "yaml", "ini", "lua")
+
+
+def prose(page):
+    return FENCED.sub("", page.read_text())
+
+
+def links(page):
+    """The file and the anchor of each relative link."""
+    targets = re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose(page)))
+    parts = [target.partition("#") for target in targets if "://" not in target]
+    return [((page.parent / path).resolve() if path else page, anchor) for path, _, anchor in parts]
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)$", prose(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@each_page
+def test_links_and_anchors_resolve(page):
+    for target, anchor in links(page):
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def test_the_readme_leads_to_every_page():
+    assert set(PAGES[1:]) <= {target for target, _ in links(SOURCE / "README.md")}
+
+
+@each_page
+def test_each_block_is_run_or_says_why_not(page):
+    if page.name != "reference.md":  # Its indented lines are synopses.
+        assert not re.findall(r"\n\n {4}.*", prose(page)), "fence it, so that it is run"
+    for block in blocks(page):
+        assert block.language in RUNNABLE + DATA, f"line {block.line}"
+        assert set(block.marks) <= set(MARKS), f"line {block.line}"
+        assert all(block.marks.values()), f"line {block.line}"
+        assert block.marks.get("needs") in (None, "CURL", "SLURM"), f"line {block.line}"
+
+
+@pytest.mark.parametrize(
+    ("shown", "printed", "same"),
+    [
+        ("1  0.4s  train", "1  1m02s    train\n", True),
+        ('{..."id": 1, ...}', '{"a": 2, "id": 1, "b": 3}', True),
+        ("one", "one\ntwo", False),
+        ("1.5", "125", False),
+        ("", "a warning", False),
+    ],
+)
+def test_output_is_compared_but_for_durations_and_ellipses(shown, printed, same):
+    assert matches(shown, printed) == same

@@ -1,0 +1,339 @@
+"""`lwj serve`, as a real process, driven by the real chronos-python and by plain requests."""
+
+import json
+import os
+import ssl
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from base64 import b64encode
+from contextlib import contextmanager
+from pathlib import Path
+
+import chronos
+import pytest
+
+from lwj.job import fields
+
+LWJ_START = ["--cores", "4", "--gpus", "2"]
+NEVER = "R/2200-01-01T00:00:00Z/P1D"
+LOGIN = {"Authorization": f"Basic {b64encode(b'me:se:cret').decode()}"}
+GPUS_ON = "--enable-features=gpu_resources"
+
+
+class Server:
+    def __init__(self, process):
+        self.process = process
+        self.url = process.stdout.readline().strip()
+        self.context = None
+
+    def ask(self, method, path, body=None, headers=LOGIN):
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        headers = {"Content-Type": "application/json", **headers}
+        request = urllib.request.Request(self.url + path, data, headers, method=method)
+        handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=self.context)
+        try:
+            response = urllib.request.build_opener(*handlers).open(request, timeout=120)
+        except urllib.error.HTTPError as error:
+            response = error
+        with response:
+            content = response.read()
+            is_json = response.headers.get_content_type() == "application/json"
+            return response.status, json.loads(content) if is_json else content.decode()
+
+    def get(self, path):
+        status, content = self.ask("GET", path)
+        assert status == 200, content
+        return content
+
+
+@contextmanager
+def serving(folder, *options, login=True, **environ):
+    (folder / "login").write_bytes(b"\xef\xbb\xbfme:se:cret\r\n")
+    command = ["lwj", "serve", "--port", "0", *options, *(["--credentials-file", "login"] * login)]
+    with subprocess.Popen(
+        command, cwd=folder, env=os.environ | environ, stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            yield Server(process)
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("served")
+
+
+@pytest.fixture(scope="module")
+def server(instance, folder):
+    with serving(folder, GPUS_ON) as running:
+        yield running
+
+
+@pytest.fixture(autouse=True)
+def no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def job(name, command="true", **rest):
+    when = {} if "parents" in rest else {"schedule": NEVER}
+    return {"name": name, "command": command, "owner": "", "disabled": False, "async": False, **when, **rest}
+
+
+@pytest.mark.parametrize("version", ["v1", None])
+def test_chronos_python_makes_every_call(server, folder, version):
+    address = server.url.removeprefix("http://")
+    client = chronos.connect(address, username="me", password="se:cret", scheduler_api_version=version)
+
+    def listed(name):
+        return next(each for each in client.list() if each["name"] == name)
+
+    assert client.scheduler_graph().strip() in ("", b"")
+    client.add(job("train"))
+    client.update(job("train", f"echo $CUDA_VISIBLE_DEVICES $CHRONOS_RESOURCE_GPU >seen{version}", gpus=2))
+    client.add(job("report", f"cp seen{version} copy{version}", parents=["train"]))
+    client.run("train")
+    eventually(lambda: listed("report")["successCount"])
+    assert (folder / f"copy{version}").read_text() == "0,1 2\n"
+    assert (listed("train")["gpus"], listed("train")["mem"], listed("report")["parents"]) == (
+        2,
+        128,
+        ["train"],
+    )
+    assert [each["name"] for each in client.search(name="REP", command="cp seen")] == ["report"]
+    stat = client.job_stat("train")
+    assert (stat["histogram"]["count"], stat["taskStatHistory"][0]["status"]) == (1, "Success")
+    assert "link,train,report" in str(client.scheduler_graph())
+    for statistic in ("99th", "98th", "95th", "75th", "median", "mean"):
+        times = getattr(client, f"scheduler_stat_{statistic}")()
+        assert {each["jobNameLabel"] for each in times} == {"train", "report"}
+    assert client.metrics()["counters"]["jobs.run.success.train"] == {"count": 1}
+
+    client.update(job("train", "sleep 600"))
+    client.run("train")
+    client.delete_tasks("train")
+    eventually(lambda: {each["state"] for each in server.get("/scheduler/jobs/summary")["jobs"]} == {"idle"})
+    assert (listed("train")["successCount"], listed("train")["errorCount"]) == (0, 0)
+    client.delete("train")
+    assert listed("report")["schedule"].startswith("R/2200-01-01")
+    client.delete("report")
+    with pytest.raises(chronos.ChronosAPIError):
+        client.run("report")
+
+
+def test_the_routes_that_the_client_lacks(server, folder):
+    root = "/v1/scheduler"
+    etl = job("etl", "echo >>said $MESOS_TASK_ID", dataProcessingJobType=True, mem=64, disk=1e6)
+    assert server.ask("POST", f"{root}/iso8601", etl)[0] == 204
+    assert server.ask("PUT", f"{root}/job/etl?arguments=$(x);")[0] == 204
+    eventually(lambda: server.get(f"{root}/job/etl")["successCount"])
+    task, argument = (folder / "said").read_text().split()
+    assert argument == "$(x);"
+    done = {"numAdditionalElementsProcessed": 7}
+    assert server.ask("POST", f"{root}/job/etl/task/{task}/progress", done)[0] == 204
+    assert server.get(f"{root}/job/stat/etl")["taskStatHistory"][0]["numElementsProcessed"] == 7
+    assert server.get("/v1/jobs?name=etl")["jobs"][0]["mem"] == 64 << 20
+    assert server.ask("PUT", f"{root}/job/success/etl")[1].endswith("true")
+    assert server.ask("PUT", f"{root}/job/success/none")[1].endswith("false")
+    assert server.get(f"{root}/jobs/search?any=SAID")[0]["successCount"] == 2
+    assert server.get(f"{root}/jobs/search?any=other") == []
+    assert '"etl";' in server.get(f"{root}/graph/dot")
+    assert (server.get("/ping"), list(server.get("/leader"))) == ("pong\n", ["leader"])
+    assert server.ask("DELETE", f"{root}/job/etl")[0] == 204
+    assert server.ask("GET", f"{root}/job/etl")[0] == 400
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "named"),
+    [
+        ("iso8601", b"{", "JSON"),
+        ("iso8601", b"[]", "object"),
+        ("iso8601", b" " * (5 << 20), "limit"),
+        ("iso8601", job("a b"), "name"),
+        ("iso8601", job("a", schedule="R/soon/P1D"), "schedule"),
+        ("iso8601", job("a", scheduleTimeZone="Mars/Base"), "scheduleTimeZone"),
+        ("iso8601", job("a", cpus="many"), "cpus"),
+        ("iso8601", job("a", mem=float("nan")), "mem"),
+        ("iso8601", job("a", lastSuccess="9999-12-31T23:00:00-23:00"), "lastSuccess"),
+        ("iso8601", job("a", gpus=1.5), "gpus"),
+        ("iso8601", job("a", gpus=3), "GPUs"),
+        ("iso8601", job("a", "\ud800"), "command"),
+        ("iso8601", job("a", container={"type": "DOCKER", "image": "x"}), "container"),
+        ("iso8601", job("a", runAsUser="somebody-else"), "runAsUser"),
+        ("dependency", job("a", parents=["nobody"]), "parents"),
+        ("dependency", job("a", parents=["a"]), "cycle"),
+        ("dependency", job("a", parents=[]), "parents"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_chronos_job_changes_nothing(server, route, body, named):
+    status, error = server.ask("POST", f"/v1/scheduler/{route}", body)
+    assert (status // 100, error["status"]) == (4, status)
+    assert named in error["message"]
+    assert server.get("/v1/scheduler/jobs") == []
+
+
+def test_gpus_need_the_feature(instance, tmp_path):
+    with serving(tmp_path) as server:
+        status, error = server.ask("POST", "/scheduler/iso8601", job("a", gpus=1))
+    assert status == 400
+    assert GPUS_ON in error["message"]
+
+
+def test_default_gpus_yield_to_the_job_and_to_the_site(instance, tmp_path):
+    site = tmp_path / "site.toml"
+    options = ["--enable_features", "gpu_resources", "--mesos_task_gpu=1"]
+    with serving(tmp_path, *options, LWJ_SITE_CONFIG=str(site)) as server:
+        for given, gpus in (({}, 1), ({"gpus": 0}, 0)):
+            server.ask("POST", "/scheduler/iso8601", job("a", **given))
+            assert server.get("/scheduler/job/a")["gpus"] == gpus
+        server.ask("DELETE", "/scheduler/job/a")
+        site.write_text("[gpus]\nenabled = false\n")
+        assert str(site) in server.ask("POST", "/scheduler/iso8601", job("a"))[1]["message"]
+
+
+def test_a_relative_folder_starts_from_the_servers(server, folder):
+    (folder / "run").mkdir()
+    _, made = server.ask("POST", "/v1/jobs", {"cmdline": ["pwd", "-P"], "cwd": "run"})
+    assert server.get(f"/v1/jobs/{made['id']}/output") == f"{folder.resolve()}/run\n"
+
+
+def test_ordinary_jobs(server, folder):
+    script = "echo $A $CUDA_VISIBLE_DEVICES; echo err >&2; exit 3"
+    request = {"cmdline": ["sh", "-c", script], "gpus_per_task": 1, "environ": {"A": "b"}, "name": "paged"}
+    status, first = server.ask("POST", "/v1/jobs", request)
+    assert (status, first["ngpus"]) == (201, 1)
+    assert server.get(f"/v1/jobs/{first['id']}/output?stream=stdout") == "b 0\n"
+    assert server.get(f"/v1/jobs/{first['id']}/output?stream=stderr&follow=false") == "err\n"
+    assert server.get(f"/v1/jobs/{first['id']}")["exit_code"] == 3
+
+    _, second = server.ask("POST", "/v1/jobs", {"cmdline": ["sleep", "600"], "name": "paged"})
+    page = server.get("/v1/jobs?name=paged&limit=1")
+    assert ([each["id"] for each in page["jobs"]], page["next"]) == ([first["id"]], first["id"])
+    page = server.get(f"/v1/jobs?name=paged&limit=1&after={page['next']}")
+    assert ([each["id"] for each in page["jobs"]], page["next"]) == ([second["id"]], None)
+    assert server.ask("DELETE", f"/v1/jobs/{second['id']}")[0] == 204
+    eventually(lambda: server.get(f"/v1/jobs/{second['id']}")["exit_code"])
+
+    assert server.ask("GET", "/v1/jobs/999999")[0] == 404
+    assert "ngpus" in server.ask("POST", "/v1/jobs", {"cmdline": ["true"], "ngpus": 1})[1]["message"]
+    metrics = server.get("/v1/metrics")
+    assert f"lwj_jobs_ended_total {second['id']}.0" in metrics
+    assert 'lwj_cores_free{rank="0"} 4.0' in metrics
+    assert "_created" not in metrics
+
+
+def test_large_output_passes_in_bounded_memory(instance, tmp_path):
+    def peak():
+        status = Path(f"/proc/{server.process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) << 10
+
+    size = 100 << 20
+    with serving(tmp_path) as server:
+        job_id = server.ask("POST", "/v1/jobs", {"cmdline": ["head", "-c", str(size), "/dev/zero"]})[1]["id"]
+        subprocess.run(["lwj", "wait", str(job_id)], check=True)
+        before = peak()
+        for follow in ("true", "false"):
+            assert len(server.get(f"/v1/jobs/{job_id}/output?follow={follow}")) == size
+        assert peak() - before < size // 2
+
+
+def test_the_document_has_every_job_option(server):
+    schemas = server.get("/v1/openapi.json")["components"]["schemas"]
+    assert {field.name for field in fields.JOB_OPTIONS} <= set(schemas["JobRequest"]["properties"])
+    assert "environ" not in schemas["Job"]["properties"]
+
+
+def test_schemathesis_finds_no_server_error(start_instance, tmp_path):
+    # Generated requests must never run: they name random commands, output files and engines.
+    no_engines = tmp_path / "no-engines.toml"
+    no_engines.write_text(
+        '[engines]\nslurm.arguments = ["{{off}}"]\nlsf.arguments = ["{{off}}"]\nk8s.pod-template = "off"\n'
+    )
+    uri = start_instance("--cores", "2", "--config", str(no_engines))
+    for engine in ("slurm", "lsf", "k8s"):
+        dry_run = ["wreckrun", "--dry-run", "--on", engine, "true"]
+        assert subprocess.run(dry_run, env=os.environ | {"FLUX_URI": uri}).returncode == 1
+    subprocess.run(["lwj", "drain", "0"], env=os.environ | {"FLUX_URI": uri}, check=True)
+    with serving(tmp_path, FLUX_URI=uri) as server:
+        # Job 1 has ended, and ids of jobs that never will are not drawn for the route that waits.
+        server.ask("POST", "/v1/jobs", {"cmdline": ["true"]})
+        server.ask("DELETE", "/v1/jobs/1")
+        common = [
+            *(sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/v1/openapi.json"),
+            *(
+                "--header",
+                "Authorization: " + LOGIN["Authorization"],
+                "--checks",
+                "not_a_server_error,response_schema_conformance",
+            ),
+            *("--phases", "coverage,fuzzing", "--max-examples", "20", "--seed", "1"),
+            *("--generation-database", "none", "--suppress-health-check", "all", "--request-timeout", "120"),
+        ]
+        for which in ("--include-operation-id", "--exclude-operation-id"):
+            ran = subprocess.run([*common, which, "output"], cwd=tmp_path, capture_output=True, text=True)
+            assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({}, 401),
+        ({"Authorization": f"Basic {b64encode(b'me:wrong').decode()}"}, 401),
+        ({"Authorization": "Basic \xff"}, 401),
+        (LOGIN | {"Origin": "http://localhost:1"}, 403),
+        (LOGIN | {"Sec-Fetch-Site": "same-site"}, 403),
+        (LOGIN | {"Content-Type": "text/plain"}, 415),
+    ],
+)
+def test_strangers_and_web_pages_cannot_submit(server, headers, status):
+    assert server.ask("POST", "/v1/jobs", {"cmdline": ["true"], "name": "intruder"}, headers)[0] == status
+    assert server.get("/v1/jobs?name=intruder")["jobs"] == []
+
+
+def test_the_challenge_reaches_a_client_that_sends_a_long_body(server):
+    assert server.ask("POST", "/scheduler/iso8601", b" " * (4 << 20), headers={})[0] == 401
+
+
+def test_without_a_file_there_is_a_token_and_tls_works(instance, tmp_path):
+    subject = ["-subj", "/CN=lwj", "-addext", "subjectAltName=IP:127.0.0.1"]
+    make = ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-keyout", "key", "-out", "cert"]
+    subprocess.run([*make, *subject], cwd=tmp_path, check=True, capture_output=True)
+    with serving(tmp_path, "--tls-cert", "cert", "--tls-key", "key", login=False) as server:
+        server.context = ssl.create_default_context(cafile=tmp_path / "cert")
+        header = dict([server.process.stdout.readline().strip().split(": ")])
+        assert server.url.startswith("https://127.0.0.1:")
+        assert [server.ask("GET", "/ping", headers=each)[0] for each in (header, LOGIN, {})] == [
+            200,
+            401,
+            401,
+        ]
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        (["--enable-features=warp"], "warp"),
+        (["--default-gpus", "1"], GPUS_ON),
+        (["--host", "192.0.2.1"], "--tls-cert"),
+        (["--tls-cert", "/dev/null"], "certificate"),
+        (["--credentials-file", "/dev/null"], "user:password"),
+    ],
+)
+def test_a_bad_start_is_one_line(instance, options, named):
+    ran = subprocess.run(
+        ["lwj", "serve", "--port", "0", *options], capture_output=True, text=True, timeout=120
+    )
+    assert (ran.returncode, ran.stderr.count("\n")) == (1, 1)
+    assert named in ran.stderr

@@ -1,0 +1,147 @@
+"""Selections, the overview and waits, on a real store with no processes."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from lwj import wire
+from lwj.errors import LwjError
+from lwj.job import states
+from lwj_broker.job.manager import JobManager
+from lwj_broker.job.requests.query import Queries
+from lwj_broker.job.requests.tallies import Tallies
+from lwj_broker.job.requests.wait import Waits
+from lwj_broker.job.selection import Selection
+from lwj_broker.job.table import JobTable
+from lwj_broker.rounds import Rounds
+from lwj_broker.router import Request
+from lwj_broker.storage.store import Store
+
+
+class World:
+    def __init__(self, folder):
+        self.store = Store(str(folder))
+        self.table = JobTable(self.store)
+        rounds = Rounds(self.store)
+        self.manager = JobManager(self.table, SimpleNamespace(has_subscribers=False), rounds)
+        self.queries = Queries(self.manager, Tallies(self.manager, self.store, rounds))
+        self.waits = Waits(self.manager, self.store, rounds)
+
+    def submit(self, count, **fields):
+        spec = self.table.add({"awaited": True, **fields}, states.SUBMITTED, indexes=range(count))
+        self.manager.added(spec, ())
+
+    def end(self, *ids, code=0):
+        for job in map(self.table.get, ids):
+            job.own["exit_code"] = code
+            self.manager.end(job, states.COMPLETE, 1.0)
+
+    def purge(self, *ids):
+        for job_id in ids:
+            self.manager.purge(self.table.get(job_id))
+
+    def wait(self, **selection):
+        """The request, and a list that its reply will be put in."""
+        replies = []
+        peer = SimpleNamespace(
+            held={}, send=lambda kind, _, body: kind == wire.REPLY and replies.append(body)
+        )
+        request = Request(peer, 1, "job.wait", {})
+        self.waits.wait(request, selection)
+        return request, replies
+
+    def steps(self, action):
+        """How much work SQLite does for it."""
+        self.table.flush()
+        steps = []
+        self.store.read("SELECT 1").connection.set_progress_handler(lambda: steps.append(1), 1)
+        action()
+        self.store.read("SELECT 1").connection.set_progress_handler(None, 1)
+        return len(steps)
+
+
+@pytest.fixture
+def world(tmp_path):
+    world = World(tmp_path)
+    yield world
+    world.store.close()
+
+
+def test_the_overview_reads_as_little_of_a_long_array_as_of_a_short_one(tmp_path_factory):
+    def steps(count):
+        world = World(tmp_path_factory.mktemp("store"))
+        world.submit(count)
+        world.submit(count)
+        world.end(*range(1, count * 3 // 2))
+        world.queries.overview(None)
+        return world.steps(lambda: world.queries.overview(None))
+
+    assert 0 < steps(4000) <= 2 * steps(4)
+
+
+def test_a_walk_crosses_pages_and_ranges_in_either_direction(world):
+    world.submit(1300)
+    selection = Selection.parse({"ids": "2-700,702,800-1400"})
+    ids = [*range(2, 701), 702, *range(800, 1301)]
+    assert [job.id for job in selection.jobs(world.table)] == ids
+    assert [job.id for job in selection.jobs(world.table, newest_first=True)] == ids[::-1]
+
+
+@pytest.mark.parametrize("body", [{}, {"all": False}, {"id": "1"}, {"ids": "x"}, {"state": []}, {"name": 1}])
+def test_a_bad_selection_never_means_every_job(body):
+    with pytest.raises(LwjError):
+        Selection.parse(body)
+
+
+def test_a_range_may_have_purged_jobs_but_not_only_those(world):
+    world.submit(3)
+    world.end(1, 2, 3)
+    world.purge(2)
+    assert world.wait(ids="1-3")[1][0]["total"] == 2
+    with pytest.raises(LwjError, match="no job 2"):
+        world.wait(ids="2")
+
+
+def test_a_wait_keeps_the_code_of_a_job_that_is_purged_meanwhile(world):
+    world.submit(2)
+    _, replies = world.wait(all=True)
+    world.end(1, code=5)
+    world.purge(1)
+    assert replies == []
+    world.end(2)
+    assert [(reply["exit_code"], reply["failures"][0]["id"]) for reply in replies] == [(5, 1)]
+
+
+def test_wait_all_takes_in_later_submissions_that_are_awaited(world):
+    world.submit(1)
+    _, replies = world.wait(all=True)
+    world.submit(1)
+    world.submit(1, awaited=False)
+    world.end(1)
+    assert replies == []
+    world.end(2)
+    assert [reply["total"] for reply in replies] == [2]
+
+
+def test_waiters_are_independent_and_may_leave(world):
+    world.submit(3, name="a")
+    leaver, unanswered = world.wait(ids="1-3")
+    _, by_name = world.wait(name="a")
+    _, by_id = world.wait(ids="1,3")
+    leaver.close()
+    world.end(1, 3)
+    world.end(2, code=1)
+    assert (unanswered, by_name[0]["exit_code"], by_id[0]["exit_code"]) == ([], 1, 0)
+
+
+def test_nothing_is_kept_of_a_purged_array(world):
+    world.submit(2)
+    world.end(1, 2)
+    world.purge(1)
+    assert world.queries.overview(None)["rows"][0]["array"]["succeeded"] == 2
+    world.purge(2)
+    assert world.queries.overview(None) == {"rows": [], "more": False}
+    assert [world.store.read(f"SELECT * FROM {table}").fetchall() for table in ("tallies", "unseen")] == [
+        [],
+        [],
+    ]

@@ -1,0 +1,225 @@
+"""Random histories: nothing is overbooked or leaked, and every job that can fit runs in the end."""
+
+from collections import Counter
+from fractions import Fraction
+
+from hypothesis import HealthCheck, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from lwj.errors import LwjError
+from lwj.resource.inventory import Gpu, Inventory
+from lwj_broker.sched.demand import Demand
+from lwj_broker.sched.scheduler import Scheduler
+
+G = 1 << 30
+CARDS = [(16 * G, "T4"), (24 * G, "A10"), (80 * G, "A100")]
+GROUPS = st.sampled_from([None, None, 1, 2])
+PRIORITIES = st.sampled_from([0, 0, 0, 1, -1])
+NODES = st.tuples(st.integers(1, 4), st.sampled_from([4, 8]), st.lists(st.sampled_from(CARDS), max_size=3))
+JOBS = st.fixed_dictionaries(
+    {"ntasks": st.sampled_from([1, 1, 1, 2, 3, 5, 9])},
+    optional={
+        "opts.cores-per-task": st.sampled_from([0.25, 0.4, 1, 1.5, 2]),
+        "opts.gpus-per-task": st.sampled_from([0.25, 0.333, 0.5, 1, 1, 2]),
+        "opts.mem": st.sampled_from([G // 2, G, 3 * G]),
+        "walltime": st.sampled_from([1, 10, 100]),
+    },
+)
+RARE = st.sampled_from(
+    [{}] * 6
+    + [{"opts.nnodes": 1}, {"opts.nnodes": 2, "ntasks": 3}, {"opts.tasks-per-node": 1}]
+    + [{"opts.gpu-mem": 8 * G}, {"opts.gpu-mem": 20 * G}, {"opts.gpu-model": "a10"}, {"gpu-mask": ["1", "2"]}]
+)
+
+
+def exact(number):
+    return Fraction(str(number))
+
+
+@seed(20260)
+class Cluster(RuleBasedStateMachine):
+    """Keeps its own accounts, from the placements alone."""
+
+    @initialize(nodes=st.lists(NODES, min_size=1, max_size=3), cap=st.sampled_from([None, None, 1, 2]))
+    def boot(self, nodes, cap):
+        self.inventories = [
+            Inventory(rank, "host", cores, mem * G, gpus=tuple(Gpu(str(i), *c) for i, c in enumerate(cards)))
+            for rank, (cores, mem, cards) in enumerate(nodes)
+        ]
+        self.cap = cap
+        self.now = 0
+        self.jobs = {}  # id -> (fields, priority, group)
+        self.waiting, self.held, self.done = set(), set(), set()
+        self.running, self.heirs = {}, {}  # by id: the placement; the heirs in order
+        self.blocks, self.limits = {}, {}
+        self.restart()
+
+    @rule()
+    def restart(self):
+        self.scheduler = scheduler = Scheduler()
+        scheduler.max_cards = self.cap
+        for inventory in self.inventories:
+            scheduler.add_node(inventory)
+        for (rank, gpu), passing in self.blocks.items():
+            scheduler.block(rank, gpu, "test", "taken", passing)
+        for group, limit in self.limits.items():
+            scheduler.limit(group, limit)
+        for holder, placement in self.running.items():
+            after = None
+            for job_id in (holder, *self.heirs[holder]):
+                fields, priority, group = self.jobs[job_id]
+                scheduler.adopt(job_id, Demand.of(fields), placement, self.now, priority, group, after)
+                after = job_id
+        for job_id in self.waiting:
+            self.enqueue(job_id)
+
+    def enqueue(self, job_id):
+        fields, priority, group = self.jobs[job_id]
+        self.scheduler.enqueue([job_id], Demand.of(fields), priority, group)
+
+    @rule(fields=JOBS, rare=RARE, count=st.integers(1, 5), priority=PRIORITIES, group=GROUPS)
+    def submit(self, fields, rare, count, priority, group):
+        fields = fields | rare
+        try:
+            self.scheduler.check(Demand.of(fields))
+        except LwjError as error:
+            assert "; " in str(error)
+            return
+        ids = range(len(self.jobs) + 1, len(self.jobs) + 1 + count)
+        self.jobs |= dict.fromkeys(ids, (fields, priority, group))
+        self.waiting.update(ids)
+        self.scheduler.enqueue(ids, Demand.of(fields), priority, group)
+
+    @precondition(lambda self: self.running)
+    @rule(data=st.data(), seconds=st.integers(0, 20))
+    def finish(self, data, seconds):
+        self.now += seconds
+        self.end(data.draw(st.sampled_from(sorted(self.running))))
+
+    def end(self, job_id):
+        placement, heirs = self.running.pop(job_id), self.heirs.pop(job_id)
+        self.done.add(job_id)
+        self.scheduler.release(job_id, self.now)
+        if heirs:
+            self.running[heirs[0]], self.heirs[heirs[0]] = placement, heirs[1:]
+
+    @precondition(lambda self: self.waiting)
+    @rule(data=st.data(), hold=st.booleans())
+    def cancel_or_hold(self, data, hold):
+        job_id = data.draw(st.sampled_from(sorted(self.waiting)))
+        assert self.scheduler.withdraw(job_id)
+        assert not self.scheduler.withdraw(job_id)
+        self.waiting.remove(job_id)
+        (self.held if hold else self.done).add(job_id)
+
+    @precondition(lambda self: self.held)
+    @rule()
+    def release_held(self):
+        for job_id in self.held:
+            self.enqueue(job_id)
+        self.waiting |= self.held
+        self.held.clear()
+
+    @rule(data=st.data(), passing=st.booleans())
+    def drain_or_undrain(self, data, passing):
+        inventory = data.draw(st.sampled_from(self.inventories))
+        gpu = data.draw(st.sampled_from([None, *range(len(inventory.gpus))]))
+        if (inventory.rank, gpu) in self.blocks:
+            del self.blocks[inventory.rank, gpu]
+            self.scheduler.unblock(inventory.rank, gpu, "test")
+        else:
+            self.blocks[inventory.rank, gpu] = passing
+            self.scheduler.block(inventory.rank, gpu, "test", "taken", passing)
+
+    @rule(group=st.integers(1, 2), limit=st.integers(1, 3))
+    def throttle(self, group, limit):
+        self.limits[group] = limit
+        self.scheduler.limit(group, limit)
+
+    @precondition(lambda self: self.running)
+    @rule()
+    def grant_ahead(self):
+        for holder, placement in self.running.items():
+            if heir := self.scheduler.follow([holder, *self.heirs[holder]][-1]):
+                self.check_start(heir, placement)
+                assert Demand.of(self.jobs[heir][0]) == Demand.of(self.jobs[holder][0])
+                self.heirs[holder].append(heir)
+
+    @precondition(lambda self: any(self.heirs.values()))
+    @rule()
+    def revoke(self):
+        for job_id in self.scheduler.recall():
+            next(heirs for heirs in self.heirs.values() if job_id in heirs).remove(job_id)
+            self.scheduler.release(job_id, self.now)
+            self.enqueue(job_id)
+            self.waiting.add(job_id)
+
+    @invariant()
+    def schedule_and_audit(self):
+        for job_id, placement in self.scheduler.schedule(self.now):
+            self.check_start(job_id, placement)
+            self.running[job_id], self.heirs[job_id] = placement, []
+            group = self.jobs[job_id][2]
+            if group in self.limits:
+                assert sum(self.jobs[other][2] == group for other in self.running) <= self.limits[group]
+        self.scheduler.validate()
+        for inventory in self.inventories:
+            self.audit(inventory)
+        for job_id in self.waiting:
+            assert self.scheduler.explain(job_id) not in ("", "about to start")
+
+    def check_start(self, job_id, placement):
+        self.waiting.remove(job_id)
+        fields = self.jobs[job_id][0]
+        tasks = [task for seat in placement for task in range(seat.first_task, seat.first_task + seat.ntasks)]
+        assert tasks == list(range(fields["ntasks"]))
+        assert len(placement) == fields.get("opts.nnodes", len(placement))
+        for seat in placement:
+            assert seat.cores and 0 < seat.ntasks <= fields.get("opts.tasks-per-node", seat.ntasks)
+            assert (seat.rank, None) not in self.blocks
+            wants_gpus = "opts.gpus-per-task" in fields or "opts.gpu-mem" in fields
+            assert len(seat.gpus) == (seat.ntasks if wants_gpus else 0)
+            for index in (index for task in seat.gpus for index in task):
+                card = self.inventories[seat.rank].gpus[index]
+                assert (seat.rank, index) not in self.blocks
+                assert card.name in fields.get("gpu-mask", [card.name])
+                assert card.model == fields.get("opts.gpu-model", card.model).upper()
+
+    def audit(self, inventory):
+        cores, mem, cards, owned = 0, 0, Counter(), []
+        for job_id, placement in self.running.items():
+            fields = self.jobs[job_id][0]
+            for seat in (seat for seat in placement if seat.rank == inventory.rank):
+                each = exact(fields.get("opts.cores-per-task", 0))
+                cores += each * seat.ntasks or len(seat.cores)
+                owned += seat.cores if each.denominator == 1 else ()
+                mem += fields.get("opts.mem", 0) * seat.ntasks
+                for index in (index for task in seat.gpus for index in task):
+                    by_size = Fraction(fields.get("opts.gpu-mem", 0), inventory.gpus[index].memory)
+                    cards[index] += max(min(exact(fields.get("opts.gpus-per-task", 0)), 1), by_size)
+        assert cores <= inventory.cores and mem <= inventory.mem and len(owned) == len(set(owned))
+        assert max(cards.values(), default=0) <= 1 and len(cards) <= (self.cap or len(cards))
+
+    def teardown(self):
+        if not hasattr(self, "scheduler"):
+            return
+        for rank, gpu in self.blocks:
+            self.scheduler.unblock(rank, gpu, "test")
+        self.blocks.clear()
+        self.release_held()
+        self.schedule_and_audit()
+        while self.running:
+            self.end(min(self.running))
+            self.schedule_and_audit()
+        assert self.done == set(self.jobs)
+
+
+TestCluster = Cluster.TestCase
+TestCluster.settings = settings(
+    max_examples=100,
+    stateful_step_count=40,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)

@@ -1,0 +1,142 @@
+"""A real job shell and its deputy, with the test in the place of their broker."""
+
+import itertools
+import os
+import signal
+import time
+
+import pytest
+from test_shell_link import ABSENT_BROKER, GATE, PATIENCE, start  # noqa: F401  (`start` is a fixture.)
+
+from lwj.messages.launch import Acknowledge, Ended, Farewell, Quit, Revoke, Revoked, Seat, Signal, Started
+from lwj.messages.stdio import Follow, Wrote
+from lwj.output import spool
+from lwj_shell.tracking.processes import is_running
+
+FIRST = 1_000_000  # Above the jobs that it took to bring the deputy on.
+
+
+class Chain:
+    """Grants for one booking on the second core, each following the last."""
+
+    def __init__(self, broker):
+        self.broker = broker
+        self.last = None
+
+    def grant(self, job, script):
+        grant = self.broker.grant(job, script, after=self.last)._replace(seats=(Seat(0, 0, 1, (1,)),))
+        self.last = job
+        return grant
+
+    def await_deputy(self):
+        """Run short jobs until one has a parent other than the shell. The last stays unacknowledged."""
+        broker, ids, deadline = self.broker, itertools.count(1), time.monotonic() + PATIENCE
+        self.parent = broker.shell.pid
+        while self.parent == broker.shell.pid:
+            assert time.monotonic() < deadline
+            broker.order(*(self.grant(next(ids), "echo $PPID >parent") for _ in range(10)))
+            ended = [broker.next(Ended).job for _ in range(10)]
+            broker.order(*(Acknowledge(job, 1) for job in [ended[0] - 1, *ended[:-1]]))
+            self.parent = int(broker.await_line("parent"))
+        broker.reports.clear()
+
+
+@pytest.fixture
+def chain(start):  # noqa: F811
+    broker = start()
+    chain = Chain(broker)
+    chain.holding = broker.connect(restart=ABSENT_BROKER, silence=PATIENCE, shells=2)
+    chain.await_deputy()
+    return chain
+
+
+def await_death(pid):
+    deadline = time.monotonic() + PATIENCE
+    while is_running(int(pid)):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_a_deputy_keeps_the_order_and_obeys_revokes_and_signals(chain):
+    broker = chain.broker
+    broker.order(
+        chain.grant(FIRST, "echo $PPID >up; exec sleep 1000"), chain.grant(FIRST + 1, "echo 1 >>log")
+    )
+    broker.order(Revoke(FIRST + 1), *(chain.grant(FIRST + n, f"echo {n} >>log") for n in (2, 3)))
+    assert broker.next(Revoked).job == FIRST + 1
+    assert int(broker.await_line("up")) == chain.parent
+    assert not (broker.folder / "log").exists()
+    broker.order(Signal(FIRST, signal.SIGTERM))
+    assert [broker.next(Ended).statuses for _ in range(3)] == [{signal.SIGTERM: "0"}, {0: "0"}, {0: "0"}]
+    assert (broker.folder / "log").read_text() == "2\n3\n"
+
+
+def test_a_reader_who_came_before_the_grant_hears_of_output(chain):
+    broker, folder = chain.broker, spool.folder_in(str(chain.broker.folder))
+    os.makedirs(folder, exist_ok=True)
+    broker.order(Follow(FIRST, b"reader", 0, None), chain.grant(FIRST, f"echo hello; {GATE}"))
+    assert broker.next(Wrote).job == FIRST
+    assert spool.size(spool.path_of(folder, FIRST)) == spool.HEADER.size + len("hello\n")
+
+
+def test_the_shell_answers_a_new_broker_for_its_deputy(chain):
+    broker, unacknowledged = chain.broker, chain.last
+    broker.order(chain.grant(FIRST, GATE), chain.grant(FIRST + 1, "exit 7"))
+    broker.next(Started)
+    broker.link.close()
+    holding = broker.connect()
+    assert holding.grants == ((unacknowledged, 1), (FIRST, 1), (FIRST + 1, 1))
+    assert holding.chains == ((FIRST, FIRST + 1),)
+    assert {broker.next(Started).job, broker.next(Started).job} == {unacknowledged, FIRST}
+    assert broker.next(Ended).job == unacknowledged
+    (broker.folder / "open").touch()
+    assert [broker.next(Ended).statuses for _ in range(2)] == [{0: "0"}, {7 << 8: "0"}]
+
+
+@pytest.mark.parametrize("fate", [signal.SIGSTOP, signal.SIGKILL])
+def test_a_successor_clears_up_after_the_deputy_too(start, chain, fate):  # noqa: F811
+    broker = chain.broker
+    broker.order(
+        chain.grant(FIRST, "setsid env -i sleep 1000 & echo $! >pid; wait"), chain.grant(FIRST + 1, ":")
+    )
+    task = int(broker.await_line("pid"))
+    broker.shell.send_signal(signal.SIGSTOP)
+    os.kill(chain.parent, fate)
+    broker.shell.kill()
+    (broker.folder / "shell").unlink()
+    begun = start().connect(predecessors=(chain.holding.shell,)).cleared[0]
+    assert (FIRST, 1) in begun and (FIRST + 1, 1) not in begun
+    assert not is_running(task) and not is_running(chain.parent)
+
+
+def test_a_deputy_that_dies_with_jobs_brings_the_shell_down(chain):
+    broker = chain.broker
+    broker.order(chain.grant(FIRST, "echo $$ >pid; exec sleep 1000"))
+    task = int(broker.await_line("pid"))
+    os.kill(chain.parent, signal.SIGKILL)
+    broker.shell.wait(PATIENCE)
+    assert not is_running(task)
+
+
+def test_a_deputy_that_dies_idle_is_done_without(chain):
+    broker = chain.broker
+    broker.order(Acknowledge(chain.last, 1), broker.grant(FIRST, "true"))
+    broker.next(Ended)
+    os.kill(chain.parent, signal.SIGKILL)
+    await_death(chain.parent)
+    broker.order(broker.grant(FIRST + 1, "true"))
+    broker.next(Ended)
+    chain.last = None
+    broker.order(chain.grant(FIRST + 2, "true"), chain.grant(FIRST + 3, "echo $PPID >parent"))
+    assert [broker.next(Ended).job, broker.next(Ended).job] == [FIRST + 2, FIRST + 3]
+    assert int(broker.await_line("parent")) == broker.shell.pid
+
+
+def test_quit_waits_for_the_results_of_the_deputy(chain):
+    broker = chain.broker
+    broker.order(chain.grant(FIRST, "exec sleep 1000"), chain.grant(FIRST + 1, "true"), Quit())
+    assert broker.next(Revoked).job == FIRST + 1
+    assert broker.next(Ended).statuses == {signal.SIGTERM: "0"}
+    assert broker.next(Farewell) == ()
+    assert broker.shell.wait(PATIENCE) == 0
+    assert not is_running(chain.parent)

@@ -1,0 +1,235 @@
+"""Schedules and the rules of timed jobs, on a clock that the test sets."""
+
+import json
+from datetime import datetime
+from itertools import count
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from lwj.errors import LwjError
+from lwj_broker.timed.schedule import parse
+from lwj_broker.timed.timed_job import TimedJob
+from lwj_broker.timed.timetable import MOST_IN_A_TICK, Timetable
+
+BERLIN = "Europe/Berlin"
+
+
+def at(text):
+    return datetime.fromisoformat(text).timestamp()
+
+
+def times(schedule, number, *, zone=None, since="2020-01-01T00:00Z"):
+    parsed = parse(schedule, zone, at(since))
+    moments = [parsed.first(at(since))]
+    while len(moments) < number:
+        moments.append(parsed.after(moments[-1]))
+    shown = (datetime.fromtimestamp(moment, ZoneInfo(zone or "UTC")) for moment in moments)
+    return [moment.strftime("%y-%m-%d %H:%M%z").removesuffix("00") for moment in shown]
+
+
+def test_a_month_end_survives_short_months():
+    days = [time[:8] for time in times("R/2024-01-31T08:00:00Z/P1M", 4)]
+    assert days == ["24-01-31", "24-02-29", "24-03-31", "24-04-30"]
+
+
+def test_a_leap_day_comes_back():
+    days = [time[:8] for time in times("R/2024-02-29T08:00:00Z/P1Y", 5)]
+    assert days == ["24-02-29", "25-02-28", "26-02-28", "27-02-28", "28-02-29"]
+    assert [time[:8] for time in times("0 0 29 2 *", 2)] == ["20-02-29", "24-02-29"]
+
+
+@pytest.mark.parametrize(
+    ("schedule", "expected"),
+    [
+        ("R/2026-03-28T02:30:00Z/P1D", ["26-03-28 02:30+01", "26-03-29 03:30+02", "26-03-30 02:30+02"]),
+        ("30 2 * * *", ["26-03-28 02:30+01", "26-03-29 03:00+02", "26-03-30 02:30+02"]),
+        ("R/2026-03-28T12:00:00Z/PT24H", ["26-03-28 12:00+01", "26-03-29 13:00+02", "26-03-30 13:00+02"]),
+    ],
+)
+def test_the_hour_that_spring_skips_skips_no_run(schedule, expected):
+    assert times(schedule, 3, zone=BERLIN, since="2026-03-28T00:00Z") == expected
+
+
+@pytest.mark.parametrize("schedule", ["R/2026-10-24T02:30:00Z/P1D", "30 2 * * *"])
+def test_the_hour_that_autumn_repeats_doubles_no_run(schedule):
+    expected = ["26-10-24 02:30+02", "26-10-25 02:30+02", "26-10-26 02:30+01"]
+    assert times(schedule, 3, zone=BERLIN, since="2026-10-24T00:00Z") == expected
+    in_second_pass = at("2026-10-25T02:10+01:00")
+    assert parse(schedule, BERLIN, 0).after(in_second_pass) == at("2026-10-26T02:30+01:00")
+
+
+def test_months_and_minutes_differ():
+    assert times("R/2024-01-01T00:00:00Z/P10M", 2)[1] == "24-11-01 00:00+00"
+    assert times("R/2024-01-01T00:00:00Z/PT10M", 2)[1] == "24-01-01 00:10+00"
+    assert times("R/2024-01-01T00:00:00Z/P1Y2M3DT4H5M6S", 2)[1] == "25-03-04 04:05+00"
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    ["", "R", "R/x/P1D", "R//P", "R//PT0S", "R//P1X", "R-1//P1D", "R/1969-12-31T00:00:00Z/P1D", "* * *",
+     "61 * * * *", "0 0 30 2 *", "R//P0.5M"],
+)  # fmt: skip
+def test_a_bad_schedule_is_refused(schedule):
+    with pytest.raises(LwjError, match="bad schedule"):
+        parse(schedule, None, 1e9)
+
+
+class World:
+    """A timetable with a runner that only takes notes."""
+
+    def __init__(self, disable_after=0):
+        self.table = Timetable(self, retry_delay=60, disable_after=disable_after)
+        self.ids = count(1)
+        self.started = []
+        self.waiting = set()
+
+    def start(self, timed, run):
+        self.started.append((timed.name, run.attempt))
+        return next(self.ids)
+
+    def is_waiting(self, job_id):
+        return job_id in self.waiting
+
+    def cancel(self, job_id):
+        self.table.job_ended(job_id, 0, started=None, succeeded=None)
+
+    def define(self, name, schedule=None, **rest):
+        self.table.define(TimedJob(name=name, schedule=schedule, created=0, **rest))
+        return self.table.get(name)
+
+    def tick(self, now):
+        self.table.tick(now)
+        started, self.started = self.started, []
+        return started
+
+    def end(self, name, now, succeeded=True):
+        self.table.job_ended(self.table.get(name).runs[0].job, now, started=now, succeeded=succeeded)
+
+    def restart(self):
+        stored = [json.dumps(timed.to_json()) for timed in self.table.timed.values()]
+        self.table = Timetable(self, retry_delay=60, disable_after=0)
+        for text in stored:
+            self.table.restore(TimedJob.from_json(json.loads(text)))
+
+
+def test_r0_never_runs_and_rn_runs_n_times():
+    world = World()
+    world.define("never", "R0//PT10S")
+    twice = world.define("twice", "R2//PT10S")
+    for now in (0, 10):
+        assert world.tick(now) == [("twice", 0)]
+        world.end("twice", now + 1)
+    assert world.tick(1000) == []
+    assert (twice.success_count, twice.disabled) == (2, True)
+
+
+def test_downtime_merges_missed_runs_and_a_restart_doubles_none():
+    world = World()
+    world.define("a", "R5//PT10S")
+    assert world.tick(0) == [("a", 0)]
+    world.restart()
+    world.end("a", 1)
+    assert world.tick(2) == []
+    world.restart()
+    assert world.tick(1005) == [("a", 0)]
+    assert (world.table.get("a").due, world.table.get("a").remaining) == (1010, 3)
+
+
+def test_a_due_run_waits_for_the_last_and_a_trigger_is_dropped():
+    world = World()
+    world.define("a", "R//PT10S")
+    world.tick(0)
+    assert world.table.trigger("a", 5) is None
+    assert world.tick(25) == []
+    world.end("a", 26)
+    assert world.tick(26) == [("a", 0)]
+
+
+def test_concurrent_runs_overlap_but_only_one_is_queued():
+    world = World()
+    world.define("a", "R//PT10S", concurrent=True)
+    assert world.tick(0) == world.tick(10) == [("a", 0)]
+    world.waiting.add(2)
+    assert world.tick(20) == []
+
+
+def test_only_the_last_failure_counts_and_then_there_are_no_retries():
+    world = World(disable_after=2)
+    timed = world.define("a", "R//PT1000S", retries=1)
+    world.tick(0)
+    world.end("a", 1, succeeded=False)
+    assert (world.tick(60), timed.error_count) == ([], 0)
+    assert world.tick(61) == [("a", 1)]
+    world.end("a", 62, succeeded=False)
+    assert (timed.error_count, timed.last_error, timed.disabled) == (1, 62, False)
+    assert world.tick(1000) == [("a", 0)]
+    world.end("a", 1001, succeeded=False)
+    assert (timed.error_count, timed.disabled, world.tick(5000)) == (2, True, [])
+
+
+def test_a_killed_run_is_neither_retried_nor_counted():
+    world = World()
+    timed = world.define("a", "R//PT1000S")
+    world.tick(0)
+    world.table.kill("a")
+    assert (world.tick(999), timed.error_count, timed.success_count) == ([], 0, 0)
+
+
+def test_a_child_needs_every_parent_since_it_last_started():
+    world = World()
+    world.define("a", "R//PT10S")
+    world.define("b", "R1//PT10S", retries=0, soft_error=True)
+    world.define("child", parents=["a", "b"])
+    world.tick(0)
+    world.end("a", 1)
+    assert world.tick(1) == []
+    world.end("b", 2, succeeded=False)
+    assert world.tick(2) == [("child", 0)]
+    world.end("child", 3)
+    world.tick(10)
+    world.end("a", 11)
+    assert world.tick(11) == []
+
+
+def test_children_inherit_from_a_removed_parent():
+    world = World()
+    world.define("a", "R/1970-01-01T00:01:00Z/PT10S")
+    world.define("b", parents=["a"])
+    last = world.define("c", parents=["b"])
+    world.table.remove("b")
+    assert last.parents == ["a"]
+    world.table.remove("a")
+    assert world.tick(60) == [("c", 0)]
+
+
+@pytest.mark.parametrize(
+    ("parents", "cause"), [(["b"], "cycle"), (["a"], "cycle"), (["x"], "'x'"), ([], "either")]
+)
+def test_bad_parents_change_nothing(parents, cause):
+    world = World()
+    first = world.define("a", "R//PT10S")
+    world.define("b", parents=["a"])
+    with pytest.raises(LwjError, match=cause):
+        world.define("a", parents=parents)
+    assert world.table.get("a") is first
+
+
+def test_only_a_time_that_still_counts_wakes_the_clock():
+    world = World()
+    world.define("a", "R/1970-01-01T00:01:00Z/P1D")
+    world.define("a", "R/1970-01-01T00:02:00Z/P1D")
+    assert world.table.next_alarm() == 120
+    world.table.trigger("a", 1)
+    assert world.table.next_alarm() is None
+    world.end("a", 2, succeeded=False)
+    assert world.table.next_alarm() == 62
+    world.table.remove("a")
+    assert world.table.next_alarm() is None
+
+
+def test_a_tick_does_a_bounded_amount_and_the_next_ones_the_rest():
+    world = World()
+    for number in range(MOST_IN_A_TICK + 1):
+        world.define(f"job{number}", "R//P1D")
+    assert [len(world.tick(0)) for _ in range(3)] == [MOST_IN_A_TICK, 1, 0]
