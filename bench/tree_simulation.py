@@ -1,0 +1,69 @@
+"""A whole tree in one process: the brokers' own routing and merging, over in-memory byte streams."""
+
+from collections import deque
+from functools import partial
+
+from lwj import wire
+from lwj.messages.launch import Ended, Grant, Seat, Started
+from lwj_broker.launch.launcher import Launcher
+from lwj_broker.overlay.membership import Membership
+from lwj_broker.overlay.routing import Overlay
+from lwj_broker.overlay.topology import Topology
+
+
+class SimulatedTree:
+    """Its shells only note their orders, in `orders`. `heard` is what reaches the job module."""
+
+    def __init__(self, size, fanout):
+        self.overlays = [Overlay(Topology(rank, size, fanout)) for rank in range(size)]
+        self.orders = [[] for _ in range(size)]
+        self.launchers = [Launcher(overlay, self.orders[overlay.rank].append) for overlay in self.overlays]
+        self.memberships = [Membership(overlay) for overlay in self.overlays]
+        self.heard = []
+        self.frames_at_root = 0
+        self.hops = 0
+        self._in_flight = deque()
+        for overlay in self.overlays[1:]:
+            parent = self.overlays[overlay.topology.parent]
+            overlay.links[parent.rank] = partial(self._write, overlay.rank, parent.rank, wire.FrameReader())
+            parent.links[overlay.rank] = partial(self._write, parent.rank, overlay.rank, wire.FrameReader())
+        self.listen(Started, Ended)
+
+    def listen(self, *kinds):
+        for kind in kinds:
+            self.launchers[0].listen(kind, self.heard.append)
+
+    def _write(self, sender, receiver, reader, parcel):
+        self.frames_at_root += 0 in (sender, receiver)
+        self._in_flight.append((receiver, reader, wire.frame(wire.ITEM, 0, parcel)))
+
+    def deliver(self):
+        """Carry frames until none is left. All that are in flight at one time count as one hop."""
+        while self._in_flight:
+            self.hops += 1
+            for _ in range(len(self._in_flight)):
+                receiver, reader, data = self._in_flight.popleft()
+                reader.feed(data)
+                self.overlays[receiver].receive(reader.next()[2])
+
+    def grant(self, job, ranks):
+        seats = tuple(Seat(rank, task, 1, (0,)) for task, rank in enumerate(ranks))
+        self.launchers[0].order(ranks, Grant(job, 1, seats, b"", {}))
+        self.deliver()
+
+    def report(self, reports):
+        """Have shells report, each given as (rank, report)."""
+        for rank, report in reports:
+            self.launchers[rank].hear(rank, [report])
+        self.deliver()
+
+    def run_everywhere(self, job):
+        """One job with a task on every rank, from its grant to its end."""
+        ranks = range(len(self.overlays))
+        self.grant(job, ranks)
+        granted = [rank for rank in ranks if self.orders[rank]]
+        self.report((rank, Started(job, 1, 0.0, 1.0)) for rank in granted)
+        self.report((rank, Ended(job, 1, {0: str(rank)}, 2.0, 3.0)) for rank in granted)
+        if self.heard[-1].statuses != {0: f"0-{ranks[-1]}"}:
+            raise AssertionError(f"not every task was accounted for: {self.heard}")
+        return self
