@@ -1,0 +1,167 @@
+"""Print docs/reference.md, from the declarations that the program itself runs on."""
+
+import re
+from collections.abc import Iterable, Iterator
+from inspect import cleandoc
+
+from lwj.job import fields
+from lwj.job.queries import FILTERS
+from lwj.job.shell_options import ANY, SHELL_OPTIONS
+from lwj.kinds import Duration, Size
+from lwj.options import Option
+from lwj.settings import DEFAULTS, SETTINGS
+from lwj.settings_paths import SYSTEM_FILE
+from lwj.units import format_size
+from lwj_cmd.command import HELP, Command, Group, summary
+from lwj_cmd.commands import LWJ
+
+# Options that several commands share are listed once.
+SHARED = {"Job options": fields.JOB_OPTIONS, "Selection options": FILTERS}
+INSTALLED = {"lwj kvs": "kvs", "lwj wreckrun": "wreckrun"}
+VIEWS = {fields.MESSAGE: "request", fields.RECORD: "KVS", fields.LISTING: "JSON", fields.EVENT: "event"}
+
+INTRODUCTION = """\
+# Reference
+
+`make docs` generates this page from the declarations of the commands, the job's fields and the settings.
+Edit those, not this page.
+
+- [Commands](#commands), [job options](#job-options) and [selection options](#selection-options)
+- [Names for `-o`](#names-for--o)
+- [A job's fields](#a-jobs-fields)
+- [Settings](#settings)
+
+Every command takes `-h` or `--help`. A long option is never abbreviated. A SIZE has a unit, as in `512M` or
+`4G`, in powers of 1024. A TIME is like `90`, `30s`, `5m`, `1.5h` or `2d`. IDS are like `7` or `1-4,9`."""
+ABOUT_FIELDS = """\
+A *request* (Python, HTTP) gives a field by its name, and *JSON* views such as `lwj info --json` show it
+by that name, under `opts` if its key is there. In the *KVS* it is `lwj.N.KEY`; a `/` in a key leads into
+a JSON object. The *event* is that of the states `reserved` and `submitted`. Sizes are bytes, and times
+are seconds."""
+ABOUT_SETTINGS = f"""\
+Settings are TOML, in which `gpus.max` is `max` under `[gpus]`. They are read from `{SYSTEM_FILE}`, then
+`LWJ_SITE_CONFIG`, then `LWJ_CONFIG` or else `~/.config/lwj/config.toml`, each over the last. `[defaults]`
+takes any of the [job options](#job-options) by its long name."""
+
+
+def code(text: object) -> str:
+    return f"`{text}`"
+
+
+def prose(text: str) -> str:
+    """Help is plain text: keep Markdown from reading anything into it, outside its own code spans."""
+    parts = text.split("`")
+    parts[::2] = [re.sub(r"([*<\[\\])", r"\\\1", part) for part in parts[::2]]
+    return "`".join(parts)
+
+
+def link(heading: str, text: str) -> str:
+    return f"[{text}](#{heading.lower().replace(' ', '-')})"
+
+
+def table(titles: tuple[str, ...], rows: Iterable[Iterable[str]]) -> str:
+    lines = (titles, ["---"] * len(titles), *rows)
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+
+
+def option_table(options: Iterable[Option]) -> str:
+    rows = []
+    for option in options:
+        aliases = "".join(f"; also `--{alias}`" for alias in option.aliases)
+        rows.append((code(option.synopsis()), prose(option.help) + aliases))
+    return table(("Option", "Meaning"), rows)
+
+
+def paragraphs(doc: str) -> Iterator[str]:
+    for paragraph in cleandoc(doc).split("\n\n"):
+        yield paragraph if paragraph.startswith("    ") else prose(paragraph)
+
+
+def commands(prog: str, group: Group) -> Iterator[str]:
+    members = {
+        INSTALLED.get(f"{prog} {name}", f"{prog} {name}"): each for name, each in group.members().items()
+    }
+    rows = [(link(name, code(name)), prose(summary(member))) for name, member in members.items()]
+    yield table(("Command", "Does"), rows)
+    for name, member in members.items():
+        yield f"{'###' if prog == 'lwj' else '####'} {name}"
+        if isinstance(member, Group):
+            yield from paragraphs(member.doc)
+            yield from commands(name, member)
+        else:
+            yield from one_command(name, member)
+
+
+def one_command(prog: str, command: Command) -> Iterator[str]:
+    yield f"    {command.usage(prog)}"
+    yield from paragraphs(command.doc)
+    own = [option for option in command.options if option is not HELP]
+    for heading, shared in SHARED.items():
+        if set(shared) <= set(own):
+            own = [option for option in own if option not in shared]
+            yield f"It takes the {link(heading, heading.lower())}."
+    if own:
+        yield option_table(own)
+
+
+def shell_options() -> Iterator[str]:
+    yield "`-o NAME` turns a name on and `-o NAME=no` off. Some take other values too."
+    rows = [
+        (code(name), "a name" if values is ANY else ", ".join(map(code, values)), prose(meaning))
+        for name, (meaning, values) in SHELL_OPTIONS.items()
+    ]
+    yield table(("Name", "Other values", "Meaning"), rows)
+
+
+def job_fields() -> Iterator[str]:
+    yield ABOUT_FIELDS
+    rows = [
+        (
+            code(field.name),
+            code(field.key) if field.views & fields.RECORD else "",
+            " or ".join(field.kind.json_types),
+            ", ".join(name for view, name in VIEWS.items() if field.views & view),
+            prose(field.help),
+        )
+        for field in fields.shown_in(fields.RECORD | fields.LISTING)
+    ]
+    yield table(("Name", "Key", "Type", "In", "Meaning"), rows)
+
+
+def default(setting: Option) -> str:
+    value = setting.default
+    if value is None:
+        return ""
+    if isinstance(setting.kind, Size):
+        return code(format_size(value))
+    if isinstance(setting.kind, Duration):
+        return code(f"{value}s")
+    return code(str(value).lower() if isinstance(value, bool) else value)
+
+
+def settings() -> Iterator[str]:
+    yield ABOUT_SETTINGS
+    rows = [
+        (code(name), default(setting), prose(setting.help))
+        for name, setting in SETTINGS.items()
+        if not name.startswith(DEFAULTS)
+    ]
+    yield table(("Setting", "Default", "Meaning"), rows)
+
+
+def blocks() -> Iterator[str]:
+    sections = {
+        "Commands": commands("lwj", LWJ),
+        **{heading: [option_table(options)] for heading, options in SHARED.items()},
+        "Names for `-o`": shell_options(),
+        "A job's fields": job_fields(),
+        "Settings": settings(),
+    }
+    yield INTRODUCTION
+    for heading, section in sections.items():
+        yield f"## {heading}"
+        yield from section
+
+
+if __name__ == "__main__":
+    print("\n\n".join(blocks()))
