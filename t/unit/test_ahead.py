@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from lwj.job import states
 from lwj.messages.launch import Seat
 from lwj_broker.job.job import Job, Spec
@@ -15,12 +17,16 @@ def begin(chains, spec):
     return jobs
 
 
-def test_chains_grow_only_while_jobs_end_quickly():
-    for ran_for, growing in (0.001, [2]), (10, []):
-        chains = Chains()
-        first, _ = begin(chains, Spec(range(1, 9), {}))
-        chains.leave(first, ran_for)
-        assert [tail.id for tail in chains.open_tails()] == growing
+@pytest.mark.parametrize(
+    ("ran_for", "ahead"), [(-1, 31), (0, 31), (0.001, 31), (0.019, 9), (0.049, 3), (10, 0)]
+)
+def test_the_quicker_jobs_end_the_more_are_granted_ahead(ran_for, ahead):
+    chains, spec = Chains(), Spec(range(1, 99), {})
+    first, second = begin(chains, spec)
+    chains.leave(first, ran_for)
+    for tail in chains.open_tails():
+        chains.append(tail, Job(tail.id + 1, states.SUBMITTED, spec, {}))
+    assert len(chains.heirs_of(second)) == ahead
 
 
 def test_an_array_is_forgotten_though_its_jobs_end_out_of_order():

@@ -14,7 +14,7 @@ class Spec:
 
     ids: range
     fields: dict[str, Any]
-    is_quick: bool = False  # Whether the latest of its jobs to end was short enough to grant others ahead.
+    chain_length: int = 1  # How many of its jobs may share a booking, going by the latest that ended.
 
 
 class Job:

@@ -1,15 +1,22 @@
 """Granting ahead: short jobs wait in the shell, each for the booking of the one before it.
 
 That spares each job a round trip and an fsync. A reboot makes every granted job count as started, so
-chains stay short and grow only while jobs are ending quickly.
+chains grow only while jobs are ending quickly, and hold only a moment's work.
 """
 
 from collections.abc import Iterator
 
 from lwj_broker.job.job import Job
 
-QUICK_SECONDS = 0.05
-CHAIN_LENGTH = 16
+_QUICK_SECONDS = 0.05
+_CHAIN_SECONDS = 0.2
+_LONGEST_CHAIN = 32  # Of the shortest jobs, enough that a chain does not run dry during a slow fsync.
+
+
+def _chain_length(ran_for: float) -> int:
+    if ran_for >= _QUICK_SECONDS:
+        return 1
+    return _LONGEST_CHAIN if ran_for * _LONGEST_CHAIN <= _CHAIN_SECONDS else int(_CHAIN_SECONDS / ran_for)
 
 
 class Chains:
@@ -40,7 +47,7 @@ class Chains:
         chain.remove(job)
         self._to_grow[id(chain)] = chain
         if ran_for is not None:
-            job.spec.is_quick = ran_for < QUICK_SECONDS
+            job.spec.chain_length = _chain_length(ran_for)
 
     def open_tails(self) -> Iterator[Job]:
         """The last job of each chain that may grow, and again for as long as the caller appends to it."""
@@ -50,6 +57,6 @@ class Chains:
             if self.recalled and any(job.id in self.recalled for job in chain):
                 continue
             tail = None
-            while 0 < len(chain) < CHAIN_LENGTH and chain[-1] is not tail and chain[-1].spec.is_quick:
+            while chain and chain[-1] is not tail and len(chain) < chain[-1].spec.chain_length:
                 tail = chain[-1]
                 yield tail
