@@ -93,6 +93,24 @@ test_expect_success 'plugins load in name order, each with its own globals, and 
 	test_prints 32nil wreckrun printenv X
 '
 
+test_expect_success 'watchers that a hook has set run while the tasks do, and can fail the job' '
+	plugin watch <<-\EOF &&
+	function rexecd_init()
+	    local f = wreck.flux
+	    f:kvswatcher { key = tostring(wreck.kvsdir) .. ".question", handler = function(w, question)
+	        if question == "fail" then error("asked to") end
+	        if question then f:timer { timeout = 1, handler = function() wreck.kvsdir.answer = question + 1 end } end
+	    end }
+	    f:timer { timeout = 1e9, handler = error }
+	end
+	function rexecd_complete() wreck.kvsdir.completed = true end
+	EOF
+	test_prints 42 wreckrun sh -c "kvs put \$FLUX_JOB_KVSPATH.question=41 && kvs get -W \$FLUX_JOB_KVSPATH.answer" &&
+	test_prints true field "$(lwj last)" completed &&
+	test_expect_code 1 wreckrun sh -c "kvs put \$FLUX_JOB_KVSPATH.question=fail && exec gated never" 2>err &&
+	test_grep "^rank0: Error: plugin .*/watch.lua:4: asked to$" err
+'
+
 test_expect_success 'log_msg goes to dmesg, and log_error to the errors of a job that still succeeds' '
 	plugin log <<-\EOF &&
 	function rexecd_init() wreck:log_msg("note %d", 1) wreck:log_error("warning %d\n", 2) end

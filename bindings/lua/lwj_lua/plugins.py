@@ -4,7 +4,7 @@ import ctypes
 import os
 import signal
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -26,6 +26,7 @@ class Link:
     def __init__(self) -> None:
         self._socket = socket.socket(fileno=said.LINK_FD)
         self._socket.set_inheritable(False)
+        self.before_waiting: Callable[[], object] = lambda: None
 
     def orders(self) -> Iterator[Any]:
         frames = wire.FrameReader()
@@ -33,6 +34,7 @@ class Link:
             frames.feed(data)
             while frame := frames.next():
                 yield from unpack_messages(frame[2])
+            self.before_waiting()
 
     def report(self, report: Message) -> None:
         self._socket.sendall(wire.frame(wire.ITEM, 0, pack_messages([report])))
@@ -66,6 +68,9 @@ class Host:
     def run(self, hook: str, **facts: int | None) -> None:
         self._lua.call("plugins", "run", hook, facts)
         process.flush_files()
+
+    def serve_watchers(self) -> None:
+        self._lua.call("plugins", "serve_until", said.LINK_FD)
 
     def task_exited(self, task: int, status: int) -> None:
         self.run("rexecd_task_exit", taskid=task - self._first_task, globalid=task, exit_status=status)
@@ -144,6 +149,7 @@ def main() -> None:
             case said.LoadPlugins():
                 host = Host(link, order)
                 host.start()
+                link.before_waiting = host.serve_watchers
                 link.report(said.HooksDone())
             case said.TaskExited(task, status):
                 host.task_exited(task, status)

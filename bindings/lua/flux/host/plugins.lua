@@ -6,6 +6,7 @@ local support = require "flux.support"
 
 local job, host, handle
 local loaded = {} -- each plugin's file and globals, in name order
+local file_of = {} -- each plugin's file, by the source that its frames show
 local task = {} -- what the running hook knows of its task
 
 local function from_zero(list)
@@ -62,13 +63,14 @@ local function new_wreck()
     })
 end
 
---- Call a plugin's code. An error ends the job, with the plugin's file and line.
-local function guarded(file, code)
+--- Call plugins' code. An error ends the job, with the plugin's file and line, or else with `origin`.
+local function guarded(origin, code)
     local function locate(problem)
         for level = 2, math.huge do
             local frame = debug.getinfo(level, "Sl")
-            if not frame then return ("plugin %s: %s"):format(file, tostring(problem)) end
-            if frame.source == "@" .. file then
+            if not frame then return ("plugin %s: %s"):format(origin, tostring(problem)) end
+            local file = file_of[frame.source]
+            if file then
                 -- Lua has put the place in front, if at all, with a long path cut short.
                 local place = ("%s:%d: "):format(frame.short_src, frame.currentline)
                 local text = tostring(problem)
@@ -79,6 +81,12 @@ local function guarded(file, code)
     end
     local ok, problem = xpcall(code, locate)
     if not ok then host.die(problem) end
+end
+
+local function commit(origin)
+    if not handle then return end
+    local ok, problem = handle:kvs_commit()
+    if not ok then host.die(("plugin %s: %s"):format(origin, problem)) end
 end
 
 local plugins = {}
@@ -94,6 +102,7 @@ function plugins.load(facts, services)
         globals._G = globals
         local chunk, problem = support.loadfile(file)
         if not chunk then host.die("plugin " .. problem) end
+        file_of["@" .. file] = file
         guarded(file, setfenv(chunk, globals))
         loaded[index] = { file = file, globals = globals }
         for name in pairs(globals) do defined[name] = true end
@@ -110,9 +119,24 @@ function plugins.run(hook, facts)
     end
     for _, plugin in ipairs(loaded) do
         if plugin.globals[hook] then guarded(plugin.file, plugin.globals[hook]) end
-        local ok, problem = true, nil
-        if handle then ok, problem = handle:kvs_commit() end
-        if not ok then host.die(("plugin %s: %s: %s"):format(plugin.file, hook, problem)) end
+        commit(plugin.file .. ": " .. hook)
+    end
+end
+
+--- Serve the watchers that hooks have left on `wreck.flux`, as wreck's shell did, until `fd` is readable.
+function plugins.serve_until(fd)
+    local reactor = handle and state_of(handle).reactor
+    if not reactor or #reactor.sources == 0 then return end
+    task = {}
+    local order = { fileno = function() return fd end }
+    function order.fire() reactor:remove(order) end
+    reactor:add(order)
+    while order.active do
+        local ok, problem
+        guarded("watcher", function() ok, problem = reactor:run(true) end)
+        if not ok then host.die("plugin watcher: " .. problem) end
+        commit("watcher")
+        io.stdout:flush()
     end
 end
 
