@@ -9,6 +9,7 @@ fails("^No such file or directory$", f:getattr("nosuch"))
 is(f:rpc("attr.get", { name = "rank" }), { value = "0" })
 fails("^Function not implemented$", f:rpc("no.such", {}))
 fails("^No such file or directory$", flux.new("local:///nowhere"))
+is(f:barrier(7, "1"), true)
 is({ flux.exitstatus(3 * 256) }, { "exited", 3 })
 is({ flux.exitstatus(128 + 11) }, { "killed", 11 })
 

@@ -37,6 +37,7 @@ do -- flux.hostlist
         is(tostring(hostlist.new(text)), text)
     end
     is(tostring(hostlist.new():concat(0):concat(1)), "[0-1]")
+    is(tostring(hostlist.new(hostlist.new("n[1-2],m"):expand())), "n[1-2],m")
     is(hostlist.new("n1,n2") == hostlist.new("n[1-2]"), true)
     for _, text in ipairs { "n[1-", "n[3-1]", "n[a]", "n[]", "n]", "n[1,]", "n[1-99999999999]" } do
         fails("Invalid hostlist", hostlist.new(text))
@@ -103,6 +104,12 @@ do -- posix
     file:close()
     is({ posix.stat("file").st_size, posix.stat("file").size, posix.stat(".", "type") }, { 5, 5, "directory" })
 
+    -- As in Lua's C functions, a number and a string stand for each other.
+    is({ posix.stat(1), posix.mkdir(1), posix.stat(1, "type") }, { nil, 0, "directory" })
+    local from, to = posix.pipe()
+    is({ posix.write(tostring(to), 1.5), posix.read(tostring(from), "9") }, { 3, "1.5" })
+    is({ posix.close(tostring(from)), posix.close(tostring(to)), posix.sleep("0") }, { 0, 0, 0 })
+
     local reader, writer = posix.pipe()
     os.execute("printf '\\377!' >/dev/fd/" .. writer)
     is({ posix.close(writer), posix.read(reader, 10), posix.read(reader, 10) }, { 0, "\255!", "" })
@@ -116,7 +123,7 @@ do -- posix
     assert(before <= now.sec and now.sec <= seconds and now.usec < 1e6 and nanoseconds < 1e9)
     assert(posix.clock_gettime("monotonic") < seconds)
 
-    raises("bad argument to 'read'", function() posix.read("x") end)
+    raises("bad argument to 'read'", function() posix.read("x", 1) end)
     fails("No such file", posix.exec("/nowhere"))
     io.write("before ")
     posix.exec("/bin/sh", { "-c", "echo $0 $1", "after", 1 })

@@ -89,6 +89,7 @@ do -- msghandler
         f:msghandler { pattern = "m.en?", msgtypes = { flux.MSGTYPE_ANY }, handler = function() f:reactor_stop() end },
         f:msghandler { pattern = "*", msgtypes = { flux.MSGTYPE_REQUEST, flux.MSGTYPE_RESPONSE }, handler = error },
     }
+    fails("'msgtypes'", f:msghandler { msgtypes = flux.MSGTYPE_EVENT, handler = error })
     is(f:reactor(), 3)
     is(seen, { { true, "m.one.x", "m.one.x", 0, "m.*.x" }, { true, "m.two.x", "m.two.x", 0, "m.*.x" } })
     for _, handler in ipairs(handlers) do handler:remove() end
@@ -103,6 +104,12 @@ do -- sighandler
     posix.kill(posix.getpid().pid, posix.SIGUSR1)
     is({ f:reactor(), caught }, { 0, { posix.SIGUSR1, posix.SIGINT } })
     fails("Invalid argument", f:sighandler { sigmask = { posix.SIGKILL }, handler = print })
+
+    -- A caught signal cuts no read short. The command sends it once this process is asleep.
+    f:sighandler { sigmask = { posix.SIGUSR1 }, handler = function(_, w) w:remove() end }
+    local await_sleep = "until grep -q '^State:.S' /proc/$PPID/status; do sleep 0.01; done; "
+    is(check.output(await_sleep .. "kill -USR1 $PPID; " .. await_sleep .. "echo whole"), "whole")
+    is(f:reactor(), 0)
 end
 
 do -- fdwatcher
@@ -121,7 +128,7 @@ end
 
 do -- statwatcher
     local sizes = {}
-    f:statwatcher { path = "growing", interval = 0.01, handler = function(w, stat, previous)
+    f:statwatcher { path = "growing", interval = "0.01", handler = function(w, stat, previous)
         sizes[#sizes + 1] = { previous.st_size, stat.st_size, stat.st_mtime > 0 }
         if #sizes == 1 then os.execute("printf de >>" .. w.path) else w:remove() end
     end }

@@ -25,15 +25,16 @@ local function expand_item(item, names)
     return true
 end
 
---- The names in any number of hostlists, strings and numbers, in order.
+--- The names in any number of hostlists, strings, numbers and lists of strings, in order.
 local function parse(...)
     local names = {}
     for _, source in ipairs { ... } do
+        local text = type(source) == "table" and table.concat(source, ",") or tostring(source)
         -- Commas inside brackets are hidden while the text is split at the others.
-        local text = tostring(source):gsub("%b[]", function(ranges) return (ranges:gsub(",", "\1")) end)
-        for item in text:gmatch("[^,%s]+") do
+        local masked = text:gsub("%b[]", function(ranges) return (ranges:gsub(",", "\1")) end)
+        for item in masked:gmatch("[^,%s]+") do
             if not expand_item(item:gsub("\1", ","), names) then
-                return nil, ("Invalid hostlist '%s'"):format(tostring(source))
+                return nil, ("Invalid hostlist '%s'"):format(text)
             end
         end
     end

@@ -47,10 +47,11 @@ function kinds.timer(handle, fields, watcher, notify)
 end
 
 function kinds.fdwatcher(_, fields, watcher, notify)
-    if type(fields.fd) ~= "number" then return nil, need(fields, "fd", "number") end
-    local open, problem = loop.check(fields.fd)
+    local fd = tonumber(fields.fd)
+    if not fd then return nil, need(fields, "fd", "number") end
+    local open, problem = loop.check(fd)
     if not open then return nil, problem end
-    return { fileno = function() return fields.fd end, fire = function() notify(watcher) end }
+    return { fileno = function() return fd end, fire = function() notify(watcher) end }
 end
 
 function kinds.kvswatcher(handle, fields, watcher, notify)
@@ -63,6 +64,7 @@ function kinds.kvswatcher(handle, fields, watcher, notify)
 end
 
 function kinds.msghandler(handle, fields, watcher, notify)
+    if fields.msgtypes and type(fields.msgtypes) ~= "table" then return nil, need(fields, "msgtypes", "table") end
     local wanted = {}
     for _, msgtype in ipairs(fields.msgtypes or { MSGTYPES.MSGTYPE_ANY }) do wanted[msgtype] = true end
     -- Only events ever come to a script unasked, so a handler for the other types just waits.
@@ -81,7 +83,8 @@ end
 
 function kinds.statwatcher(_, fields, watcher, notify)
     if type(fields.path) ~= "string" then return nil, need(fields, "path", "string") end
-    local interval = (fields.interval or 0) > 0 and fields.interval or DEFAULT_STAT_INTERVAL
+    local interval = tonumber(fields.interval) or 0
+    if interval <= 0 then interval = DEFAULT_STAT_INTERVAL end
     local seen = posix.stat(fields.path) or NO_FILE
     local source = { deadline = loop.now() + interval }
     function source.fire()

@@ -6,6 +6,8 @@ Lua's strings are bytes. They become `str` as file names do, so that any bytes c
 import os
 from collections.abc import Callable, Mapping
 from importlib import import_module
+from itertools import chain, repeat
+from types import UnionType
 from typing import Any
 
 from lupa import allow_lua_module_loading
@@ -27,6 +29,7 @@ class Interpreter:
             encoding=None, register_eval=False, register_builtins=False, unpack_returned_tuples=True
         )
         self._tostring = self._lua.globals()[b"tostring"]
+        self._tonumber = self._lua.globals()[b"tonumber"]
         self._require = self._lua.globals()[b"require"]
         boot = self._lua.globals()[b"loadfile"](os.fsencode(f"{_LIBRARY}/flux/host/boot.lua"))
         self._lua_function = boot(os.fsencode(f"{_LIBRARY}/"), self._open_native, os.uname().machine.encode())
@@ -42,10 +45,11 @@ class Interpreter:
 
     def _expose(self, function: Callable[..., Any]) -> Any:
         """`function` for Lua. No exception gets out: the first result says whether to raise the second."""
+        types = _parameter_types(function)
 
         def guarded(*arguments: Any) -> tuple[Any, ...]:
             try:
-                result = function(*map(self._to_python, arguments))
+                result = function(*map(self._argument, arguments, chain(types, repeat(set()))))
             except OSError as error:
                 where = f"{error.filename}: " if error.filename else ""
                 result = None, f"{where}{error.strerror or error}", error.errno
@@ -56,6 +60,15 @@ class Interpreter:
             return True, *map(self._to_lua, result if isinstance(result, tuple) else (result,))
 
         return self._lua_function(guarded)
+
+    def _argument(self, value: Any, types: set[object]) -> Any:
+        """As Lua's C functions do, take a number where only a string will do, and the other way round."""
+        takes_text, takes_number = str in types, int in types or float in types
+        if type(value) in (int, float) and takes_text and not takes_number:
+            value = self._tostring(value)
+        elif isinstance(value, bytes) and takes_number and not takes_text:
+            value = value if (number := self._tonumber(value)) is None else number
+        return self._to_python(value)
 
     def _to_lua(self, value: object) -> Any:
         if isinstance(value, str):
@@ -84,3 +97,9 @@ class Interpreter:
                 raise ValueError("a table contains itself, or is nested too deeply")
             case kind:
                 raise TypeError(f"a {kind} is not a value that can be sent or stored")
+
+
+def _parameter_types(function: Callable[..., Any]) -> list[set[object]]:
+    """The types that each parameter is declared to take."""
+    declared = [kind for name, kind in getattr(function, "__annotations__", {}).items() if name != "return"]
+    return [set(kind.__args__) if isinstance(kind, UnionType) else {kind} for kind in declared]

@@ -1,8 +1,9 @@
 """What Lua cannot do itself. `require "flux.native.NAME"` gives the `__all__` of the module NAME here.
 
-The functions take and return plain Python values, which `lwj_lua.interpreter` converts. A tuple is
-several results. An `OSError` or `LwjError` becomes `nil, message, errno`; any other exception means
-that the script passed nonsense, and is raised in Lua, at the script's line.
+The functions take and return plain Python values, which `lwj_lua.interpreter` converts, between numbers
+and strings too where a parameter's annotation asks for it. A tuple is several results. An `OSError` or
+`LwjError` becomes `nil, message, errno`; any other exception means that the script passed nonsense, and
+is raised in Lua, at the script's line.
 """
 
 import os

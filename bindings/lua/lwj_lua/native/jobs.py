@@ -21,9 +21,9 @@ class Jobs:
         return reply["first"], reply["warnings"]
 
     @plain_errors
-    def outcome(self, job_id: int | str) -> tuple[int, dict[str, str]]:
+    def outcome(self, job_id: int) -> tuple[int, dict[str, str]]:
         """The job's exit code so far, and the tasks that each message describes."""
-        job = self._channel.call("job.info", {"id": int(job_id)}, repeatable=True)
+        job = self._channel.call("job.info", {"id": job_id}, repeatable=True)
         groups = outcome.outcomes(job["exit_status"])
         return job["exit_code"] or 0, {message: f"[{tasks}]" for tasks, message in groups}
 
@@ -34,8 +34,8 @@ class Jobs:
         return [job["id"] for job in self._channel.call("job.recent", body, repeatable=True)]
 
     @plain_errors
-    def follow(self, job_id: int | str, label: bool | None) -> dict[str, Any]:
-        output = Output(Client(self._channel.client.uri), int(job_id), label=bool(label))
+    def follow(self, job_id: int, label: bool | None) -> dict[str, Any]:
+        output = Output(Client(self._channel.client.uri), job_id, label=bool(label))
         return exported(output, "fileno", "pending", "poll", "take", "close")
 
 

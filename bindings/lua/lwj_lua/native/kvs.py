@@ -107,9 +107,9 @@ class Watch:
 
 
 def _key(key: object) -> str:
-    if type(key) not in (str, int):
+    if not isinstance(key, str):
         raise TypeError("a key is a string")
-    return str(key)
+    return key
 
 
 def _found(entry: Entry, wanted: str | None) -> Found:

@@ -1,5 +1,6 @@
 """The clock, the waiting and the signals under `flux/reactor.lua`."""
 
+import errno
 import math
 import os
 import select
@@ -14,6 +15,7 @@ from lwj_lua.native import exported
 __all__ = ["catch", "check", "now", "wait"]
 
 _LONGEST_POLL = 86400  # Seconds; poll(2) counts milliseconds in an int.
+_CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 
 _catchers: list["Catcher"] = []
 
@@ -54,8 +56,11 @@ class Catcher:
         self._signums = set(signums)
         self._caught: deque[int] = deque()
         _signal_pipe()
+        if not self._signums <= _CATCHABLE:
+            raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
         for signum in signums:
             signal.signal(signum, lambda *_: None)
+            signal.siginterrupt(signum, False)  # Lua would take an interrupted read for the file's end.
         _catchers.append(self)
 
     def fileno(self) -> int:

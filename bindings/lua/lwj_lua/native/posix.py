@@ -53,11 +53,11 @@ def getenv(name: str | None = None) -> dict[str, str] | str | None:
     return dict(os.environ) if name is None else os.environ.get(name)
 
 
-def setenv(name: str, value: str | float | None = None, overwrite: bool = True) -> int:
+def setenv(name: str, value: str | None = None, overwrite: bool = True) -> int:
     if value is None:
         return unsetenv(name)
     if overwrite or name not in os.environ:
-        os.environ[name] = str(value)
+        os.environ[name] = value
     return 0
 
 
@@ -102,8 +102,8 @@ def read(fd: int, count: int) -> bytes:
     return os.read(fd, count)
 
 
-def write(fd: int, data: str | float) -> int:
-    return os.write(fd, os.fsencode(str(data)))
+def write(fd: int, data: str) -> int:
+    return os.write(fd, os.fsencode(data))
 
 
 def close(fd: int) -> int:
@@ -126,13 +126,13 @@ def execp(command: str, *words: str | float) -> None:
     os.execvp(command, [str(word) for word in words])
 
 
-def kill(pid: int | str, signum: int = signal.SIGTERM) -> int:
-    os.kill(int(pid), signum)
+def kill(pid: int, signum: int = signal.SIGTERM) -> int:
+    os.kill(pid, signum)
     return 0
 
 
-def sleep(seconds: float | str) -> int:
-    time.sleep(float(seconds))
+def sleep(seconds: float) -> int:
+    time.sleep(seconds)
     return 0
 
 
