@@ -73,13 +73,20 @@ class _Time(Kind):
         return Integer().check(math.floor(moment.timestamp() * 1000)) / 1000
 
 
+class _Arguments(Words):
+    """Chronos takes numbers and booleans for text, here and in a variable's value."""
+
+    def check(self, value: object) -> list[str]:
+        return super().check(list(map(Text().loosen, value)) if isinstance(value, list) else value)
+
+
 class _Variables(Kind):
     wants = 'a list of {"name": ..., "value": ...}'
 
     def check(self, value: object) -> list[dict[str, str]]:
         if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
             raise ValueError
-        table = TextTable().check({item.get("name"): item.get("value") for item in value})
+        table = TextTable().check({item.get("name"): Text().loosen(item.get("value")) for item in value})
         return [{"name": name, "value": text} for name, text in table.items()]
 
 
@@ -107,7 +114,7 @@ _FIELDS = (
     _Field("lastError", _TIME, "", "last_error"),
     _Field("command", _TEXT, ""),
     _Field("shell", _FLAG, True),
-    _Field("arguments", Words(), []),
+    _Field("arguments", _Arguments(), []),
     _Field("cpus", _Number(), 0.1),
     _Field("mem", _Number(), 128.0),
     _Field("disk", _Number(), 256.0),

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import chronos
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from lwj.job import fields
 
@@ -52,6 +53,7 @@ class Server:
 @contextmanager
 def serving(folder, *options, login=True, **environ):
     (folder / "login").write_bytes(b"\xef\xbb\xbfme:se:cret\r\n")
+    (folder / "login").chmod(0o600)
     command = ["lwj", "serve", "--port", "0", *options, *(["--credentials-file", "login"] * login)]
     with subprocess.Popen(
         command, cwd=folder, env=os.environ | environ, stdout=subprocess.PIPE, text=True
@@ -184,6 +186,20 @@ def test_a_bad_chronos_job_changes_nothing(server, route, body, named):
     assert server.get("/v1/scheduler/jobs") == []
 
 
+def test_a_listing_has_what_was_posted_and_numbers_pass_for_text(server, folder):
+    posted = job("first", scheduleTimeZone="Europe/Paris", cpus=0.5, epsilon="PT30M")
+    variables = [{"name": "PORT", "value": 8080}]
+    child = job("next", "echo >told $PORT", parents=["first"] * 2, environmentVariables=variables)
+    assert server.ask("POST", "/scheduler/iso8601", posted)[0] == 204
+    assert server.ask("POST", "/scheduler/dependency", child | {"arguments": [1.5, True]})[0] == 204
+    assert posted.items() <= server.get("/scheduler/job/first").items()
+    assert server.get("/scheduler/job/next")["parents"] == ["first"]
+    server.ask("PUT", "/scheduler/job/next")
+    eventually(lambda: server.get("/scheduler/job/next")["successCount"])
+    assert (folder / "told").read_text() == "8080 1.5 true\n"
+    assert [server.ask("DELETE", f"/scheduler/job/{name}")[0] for name in ("next", "first")] == [204, 204]
+
+
 def test_gpus_need_the_feature(instance, tmp_path):
     with serving(tmp_path) as server:
         status, error = server.ask("POST", "/scheduler/iso8601", job("a", gpus=1))
@@ -227,11 +243,30 @@ def test_ordinary_jobs(server, folder):
     eventually(lambda: server.get(f"/v1/jobs/{second['id']}")["exit_code"])
 
     assert server.ask("GET", "/v1/jobs/999999")[0] == 404
-    assert "ngpus" in server.ask("POST", "/v1/jobs", {"cmdline": ["true"], "ngpus": 1})[1]["message"]
-    metrics = server.get("/v1/metrics")
-    assert f"lwj_jobs_ended_total {second['id']}.0" in metrics
-    assert 'lwj_cores_free{rank="0"} 4.0' in metrics
-    assert "_created" not in metrics
+    families = text_string_to_metric_families(server.get("/v1/metrics"))
+    metrics = {sample.name: sample.value for family in families for sample in family.samples}
+    assert (metrics["lwj_jobs_ended_total"], metrics["lwj_cores_free"]) == (second["id"], 4)
+    assert "lwj_jobs_ended_created" not in metrics
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "said"),
+    [
+        ("/v1/jobs", {"gpus": 1}, "'gpus'; use gpus_per_task"),
+        ("/v1/jobs", {"wall_time": 1}, "did you mean walltime"),
+        ("/v1/jobs", {"gpu_mask": ["0"]}, "no field 'gpu_mask'"),
+        ("/v1/jobs", {"immediate": True}, "no field 'immediate'"),
+        ("/v1/jobs?hold=true", {}, "'hold'; this route takes none"),
+        ("/v1/jobs?stat=running", None, "did you mean state"),
+        ("/v1/jobs?state=running&state=failed", None, "more than once"),
+    ],
+)
+def test_nothing_in_a_request_is_ignored(server, path, body, said):
+    request = None if body is None else {"cmdline": ["true"], "name": "misspelt", **body}
+    status, error = server.ask("POST" if request else "GET", path, request)
+    assert status == 400
+    assert said in error["message"]
+    assert server.get("/v1/jobs?name=misspelt")["jobs"] == []
 
 
 def test_large_output_passes_in_bounded_memory(instance, tmp_path):
@@ -253,6 +288,7 @@ def test_the_document_has_every_job_option(server):
     schemas = server.get("/v1/openapi.json")["components"]["schemas"]
     assert {field.name for field in fields.JOB_OPTIONS} <= set(schemas["JobRequest"]["properties"])
     assert "environ" not in schemas["Job"]["properties"]
+    assert None in schemas["Job"]["properties"]["on"]["enum"]
 
 
 def test_schemathesis_finds_no_server_error(start_instance, tmp_path):
@@ -319,6 +355,14 @@ def test_without_a_file_there_is_a_token_and_tls_works(instance, tmp_path):
             401,
             401,
         ]
+
+
+def test_credentials_that_all_can_read_get_a_warning(instance, tmp_path):
+    (tmp_path / "login").write_text("me:secret\n")
+    (tmp_path / "login").chmod(0o644)
+    command = ["lwj", "serve", "--credentials-file", "login", "--tls-cert", "/dev/null"]
+    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert "chmod 600" in ran.stderr
 
 
 @pytest.mark.parametrize(

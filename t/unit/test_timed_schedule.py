@@ -65,6 +65,12 @@ def test_months_and_minutes_differ():
     assert times("R/2024-01-01T00:00:00Z/P1Y2M3DT4H5M6S", 2)[1] == "25-03-04 04:05+00"
 
 
+def test_a_start_is_listed_as_given_until_it_has_passed():
+    schedule = parse(" R3/2024-01-31T08:00:00Z/P1D ", BERLIN, 0)
+    assert schedule.text(3, schedule.first(0)) == "R3/2024-01-31T08:00:00Z/P1D"
+    assert schedule.text(2, schedule.after(schedule.first(0))) == "R2/2024-02-01T08:00:00.000+01:00/P1D"
+
+
 @pytest.mark.parametrize(
     "schedule",
     ["", "R", "R/x/P1D", "R//P", "R//PT0S", "R//P1X", "R-1//P1D", "R/1969-12-31T00:00:00Z/P1D", "* * *",

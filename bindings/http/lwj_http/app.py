@@ -69,7 +69,7 @@ _CHRONOS = (
 
 
 def build_app(policy: Policy, credentials: Credentials) -> ASGIApp:
-    routes = _routes(_CHRONOS, ((each.method, each.path, each.handler) for each in OPERATIONS))
+    routes = _routes(_CHRONOS, ((each.method, each.path, each.serve) for each in OPERATIONS))
     app = Starlette(routes=list(routes), exception_handlers={HTTPException: _refuse, Exception: _fail})
     app.state.policy = policy
     return Guard(app, credentials)

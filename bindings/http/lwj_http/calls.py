@@ -2,7 +2,7 @@
 
 import errno
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -14,7 +14,7 @@ from starlette.responses import Response
 
 from lwj import limits
 from lwj.client import Client, DisconnectedError, connect
-from lwj.errors import LwjError
+from lwj.errors import LwjError, nearest, quoted
 from lwj.options import Option
 from lwj.units import format_size
 
@@ -43,6 +43,16 @@ class Call:
     def query(self, option: Option) -> Any:
         text = self.request.query_params.get(option.name)
         return option.default if text is None else option.parse(text, option.name)
+
+    def allow_only(self, options: Iterable[Option]) -> None:
+        """Refuse other query parameters, and repeated ones: a filter that is dropped selects too much."""
+        names = [option.name for option in options]
+        for name in self.request.query_params:
+            if name not in names:
+                remedy = nearest(name, names, f"use {', '.join(names)}" if names else "this route takes none")
+                raise LwjError(f"there is no query parameter {quoted(name)}; {remedy}")
+            if len(self.request.query_params.getlist(name)) > 1:
+                raise LwjError(f"{name} is given more than once; give it once, with commas in a list")
 
     def json(self) -> dict[str, Any]:
         # No HTML form can send this type, and a script only with the server's consent.

@@ -10,18 +10,18 @@ import trio
 from starlette.responses import Response, StreamingResponse
 
 from lwj.client import connect
-from lwj.errors import LwjError, quoted
+from lwj.errors import LwjError, nearest, quoted
 from lwj.job import fields, queries, submitter, views
 from lwj.kinds import Choice, Integer
 from lwj.options import Option
 from lwj.output.follower import Follower, Streams
 from lwj_http.calls import Call, json_response
 
-# The others need an attached client.
+# The other fields need an attached client, or describe the server's own process.
 SUBMITTABLE = {
     name: field
     for name, field in fields.REQUEST_FIELDS.items()
-    if field.views & fields.LUA and not field.views & fields.RUN_FLAG
+    if field in fields.JOB_OPTIONS or name in ("cmdline", "cwd", "environ")
 }
 
 _STRIDE = 1 << 20
@@ -37,8 +37,9 @@ FOLLOW = Option("follow", "whether to go on until the job ends", Choice("true", 
 def submit(call: Call) -> Response:
     """Submit a job."""
     given = call.json()
-    for name in given.keys() & (fields.REQUEST_FIELDS.keys() - SUBMITTABLE.keys()):
-        raise LwjError(f"{quoted(name)} cannot be given over HTTP; leave it out")
+    for name in given:
+        if name not in SUBMITTABLE:
+            raise LwjError(f"a request has no field {quoted(name)}; {_remedy(name)}")
     base = call.policy.base
     request = base | views.check_request(given)
     request["environ"] = base["environ"] | request["environ"]
@@ -47,6 +48,11 @@ def submit(call: Call) -> Response:
     response = json_response(queries.info(call.client, job_id), HTTPStatus.CREATED)
     response.headers["Location"] = f"/v1/jobs/{job_id}"
     return response
+
+
+def _remedy(name: str) -> str:
+    meant = next((field.name for field in fields.JOB_OPTIONS if name in field.mistakes), None)
+    return f"use {meant}" if meant else nearest(name, SUBMITTABLE, "/v1/openapi.json lists them")
 
 
 def list_page(call: Call) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from lwj import __version__
 from lwj.job import fields
 from lwj.kinds import Choice, Integer, Words
 from lwj.options import Option
-from lwj_http.calls import Handler
+from lwj_http.calls import Call, Handler
 from lwj_http.jobs import ID, SUBMITTABLE
 
 Schema = dict[str, Any]
@@ -25,6 +25,10 @@ class Operation:
     status: HTTPStatus = HTTPStatus.OK
     takes: str | None = None
     query: tuple[Option, ...] = ()
+
+    def serve(self, call: Call) -> Any:
+        call.allow_only(self.query)
+        return self.handler(call)
 
 
 def document(operations: Iterable[Operation]) -> Schema:
@@ -43,13 +47,15 @@ def document(operations: Iterable[Operation]) -> Schema:
 
 def _schemas() -> dict[str, Schema]:
     listed = fields.shown_in(fields.LISTING)
-    opts = {field.name: _value(field, "null") for field in listed if field.is_opt}
-    job = {field.name: _value(field, "null") for field in listed if not field.is_opt}
-    request = {name: _value(field, "null") for name, field in SUBMITTABLE.items()}
+    opts = {field.name: _value(field, nullable=True) for field in listed if field.is_opt}
+    job = {field.name: _value(field, nullable=True) for field in listed if not field.is_opt}
+    request = {name: _value(field, nullable=name != "cmdline") for name, field in SUBMITTABLE.items()}
     return {
         "JobRequest": {**_object(request, required=["cmdline"]), "additionalProperties": False},
         "Job": _object(job | {"opts": _object(opts)}),
-        "JobPage": _object({"jobs": {"type": "array", "items": _ref("Job")}, "next": _value(ID, "null")}),
+        "JobPage": _object(
+            {"jobs": {"type": "array", "items": _ref("Job")}, "next": _value(ID, nullable=True)}
+        ),
         "Error": _object({"status": {"type": "integer"}, "message": {"type": "string"}}),
     }
 
@@ -91,13 +97,13 @@ def _content(what: str | None) -> Schema:
     return {"content": {what: {}} if "/" in what else {JSON: {"schema": _ref(what)}}}
 
 
-def _value(option: Option, *other_types: str) -> Schema:
+def _value(option: Option, *, nullable: bool = False) -> Schema:
     kind = option.kind
-    schema: Schema = {"type": [*kind.json_types, *other_types], "description": option.help}
+    schema: Schema = {"type": [*kind.json_types, *["null"] * nullable], "description": option.help}
     if isinstance(kind, Integer):
         schema |= {"minimum": kind.least, "maximum": kind.most}
     elif isinstance(kind, Choice):
-        schema["enum"] = list(kind.choices)
+        schema["enum"] = [*kind.choices, *[None] * nullable]
     elif isinstance(kind, Words):
         schema |= {"items": {"type": "string"}, "minItems": int(not kind.empty)}
     return schema

@@ -15,9 +15,11 @@ _INTERVAL = re.compile(r"R([0-9]{0,15})/([^/]*)/(P[^/]*)")
 _SHORTHANDS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
     "@weekly": "0 0 * * 0",
     "@monthly": "0 0 1 * *",
     "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
 }
 _EXAMPLES = "such as R/2030-01-31T02:00:00Z/P1D or '0 2 * * *'"
 
@@ -28,6 +30,7 @@ class Interval:
     def __init__(self, count: str, start: str, period: str, zone: tzinfo | None, now: float) -> None:
         self.count = int(count) if count else None
         self.period = period
+        self._start_as_given = start
         self.start = _parse_start(start, zone) if start else datetime.fromtimestamp(now, zone or UTC)
         # A day is a step on the zone's calendar, while 24 hours are 24 hours; isodate reads them alike.
         calendar, _, clock = period.partition("T")
@@ -50,6 +53,9 @@ class Interval:
         """The schedule as it stands with `count` runs to go."""
         start = self.start if due is None else datetime.fromtimestamp(due, self.start.tzinfo)
         spelt = start.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        if self._start_as_given and due in (None, self._time(0)):
+            # Tools that compare a listing with their files define a job again if the text differs.
+            spelt = self._start_as_given
         return f"R{'' if count is None else count}/{spelt}/{self.period}"
 
     def _time(self, steps: int) -> float:
@@ -87,7 +93,7 @@ Schedule = Interval | CronLine
 
 def parse(text: str, time_zone: str | None, created: float) -> Schedule:
     """`created` stands in for a start that was left out."""
-    zone = ZoneInfo(time_zone) if time_zone else None
+    text, zone = text.strip(), ZoneInfo(time_zone) if time_zone else None
     try:
         if interval := _INTERVAL.fullmatch(text):
             count, start, period = interval.groups()

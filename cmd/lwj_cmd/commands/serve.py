@@ -1,5 +1,8 @@
 """`lwj serve`."""
 
+import os
+import stat
+
 from lwj import extras, textfile
 from lwj.client import connect
 from lwj.errors import LwjError, quoted
@@ -7,7 +10,7 @@ from lwj.job.submitter import build_request
 from lwj.kinds import Integer, Text
 from lwj.options import Option
 from lwj_cmd.command import Given, command
-from lwj_cmd.terminal import say
+from lwj_cmd.terminal import say, warn
 
 GPU_FEATURE = "gpu_resources"
 _FILE = Text("FILE")
@@ -37,7 +40,7 @@ _FILE = Text("FILE")
 def main(given: Given) -> None:
     """Serve the REST API: Chronos's routes, /v1/jobs and /v1/metrics."""
     allows_gpus = _allows_gpus(given)
-    login = _read_login(given["credentials_file"]) if "credentials_file" in given else None
+    login = _read_login(given.prog, given["credentials_file"]) if "credentials_file" in given else None
     with extras.needed("http"):
         import secrets
 
@@ -65,9 +68,11 @@ def _allows_gpus(given: Given) -> bool:
     return bool(features)
 
 
-def _read_login(path: str) -> str:
+def _read_login(prog: str, path: str) -> str:
     lines = textfile.content_lines(textfile.read(path))
     user, _, password = lines[0].strip().partition(":") if len(lines) == 1 else ("", "", "")
     if not (user and password):
         raise LwjError(f"{quoted(path)} does not hold one line of user:password; write that into it")
+    if path != "-" and os.stat(path).st_mode & stat.S_IROTH:
+        warn(f"{prog}: warning: whoever reads {quoted(path)} can run commands as you; chmod 600 it")
     return f"{user}:{password}"
