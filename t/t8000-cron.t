@@ -30,7 +30,7 @@ test_expect_success 'a run is an ordinary job with its options and the CHRONOS v
 	test_prints 1 timed_field nightly.v2 successCount &&
 	TZ=EST5 lwj cron list >listed &&
 	test_grep "2199-12-31 19:00:00 EST" listed &&
-	test_grep "^nightly.v2 +R/2200-01-01T00:00:00.000Z/P1D .* idle +success +1 +0 +$id " listed
+	test_grep "^nightly.v2 +$NEVER .* idle +success +1 +0 +$id " listed
 '
 test_expect_success 'an interval runs n times, and its child after each' '
 	lwj cron add --name thrice --schedule $NEVER true &&
@@ -61,6 +61,14 @@ test_expect_success 'a cron line follows its zone' '
 	test_prints "01-01 00:00" date -u -d @$due "+%m-%d %H:%M" &&
 	lwj cron remove tokyo
 '
+test_expect_success 'without a zone it follows the local one, or warns if that has no name' '
+	TZ=Asia/Tokyo lwj cron add --name local --schedule @annually true 2>err && test_must_be_empty err &&
+	test_prints "12-31 15:00" date -u -d @$(timed_field local due) "+%m-%d %H:%M" &&
+	TZ=UTC0 lwj cron add --name local --schedule @annually true 2>err && test_must_be_empty err &&
+	TZ=XYZ5 lwj cron add --name local --schedule @annually true 2>err && test_grep "in UTC; give --time-zone" err &&
+	test_prints "01-01 00:00" date -u -d @$(timed_field local due) "+%m-%d %H:%M" &&
+	lwj cron remove local
+'
 test_expect_success 'import takes Chronos files in any order and encoding' '
 	printf "\357\273\277{\"name\": \"second\", \"parents\": [\"first\"], \"command\": \"echo \$A >second\",\r\n" >b.json &&
 	printf "\"environmentVariables\": [{\"name\": \"A\", \"value\": \"b\"}]}" >>b.json &&
@@ -90,6 +98,8 @@ test_expect_success 'bad input is refused by name and changes nothing' '
 		echo "[{\"name\": \"good\", \"command\": \"true\"}, {\"name\": \"x\", \"command\": \"true\", $bad}]" >c.json &&
 		test_refused "c.json: x: " lwj cron import c.json || return 1
 	done &&
+	echo "[{\"name\": \"good\", \"command\": \"true\"}, {\"name\": \"first\", \"command\": \"false\"}]" >c.json &&
+	test_refused "c.json: job 2 of 2: a.json has another job with the name first" lwj cron import a.json c.json &&
 	echo "[{\"name\": \"good\", \"command\": \"true\"}, {\"name\": \"first\", \"command\": \"true\", \"parents\": [\"second\"]}]" >c.json &&
 	test_refused "cycle" lwj cron import c.json &&
 	lwj cron list --json >after &&

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 
 from lwj.client import connect
 from lwj.errors import LwjError
@@ -12,6 +13,7 @@ from lwj.options import Option
 from lwj.timed import requests
 from lwj.timed.chronos import Name, Zone
 from lwj_cmd.command import Given, command
+from lwj_cmd.terminal import warn
 
 # These are the timed job's own; two of them stand in for the job options of their names.
 _OWN = (
@@ -35,16 +37,19 @@ def main(given: Given) -> None:
     definition = {name: given.pop(name) for name in _OWN_NAMES if name in given}
     if "parents" in definition:
         definition["parents"] = definition["parents"].replace(",", " ").split()
-    if "schedule" in definition and not re.search(r"T.*(Z|[+-][\d:]+)/", definition["schedule"]):
-        definition.setdefault("time_zone", _local_zone())
+    has_offset = re.search(r"T.*(Z|[+-][\d:]+)/", definition.get("schedule", ""))
+    is_local = "schedule" in definition and "time_zone" not in definition and not has_offset
+    if is_local:
+        definition["time_zone"] = _local_zone()
     definition["fields"] = build_request(given, given.operands)
     requests.define(connect(), definition)
+    if is_local and not definition["time_zone"] and (time.timezone or time.daylight):
+        warn(f"{given.prog}: warning: the zone here has no name, so the schedule is in UTC; give --time-zone")
 
 
 def _local_zone() -> str | None:
-    for name in (os.environ.get("TZ", "").lstrip(":"), os.path.realpath("/etc/localtime")):
-        try:
-            return Zone().check(name.rpartition("zoneinfo/")[2])
-        except ValueError:
-            continue
-    return None
+    name = os.environ.get("TZ", "/etc/localtime").lstrip(":")
+    try:
+        return Zone().check(os.path.realpath(name).rpartition("zoneinfo/")[2] if name[:1] == "/" else name)
+    except ValueError:
+        return None

@@ -23,9 +23,14 @@ def main(given: Given) -> None:
     for path in given.operands:
         text = textfile.read(path)
         with _blaming(path):
-            for job in _parse(text):
+            jobs = _parse(text)
+        for number, job in enumerate(jobs, 1):
+            with _blaming(path if len(jobs) == 1 else f"{path}: job {number} of {len(jobs)}"):
                 definition = chronos.to_definition(job, base)
-                definitions[definition["name"]] = path, definition
+                name = definition["name"]
+                other_path, other = definitions.setdefault(name, (path, definition))
+                if other != definition:
+                    raise LwjError(f"{other_path} has another job with the name {name}; rename one")
     client = connect()
     parents = {each["name"]: each["parents"] for each in requests.listed(client)}
     parents |= {name: definition.get("parents", []) for name, (_, definition) in definitions.items()}
