@@ -49,5 +49,11 @@ def hops(effort):
     return tuple(Samples([simulate(size).hops], "hops") for size in (1024, ONE_LEVEL))
 
 
+@row("A line from each of 1,024 simulated ranks (depth 3), frames at rank 0", f"{ONE_LEVEL} ranks", at_most=3)
+def frames_of_output(effort):
+    trees = (SimulatedTree(size, FANOUT).print_everywhere(job=1) for size in (1024, ONE_LEVEL))
+    return tuple(Samples([tree.frames_at_root], "frames") for tree in trees)
+
+
 def simulate(size):
     return SimulatedTree(size, FANOUT).run_everywhere(job=1)

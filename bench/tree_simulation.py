@@ -5,6 +5,8 @@ from functools import partial
 
 from lwj import wire
 from lwj.messages.launch import Ended, Grant, Seat, Started
+from lwj.messages.stdio import Output, OutputTaken, Piece
+from lwj.output.spool import STDOUT
 from lwj_broker.launch.launcher import Launcher
 from lwj_broker.overlay.membership import Membership
 from lwj_broker.overlay.routing import Overlay
@@ -17,12 +19,16 @@ class SimulatedTree:
     def __init__(self, size, fanout):
         self.overlays = [Overlay(Topology(rank, size, fanout)) for rank in range(size)]
         self.orders = [[] for _ in range(size)]
-        self.launchers = [Launcher(overlay, self.orders[overlay.rank].append) for overlay in self.overlays]
+        self.launchers = [
+            Launcher(overlay, self.orders[overlay.rank].append, lambda _, due: self._timers.append(due))
+            for overlay in self.overlays
+        ]
         self.memberships = [Membership(overlay) for overlay in self.overlays]
         self.heard = []
         self.frames_at_root = 0
         self.hops = 0
         self._in_flight = deque()
+        self._timers = []
         for overlay in self.overlays[1:]:
             parent = self.overlays[overlay.topology.parent]
             overlay.links[parent.rank] = partial(self._write, overlay.rank, parent.rank, wire.FrameReader())
@@ -38,8 +44,16 @@ class SimulatedTree:
         self._in_flight.append((receiver, reader, wire.frame(wire.ITEM, 0, parcel)))
 
     def deliver(self):
-        """Carry frames until none is left. All that are in flight at one time count as one hop."""
-        while self._in_flight:
+        """Carry frames until none is left. All that are in flight at one time count as one hop.
+
+        Links are quick: a broker's timer fires only when no frame is under way.
+        """
+        while self._in_flight or self._timers:
+            if not self._in_flight:
+                timers, self._timers = self._timers, []
+                for due in timers:
+                    due()
+                continue
             self.hops += 1
             for _ in range(len(self._in_flight)):
                 receiver, reader, data = self._in_flight.popleft()
@@ -56,6 +70,22 @@ class SimulatedTree:
         for rank, report in reports:
             self.launchers[rank].hear(rank, [report])
         self.deliver()
+
+    def print_everywhere(self, job):
+        """A line from a task on every other rank, and the answers. Only these frames are counted."""
+        ranks = range(1, len(self.overlays))
+        self.grant(job, ranks)
+        self.frames_at_root = 0
+        self.listen(Output)
+        lines = (Piece(rank, rank, 1, 1, ((STDOUT, rank, b"a line\n"),)) for rank in ranks)
+        self.report((line.rank, Output(job, 1, {}, (line,))) for line in lines)
+        for output in self.heard:
+            serials = {piece.rank: piece.serial for piece in output.pieces}
+            self.launchers[0].order(serials, OutputTaken(job, 1, serials))
+        self.deliver()
+        if not all(isinstance(self.orders[rank][-1], OutputTaken) for rank in ranks):
+            raise AssertionError("not every rank's output was taken")
+        return self
 
     def run_everywhere(self, job):
         """One job with a task on every rank, from its grant to its end."""

@@ -2,22 +2,23 @@
 test_description='output and input of tasks on other ranks'
 . "$(dirname "$0")/harness.sh"
 
-printf '[output]\nlimit = "1M"\n' >config.toml
-test_under_lwj --size 3 --cores 1 --config config.toml
+# Rank 3 lies below rank 1, which merges the output of the two.
+printf '[output]\nlimit = "1M"\n[instance]\nfanout = 2\n' >config.toml
+test_under_lwj --size 4 --cores 1 --config config.toml
 
 seq 1000000 >numbers
 
 test_expect_success 'every rank reads stdin and is heard' '
-    test_prints "0: hi 1: hi 2: hi" eval "echo hi | wreckrun -N3 -l cat | sort | xargs"
+    test_prints "0: hi 1: hi 2: hi 3: hi" eval "echo hi | wreckrun -N4 -l cat | sort | xargs"
 '
 
 test_expect_success 'bulk passes both ways, whole and in order, to a slow reader and to a file' '
-    { wreckrun -N3 -l -O copy cat <numbers | gated slow cat >out & } &&
+    { wreckrun -N4 -l -O copy cat <numbers | gated slow cat >out & } &&
     wait_until test -s copy &&
     open_gate slow &&
     wait $! &&
     for file in out copy; do
-        for task in 0 1 2; do sed -n "s/^$task: //p" $file | cmp numbers - || return 1; done
+        for task in 0 1 2 3; do sed -n "s/^$task: //p" $file | cmp numbers - || return 1; done
     done
 '
 

@@ -56,7 +56,7 @@ class Broker:
         self.lifetime = Lifetime(config, self.rounds)
         self._wiring = wiring
         self.shell = ShellLink(config, self.rounds, self.log, shell)
-        self.launcher = Launcher(self.overlay, self.shell.tell)
+        self.launcher = Launcher(self.overlay, self.shell.tell, self.rounds.call_later)
         self.launcher.on_shell_answered = self.shell.resume
         self._links = Links(wiring, self.overlay, self.rounds, self.log, self._neighbour_gone)
         self._server = Server(config, self.rounds, self.relay.route)

@@ -32,27 +32,32 @@ class Wrote(NamedTuple):
     job: int
 
 
-@message()
+class Piece(NamedTuple):
+    """The next of what one rank's tasks wrote. That rank repeats it until `OutputTaken` has its serial."""
+
+    rank: int
+    first_task: int
+    ntasks: int
+    serial: int = 0  # From 1, for each rank of an attempt.
+    records: tuple[Record, ...] = ()
+    urgent: bool = False  # The tasks are gone, so this must not wait for a slow reader.
+
+
+@message(pieces=Piece)
 class Output(NamedTuple):
-    """From another rank, by way of the broker, to rank 0's shell. It is repeated until `OutputTaken`."""
+    """From other ranks to rank 0's shell. The brokers on the way merge those of one attempt."""
 
     job: int
     attempt: int
-    rank: int
-    serial: int  # From 1, for each rank of an attempt.
-    records: tuple[Record, ...]
     fields: dict[str, Any]  # Those of the job that say where output goes.
-    first_task: int
-    ntasks: int
-    urgent: bool  # The tasks are gone, so this must not wait for a slow reader.
+    pieces: tuple[Piece, ...]
 
 
 @message()
 class OutputTaken(NamedTuple):
     job: int
     attempt: int
-    rank: int
-    serial: int
+    serials: dict[int, int]  # By rank.
     errors: tuple[str, ...] = ()  # What could not be written so far.
     refusal: str | None = None  # Why an output file could not be opened.
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from lwj.messages.launch import Abort, Completing, Ended, Fence, Revoked, Signal, Started
 from lwj.messages.pmi import process_mapping
+from lwj.messages.stdio import Output, Piece
 from lwj_broker.overlay.pmi_client import ranks_on_node
 from lwj_broker.overlay.topology import Topology
 
@@ -47,6 +48,33 @@ def test_a_subtree_holds_every_descendant():
 def test_rank_0_hears_from_its_children_only_and_hops_follow_the_depth(size, depth):
     tree = SimulatedTree(size, 4).run_everywhere(1)
     assert (tree.frames_at_root, tree.hops, len(tree.heard)) == (3 * 4, 3 * depth, 2)
+
+
+@pytest.mark.parametrize(("size", "waves"), [(5, 1), (21, 1), (85, 2), (341, 3)])
+def test_output_is_merged_so_that_frames_at_rank_0_follow_the_depth(size, waves):
+    tree = SimulatedTree(size, 4).print_everywhere(1)
+    assert sorted(piece.rank for output in tree.heard for piece in output.pieces) == list(range(1, size))
+    assert tree.frames_at_root == 2 * 4 * waves
+
+
+def output(rank, size):
+    return Output(1, 1, {}, (Piece(rank, rank, 1, 1, ((1, rank, bytes(size)),)),))
+
+
+def test_bulk_output_does_not_wait_for_more():
+    tree = SimulatedTree(7, 2)
+    tree.listen(Output)
+    tree.grant(1, [3, 4])
+    tree.report([(3, output(3, 1 << 20)), (4, output(4, 1))])
+    assert tree.heard == [output(3, 1 << 20), output(4, 1)]
+
+
+def test_an_end_does_not_overtake_output():
+    tree = SimulatedTree(7, 2)
+    tree.listen(Output)
+    tree.grant(1, [3, 4])
+    tree.report([(3, output(3, 1)), (3, ended(0)), (4, ended(1))])
+    assert [type(report) for report in tree.heard] == [Output, Ended]
 
 
 def test_an_order_reaches_no_shell_on_the_way():

@@ -4,7 +4,7 @@ import trio
 
 from lwj.errors import LwjError
 from lwj.job import output_names
-from lwj.messages.stdio import CloseOutput, Output, OutputTaken, Record
+from lwj.messages.stdio import CloseOutput, Output, OutputTaken, Piece, Record
 from lwj_broker.job.job import Job
 from lwj_broker.launch.launcher import Launcher
 
@@ -17,14 +17,14 @@ class Delivery:
     def __init__(self, job: Job, launcher: Launcher) -> None:
         self.errors: tuple[str, ...] = ()
         self._launcher = launcher
-        fields = output_names.deciding_fields(job.fields)
-        self._latest = Output(job.id, job.attempt, 0, 0, (), fields, 0, job.get("ntasks"), False)
+        self._output = Output(job.id, job.attempt, output_names.deciding_fields(job.fields), ())
+        self._latest = Piece(0, 0, job.get("ntasks"))
         self._refusal: str | None = None
         self._taken = trio.Event()
 
     async def open_files(self) -> None:
         """Raises `LwjError` if a file of -O or -E cannot be made."""
-        if output_names.has_files(self._latest.fields):
+        if output_names.has_files(self._output.fields):
             await self.send(0, [])
             if self._refusal:
                 raise LwjError(self._refusal)
@@ -34,14 +34,14 @@ class Delivery:
         self._latest = self._latest._replace(serial=number + 1, records=tuple(records))
         self._taken = trio.Event()
         while not self._taken.is_set():
-            self._launcher.order([0], self._latest)
+            self._launcher.order([0], self._output._replace(pieces=(self._latest,)))
             with trio.move_on_after(_REPEAT_SECONDS):
                 await self._taken.wait()
 
     def hear(self, answer: OutputTaken) -> None:
-        if answer.attempt == self._latest.attempt and answer.serial >= self._latest.serial:
+        if answer.attempt == self._output.attempt and answer.serials[0] >= self._latest.serial:
             self.errors, self._refusal = answer.errors, answer.refusal
             self._taken.set()
 
     def close(self) -> None:
-        self._launcher.order([0], CloseOutput(self._latest.job))
+        self._launcher.order([0], CloseOutput(self._output.job))

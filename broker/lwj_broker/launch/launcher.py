@@ -11,7 +11,9 @@ from typing import Any, TypeVar
 
 from lwj.messages.launch import Abort, Ended, Grant, Revoked
 from lwj.messages.packing import Message, pack_messages, unpack_messages
+from lwj.messages.stdio import Output
 from lwj_broker.launch.merge import MERGES, Gathering
+from lwj_broker.launch.uplink import CallLater, Uplink
 from lwj_broker.overlay.routing import Overlay
 
 Report = TypeVar("Report", bound=Message)
@@ -20,10 +22,13 @@ _FORMER_RANKS = -1  # The branch that stands for those of an earlier broker.
 
 
 class Launcher:
-    def __init__(self, overlay: Overlay, tell_shell: Callable[[Message], None]) -> None:
+    def __init__(
+        self, overlay: Overlay, tell_shell: Callable[[Message], None], call_later: CallLater
+    ) -> None:
         self._overlay = overlay
         self._rank = overlay.rank
         self._tell_shell = tell_shell
+        self._uplink = Uplink(self._send_up, call_later)
         self._listeners: dict[type, list[Callable[[Any], None]]] = {}
         self._gatherings: dict[tuple[int, int], Gathering] = {}
         self._lost: dict[int, str] = {}
@@ -59,13 +64,12 @@ class Launcher:
             reports = [merged for report in reports for merged in self._gather(branch, report)]
         if self._resignation:
             reports = [blamed for report in reports for blamed in _blamed(report, self._resignation)]
-        parent = self._overlay.topology.parent
-        if parent is None:
+        if self._rank == 0:
             for report in reports:
                 for listener in self._listeners.get(type(report), ()):
                     listener(report)
         elif reports:
-            self._overlay.send([parent], "reports", self._rank, pack_messages(reports))
+            self._uplink.send(reports)
 
     def lose(self, child: int, reason: str) -> None:
         """Fail every job that still has tasks on `child` or below it."""
@@ -94,11 +98,20 @@ class Launcher:
     def _answer_for(self, child: int, job: int, attempt: int) -> None:
         self.hear(child, _blamed(_never_heard_of(job, attempt), self._lost[child]))
 
+    def _send_up(self, reports: list[Message]) -> None:
+        assert self._overlay.topology.parent is not None
+        self._overlay.send([self._overlay.topology.parent], "reports", self._rank, pack_messages(reports))
+
     def _gather(self, branch: int, report: Any) -> list[Any]:
-        is_gathered = type(report) in MERGES or isinstance(report, Revoked)
+        is_gathered = type(report) in MERGES or isinstance(report, Revoked | Output)
         gathering = self._gatherings.get((report.job, report.attempt)) if is_gathered else None
         if gathering is None:
             return [report]
+        if isinstance(report, Output):
+            if self._rank == 0 or len(gathering.branches) == 1:
+                return [report]
+            self._uplink.hold(report)
+            return []
         if isinstance(report, Revoked) and len(gathering.branches) > 1:
             # The other branches have started it, so it cannot simply go back into the queue.
             abort, ended = _blamed(_never_heard_of(*report), f"a rank at or below {branch} could not take it")

@@ -52,10 +52,11 @@ class Stdio:
             self._relayed.add(job.id)
             self._launcher.order([0], output)
         else:  # From a rank that was given up for lost.
-            self._pass_back(OutputTaken(output.job, output.attempt, output.rank, output.serial))
+            serials = {piece.rank: piece.serial for piece in output.pieces}
+            self._pass_back(OutputTaken(output.job, output.attempt, serials))
 
     def _pass_back(self, answer: OutputTaken) -> None:
-        self._launcher.order([answer.rank], answer)
+        self._launcher.order(answer.serials, answer)
 
     def _close_output(self, job: Job) -> None:
         """A job that failed may have been lost with an earlier broker, which relayed its output."""

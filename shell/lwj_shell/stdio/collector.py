@@ -7,7 +7,7 @@ from typing import Any
 from lwj import limits
 from lwj.errors import LwjError
 from lwj.job.output_names import has_files
-from lwj.messages.stdio import Follow, Output, OutputTaken, Unfollow, Wrote
+from lwj.messages.stdio import Follow, Output, OutputTaken, Piece, Unfollow, Wrote
 from lwj.output import spool
 from lwj_shell.loop import Loop, Timer
 from lwj_shell.stdio.audience import Audience
@@ -94,20 +94,11 @@ class Collector:
             self.make_room()
 
     def take(self, output: Output) -> None:
-        """Write what another rank sent. Its next message waits for the answer, and that for room."""
-        if self.files and output.rank not in self._serials:
-            tasks = range(output.first_task, output.first_task + output.ntasks)
-            try:
-                self.files.open(tasks, afresh=output.attempt == output.serial == 1)
-            except LwjError as error:
-                self._refusal = str(error)
-        if output.serial > self._serials.get(output.rank, 0):
-            self._serials[output.rank] = output.serial
-            for record in output.records:
-                self.write(*record)
-        self._unanswered.add(output.rank)
-        if output.urgent or not self.full:
-            self._answer(output.rank)
+        """Write what other ranks sent. Each one's next piece waits for the answer, and that for room."""
+        for piece in output.pieces:
+            self._take_piece(piece)
+        self._unanswered.update(piece.rank for piece in output.pieces)
+        self._answer([piece.rank for piece in output.pieces if piece.urgent or not self.full])
 
     def make_room(self) -> None:
         audience = self._owner.audiences.get(self._job_id)
@@ -118,8 +109,7 @@ class Collector:
         if self.full and not self._reader_check:
             self._reader_check = self._owner.loop.call_later(_READER_CHECK_INTERVAL, self._check_readers)
         if was_full and not self.full:
-            for rank in list(self._unanswered):
-                self._answer(rank)
+            self._answer(list(self._unanswered))
             if self.local:
                 self.local.on_room()
 
@@ -136,10 +126,23 @@ class Collector:
         if self.files:
             self.files.close()
 
-    def _answer(self, rank: int) -> None:
-        self._unanswered.discard(rank)
-        serial, errors = self._serials[rank], tuple(self.errors())
-        self._owner.report(OutputTaken(self._job_id, self.attempt, rank, serial, errors, self._refusal))
+    def _take_piece(self, piece: Piece) -> None:
+        if self.files and piece.rank not in self._serials:
+            tasks = range(piece.first_task, piece.first_task + piece.ntasks)
+            try:
+                self.files.open(tasks, afresh=self.attempt == piece.serial == 1)
+            except LwjError as error:
+                self._refusal = str(error)
+        if piece.serial > self._serials.get(piece.rank, 0):
+            self._serials[piece.rank] = piece.serial
+            for record in piece.records:
+                self.write(*record)
+
+    def _answer(self, ranks: list[int]) -> None:
+        if ranks:
+            self._unanswered.difference_update(ranks)
+            serials, errors = {rank: self._serials[rank] for rank in ranks}, tuple(self.errors())
+            self._owner.report(OutputTaken(self._job_id, self.attempt, serials, errors, self._refusal))
 
     def _check_readers(self) -> None:
         self._reader_check = None

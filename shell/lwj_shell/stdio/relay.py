@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from lwj.job import output_names
-from lwj.messages.stdio import Output, OutputTaken, Record
+from lwj.messages.stdio import Output, OutputTaken, Piece, Record
 from lwj_shell.loop import Loop, Timer
 from lwj_shell.stdio.outlets import CHUNK, Target
 
@@ -29,15 +29,15 @@ class Relay(Target):
         self.errors = []
         self._loop = loop
         self._report = report
-        fields = output_names.deciding_fields(job)
-        self._latest = Output(job_id, attempt, rank, 0, (), fields, tasks.start, len(tasks), False)
+        self._output = Output(job_id, attempt, output_names.deciding_fields(job), ())
+        self._latest = Piece(rank, tasks.start, len(tasks))
         self._repeat: Timer | None = None  # Set while `_latest` is unanswered.
         self._records: list[Record] = []
         self._bytes = 0
         self._done: Callable[[], object] | None = None
 
     def start(self) -> None:
-        if output_names.has_files(self._latest.fields):
+        if output_names.has_files(self._output.fields):
             self._send_next()
 
     def write(self, kind: int, task: int, data: bytes | memoryview) -> None:
@@ -56,7 +56,8 @@ class Relay(Target):
         self._send(_FIRST_PATIENCE)
 
     def taken(self, answer: OutputTaken) -> None:
-        if not self._repeat or (answer.attempt, answer.serial) != (self._latest.attempt, self._latest.serial):
+        serial = answer.serials.get(self._latest.rank)
+        if not self._repeat or (answer.attempt, serial) != (self._output.attempt, self._latest.serial):
             return
         self._repeat.cancel()
         self._repeat = None
@@ -78,5 +79,5 @@ class Relay(Target):
     def _send(self, patience: float) -> None:
         if self._repeat:
             self._repeat.cancel()
-        self._report(self._latest)
+        self._report(self._output._replace(pieces=(self._latest,)))
         self._repeat = self._loop.call_later(patience, lambda: self._send(min(2 * patience, _LAST_PATIENCE)))
