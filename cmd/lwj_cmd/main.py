@@ -16,6 +16,7 @@ STAND_INS = ("flux", "lua")
 
 
 def main(prog: str) -> NoReturn:
+    sys.unraisablehook = _on_unraisable
     if sys.platform != "linux":
         sys.exit(f"{prog}: lwj runs on Linux only, not on {sys.platform}; try WSL, a container or a VM")
     for stream in (sys.stdin, sys.stdout, sys.stderr):
@@ -40,6 +41,13 @@ def main(prog: str) -> NoReturn:
         code = report(prog, LwjError(f"{where}{error.strerror or error}"))
     # Tearing the interpreter down would add a tenth to a short command, and there is nothing left to save.
     os._exit(code)
+
+
+def _on_unraisable(unraisable: sys.UnraisableHookArgs) -> None:
+    """Each import ends with a callback, and Python would print a Ctrl-C that lands there and carry on."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        os._exit(INTERRUPTED)
+    sys.__unraisablehook__(unraisable)
 
 
 def _run(prog: str, argv: list[str]) -> int:

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -59,3 +60,30 @@ def test_so_does_the_way_to_the_default_instance(monkeypatch):
     finally:
         subprocess.run(["lwj", "stop", "--force"], check=True)
     assert starting == finding == {"lwj", "lwj_cmd"}
+
+
+# Runs a script, and has Ctrl-C arrive as a module is about to be imported.
+INTERRUPTER = """
+import signal, sys, weakref
+_, module, where, *sys.argv = sys.argv
+def interrupt(*_):
+    signal.raise_signal(signal.SIGINT)
+class Finder:
+    def find_spec(self, name, *_):
+        if name == module:
+            interrupt() if where == "import" else weakref.finalize(Finder(), interrupt)
+sys.meta_path.insert(0, Finder())
+exec(open(sys.argv[0]).read())
+"""
+
+
+@pytest.mark.parametrize("program", ["lwj", "kvs", "wreckrun"])
+@pytest.mark.parametrize(
+    ("module", "where"),
+    [("lwj_cmd", "import"), ("lwj_cmd.main", "import"), ("lwj", "import"), ("lwj", "callback")],
+)
+def test_ctrl_c_during_start_up_is_quiet(program, module, where):
+    script = Path(__file__).parents[2] / "cmd/bin" / program
+    argv = [sys.executable, "-P", "-c", INTERRUPTER, module, where, script, "--help"]
+    ran = subprocess.run(argv, capture_output=True, text=True)
+    assert (ran.returncode, ran.stdout, ran.stderr) == (130, "", "")
