@@ -3,6 +3,12 @@ test_description='the default instance'
 . "$(dirname "$0")/harness.sh"
 test_at_exit 'lwj stop --force'
 
+# A plain rm -r fails if the broker puts its socket back in the midst of it.
+remove_at_once() { mv "$1" "$1.gone" && rm -r "$1.gone"; }
+
+# An instance that idles out so soon may end before its starter has reached it. Nothing is recorded then.
+submit_briefly() { LWJ_CONFIG=brief.toml lwj submit "$@" >id; }
+
 test_expect_success 'lwj stop does not start one' '
     lwj stop &&
     test ! -e "$LWJ_STATE_DIR/$(uname -n)"
@@ -19,7 +25,8 @@ test_expect_success '20 racers start exactly one' '
 
 test_expect_success 'its socket is remade if removed' '
     uri=$(lwj getattr local-uri) &&
-    rm -r "$(dirname "$(lwj getattr rundir)")" &&
+    folder=$(dirname "$(lwj getattr rundir)") &&
+    remove_at_once "$folder" &&
     test_prints "$(cat pid.1)" lwj getattr broker.pid &&
     test_prints ok env FLUX_URI="$uri" wreckrun echo ok
 '
@@ -41,7 +48,8 @@ test_expect_success 'it holds no descriptor of its starter, and its jobs outlive
 test_expect_success 'it ends when idle, but not while a job runs, and resumes' '
     lwj stop &&
     printf "[instance]\nidle-timeout = 0.1\n" >brief.toml &&
-    id=$(LWJ_CONFIG=brief.toml lwj submit gated busy sh -c "lwj getattr broker.pid >pid") &&
+    wait_until submit_briefly gated busy sh -c "lwj getattr broker.pid >pid" &&
+    id=$(cat id) &&
     await_gate busy && open_gate busy &&
     wait_until test -s pid && wait_until process_is_gone "$(cat pid)" &&
     test_prints yes kvs get kept &&

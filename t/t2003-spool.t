@@ -6,6 +6,10 @@ printf '[output]\nlimit = "1M"\n' >config.toml
 # shellcheck disable=SC2086
 test_under_lwj --state-dir state --config config.toml
 
+LIMIT=1048576
+# The head ends with a whole record, and how long that is depends on how the output was read.
+LONGEST_RECORD=$((LIMIT / 16 + 9))
+
 seq 2000000 >numbers
 
 kept() { cat state/spool/"$1" state/spool/"$1".more/* | wc -c; }
@@ -16,7 +20,7 @@ stall() {
     rm -f id
     { FLUX_WRECKRUN_JOBID_FD=7 sh -c 'echo $$ >pid; exec wreckrun cat numbers' 7>id | gated "$1" cat >delivered; } &
     wait_until test -s id &&
-    wait_until eval 'test $(kept $(cat id)) -gt 1048576'
+    wait_until eval 'test $(kept $(cat id)) -gt $LIMIT'
 }
 
 test_expect_success 'a silent job makes no file' '
@@ -26,7 +30,7 @@ test_expect_success 'a silent job makes no file' '
 
 test_expect_success 'past the limit, the head and the tail are kept and the gap is marked' '
     id=$(lwj submit --wait -O copy cat numbers) &&
-    test $(kept $id) -le 1100000 &&
+    test $(kept $id) -le $((LIMIT + LONGEST_RECORD)) &&
     lwj logs $id >out 2>err &&
     test_prints 1 head -n 1 out &&
     test_prints 2000000 tail -n 1 out &&
@@ -84,7 +88,7 @@ test_expect_success 'a full disk harms no task, and the loss is reported' '
 test_expect_success 'a broker that is killed costs neither output nor input a byte' '
     broker=$(lwj getattr broker.pid) &&
     { { cat numbers && gated killed cat numbers; } | wreckrun cat | gated killed cat >out & } &&
-    wait_until eval "test \$(kept \$(lwj last)) -gt 1048576" &&
+    wait_until eval "test \$(kept \$(lwj last)) -gt $LIMIT" &&
     kill -9 $broker &&
     open_gate killed &&
     wait $! &&

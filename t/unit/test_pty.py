@@ -97,8 +97,14 @@ def test_a_job_in_the_background_is_not_stopped_for_reading_the_terminal(termina
 
 
 def test_a_terminal_alone_is_told_that_a_job_sees_no_gpu(terminal):
-    assert b"-g" in terminal("wreckrun", "echo", "finished").expect("finished")
-    assert terminal("wreckrun", "-g0", "echo", "finished").expect("finished") == b"finished"
+    def said_before_output(*options):
+        user = terminal("wreckrun", *options, "echo", "finished")
+        said = user.expect("finished").removesuffix(b"finished")
+        assert user.process.wait(120) == 0  # Else the next job may say that it waits for this one's core.
+        return said
+
+    assert b"-g" in said_before_output()
+    assert said_before_output("-g0") == b""
     assert subprocess.run(["wreckrun", "true"], capture_output=True, timeout=120).stderr == b""
 
 
