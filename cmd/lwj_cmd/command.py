@@ -11,12 +11,13 @@ from lwj_cmd.terminal import say, warn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
 HELP = Option("help", "show this help", letter="h")
 ASKING_FOR_HELP = (*HELP.spellings(), "help")
 JSON = Option("json", "print JSON, for programs")
+WAIT = Option("wait", "wait as lwj wait does, and exit with the highest code")
 
 
 class Given(dict[str, "Any"]):
@@ -32,6 +33,10 @@ class Given(dict[str, "Any"]):
 
     def __missing__(self, name: str) -> Any:
         return {option.name: option.default for option in self._options}[name]
+
+    def among(self, options: Iterable[Option]) -> dict[str, Any]:
+        """The values of those of these options that were given."""
+        return {option.name: self[option.name] for option in options if option.name in self}
 
 
 class Command:

@@ -20,7 +20,7 @@ _ID = Option("id", "one job", Integer(1))
 
 def optional(given: Given) -> Body | None:
     """The selection on a command line, if it has one."""
-    chosen = {option.name: given[option.name] for option in OPTIONS if option.name in given}
+    chosen = given.among(OPTIONS)
     if given.operands:
         if "all" in chosen:
             raise LwjError("--all cannot go with ids; leave out one or the other")

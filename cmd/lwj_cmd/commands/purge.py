@@ -21,7 +21,7 @@ def main(given: Given) -> None:
     A job goes only if every option that is given allows it. Active jobs and files named by -O stay, and
     no id is ever used again.
     """
-    bounds = {option.name: given[option.name] for option in _BOUNDS if option.name in given}
+    bounds = given.among(_BOUNDS)
     jobs = selection.optional(given)
     if not (jobs or bounds):
         raise LwjError("no jobs given; use --older-than 30d, --keep 1000, --all, or ids")

@@ -3,9 +3,8 @@
 from lwj import settings_paths
 from lwj.client import connect
 from lwj.job.fields import JOB_OPTIONS
-from lwj.options import Option
 from lwj_cmd import selection
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import WAIT, Given, command
 from lwj_cmd.terminal import say, warn
 from lwj_cmd.waiting import wait_for
 
@@ -13,12 +12,7 @@ from lwj_cmd.waiting import wait_for
 _OVERRIDES = [field for field in JOB_OPTIONS if all(field.name != it.name for it in selection.OPTIONS)]
 
 
-@command(
-    selection.OPERANDS,
-    *selection.OPTIONS,
-    Option("wait", "wait as lwj wait does, and exit with the highest code"),
-    *_OVERRIDES,
-)
+@command(selection.OPERANDS, *selection.OPTIONS, WAIT, *_OVERRIDES)
 def main(given: Given) -> int:
     """Run ended jobs again as new jobs, and print the new ids.
 
@@ -27,7 +21,7 @@ def main(given: Given) -> int:
     """
     body = {
         "jobs": selection.of(given),
-        "fields": {field.name: given[field.name] for field in _OVERRIDES if field.name in given},
+        "fields": given.among(_OVERRIDES),
         **settings_paths.of_submitter(),
     }
     with connect() as client:

@@ -1,31 +1,22 @@
 """`lwj start`. It stays beside the instance as CMD's parent, and the brokers end if it is killed."""
 
 import os
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 from lwj.client import SCHEME, Client
 from lwj.errors import LwjError, counted, quoted
 from lwj.host.allocation import ALLOCATION_END_VARIABLE, MEETING_VARIABLE, allocation_end, uncovered_nodes
 from lwj.instance import INSTANCE_OPTIONS, start_broker, stop_instance
-from lwj.job import outcome
 from lwj.job.fields import LOCAL, REQUEST_FIELDS
 from lwj.options import Option
 from lwj.resource.share import SHARE_VARIABLE
 from lwj_cmd import programs
 from lwj_cmd.command import Given, command
 from lwj_cmd.engines.dry_run import DRY_RUN
+from lwj_cmd.supervision import Interrupted, hold_signals, interruptible, supervise
 from lwj_cmd.terminal import say, warn
 
-_ENDING = {
-    number
-    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGALRM)
-    if signal.getsignal(number) != signal.SIG_IGN  # As SIGHUP is under nohup.
-}
-_RELAYED = _ENDING | {signal.SIGUSR1, signal.SIGUSR2}
-_SI_USER = 0  # The kernel's own codes are above it.
 # What told the brokers that they were one launcher's tasks. None of it is true of CMD.
 _LAUNCHER_VARIABLES = (
     "PMI_",
@@ -79,10 +70,9 @@ def main(given: Given) -> int:
         say(start_broker(given)["uri"])
         return 0
     broker = start_broker({**given, "starter": os.getpid()})
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_BLOCK, _RELAYED | {signal.SIGCHLD})
+    hold_signals()
     if broker["rank"] != 0:
-        return _supervise(broker["pid"])[0]
+        return supervise(broker["pid"])[0]
     code, interrupted = _run(given, broker["uri"])
     return _finish(broker, wait=not (interrupted or given["no_wait"]), resumable="state_dir" in given) or code
 
@@ -113,47 +103,9 @@ def _run(given: Given, uri: str) -> tuple[int, bool]:
         environ["LWJ_CONFIG"] = os.path.abspath(given["config"])
     argv = _argv(given)
     try:
-        return _supervise(programs.spawn(argv, environ))
+        return supervise(programs.spawn(argv, environ))
     except OSError as error:
         return programs.report_failure(given.prog, argv, error), False
-
-
-def _supervise(pid: int) -> tuple[int, bool]:
-    """Wait for a child, passing signals on. Returns its exit code, and whether we were told to end."""
-    heard = set()
-    while not (reaped := os.waitpid(pid, os.WNOHANG))[0]:
-        caught = signal.sigwaitinfo(_RELAYED | {signal.SIGCHLD})
-        heard.add(caught.si_signo)
-        # Keys typed at the terminal reach the child by themselves. It is the code that tells them apart,
-        # for a signal from outside a container names no sender either.
-        is_key = caught.si_signo in (signal.SIGINT, signal.SIGQUIT) and caught.si_code > _SI_USER
-        if not is_key and caught.si_signo != signal.SIGCHLD:
-            os.kill(pid, caught.si_signo)
-    code = outcome.exit_code(reaped[1])
-    while caught_late := signal.sigtimedwait(_RELAYED, 0):
-        heard.add(caught_late.si_signo)
-    if code == 0:
-        heard.discard(signal.SIGINT)  # The child dealt with it, as an interpreter does.
-    return code, bool(heard & _ENDING)
-
-
-class _Interrupted(Exception):  # noqa: N818
-    pass
-
-
-@contextmanager
-def _interruptible() -> Iterator[None]:
-    def interrupt(number: int, _: object) -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING)
-        raise _Interrupted(number)
-
-    for number in _ENDING:
-        signal.signal(number, interrupt)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDING)
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING)
 
 
 def _finish(broker: dict[str, Any], *, wait: bool, resumable: bool) -> int:
@@ -162,13 +114,13 @@ def _finish(broker: dict[str, Any], *, wait: bool, resumable: bool) -> int:
     with suppress(LwjError):  # It has been stopped already, or has died.
         try:
             if wait:
-                with _interruptible(), Client(broker["uri"]) as client:
+                with interruptible(), Client(broker["uri"]) as client:
                     unrun = client.call("instance.settle", repeatable=True)
                 if unrun:
                     cause = f"{counted(unrun, 'job')} could not start before the end of the allocation"
                     warn(f"lwj start: warning: {cause}; with --state-dir, a later one can resume the queue")
-        except _Interrupted as interruption:
-            code = 128 + interruption.args[0]
+        except Interrupted as interruption:
+            code = interruption.exit_code
         with Client(broker["uri"]) as client:
             stop_instance(client, force=True)
         return code

@@ -9,7 +9,7 @@ from lwj.job.fields import JOB_OPTIONS
 from lwj.job.submitter import SKIP_ENV, build_request, submit
 from lwj.kinds import Ids, Text
 from lwj.options import Option
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import WAIT, Given, command
 from lwj_cmd.engines.dry_run import DRY_RUN, show_plan
 from lwj_cmd.terminal import say, warn
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     "[CMD...]",
     Option("array", "a job for each index, such as 0-99, in {{index}} and LWJ_ARRAY_INDEX", Ids("INDEXES")),
     Option("each", "a job for each line of FILE (- for stdin), run by sh -c", Text("FILE")),
-    Option("wait", "wait as lwj wait does, and exit with the highest code"),
+    WAIT,
     *JOB_OPTIONS,
     SKIP_ENV,
     DRY_RUN,

@@ -11,5 +11,4 @@ def main(given: Given) -> None:
 
     A running job's new walltime counts from its start; 0 lifts it.
     """
-    fields = {field.name: given[field.name] for field in UPDATE_OPTIONS if field.name in given}
-    selection.call(given, "job.update", fields=fields)
+    selection.call(given, "job.update", fields=given.among(UPDATE_OPTIONS))

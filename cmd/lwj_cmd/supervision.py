@@ -1,0 +1,63 @@
+"""Standing beside a child as its parent: signals are passed on, and heeded only where the caller says."""
+
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from lwj.job import outcome
+
+_ENDING = {
+    number
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGALRM)
+    if signal.getsignal(number) != signal.SIG_IGN  # As SIGHUP is under nohup.
+}
+_RELAYED = _ENDING | {signal.SIGUSR1, signal.SIGUSR2}
+_SI_USER = 0  # The kernel's own codes are above it.
+
+
+def hold_signals() -> None:
+    """Call this before the child is started, so that no signal for it is lost."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_BLOCK, _RELAYED | {signal.SIGCHLD})
+
+
+def supervise(pid: int) -> tuple[int, bool]:
+    """Wait for a child, passing signals on. Returns its exit code, and whether we were told to end."""
+    heard = set()
+    while not (reaped := os.waitpid(pid, os.WNOHANG))[0]:
+        caught = signal.sigwaitinfo(_RELAYED | {signal.SIGCHLD})
+        heard.add(caught.si_signo)
+        # Keys typed at the terminal reach the child by themselves. It is the code that tells them apart,
+        # for a signal from outside a container names no sender either.
+        is_key = caught.si_signo in (signal.SIGINT, signal.SIGQUIT) and caught.si_code > _SI_USER
+        if not is_key and caught.si_signo != signal.SIGCHLD:
+            os.kill(pid, caught.si_signo)
+    code = outcome.exit_code(reaped[1])
+    while caught_late := signal.sigtimedwait(_RELAYED, 0):
+        heard.add(caught_late.si_signo)
+    if code == 0:
+        heard.discard(signal.SIGINT)  # The child dealt with it, as an interpreter does.
+    return code, bool(heard & _ENDING)
+
+
+class Interrupted(Exception):  # noqa: N818
+    def __init__(self, number: int) -> None:
+        self.exit_code = 128 + number
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Inside this, a signal that tells us to end raises `Interrupted`."""
+
+    def interrupt(number: int, _: object) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING)
+        raise Interrupted(number)
+
+    for number in _ENDING:
+        signal.signal(number, interrupt)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDING)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING)
