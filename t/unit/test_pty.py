@@ -1,4 +1,4 @@
-"""`wreckrun` at a terminal: `--pty`, and the notes that only a terminal gets."""
+"""The commands at a terminal: `wreckrun --pty`, and the notes that only a terminal gets."""
 
 import os
 import re
@@ -114,3 +114,12 @@ def test_an_interrupted_wait_says_that_the_jobs_carry_on(terminal):
     user.type("\x03")
     user.expect("the jobs carry on")
     assert user.process.wait() == 130
+
+
+def test_a_shell_from_lwj_start_says_where_it_is_and_why_it_stays(terminal):
+    user = terminal("env", "SHELL=sh", "PS1=ready>", "ENV=", "lwj", "start")
+    user.expect("this shell is in a new instance(?s:.*)ready>")
+    user.type("wreckrun -w running sleep 600; exit\r")
+    user.expect("waiting for the jobs that can still run; Ctrl-C kills them")
+    user.type("\x03")
+    assert user.process.wait(120) == 130

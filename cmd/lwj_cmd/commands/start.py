@@ -15,7 +15,7 @@ from lwj_cmd import programs
 from lwj_cmd.command import Given, command
 from lwj_cmd.engines.dry_run import DRY_RUN
 from lwj_cmd.supervision import Interrupted, hold_signals, interruptible, supervise
-from lwj_cmd.terminal import say, warn
+from lwj_cmd.terminal import STDERR, say, warn
 
 # What told the brokers that they were one launcher's tasks. None of it is true of CMD.
 _LAUNCHER_VARIABLES = (
@@ -73,6 +73,8 @@ def main(given: Given) -> int:
     hold_signals()
     if broker["rank"] != 0:
         return supervise(broker["pid"])[0]
+    if not given.operands and os.isatty(0) and os.isatty(STDERR):
+        warn(f"{given.prog}: this shell is in a new instance, which ends when you exit or log out")
     code, interrupted = _run(given, broker["uri"])
     return _finish(broker, wait=not (interrupted or given["no_wait"]), resumable="state_dir" in given) or code
 
@@ -108,6 +110,12 @@ def _run(given: Given, uri: str) -> tuple[int, bool]:
         return programs.report_failure(given.prog, argv, error), False
 
 
+def _explain_the_wait(client: Client) -> None:
+    """Else, to somebody who has just typed `exit`, it looks like a hang."""
+    if os.isatty(STDERR) and client.call("job.counts", repeatable=True)["running"]:
+        warn("lwj start: waiting for the jobs that can still run; Ctrl-C kills them")
+
+
 def _finish(broker: dict[str, Any], *, wait: bool, resumable: bool) -> int:
     """End the instance, after its jobs if we `wait`. Returns 0, unless a signal cut that short."""
     code = 0
@@ -115,6 +123,7 @@ def _finish(broker: dict[str, Any], *, wait: bool, resumable: bool) -> int:
         try:
             if wait:
                 with interruptible(), Client(broker["uri"]) as client:
+                    _explain_the_wait(client)
                     unrun = client.call("instance.settle", repeatable=True)
                 if unrun:
                     cause = f"{counted(unrun, 'job')} could not start before the end of the allocation"
