@@ -59,8 +59,9 @@ class Executor(concurrent.futures.Executor):
                 raise RuntimeError("cannot schedule new futures after shutdown")
             job_id = self._queue(request, key, call)
             self._pending.add(future)
-        future.add_done_callback(partial(self._done, job_id))
-        self._watcher.watch(job_id, _Call(future, job_id, key))
+            # Still under the lock, or a shutdown in another thread would not wait for this call.
+            future.add_done_callback(partial(self._done, job_id))
+            self._watcher.watch(job_id, _Call(future, job_id, key))
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:

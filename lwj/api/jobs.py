@@ -16,9 +16,10 @@ from lwj.output.spool import Sink
 
 _LONGEST_STEP = 86400  # Seconds; poll(2) counts milliseconds in an int.
 _KEYWORDS = [*(field.name for field in JOB_OPTIONS), "cwd", "environ"]
-# Keywords that the command line, or the standard library's executors, lead people to try.
+# Keywords that the command line, or the standard library, leads people to try.
 _EXPECTED = {
     **dict.fromkeys(("array", "each"), "call lwj.submit in a loop"),
+    "env": "use environ",
     "wait": "call wait() on the job",
     "max_workers": "leave it out, for as many calls run at once as the resources allow",
 }
@@ -33,6 +34,12 @@ class Job:
 
     def __repr__(self) -> str:
         return f"lwj.Job({self.id})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Job) and (self.id, self._uri) == (other.id, other._uri)
+
+    def __hash__(self) -> int:
+        return hash(self.id)
 
     def wait(self, timeout: float | None = None) -> int:
         """Wait until the job has ended, and return its exit code. Past `timeout`, raise `TimeoutError`."""

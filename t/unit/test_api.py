@@ -11,6 +11,7 @@ import threading
 import pytest
 
 import lwj
+from lwj.api.job_watcher import JobWatcher
 from lwj.client import connect
 
 LWJ_START = ["--cores", "4", "--gpus", "2"]
@@ -23,6 +24,14 @@ def test_a_job_has_its_options_code_and_output(tmp_path):
     assert job.output() == f"0,1 {tmp_path}\n\udcff"
     assert job.wait() == lwj.Job(job.id).wait(timeout=0) == 3
     assert (lwj.kvs[f"lwj.{job.id}.ngpus"], lwj.kvs["lwj"][str(job.id)]["mem"]) == (2, 64 << 20)
+
+
+def test_a_job_equals_the_one_with_its_id_in_its_instance(monkeypatch):
+    job = lwj.submit(["true"])
+    assert {job, lwj.Job(job.id)} == {job}
+    assert job != lwj.Job(job.id + 1)
+    monkeypatch.setenv("FLUX_URI", "local:///another")
+    assert job != lwj.Job(job.id)
 
 
 def test_a_relative_folder_starts_from_the_callers(tmp_path, monkeypatch):
@@ -54,6 +63,7 @@ def test_cancelling_reaches_a_job_that_waits_for_it():
         (["true"], {"ngpus": 1}, "gpus_per_task"),
         (["true"], {"array": "0-3"}, "in a loop"),
         (["true"], {"max_workers": 4}, "leave it out"),
+        (["true"], {"env": {}}, "use environ"),
         (["echo", 1], {}, "a list of strings"),
         (["true"], {"prority": 1}, "priority"),
         (["true"], {"gpus_per_task": -1}, "-1"),
@@ -118,6 +128,21 @@ def test_cancelling_a_future_cancels_its_job():
     assert concurrent.futures.wait([first, second]).done == {first, second}
     last = subprocess.check_output(["lwj", "last"], text=True).strip()
     assert (second.cancelled(), lwj.kvs[f"lwj.{last}.state"]) == (True, "cancelled")
+
+
+def test_a_shutdown_waits_for_a_call_that_another_thread_is_submitting(monkeypatch):
+    pool, watch = lwj.Executor(), JobWatcher.watch
+    closer = threading.Thread(target=pool.shutdown)
+
+    def watch_late(*arguments):
+        closer.start()
+        closer.join(0.2)  # Its chance to overtake. However long that is, it must not end before the call.
+        watch(*arguments)
+
+    monkeypatch.setattr(JobWatcher, "watch", watch_late)
+    future = pool.submit(int)
+    closer.join()
+    assert future.done()
 
 
 def test_an_instance_that_ends_fails_the_future(start_instance, monkeypatch):
