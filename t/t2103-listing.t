@@ -54,6 +54,11 @@ test_expect_success 'info says why a job waits, and how one ended' '
     test_grep "^exit_status +task0 exited with exit code 3$" out
 '
 
+test_expect_success 'two tasks on a node are not listed as one on each' '
+    lwj info 2 --json >out &&
+    test_grep "\"tasks_per_node\": null" out
+'
+
 test_expect_success 'no listing shows the environment' '
     kvs get lwj.1.environ >record &&
     test_grep hunter2 record &&

@@ -32,7 +32,11 @@ Edit those, not this page.
 - [Settings](#settings)
 
 Every command takes `-h` or `--help`. A long option is never abbreviated. A SIZE has a unit, as in `512M` or
-`4G`, in powers of 1024. A TIME is like `90`, `30s`, `5m`, `1.5h` or `2d`. IDS are like `7` or `1-4,9`."""
+`4G`, in powers of 1024. A TIME is like `90`, `30s`, `5m`, `1.5h` or `2d`. IDS are like `7` or `1-4,9`.
+`lwj --version` prints the version.
+
+The commands, options, fields and settings on this page are kept in later releases, and so are the members
+of what `--json` prints, though more may be added. Tables and messages are for people, and may change."""
 ABOUT_FIELDS = """\
 A *request* (Python, HTTP) gives a field by its name, and *JSON* views such as `lwj info --json` show it
 by that name, under `opts` if its key is there. In the *KVS* it is `lwj.N.KEY`; a `/` in a key leads into
@@ -119,7 +123,8 @@ def job_fields() -> Iterator[str]:
         (
             code(field.name),
             code(field.key) if field.views & fields.RECORD else "",
-            " or ".join(field.kind.json_types),
+            # A kind's further types are for input alone.
+            " or ".join(field.kind.json_types[: None if field.views & fields.MESSAGE else 1]),
             ", ".join(name for view, name in VIEWS.items() if field.views & view),
             prose(field.help),
         )

@@ -54,8 +54,10 @@ def listing(job: Values) -> dict[str, Any]:
     """The job for programs: every field is there by name, null if unset, and those of `opts` apart."""
     listed: dict[str, Any] = {"opts": {}}
     for field in _LISTING:
-        table = listed["opts"] if field.is_opt else listed
-        table[field.name] = job.get(field.key, field.default)
+        if field.is_opt:  # Only what was asked for: wreck's default of one task a node limits nothing.
+            listed["opts"][field.name] = job.get(field.key)
+        else:
+            listed[field.name] = job.get(field.key, field.default)
     return listed
 
 

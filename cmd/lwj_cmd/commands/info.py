@@ -35,7 +35,7 @@ def main(given: Given) -> None:
 def _rows(job: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for field in fields.shown_in(fields.LISTING):
         value = (job["opts"] if field.is_opt else job).get(field.name)
-        if value is not None and value != field.default:
+        if value is not None and (field.is_opt or value != field.default):
             yield f"opts.{field.name}" if field.is_opt else field.name, _words(field, value)
 
 
