@@ -59,7 +59,8 @@ test_expect_success 'arrays and files of commands are checked' '
 test_expect_success 'IDS are checked by every command that takes them' '
     for verb in wait status kill cancel; do
         test_refused "no jobs given" lwj $verb &&
-        test_refused "IDS takes .*, not .x.$" lwj $verb x &&
+        test_refused "IDS takes .*, not .x.; use --name" lwj $verb x &&
+        test_refused "IDS takes .*, not .1-.$" lwj $verb 1- &&
         test_refused "there is no job 7" lwj $verb 7 &&
         test_refused "no job is named .typo." lwj $verb --name typo || return 1
     done &&

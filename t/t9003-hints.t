@@ -9,6 +9,11 @@ test_expect_success 'a command with swapped letters, or from another system, get
     test_refused "use lwj jobs" lwj queue
 '
 
+test_expect_success 'an option written as for Slurm gets ours' '
+    test_refused "out.log.; for an output file, use -O" lwj submit -o out.log true &&
+    test_refused "0-9%2.*--max-running" lwj submit --array 0-9%2 true
+'
+
 test_expect_success 'a command that is not found says how to write it' '
     : >train.py &&
     test_expect_code 127 wreckrun train.py 2>err &&

@@ -24,8 +24,18 @@ def optional(given: Given) -> Body | None:
     if given.operands:
         if "all" in chosen:
             raise LwjError("--all cannot go with ids; leave out one or the other")
-        chosen[IDS.name] = ",".join(IDS.parse(word, "IDS") for word in given.operands)
+        chosen[IDS.name] = ",".join(map(_ids, given.operands))
     return chosen or None
+
+
+def _ids(word: str) -> str:
+    try:
+        ids: str = IDS.parse(word, "IDS")
+    except LwjError as error:
+        if word[:1].isalpha():
+            raise LwjError(f"{error}; use --name for a name, or --all") from None
+        raise
+    return ids
 
 
 def of(given: Given) -> Body:

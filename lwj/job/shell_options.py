@@ -60,6 +60,8 @@ class ShellOptions(Kind):
 def _check(name: str, value: object) -> bool | str:
     if name not in SHELL_OPTIONS:
         remedy = nearest(str(name), SHELL_OPTIONS, f"the names are {', '.join(SHELL_OPTIONS)}")
+        if "." in str(name) or "/" in str(name):  # To Slurm and LSF, -o is the output file.
+            remedy = "for an output file, use -O"
         raise LwjError(f"unknown -o option {quoted(name)}; {remedy}")
     _, values = SHELL_OPTIONS[name]
     if value in values:

@@ -18,9 +18,20 @@ if TYPE_CHECKING:
     from lwj.client import Body
 
 
+class _Indexes(Ids):
+    def parse(self, text: str) -> str:
+        if "%" in text:  # Slurm's way to limit an array.
+            raise LwjError(
+                f"--array takes indexes alone, not {quoted(text)}; for a limit, add --max-running N"
+            )
+        return self.check(text)
+
+
 @command(
     "[CMD...]",
-    Option("array", "a job for each index, such as 0-99, in {{index}} and LWJ_ARRAY_INDEX", Ids("INDEXES")),
+    Option(
+        "array", "a job for each index, such as 0-99, in {{index}} and LWJ_ARRAY_INDEX", _Indexes("INDEXES")
+    ),
     Option("each", "a job for each line of FILE (- for stdin), run by sh -c", Text("FILE")),
     WAIT,
     *JOB_OPTIONS,

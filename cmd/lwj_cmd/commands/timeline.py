@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from lwj.client import connect
-from lwj.errors import LwjError
+from lwj.errors import LwjError, quoted
 from lwj.job import queries, states
 from lwj.kinds import Duration, Text
 from lwj.options import Option
@@ -13,6 +13,8 @@ from lwj_cmd.command import Given, command
 from lwj_cmd.terminal import say
 from lwj_cmd.timeline import drawing
 from lwj_cmd.timeline.bookings import Timeline
+
+_OTHER_FORMATS = (".png", ".jpg", ".jpeg", ".pdf")
 
 
 @command(
@@ -26,6 +28,8 @@ def main(given: Given) -> None:
 
     With no selection it draws every job that has run. With one, whatever other jobs held counts as idle.
     """
+    if given.get("output", "").lower().endswith(_OTHER_FORMATS):
+        raise LwjError(f"the picture is SVG, so it cannot be {quoted(given['output'])}; end the name in .svg")
     chosen = {"state": list(states.STARTED + states.ENDED)} | (selection.optional(given) or {})
     now = time.time()
     with connect() as client:
