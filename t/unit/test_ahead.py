@@ -17,16 +17,26 @@ def begin(chains, spec):
     return jobs
 
 
+def granted_ahead_after(*durations):
+    chains, spec = Chains(), Spec(range(1, 99), {})
+    for ran_for in durations:
+        first, second = begin(chains, spec)
+        chains.leave(first, ran_for)
+    for tail in chains.open_tails():
+        chains.append(tail, Job(tail.id + 1, states.SUBMITTED, spec, {}))
+    return len(chains.heirs_of(second))
+
+
 @pytest.mark.parametrize(
     ("ran_for", "ahead"), [(-1, 31), (0, 31), (0.001, 31), (0.019, 9), (0.049, 3), (10, 0)]
 )
 def test_the_quicker_jobs_end_the_more_are_granted_ahead(ran_for, ahead):
-    chains, spec = Chains(), Spec(range(1, 99), {})
-    first, second = begin(chains, spec)
-    chains.leave(first, ran_for)
-    for tail in chains.open_tails():
-        chains.append(tail, Job(tail.id + 1, states.SUBMITTED, spec, {}))
-    assert len(chains.heirs_of(second)) == ahead
+    assert granted_ahead_after(*[ran_for] * 9) == ahead
+
+
+def test_one_quick_job_changes_little_and_one_slow_job_much():
+    assert granted_ahead_after(10, 10, 0.001) == 1
+    assert granted_ahead_after(*[0.001] * 9, 10) == 0
 
 
 def test_an_array_is_forgotten_though_its_jobs_end_out_of_order():

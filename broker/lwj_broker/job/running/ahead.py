@@ -46,8 +46,8 @@ class Chains:
             return
         chain.remove(job)
         self._to_grow[id(chain)] = chain
-        if ran_for is not None:
-            job.spec.chain_length = _chain_length(ran_for)
+        if ran_for is not None:  # By doubling, for one job that fails at once says little of the others.
+            job.spec.chain_length = min(2 * job.spec.chain_length, _chain_length(ran_for))
 
     def open_tails(self) -> Iterator[Job]:
         """The last job of each chain that may grow, and again for as long as the caller appends to it."""
