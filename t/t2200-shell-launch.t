@@ -82,12 +82,13 @@ test_expect_success 'commands are found on the PATH of the job, past files that 
     echo "echo no hash-bang \"\$1\"" >third/tool && chmod +x third/tool &&
     test_prints "no hash-bang a b" env PATH="first:second:third:$PATH" wreckrun tool "a b" &&
     test_expect_code 126 env PATH="second:$PATH" wreckrun tool 2>err &&
-    test_grep "tool.*Permission denied" err
+    test_grep "tool.*Permission denied; chmod" err
 '
 
 test_expect_success 'a missing command or interpreter gives 127, and a foreign program 126' '
     test_expect_code 127 wreckrun no-such-command 2>err &&
     test_grep "no-such-command.: command not found" err && test_equal failed "$(last_field state)" &&
+    test_expect_code 127 wreckrun A=1 true 2>err && test_grep "put env before it" err &&
     echo "#!/no/such/python" >script && printf "\177ELF\0\0" >binary && chmod +x script binary &&
     test_expect_code 127 wreckrun ./script 2>err && test_grep "interpreter is missing" err &&
     test_expect_code 126 wreckrun ./binary 2>err && test_grep "Exec format error" err

@@ -38,6 +38,8 @@ def find(command: str, environ: Mapping[bytes, bytes]) -> bytes:
     remedy = "check its name and PATH"
     if os.path.isfile(name):
         remedy = f"for the file in this folder, say {quoted(f'./{command}')}"
+    elif command.partition("=")[0].isidentifier() and "=" in command:
+        remedy = "to set a variable, put env before it"
     elif " " in command:
         remedy = "give its words apart, or put sh -c before it"
     raise StartError(f"{quoted(command)}: command not found; {remedy}", NOT_FOUND)
@@ -57,6 +59,9 @@ def explain(error: OSError) -> str:
 def spawn_failure(command: str, path: bytes, error: OSError) -> StartError:
     if error.errno in _SHORTAGES:
         return StartError(f"cannot start {quoted(command)}: {explain(error)}")
+    if error.errno == errno.EACCES and os.path.isfile(path) and not os.stat(path).st_mode & 0o111:
+        remedy = "chmod +x it, or put its interpreter before it"
+        return StartError(f"cannot run {quoted(command)}: {error.strerror}; {remedy}", NOT_RUNNABLE)
     if error.errno != errno.ENOENT:
         return StartError(f"cannot run {quoted(command)}: {error.strerror}", NOT_RUNNABLE)
     if os.path.exists(path):
