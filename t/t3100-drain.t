@@ -64,29 +64,36 @@ test_expect_success 'a buggy script drains nothing, though good jobs succeed bes
     test_prints "free free" gpu-column state
 '
 
-test_expect_success 'a card on which a working command keeps failing is drained' '
-    set -- -g 1 sh -c "test \$CUDA_VISIBLE_DEVICES = 0 && gated works" &&
-    good=$(lwj submit "$@") &&
-    await_gate works &&
-    test_expect_code 1 lwj submit --wait --array 1-4 "$@" &&
-    open_gate works &&
-    lwj wait "$good" &&
+test_expect_success 'a sweep whose bad inputs all land on one card drains nothing, though the rest succeeds' '
+    ids=$(lwj submit --array 0-24 -g 1 sh -c "test {{index}} = 0 && gated inputs") &&
+    test_expect_code 1 lwj wait "$((${ids%-*} + 1))-${ids#*-}" &&
+    open_gate inputs &&
+    lwj wait "${ids%-*}" &&
+    test_prints "free free" gpu-column state
+'
+
+test_expect_success 'a card is drained when the jobs that it failed work on another' '
+    ids=$(lwj submit --array 0-24 -g 1 sh -c "test \$CUDA_VISIBLE_DEVICES = 0 && gated works{{index}}") &&
+    test_expect_code 1 lwj wait "$((${ids%-*} + 1))-${ids#*-}" &&
+    open_gate works0 && lwj wait "${ids%-*}" &&
+    again=$(lwj rerun --failed "$ids") &&
+    test_expect_code 1 lwj wait "$((${again%-*} + 1))-${again#*-}" &&
+    open_gate works1 && lwj wait "${again%-*}" &&
     lwj resources >table &&
-    test_grep "^0 +1 .* drained .*jobs $((good + 1))-$((good + 4)) failed fast" table &&
-    lwj submit --wait --array 1-4 "$@" &&
+    test_grep "^0 +1 .* drained .*job ${again#*-} and 46 before it failed fast" table &&
+    for index in $(seq 2 24); do open_gate "works$index" || return 1; done &&
+    lwj rerun --failed "$ids" --wait &&
     lwj undrain --gpu 1 &&
     test_prints "free free" gpu-column state
 '
 
 test_expect_success 'failures on a card that only a script believes in drain nothing' '
-    set -- sh -c "test \$CUDA_VISIBLE_DEVICES != 77 && gated believed" &&
-    good=$(lwj submit -g 1 "$@") && await_gate believed &&
-    for _ in 1 2 3 4; do
-        id=$(lwj submit --hold "$@") &&
-        kvs put "lwj.$id.R_lite=[{\"rank\": 0, \"children\": {\"gpu\": \"77\"}}]" &&
-        lwj release "$id" && test_expect_code 1 lwj wait "$id" || return 1
+    set -- sh -c "test \$CUDA_VISIBLE_DEVICES != 77" &&
+    ids=$(lwj submit --hold --array 1-20 -g 1 "$@") && first=${ids%-*} &&
+    for id in "$first" $(seq $((first + 4)) "${ids#*-}"); do
+        kvs put "lwj.$id.R_lite=[{\"rank\": 0, \"children\": {\"gpu\": \"77\"}}]" || return 1
     done &&
-    open_gate believed && lwj wait "$good" &&
+    lwj release "$ids" && test_expect_code 1 lwj wait "$ids" &&
     test_prints "free free" gpu-column state &&
     lwj dmesg >log && test_grep ! Traceback log
 '

@@ -1,106 +1,217 @@
-"""A failing card is told from a failing script."""
+"""A failing card is told from a failing script: rule by rule, and in simulated sweeps."""
 
+import heapq
+import random
+from collections import deque
 from itertools import count
 
-from lwj_broker.resource.health import FAST_SECONDS, JOBS_TO_DRAIN, Health, Run
+import pytest
 
-job_ids = count(1)
+from lwj_broker.resource.health import FAST_SECONDS, Health, Run
 
-
-def run(command, *cards, at=0, seconds=1, job=None):
-    return Run(job or next(job_ids), command, frozenset((0, card) for card in cards), at, at + seconds)
+ENOUGH = 17  # Failures around one success of the same arguments.
 
 
-def fail_often(health, command, *cards, **details):
-    for _ in range(JOBS_TO_DRAIN):
-        health.failed(run(command, *cards, **details))
+class Box:
+    """Jobs that end one after another, all of them having run at about the same time."""
+
+    def __init__(self):
+        self.running = {}
+        self.health = Health(lambda card: self.running.get(card[1], []))
+        self.ids = count(1)
+
+    def run(self, command, *cards, array=None, index=None, at=0, seconds=1, job=None):
+        cards = frozenset((0, card) for card in cards)
+        return Run(job or next(self.ids), command, array, index, cards, at, at + seconds)
+
+    def succeed(self, *words, **details):
+        self.health.succeeded(self.run(*words, **details))
+
+    def fail(self, *words, times=1, **details):
+        for _ in range(times):
+            self.health.failed(self.run(*words, **details))
+
+    def fail_around_a_success(self, command, *cards, **details):
+        self.fail(command, *cards, **details)
+        self.succeed(command, 9)
+        self.fail(command, *cards, times=ENOUGH - 1, **details)
+
+    @property
+    def accused(self):
+        return [card for _, card in self.health.accused]
 
 
-def test_a_command_that_fails_on_one_card_only_accuses_it():
-    health = Health()
-    health.succeeded(run("train", 1))
-    fail_often(health, "train", 0)
-    assert list(health.accused) == [(0, 0)]
+@pytest.fixture
+def box():
+    return Box()
 
 
-def test_the_success_may_end_long_after_the_failures():
-    health = Health()
-    fail_often(health, "train", 0)
-    assert not health.accused
-    health.succeeded(run("train", 1, seconds=3600))
-    assert list(health.accused) == [(0, 0)]
+def test_a_command_that_fails_on_one_card_only_accuses_it(box):
+    box.fail_around_a_success("train", 0)
+    assert box.accused == [0]
 
 
-def test_a_buggy_script_beside_a_good_one_accuses_nothing():
-    health = Health()
-    fail_often(health, "buggy", 0)
-    health.succeeded(run("good", 1))
-    fail_often(health, "buggy", 0)
-    assert not health.accused
+def test_the_success_may_end_long_after_the_failures(box):
+    box.fail("train", 0)
+    good = box.run("train", 1, seconds=3600)
+    box.fail("train", 0, times=1000)
+    assert not box.accused
+    box.health.succeeded(good)
+    assert box.accused == [0]
 
 
-def test_a_script_that_was_broken_or_mended_between_runs_accuses_nothing():
-    health = Health()
-    health.succeeded(run("train", 1, at=0))
-    fail_often(health, "train", 0, at=100)
-    health.succeeded(run("train", 1, at=200))
-    assert not health.accused
+def test_a_buggy_script_beside_a_good_one_accuses_nothing(box):
+    for _ in range(100):
+        box.fail("buggy", 0)
+        box.succeed("good", 1)
+    assert not box.accused
 
 
-def test_a_sweep_whose_later_inputs_are_bad_accuses_nothing():
-    health = Health()
-    good = run("sweep", 0, seconds=30)
-    fail_often(health, "sweep", 1)
-    fail_often(health, "sweep", 2)
-    health.succeeded(good)
-    assert not health.accused
+def test_a_script_that_was_broken_or_mended_while_its_jobs_ran_accuses_nothing(box):
+    box.fail("other", 0)
+    before = box.run("train", 1, seconds=3600)
+    box.fail("train", 0, times=100)
+    box.succeed("train", 2)
+    box.health.succeeded(before)
+    assert not box.accused
 
 
-def test_a_card_that_ran_the_command_is_accused_only_when_a_later_job_succeeds():
-    health = Health()
-    health.succeeded(run("sweep", 1))
-    earlier = run("sweep", 0, seconds=30)
-    fail_often(health, "sweep", 1, at=2)
-    health.succeeded(earlier)
-    assert not health.accused
-    health.succeeded(run("sweep", 2, at=2))
-    assert list(health.accused) == [(0, 1)]
+def test_a_broken_library_under_commands_that_worked_before_accuses_nothing(box):
+    for command in "abcdefgh":
+        box.succeed(command, 1)
+    for command in "abcdefgh":
+        box.fail(command, 0, at=100, times=10)
+    assert not box.accused
 
 
-def test_slow_failures_retries_and_jobs_of_several_cards_accuse_nothing():
-    health = Health()
-    health.succeeded(run("train", 3))
-    fail_often(health, "train", 0, seconds=FAST_SECONDS)
-    fail_often(health, "train", 0, job=999)
-    fail_often(health, "train", 1, 2)
-    assert not health.accused
-
-
-def test_a_card_is_cleared_when_the_command_fails_on_a_working_card_too():
-    health = Health()
-    health.succeeded(run("sweep", 1))
-    fail_often(health, "sweep", 0)
-    health.failed(run("sweep", 1))
-    assert list(health.accused) == [(0, 0)]
-    health.succeeded(run("sweep", 1))
-    assert not health.accused
-
-
-def test_a_pardoned_card_starts_afresh():
-    health = Health()
-    health.succeeded(run("train", 1))
-    fail_often(health, "train", 0)
-    health.pardon((0, 0))
-    health.failed(run("train", 0))
-    assert not health.accused
-
-
-def test_three_commands_that_once_worked_elsewhere_accuse_a_card_but_never_the_last():
-    health = Health()
+def test_different_commands_that_work_elsewhere_meanwhile_accuse_a_card(box):
     for command in "abc":
-        health.succeeded(run(command, 0, at=0))
-        health.succeeded(run(command, 1, at=0))
-    for card in 0, 1:
-        for command in "abc":
-            health.failed(run(command, card, at=100))
-    assert list(health.accused) == [(0, 0)]
+        box.fail(command, 0)
+    for command in "abc":
+        box.succeed(command, 1)
+    box.fail("a", 0, times=2)
+    assert box.accused == [0]
+
+
+@pytest.mark.parametrize("bad", [range(1), range(3, 40), range(1, 40, 2)])
+def test_the_same_bad_indexes_accuse_nothing_however_often_they_are_tried(box, bad):
+    for index in [*range(40)] * 5:
+        if index in bad:
+            box.fail("sweep", 0, index=index)
+        else:
+            box.succeed("sweep", 1, index=index)
+    assert not box.accused
+
+
+def test_a_rerun_settles_what_a_sweep_could_not(box):
+    box.succeed("sweep", 0, index=0)
+    for index in range(1, 20):
+        box.fail("sweep", 1, index=index)
+    assert not box.accused
+    box.succeed("sweep", 0, index=1)
+    box.fail("sweep", 1, index=2)
+    assert box.accused == [1]
+
+
+def test_slow_failures_retries_and_jobs_of_several_cards_accuse_nothing(box):
+    box.fail_around_a_success("slow", 0, seconds=FAST_SECONDS)
+    box.fail_around_a_success("wide", 1, 2)
+    box.fail("retried", 3)
+    box.succeed("retried", 9)
+    box.fail("retried", 3, times=100, job=999)
+    assert not box.accused
+
+
+def test_a_job_that_outlasts_the_failures_speaks_for_its_card(box):
+    box.running[0] = [next(box.ids)]
+    box.fail_around_a_success("train", 0)
+    box.succeed("train", 1)
+    assert not box.accused
+
+
+def test_a_card_is_cleared_when_the_command_fails_on_a_working_card_too(box):
+    box.fail_around_a_success("sweep", 0)
+    box.fail("sweep", 1)
+    assert box.accused == [0]
+    box.succeed("sweep", 1)
+    assert not box.accused
+
+
+def test_the_bugs_of_one_array_do_not_excuse_the_next(box):
+    box.fail("sweep", 1, array=1, index=0)
+    box.succeed("sweep", 1, array=2, index=0)
+    for index in range(1, 20):
+        box.fail("sweep", 0, array=2, index=2 * index + index % 2)
+        box.succeed("sweep", 1, array=2, index=2 * index + 1 - index % 2)
+    assert box.accused == [0]
+
+
+def test_a_pardoned_card_starts_afresh(box):
+    box.fail_around_a_success("train", 0)
+    box.health.pardon((0, 0))
+    box.fail("train", 0)
+    assert not box.accused
+
+
+def simulate(rng, cards, jobs, fails, slowdowns=(1, 3, 10, 100)):
+    """Run an array, each job on the earliest free card. Return the cards that were ever accused."""
+    box, ever = Box(), set()
+    failure_seconds = rng.uniform(1, 20)
+    success_seconds = failure_seconds * rng.choice(slowdowns)
+    jitter = rng.choice([0.02, 0.2, 0.5])
+    waiting, ends, now = deque(range(jobs)), [], 0
+    while waiting or ends:
+        for card in range(cards):
+            if waiting and card not in box.running and card not in box.accused:
+                index = waiting.popleft()
+                failed = fails(index, card)
+                seconds = (failure_seconds if failed else success_seconds) * (1 + jitter * rng.uniform(-1, 1))
+                run = box.run("sweep", card, array=1, index=index, at=now, seconds=seconds)
+                box.running[card] = [run.job]
+                heapq.heappush(ends, (run.ended, card, failed, run))
+        now, card, failed, run = heapq.heappop(ends)
+        del box.running[card]
+        (box.health.failed if failed else box.health.succeeded)(run)
+        ever.update(box.accused)
+    return ever
+
+
+def scattered(rng, jobs):
+    share = rng.choice([0.1, 0.3, 0.5, 0.7, 0.9])
+    return {index for index in range(jobs) if rng.random() < share}
+
+
+def one_range(rng, jobs):
+    return range(*sorted(rng.sample(range(jobs + 1), 2)))
+
+
+def all_but_the_first(rng, jobs):
+    return range(rng.randint(0, 8), jobs)
+
+
+def values_of_a_grid_axis(rng, jobs):
+    values, stride = rng.randint(2, 8), rng.choice([1, 1, 2, 3, 4, 10])
+    bad = one_range(rng, values)
+    return {index for index in range(jobs) if index // stride % values in bad}
+
+
+@pytest.mark.parametrize("bug", [one_range, all_but_the_first, values_of_a_grid_axis, scattered])
+def test_simulated_sweeps_with_bad_arguments_leave_the_cards_alone(bug):
+    for seed in range(1000):
+        rng = random.Random(seed)
+        cards, jobs = rng.choice([2, 3, 4, 8]), rng.choice([8, 20, 50, 100])
+        bad = bug(rng, jobs)
+        assert not simulate(rng, cards, jobs, lambda index, card, bad=bad: index in bad), seed
+
+
+@pytest.mark.parametrize("cards", [2, 4, 8])
+def test_a_simulated_bad_card_is_accused_and_no_other(cards):
+    """Its failures are quicker than a success. Else the cards keep in step, and it gets a stride."""
+    for seed in range(50):
+        rng = random.Random(seed)
+        bad, since = rng.randrange(cards), rng.choice([0, 50])
+
+        def fails(index, card, bad=bad, since=since):
+            return card == bad and index >= since
+
+        assert simulate(rng, cards, 1000, fails, slowdowns=(2, 3, 10, 100)) == {bad}, seed

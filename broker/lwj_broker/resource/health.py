@@ -1,91 +1,128 @@
 """Tell a failing card from a failing script, by how jobs end on it and on the others.
 
-A bad script fails on whichever card is free, which is mostly the same one, so failures alone prove
-nothing. One counts against a card only if the same command succeeded on another card, and
-has never failed on a card that then turned out to work.
+A job that fails fast frees its card first, so the next ones go there too: failures in a row prove nothing,
+however many. They count only if jobs like them, from among them, succeed on other cards, and neither
+the jobs' indexes nor chance can explain that. Where both stories fit, the script gets the blame.
 """
 
 from __future__ import annotations
 
+import math
 from collections import deque
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from typing import NamedTuple
 
 FAST_SECONDS = 60
-JOBS_TO_DRAIN = 4
-COMMANDS_TO_DRAIN = 3
+LEAST_FAILURES = 4
+ODDS = 1000
+"""Against a card getting so many of the failures by chance."""
+REPEAT_BONUS = 2
+"""Successes that are added when the very arguments that failed on the card work on another."""
 RUNS_REMEMBERED = 256
 
 Card = tuple[int, int]  # rank, index
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(NamedTuple):
     job: int
-    command: Hashable
+    command: Hashable  # The same for all jobs of an array.
+    array: int | None
+    array_index: int | None
     cards: frozenset[Card]
     started: float
     ended: float
 
+    @property
+    def batch(self) -> Hashable:
+        """The jobs that share its bugs. Those of one array may have been mended before the next."""
+        return self.command, self.array
+
 
 class Health:
-    def __init__(self) -> None:
+    def __init__(self, jobs_on: Callable[[Card], Sequence[int]]) -> None:
+        self._jobs_on = jobs_on
         self.accused: dict[Card, list[Run]] = {}
         """The cards that keep failing, each with the runs that show it."""
-        self._failures_in_a_row: dict[Card, deque[Run]] = {}
+        self._failures_in_a_row: dict[Card, list[Run]] = {}
         self._successes: deque[Run] = deque(maxlen=RUNS_REMEMBERED)
-        self._unreliable_commands: deque[Hashable] = deque(maxlen=RUNS_REMEMBERED)
+        self._buggy_batches: deque[Hashable] = deque(maxlen=RUNS_REMEMBERED)
+        """Each has failed on a card that then turned out to work."""
 
     def failed(self, run: Run) -> None:
         # A job of several cards does not say which of them is to blame.
-        if run.ended - run.started < FAST_SECONDS and len(run.cards) == 1:
-            (card,) = run.cards
-            self._failures_in_a_row.setdefault(card, deque(maxlen=4 * JOBS_TO_DRAIN)).append(run)
-            self._judge([card])
+        if run.ended - run.started >= FAST_SECONDS or len(run.cards) > 1:
+            return
+        (card,) = run.cards
+        if card in self.accused or run.batch in self._buggy_batches:
+            return
+        failures = self._failures_in_a_row.setdefault(card, [])
+        failures.append(run)
+        if len(failures) > RUNS_REMEMBERED:
+            del failures[RUNS_REMEMBERED // 2]  # The first ones mark where the row began.
+        # An older job that still runs on a share of the card speaks for it.
+        if all(job > run.job for job in self._jobs_on(card)):
+            self._judge(card)
 
     def succeeded(self, run: Run) -> None:
         self._successes.append(run)
         for card in run.cards:
-            excused = {failure.command for failure in self._failures_in_a_row.pop(card, ())}
-            self._unreliable_commands.extend(excused.difference(self._unreliable_commands))
             self.accused.pop(card, None)
-        self._judge(self._failures_in_a_row)
+            if failures := self._failures_in_a_row.pop(card, None):
+                self._excuse({failure.batch for failure in failures})
+        for card, failures in self._failures_in_a_row.items():
+            # A card that has a job is judged at that job's end, which may yet clear it.
+            if len(failures) >= LEAST_FAILURES and card not in self.accused and not self._jobs_on(card):
+                self._judge(card)
 
     def pardon(self, card: Card) -> None:
         self.accused.pop(card, None)
         self._failures_in_a_row.pop(card, None)
 
-    def _judge(self, cards: Iterable[Card]) -> None:
-        for card in cards:
-            failures = self.accused.pop(card, None) or self._telling(card)
-            evidence = [run for run in failures if run.command not in self._unreliable_commands]
-            if len({run.job for run in evidence}) >= JOBS_TO_DRAIN or _are_diverse(evidence):
+    def _excuse(self, batches: Collection[Hashable]) -> None:
+        """Take back what their failures have said against any card."""
+        self._buggy_batches.extend(batches)
+        for card, failures in self._failures_in_a_row.items():
+            failures[:] = [run for run in failures if run.batch not in batches]
+            if any(run.batch in batches for run in self.accused.get(card, ())):
+                del self.accused[card]
+
+    def _judge(self, card: Card) -> None:
+        row = self._failures_in_a_row[card]
+        last = max(run.job for run in row)
+        evidence: list[Run] = []
+        worked = 0
+        for command in {run.command for run in row} & {run.command for run in self._successes}:
+            failures = [run for run in row if run.command == command]
+            # A script may be edited between runs, so only what it did meanwhile counts.
+            first, since = min(run.job for run in failures), failures[0].started
+            successes = [run for run in self._successes if run.command == command and run.ended >= since]
+            between = [run for run in successes if first <= run.job <= last and card not in run.cards]
+            repeated = {run.array_index for run in failures} & {run.array_index for run in between}
+            if repeated or _are_interleaved(failures, between):
+                evidence += failures
+                worked += _count(successes) + REPEAT_BONUS * len(repeated)
+        if (here := _count(evidence)) >= LEAST_FAILURES:
+            failed = here + self._failures_elsewhere(card, {run.command for run in evidence})
+            # Had the outcomes been dealt to the cards at random, how often would this one get only failures?
+            if math.comb(failed, here) * ODDS <= math.comb(failed + worked, here):
                 self.accused[card] = evidence
 
-    def _telling(self, card: Card) -> list[Run]:
-        """Return the card's failures whose commands work elsewhere."""
-        failures = self._failures_in_a_row[card]
-        if len(failures) < COMMANDS_TO_DRAIN:
-            return []
-        elsewhere = [run for run in self._successes if run.cards.isdisjoint([card, *self.accused])]
-        if _are_diverse(proven := _sharing_a_command(failures, elsewhere)):
-            return proven
-        # One script may have been edited between runs, so its success must fall in the same span.
-        first, last = failures[0].started, failures[-1].ended
-        meanwhile = [run for run in elsewhere if run.ended >= first and run.started <= last]
-        # A sweep whose later inputs are bad looks alike, but it fails on every card that it then gets, and
-        # may have worked on this one. Only the success of a later job speaks against that.
-        doubtful = {run.command for run in self._successes if card in run.cards} | {
-            run.command for other, runs in self._failures_in_a_row.items() if other != card for run in runs
-        }
-        proofs = [run for run in meanwhile if run.command not in doubtful or run.job >= failures[0].job]
-        return _sharing_a_command(failures, proofs)
+    def _failures_elsewhere(self, card: Card, commands: Collection[Hashable]) -> int:
+        rows = self._failures_in_a_row.items()
+        others = (failures for other, failures in rows if other != card and other not in self.accused)
+        return _count(run for failures in others for run in failures if run.command in commands)
 
 
-def _sharing_a_command(runs: Iterable[Run], others: Iterable[Run]) -> list[Run]:
-    commands = {run.command for run in others}
-    return [run for run in runs if run.command in commands]
+def _count(runs: Iterable[Run]) -> int:
+    """A job's retries count once, and so does an index, however often its array is submitted."""
+    return len({run.job if run.array_index is None else (run.command, run.array_index) for run in runs})
 
 
-def _are_diverse(runs: Iterable[Run]) -> bool:
-    return len({run.command for run in runs}) >= COMMANDS_TO_DRAIN
+def _are_interleaved(failures: Iterable[Run], successes: Iterable[Run]) -> bool:
+    """Whether the failing indexes make neither a range nor a stride, as the bad inputs of a sweep do."""
+    indexes = [run.array_index for run in failures if run.array_index is not None]
+    if not indexes:
+        return False
+    first = min(indexes)
+    pattern = range(first, max(indexes) + 1, math.gcd(*(index - first for index in indexes)) or 1)
+    return any(run.array_index in pattern for run in successes if run.array_index is not None)

@@ -33,7 +33,7 @@ class Resources:
         self._scheduler = jobs.scheduler
         self._scheduler.max_cards = broker.config.settings["gpus.max"]
         self._drains = Drains(store, self._scheduler)
-        self._health = Health()
+        self._health = Health(self._jobs_on)
         self._sharing: Sharing | None = None
         broker.membership.on_join(self._join)
         broker.membership.on_loss(self._lose)
@@ -111,11 +111,14 @@ class Resources:
             self._scheduler.remove_node(rank)
 
     def _judge_cards(self, job: Job, result: Ended) -> None:
-        if not job.seats[0].gpus or job.get("placeholder-gpus") or not _tells_of_its_card(job, result):
+        if not job.seats[0].gpus or not _tells_of_its_card(job, result):
             return
         cards = frozenset((seat.rank, card) for seat in job.seats for cards in seat.gpus for card in cards)
+        if not all(map(self._exists, cards)):
+            return
         started = job.get("starting-time", result.completing_time)
-        run = Run(job.id, _command_of(job), cards, started, result.completing_time)
+        place = job.get("array"), job.get("array-index")
+        run = Run(job.id, _command_of(job), *place, cards, started, result.completing_time)
         accused_before = set(self._health.accused)
         if any(result.statuses):
             self._health.failed(run)
@@ -124,18 +127,24 @@ class Resources:
         for card in accused_before.symmetric_difference(self._health.accused):
             self._follow_verdict(card)
 
-    def _follow_verdict(self, card: Card) -> None:
+    def _exists(self, card: Card) -> bool:
+        """A placeholder does not, nor a lost rank's card, and a script's R_lite may name any."""
         node = self._scheduler.nodes.get(card[0])
-        if node is None or card[1] >= len(node.inventory.gpus):  # A script's R_lite may name any card.
-            return
+        return node is not None and card[1] < len(node.inventory.gpus)
+
+    def _jobs_on(self, card: Card) -> list[int]:
+        return self._scheduler.nodes[card[0]].jobs_on(card[1]) if self._exists(card) else []
+
+    def _follow_verdict(self, card: Card) -> None:
         evidence = self._health.accused.get(card)
-        if evidence is None:
-            self._drains.remove(*card)
-        elif self._drains.reason(*card):
+        if not self._exists(card) or (evidence and self._drains.reason(*card)):
             self._health.pardon(card)
+        elif evidence:
+            ids = {run.job for run in evidence}
+            jobs = f"job {max(ids)} and {len(ids) - 1} before it"
+            self._drains.add(*card, f"{jobs} failed fast on it, but their command works on other cards")
         else:
-            jobs = IdSet(run.job for run in evidence)
-            self._drains.add(*card, f"jobs {jobs} failed fast on it, but their command works on other cards")
+            self._drains.remove(*card)
 
 
 def _card_named(name: str, inventory: Inventory) -> int:
@@ -158,4 +167,6 @@ def _is_stop(status: int) -> bool:
 
 
 def _command_of(job: Job) -> Hashable:
-    return job.get("cwd"), tuple(job.get("cmdline", ()))
+    """The lines of `--each` are one command, as the jobs of any array are. Its spec has the first."""
+    words = job.spec.fields.get("cmdline") if "array" in job.spec.fields else job.get("cmdline")
+    return hash((job.get("cwd"), *(words or ())))
