@@ -314,6 +314,19 @@ def test_max_running():
     assert box.step() == [4, 5]
 
 
+def test_a_limit_outlasts_a_refused_claim_and_goes_with_the_last_job():
+    box = Box(node(gpus=2))
+    box.claim = lambda job_id, placement: False
+    box.limit(1, 1)
+    box.add(group=1, g=1)
+    assert box.refuse(1)
+    box.add(group=1, g=1)
+    assert "limited to 1" in box.explain(2)
+    assert box.withdraw(1) and box.withdraw(2)
+    box.claim = None
+    assert box.add(2, group=1, g=1) == [3, 4]
+
+
 def test_no_job_starts_whose_walltime_passes_the_deadline():
     box = Box(node())
     box.deadline = 100

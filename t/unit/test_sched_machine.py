@@ -63,8 +63,6 @@ class Cluster(RuleBasedStateMachine):
             scheduler.add_node(inventory)
         for (rank, gpu), passing in self.blocks.items():
             scheduler.block(rank, gpu, "test", "taken", passing)
-        for group, limit in self.limits.items():
-            scheduler.limit(group, limit)
         for holder, placement in self.running.items():
             after = None
             for job_id in (holder, *self.heirs[holder]):
@@ -74,9 +72,11 @@ class Cluster(RuleBasedStateMachine):
         for job_id in self.waiting:
             self.enqueue(job_id)
 
-    def enqueue(self, job_id):
-        fields, priority, group = self.jobs[job_id]
-        self.scheduler.enqueue([job_id], Demand.of(fields), priority, group)
+    def enqueue(self, *ids):
+        fields, priority, group = self.jobs[ids[0]]
+        if group in self.limits:
+            self.scheduler.limit(group, self.limits[group])
+        self.scheduler.enqueue(ids, Demand.of(fields), priority, group)
 
     @rule(fields=JOBS, rare=RARE, count=st.integers(1, 5), priority=PRIORITIES, group=GROUPS)
     def submit(self, fields, rare, count, priority, group):
@@ -89,7 +89,7 @@ class Cluster(RuleBasedStateMachine):
         ids = range(len(self.jobs) + 1, len(self.jobs) + 1 + count)
         self.jobs |= dict.fromkeys(ids, (fields, priority, group))
         self.waiting.update(ids)
-        self.scheduler.enqueue(ids, Demand.of(fields), priority, group)
+        self.enqueue(*ids)
 
     @precondition(lambda self: self.running)
     @rule(data=st.data(), seconds=st.integers(0, 20))
@@ -135,7 +135,8 @@ class Cluster(RuleBasedStateMachine):
     @rule(group=st.integers(1, 2), limit=st.integers(1, 3))
     def throttle(self, group, limit):
         self.limits[group] = limit
-        self.scheduler.limit(group, limit)
+        if any(self.jobs[job_id][2] == group for job_id in (*self.waiting, *self.running)):
+            self.scheduler.limit(group, limit)
 
     @precondition(lambda self: self.running)
     @rule()

@@ -95,6 +95,7 @@ class Scheduler:
         self._changed = True
 
     def limit(self, group: int, max_running: int | None) -> None:
+        """The limit goes with the last of the group's jobs here, so say it again with each `enqueue`."""
         if max_running:
             self._bounds.limits[group] = max_running
         else:
@@ -112,6 +113,7 @@ class Scheduler:
         self._queue.remove(run, job_id)
         if not run.lane.runs:
             self._chooser.stuck.discard(run.lane)
+            self._drop_unused_limit(run.lane.group)
         self._changed = True
         return True
 
@@ -184,9 +186,9 @@ class Scheduler:
         if not self._awaits_locks(job_id):
             return False
         booking = self._ledger.booking_of[job_id]
-        priority = booking.chain[0].priority
+        # In this order, so that its group is never empty and keeps its limit.
+        self.enqueue([job_id], booking.demand, booking.chain[0].priority, booking.group)
         self.release(job_id, self._now)
-        self.enqueue([job_id], booking.demand, priority, booking.group)
         return True
 
     def release(self, job_id: int, now: float) -> None:
@@ -199,6 +201,7 @@ class Scheduler:
         self._ledger.leave(booking, job_id, now)
         if not booking.chain and booking.group in self._bounds.limits:
             self._reopen(booking.group)
+            self._drop_unused_limit(booking.group)
         self._chooser.note_release()
         self._changed = True
 
@@ -247,6 +250,7 @@ class Scheduler:
         assert self._claiming | self._confirmed.keys() <= booked.keys()
         lanes = {lane for lanes in self._queue.lanes.values() for lane in lanes.values()}
         assert self._chooser.stuck <= lanes
+        assert self._bounds.limits.keys() <= {*self._queue.lanes, *self._ledger.running}, "a limit leaked"
         for lane in lanes - self._chooser.stuck:
             assert lane.listed or self._bounds.is_full(lane.group), f"job {lane.head.first} is forgotten"
 
@@ -274,6 +278,10 @@ class Scheduler:
         for lane in self._queue.lanes.get(group, {}).values():
             self._queue.restore(lane)
         self._changed = True
+
+    def _drop_unused_limit(self, group: int | None) -> None:
+        if group not in self._queue.lanes and group not in self._ledger.running:
+            self._bounds.limits.pop(group, None)
 
     def _reconsider(self, instance_changed: bool = True) -> None:
         self._chooser.reconsider(instance_changed)

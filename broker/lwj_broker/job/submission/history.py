@@ -1,6 +1,7 @@
 """The evaluator that learns: `--mem auto` asks for what earlier jobs of that name or command needed."""
 
 import hashlib
+from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
 
@@ -33,11 +34,19 @@ class StoredNeeds:
         self._store.write("DELETE FROM memory_needs WHERE rowid <= ? - ?", (written.lastrowid, KINDS_KEPT))
 
 
+class _NeedsInMemory(OrderedDict[bytes, list[int]]):
+    def __setitem__(self, kind: bytes, needs: list[int]) -> None:
+        super().__setitem__(kind, needs)
+        self.move_to_end(kind)
+        if len(self) > KINDS_KEPT:
+            self.popitem(last=False)
+
+
 class History:
     """The entry point `history`. A plug-in that wraps it gives no arguments, and it learns in memory."""
 
     def __init__(self, needs: StoredNeeds | None = None) -> None:
-        self._needs: StoredNeeds | dict[bytes, list[int]] = needs or {}
+        self._needs = needs or _NeedsInMemory()
 
     def evaluate(self, request: Mapping[str, Any]) -> dict[str, Any]:
         for kind in _kinds(request):
