@@ -145,3 +145,14 @@ def test_nothing_is_kept_of_a_purged_array(world):
         [],
         [],
     ]
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 4, 99, 100, 101])
+def test_an_array_gets_the_next_ids_in_the_order_of_its_indexes_even_after_a_purge(tmp_path, count):
+    world = World(tmp_path)
+    world.submit(3)
+    world.end(2, 3)
+    world.purge(2, 3)
+    world.table.add({}, states.SUBMITTED, indexes=range(50, 50 + count))
+    found = [(job.id, job.get("array-index")) for job in world.table.select("WHERE id > 1 ORDER BY id")]
+    assert found == [(4 + number, 50 + number) for number in range(count)]

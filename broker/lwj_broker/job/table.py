@@ -10,6 +10,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import repeat
+from math import isqrt
 from typing import Any
 
 from lwj import wire
@@ -41,8 +42,11 @@ _SCHEMA = (
 )
 _INSERT = "INSERT INTO jobs (spec, state, name, id, array_index, line)"
 _INSERT_ONE = f"{_INSERT} VALUES (?, ?, ?, ?, ?, ?)"
-_INSERT_RANGE = f"""WITH RECURSIVE counter (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM counter LIMIT ?4)
-    {_INSERT} SELECT ?1, ?2, ?3, ?1 + n, ?5 + n * ?6, NULL FROM counter"""
+# Other clients wait for this. Joining a short count with itself is cheaper than a long one, and a row
+# whose id is left to SQLite, which takes the highest plus one, is appended without a search.
+_INSERT_RANGE = f"""WITH RECURSIVE counter (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM counter LIMIT ?7)
+    {_INSERT} SELECT ?1, ?2, ?3, CASE high.n + low.n WHEN 0 THEN ?1 END, ?5 + (high.n * ?7 + low.n) * ?6, NULL
+    FROM counter AS high CROSS JOIN counter AS low LIMIT ?4"""
 _ROW_BYTES = 40  # Of a job that waits, with its entry in the index.
 _COLUMNS = "id, spec, state, array_index, line, own"
 
@@ -84,7 +88,7 @@ class JobTable:
         write("INSERT INTO specs VALUES (?, ?, ?, ?, ?)", (first, ids[-1], token, digest, plain))
         common = (first, states.NUMBERS[state], name)
         if isinstance(indexes, range) and not lines:
-            write(_INSERT_RANGE, (*common, len(ids), indexes.start, indexes.step))
+            write(_INSERT_RANGE, (*common, len(ids), indexes.start, indexes.step, isqrt(len(ids)) + 1))
         else:
             own = ids, indexes or repeat(None), map(to_blob, lines) if lines else repeat(None)
             self._store.write_many(_INSERT_ONE, zip(*map(repeat, common), *own, strict=False))
