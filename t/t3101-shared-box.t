@@ -11,6 +11,10 @@ other() { FLUX_URI=$OTHER "$@"; }
 waits_for() { lwj info "$1" --json | grep -E "\"reason\": .*$2"; }
 waiting_instances() { test "$(find "$LWJ_LOCK_DIR" -name 'ticket-*' | wc -l)" = "$1"; }
 
+# A lock or a turn that a cancelled job had asked for goes a moment after the job. Once each instance has
+# had both cards, neither has any left, nor remembers the other's.
+settle() { other wreckrun -g 2 true && wreckrun -g 2 true; }
+
 # compute_as NAME CARD: until the test ends, a process of that name computes on the card.
 compute_as() {
     ln -s "$(command -v sh)" "$1" && mkfifo "$1.fifo" || return 1
@@ -117,14 +121,16 @@ test_expect_success 'a job of two cards gets its turn in the middle of a sweep' 
     open_gate sweep &&
     other lwj wait "$pair" &&
     lwj cancel "$sweep" && ! lwj wait "$sweep" &&
-    test_prints cancelled field "${sweep#*-}" state
+    test_prints cancelled field "${sweep#*-}" state &&
+    settle
 '
 
 test_expect_success 'two sweeps never meet on a card' '
     set -- -g 1 sh -c "mkdir card\$CUDA_VISIBLE_DEVICES && sleep 0.05 && rmdir card\$CUDA_VISIBLE_DEVICES" &&
     theirs=$(other lwj submit --array 1-5 "$@") &&
     lwj submit --wait --array 1-5 "$@" &&
-    other lwj wait "$theirs"
+    other lwj wait "$theirs" &&
+    settle
 '
 
 test_expect_success 'a cancelled job gives up its turn' '
@@ -136,7 +142,8 @@ test_expect_success 'a cancelled job gives up its turn' '
     test_prints 1 other wreckrun -g 1 printenv CUDA_VISIBLE_DEVICES &&
     open_gate blocker &&
     other lwj wait "$id" &&
-    wait_until waiting_instances 0
+    wait_until waiting_instances 0 &&
+    settle
 '
 
 test_expect_success 'cards on other ranks are locked too' '

@@ -327,6 +327,15 @@ def test_a_limit_outlasts_a_refused_claim_and_goes_with_the_last_job():
     assert box.add(2, group=1, g=1) == [3, 4]
 
 
+def test_a_withdrawn_job_gives_up_its_claim_at_once():
+    box, unclaimed = Box(node(gpus=2)), []
+    box.claim, box.unclaim = lambda job_id, placement: False, unclaimed.append
+    box.add(3, g=1)
+    assert box.confirm(2)
+    assert all(map(box.withdraw, [1, 2, 3]))
+    assert unclaimed == [1, 2]
+
+
 def test_no_job_starts_whose_walltime_passes_the_deadline():
     box = Box(node())
     box.deadline = 100

@@ -61,7 +61,7 @@ class Sharing:
         self._claims: dict[int, _Claim] = {}
         self._confirmed: list[_Claim] = []
         self._serials = itertools.count()
-        self._scheduler.claim = self._claim
+        self._scheduler.claim, self._scheduler.unclaim = self._claim, self._unclaim
         broker.launcher.listen(Claimed, self._claimed)
         broker.launcher.listen(Holding, lambda holding: self._give_up_claims(holding.rank))
         broker.overlay.on(ANSWERS, self._answered)
@@ -87,8 +87,6 @@ class Sharing:
         cards = {seat.rank: set().union(*seat.gpus) for seat in placement if seat.rank in self.watches}
         if not cards:
             return True
-        if earlier := self._claims.get(job):
-            self._unclaim(earlier)
         claim = self._claims[job] = _Claim(job, next(self._serials), cards, set(cards))
         for rank in cards:
             self.watches[rank].unasked.append(claim)
@@ -100,7 +98,7 @@ class Sharing:
             claim = self._confirmed.pop()
             if self._is_live(claim) and claim.job in self._jobs.table.granted:
                 del self._claims[claim.job]
-            elif self._is_live(claim):  # It was cancelled or held in this very round, or nothing may start.
+            elif self._is_live(claim):  # Nothing may start for now.
                 self._give_up(claim)
         for rank in list(self._due):
             watch = self.watches.get(rank)
@@ -215,12 +213,11 @@ class Sharing:
                 self._give_up(claim)
 
     def _give_up(self, claim: _Claim) -> None:
-        self._unclaim(claim)
+        self._unclaim(claim.job)
         self._scheduler.refuse(claim.job)
 
-    def _unclaim(self, claim: _Claim) -> None:
-        del self._claims[claim.job]
-        self._launcher.order(claim.cards, Unclaim(claim.job))
+    def _unclaim(self, job: int) -> None:
+        self._launcher.order(self._claims.pop(job).cards, Unclaim(job))
 
 
 def _call_all(actions: Iterable[Callable[[], object]]) -> None:

@@ -23,6 +23,8 @@ class Scheduler:
     def __init__(self) -> None:
         self.claim: Callable[[int, Placement], bool] | None = None
         """Asked before a job with GPUs starts. After False, the job waits for `confirm` or `refuse`."""
+        self.unclaim: Callable[[int], object] = lambda job_id: None
+        """Told when a job that waits for that is withdrawn."""
         self._ledger = Ledger()
         self._queue = Queue()
         self._bounds = Bounds(self._ledger.running)
@@ -106,6 +108,7 @@ class Scheduler:
         """Take a job out if `schedule` or `follow` has not handed it over yet."""
         if self._awaits_locks(job_id):
             self.release(job_id, self._now)
+            self.unclaim(job_id)
             return True
         run = self._queue.find(job_id)
         if run is None:
