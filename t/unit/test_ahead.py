@@ -18,8 +18,9 @@ def begin(chains, spec):
 
 
 def granted_ahead_after(*durations):
-    chains, spec = Chains(), Spec(range(1, 99), {})
+    spec = Spec(range(1, 99), {})
     for ran_for in durations:
+        chains = Chains()
         first, second = begin(chains, spec)
         chains.leave(first, ran_for)
     for tail in chains.open_tails():
