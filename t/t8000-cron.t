@@ -89,6 +89,7 @@ test_expect_success 'bad input is refused by name and changes nothing' '
 	test_refused "nobody" lwj cron add --name x --parents nobody true &&
 	test_refused "cycle" lwj cron add --name first --parents second true &&
 	test_refused "GPUs" lwj cron add --name x --schedule $NEVER -g 3 true &&
+	test_refused "unknown option .--after" lwj cron add --name x --schedule $NEVER --after 1 true &&
 	test_refused "nobody" lwj cron remove first nobody &&
 	echo "{\"name\": \"x\", \"command\": \"true\", \"container\": {\"image\": \"a\"}}" >c.json &&
 	test_refused "c.json: container" lwj cron import a.json c.json &&
@@ -107,7 +108,8 @@ test_expect_success 'bad input is refused by name and changes nothing' '
 '
 test_expect_success 'a run that ends as it is submitted, or has lost its environment, counts as failed' '
 	failed=$(lwj submit false) && test_must_fail lwj wait $failed &&
-	lwj cron add --name doomed --schedule R1//P1D --retries 0 --after $failed true &&
+	lwj lua -e "assert(require(\"flux\").new():rpc(\"cron.define\", {definition = {name = \"doomed\",
+		schedule = \"R1//P1D\", retries = 0, fields = {cmdline = {\"true\"}, after = $failed}}}))" &&
 	wait_until field_is doomed errorCount 1 && test_prints idle timed_field doomed state &&
 	MARK=own lwj cron add --name doomed --schedule $NEVER --retries 0 true &&
 	key=$(kvs dir cron.environs | grep "\"MARK\"" | cut -d " " -f 1) && kvs put $key=junk &&

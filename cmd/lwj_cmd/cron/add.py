@@ -27,9 +27,11 @@ _OWN = (
     Option("disabled", "define it, but never run it"),
 )
 _OWN_NAMES = {option.name for option in _OWN}
+# A run is in no array, and a timed job outlives the records of the jobs that it could name.
+_LEFT_OUT = {*_OWN_NAMES, "max_running", "after", "after_any"}
 
 
-@command("CMD...", *_OWN, *(option for option in JOB_OPTIONS if option.name not in _OWN_NAMES), SKIP_ENV)
+@command("CMD...", *_OWN, *(option for option in JOB_OPTIONS if option.name not in _LEFT_OUT), SKIP_ENV)
 def main(given: Given) -> None:
     """Define a timed job, or replace the one of that name."""
     if "name" not in given:
