@@ -85,8 +85,17 @@ class Choice(Kind):
         return str(value)
 
 
-class Integer(Kind):
+class _Number(Kind):
     metavar = "N"
+
+    def loosen(self, value: object) -> object:
+        try:
+            return self.parse(value) if isinstance(value, str) else value
+        except ValueError:
+            return value
+
+
+class Integer(_Number):
     json_types = ("integer",)
 
     def __init__(self, least: int = 0, most: int = LARGEST_ID) -> None:
@@ -104,10 +113,9 @@ class Integer(Kind):
         return value
 
 
-class Amount(Kind):
+class Amount(_Number):
     """Cores or GPUs, in steps of a thousandth."""
 
-    metavar = "N"
     json_types = ("number",)
     most = 1 << 20
 
@@ -207,6 +215,10 @@ class Words(Kind):
             raise ValueError
         Text(empty=True).check("".join(value))  # Joining checks every type at the speed of C.
         return list(value)
+
+    def loosen(self, value: object) -> object:
+        """Lua's empty table arrives as an object."""
+        return list(map(Text().loosen, value)) if isinstance(value, list) or value == {} else value
 
     def combine(self, earlier: list[str], later: list[str]) -> list[str]:
         return earlier + later

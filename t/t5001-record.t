@@ -111,4 +111,9 @@ test_expect_success "a task gets the submitter's variables less the local ones, 
     test_prints 91 record "$(flux wreck last-jobid)" walltime
 '
 
+test_expect_success 'the options that tuned output in the KVS are taken, and change nothing' '
+    test_prints hi flux wreckrun -o kz,nokz,commit-on-task-exit,stdio-delay-commit \
+        -o stdio-commit-on-open,stdio-commit-on-close echo hi
+'
+
 test_done

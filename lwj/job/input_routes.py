@@ -27,6 +27,10 @@ class InputRoutes(Kind):
             for route in value
         ]
 
+    def loosen(self, value: object) -> object:
+        """Lua's empty table arrives as an object."""
+        return [] if value == {} else value
+
 
 def _route(item: str) -> dict[str, str]:
     source, colon, tasks = item.rpartition(":")

@@ -77,7 +77,7 @@ class _Arguments(Words):
     """Chronos takes numbers and booleans for text, here and in a variable's value."""
 
     def check(self, value: object) -> list[str]:
-        return super().check(list(map(Text().loosen, value)) if isinstance(value, list) else value)
+        return super().check(self.loosen(value))
 
 
 class _Variables(Kind):

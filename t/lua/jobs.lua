@@ -50,4 +50,13 @@ is(wreck.joblist { flux = f, max = 3 }, { "lwj.4", "lwj.3", "lwj.2" })
 is(wreck.joblist { flux = f, max = 1 }, { "lwj.4" })
 is(wreck.joblist { flux = f, active_only = true }, { "lwj.4", "lwj.3" })
 
+-- Wreck's records spell numbers as strings, and an empty table stands for an empty list too.
+local request = parsed { "-i", "none", "sleep" }:jobreq()
+request.ntasks, request.ncores, request.ngpus = 2, 2, 2
+request["opts.ntasks"], request["opts.gpus-per-task"], request.cmdline[2] = "2", "1", 0
+record = f:kvsdir(assert(f:rpc("job.create", request)).kvs_path)
+is({ record["opts.ntasks"], record["opts.gpus-per-task"], record.cmdline }, { 2, 1, { "sleep", "0" } })
+record["opts.ntasks"] = "many"
+fails("takes a whole number.*'many'", record:commit())
+
 fails("99 GPUs", parsed { "-g99", "true" }:submit())
