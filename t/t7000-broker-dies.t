@@ -119,21 +119,6 @@ test_expect_success 'an instance that cannot resume tells its clients, kills its
     wait_until test ! -e "$statedir" && wait_until test ! -e "$rundir"
 '
 
-test_expect_success 'in a tree, the jobs of other ranks fail or retry, and those of rank 0 are adopted' '
-    resumable tree --size 2 --cores 3 &&
-    wide=$(lwj submit -N 2 gated wide) && await_gate wide 2 &&
-    near=$(lwj submit -c 2 gated near) && await_gate near &&
-    far=$(lwj submit -c 2 --retries 1 gated far) && await_gate far &&
-    cat wide.arrived far.arrived >earlier &&
-    kill_now "$(broker_pid)" &&
-    test_expect_code 143 lwj wait "$wide" &&
-    test_prints \"failed\" info_field "$wide" state &&
-    test_prints "\"rank 1 ended with the broker of rank 0\"" info_field "$wide" reason &&
-    await_gate far 2 && all_are_gone earlier && none_is_gone near.arrived &&
-    open_gate far && open_gate near && lwj wait "$near" "$far" &&
-    test_prints 1 info_field "$near" attempt && test_prints 2 info_field "$far" attempt
-'
-
 test_expect_success 'lwj stop ends the instance even if the broker dies meanwhile' '
     printf "[jobs]\nkill-grace = 1000\n" >patient.toml &&
     resumable stopping --config patient.toml &&

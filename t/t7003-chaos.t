@@ -12,6 +12,10 @@ test_expect_success FLOCK 'killing brokers and clients fails no job and no other
     chaos brokers $((kills / 3))
 '
 
+test_expect_success FLOCK 'nor does it in a tree of four ranks' '
+    chaos roots $((kills / 3))
+'
+
 test_expect_success FLOCK 'with shells killed too, no job is lost or repeated and no GPU shared' '
     chaos everything $((kills - 2 * (kills / 3)))
 '

@@ -10,6 +10,7 @@ import trio
 from lwj.errors import LwjError
 from lwj.host.processes import is_alive
 from lwj.idset import IdSet
+from lwj.messages.launch import ShellId
 from lwj.resource.inventory import Inventory
 from lwj_broker.builtin import nesting
 from lwj_broker.builtin.attributes import Attributes
@@ -22,7 +23,7 @@ from lwj_broker.launch.launcher import Launcher
 from lwj_broker.launch.shell_link import ShellLink
 from lwj_broker.launch.shell_process import ShellProcess
 from lwj_broker.lifetime import Lifetime
-from lwj_broker.overlay.links import Links
+from lwj_broker.overlay.links import HUNG_UP, Links
 from lwj_broker.overlay.membership import Membership
 from lwj_broker.overlay.relay import Relay
 from lwj_broker.overlay.routing import Overlay
@@ -63,14 +64,19 @@ class Broker:
         # Called on rank 0 when all ranks are in, before any report or request is heard.
         self.on_whole: list[Callable[[], object]] = []
         self.before_leaving: list[Callable[[], Awaitable[object]]] = []
-        self._whole = trio.Event()
+        self.former_shells: tuple[ShellId, ...] = ()  # On rank 0, those that an earlier broker gave grants.
+        self._is_whole = False
+        self._is_standing_by = False
+        self._joining_is_over = trio.Event()
         self.router.add(self.log, self.events, self.attributes, Commands(config.uri, nursery))
         self.membership.on_join(self._count_in)
-        self.overlay.on("whole", self._whole.set)
+        self.overlay.on("predecessor", self._note_predecessor)
+        self.overlay.on("whole", self._be_whole)
         self.overlay.on("unfit", lambda reason: self.lifetime.stop(reason, failed=True))
         self.overlay.on("stop", lambda: self.lifetime.stop("the instance has ended"))
         self.overlay.on("cut-off", self._be_cut_off)
-        self.lifetime.on_stop(self._whole.set)
+        self.overlay.on("stand-by", self._stand_by)
+        self.lifetime.on_stop(self._joining_is_over.set)
 
     async def run(self, on_ready: Callable[[], None]) -> None:
         """Raises `LwjError` if the instance cannot be put together."""
@@ -85,12 +91,13 @@ class Broker:
         if self.config.size > 1:
             self.nursery.start_soon(self._links.watch, self.config.silence, self.shell.beat)
         self._server.listen(self.nursery)
+        self._server.opened.set()
         start = "restarted after a crash" if "restarted_in" in self.config.given else "started"
         self.log.info(f"{start} on {inventory.host}, as process {os.getpid()}")
         nesting.tell_parent(self.config, self.attributes.values, self.log)
         on_ready()
         await self._keep_watch()
-        await self._leave()
+        await (self._step_aside() if self._is_standing_by else self._leave())
 
     async def _join(self) -> Inventory:
         await self._links.open(self.nursery)
@@ -106,27 +113,44 @@ class Broker:
             Lookout(self.config, inventory, self.overlay, self.rounds, self.log.error)
         self.membership.join(inventory)
         deadline = trio.current_time() + _JOIN_SECONDS
-        while not self._whole.is_set():
+        while not self._joining_is_over.is_set():
             with trio.move_on_after(_TICK_SECONDS):
-                await self._whole.wait()
-            for rank, pid in self._wiring.child_pids.items():
-                if not is_alive(pid):
+                await self._joining_is_over.wait()
+            for rank, child in self._wiring.children.items():
+                if not (self._is_whole or is_alive(child.pid)):
                     self.overlay.send([0], "unfit", f"the broker of rank {rank} died as it started")
             if self.lifetime.has_lost_starter:
                 self._resign("lwj start has gone")
             if self.config.rank == 0 and trio.current_time() > deadline:
                 absent = IdSet(set(range(self.config.size)) - self.membership.hosts.keys())
                 self.lifetime.stop(f"ranks {absent} did not join in {_JOIN_SECONDS} s; check the network")
-        if self.lifetime.stopping:
+        if not self._is_whole:
             raise LwjError(self.lifetime.cause)
         return inventory
 
     def _count_in(self, _: Inventory) -> None:
-        if self.membership.whole:
+        if self.membership.whole and not self.lifetime.stopping:
             for action in self.on_whole:
                 action()
+            self._share_out_former_shells()
             self.overlay.send_down("whole")
-            self._whole.set()
+            self._be_whole()
+
+    def _be_whole(self) -> None:
+        self._is_whole = not self.lifetime.stopping
+        self._joining_is_over.set()
+
+    def _share_out_former_shells(self) -> None:
+        """Each is left to its own rank, where it may be at work still. Rank 0 clears up after the rest."""
+        for shell in self.former_shells:
+            if self._wiring.children and 0 < shell.rank < self.config.size:
+                self.overlay.send([shell.rank], "predecessor", *shell)
+                self.shell.siblings += (shell,)
+            else:
+                self.shell.predecessors += (shell,)
+
+    def _note_predecessor(self, *members: object) -> None:
+        self.shell.predecessors = (ShellId._make(members),)
 
     async def _keep_watch(self) -> None:
         last_busy = trio.current_time()
@@ -151,7 +175,7 @@ class Broker:
         """The ranks end from the leaves up, so that every job's result still reaches the store."""
         for finish in self.before_leaving:
             await finish()
-        self.overlay.send_down("stop")
+        (self._links.send_down_ahead if self.rounds.is_stalled else self.overlay.send_down)("stop")
         self.shell.quit()
         with trio.move_on_after(self.config.settings["jobs.kill-grace"] + self.config.silence):
             await self.shell.gone.wait()
@@ -161,8 +185,14 @@ class Broker:
             await self._links.leave_parent()
             await self._server.dismiss_clients()
             self.shell.reap()
-            while any(map(is_alive, self._wiring.child_pids.values())):
+            while any(is_alive(child.pid) for child in self._wiring.children.values()):
                 await trio.sleep(0.005)
+
+    async def _step_aside(self) -> None:
+        """Go as if by a crash: the shell and the sockets stay, so tasks and clients wait for the next."""
+        with trio.move_on_after(self.config.silence):
+            await self.shell.gone.wait()
+            await self._links.children_gone()
 
     async def _obey_signals(self) -> None:
         with trio.open_signal_receiver(*_STOP_SIGNALS, *_IGNORED_SIGNALS) as numbers:
@@ -172,7 +202,7 @@ class Broker:
 
     def _resign(self, cause: str, *, failed: bool = False) -> None:
         """Stop without having been told to from above. To the rest of the instance, this rank is lost."""
-        if self.config.rank and self._whole.is_set() and not self.lifetime.stopping:
+        if self.config.rank and self._is_whole and not self.lifetime.stopping:
             reason = self.membership.lose(self.config.rank, os.uname().nodename, cause)
             self.launcher.resign(reason)
         self.lifetime.stop(cause, failed=failed)
@@ -182,16 +212,32 @@ class Broker:
         self._resign("its job shell keeps dying", failed=True)
 
     def _neighbour_gone(self, rank: int, host: str, cause: str) -> None:
-        if rank < self.config.rank:
+        if self._is_standing_by:
+            return
+        if rank == 0 and cause == HUNG_UP and self.config.is_replaceable:
+            self.overlay.send_down("stand-by")
+            self._stand_by()
+        elif rank < self.config.rank:
             reason = f"it was cut off from rank {rank}: {cause}"
             self.overlay.send_down("cut-off", reason)
             self._be_cut_off(reason)
         elif self.lifetime.stopping:
             self.launcher.lose(rank, f"rank {rank} on {host} was stopped")
-        elif not self._whole.is_set():
+            self.membership.see_off(rank)
+        elif not self._is_whole:
             self.overlay.send([0], "unfit", f"rank {rank} on {host} failed to start: {cause}")
         else:
             self.launcher.lose(rank, self.membership.lose(rank, host, cause))
+
+    def _stand_by(self) -> None:
+        """Rank 0's broker has died. Its successor will start new ones, which adopt the shells."""
+        reason = "the broker of rank 0 has died"
+        if self.lifetime.stopping:
+            self._be_cut_off(reason)
+        else:
+            self._is_standing_by = True
+            self.shell.stand_by()
+            self.lifetime.stop(reason)
 
     def _be_cut_off(self, reason: str) -> None:
         """Rank 0 will answer nothing more, and may soon run these jobs elsewhere."""

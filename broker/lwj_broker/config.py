@@ -66,8 +66,15 @@ class Config:
         return self.rank == 0 and "scratch" not in self.given
 
     @property
+    def is_replaceable(self) -> bool:
+        """Whether a new broker of rank 0 would start another for this rank, which takes over its shell."""
+        return self.rank > 0 and "scratch" not in self.given
+
+    @property
     def passing_folders(self) -> tuple[str, ...]:
         """What is removed when this broker ends."""
+        if self.is_replaceable:
+            return ()  # Its folder lies in that of the instance.
         sockets = os.path.dirname(self.runtime_dir)
         return (sockets,) if self.resumable else (sockets, self.state_dir)
 

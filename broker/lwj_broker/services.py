@@ -31,11 +31,10 @@ def add_root_services(broker: Broker, store: Store) -> None:
 
     jobs = Jobs(broker.config, store, broker.rounds, broker.events, broker.launcher)
     router.add(*jobs.services)
-    broker.shell.predecessors = jobs.recovery.former_shells
-    broker.on_whole.append(
-        lambda: jobs.recovery.resume(broker.membership.hosts.keys() - broker.membership.lost)
-    )
+    broker.former_shells = jobs.recovery.former_shells
+    broker.on_whole.append(lambda: jobs.recovery.resume(broker.membership.inventories))
     broker.membership.on_loss(lambda rank, _reason: jobs.recovery.stop_awaiting(rank))
+    broker.membership.on_departure = jobs.recovery.stop_awaiting
     lifetime.active_jobs = lambda: jobs.manager.open_count
     lifetime.unsettled_while(lambda: jobs.table.granted or jobs.dispatcher.awaits_shells)
     lifetime.on_stop(jobs.dispatcher.halt)

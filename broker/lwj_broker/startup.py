@@ -4,6 +4,7 @@ The job shell and the child ranks are started here, so that they load at the sam
 """
 
 import os
+import socket
 from contextlib import suppress
 from typing import Any
 
@@ -16,12 +17,13 @@ from lwj_broker.overlay import bootstrap, wiring
 from lwj_broker.overlay.topology import Topology
 from lwj_broker.storage import ownership
 
-_NOT_FOR_CHILDREN = ("ready_fd", "starter", "state_dir", "scratch", "restarted_in")
+_NOT_FOR_CHILDREN = ("ready_fd", "starter", "scratch", "restarted_in")
+_PARENT_FD = 3
 
 
 def leave_the_starter_behind(given: dict[str, Any]) -> None:
     """Hold on to nothing of whoever started this broker: someone may be waiting for a pipe to close."""
-    kept = {0, 1, 2, given.get("ready_fd")}
+    kept = {0, 1, 2, given.get("ready_fd"), given.get("parent_fd")}
     if "default" not in given and os.environ.get("PMI_FD", "").isdigit():
         kept.add(int(os.environ["PMI_FD"]))
     for fd in map(int, os.listdir("/proc/self/fd")):
@@ -46,12 +48,14 @@ def take_place(given: dict[str, Any]) -> tuple[Config, wiring.Wiring]:
     if launcher and "size" in given:
         raise LwjError(f"the launcher has started {launcher.size} ranks already; drop --size")
     rank, size = (launcher.rank, launcher.size) if launcher else (given.get("rank", 0), given.get("size", 1))
-    if rank or "state_dir" not in given:
+    if (launcher and rank) or "state_dir" not in given:
         given |= {"state_dir": ownership.scratch_state_dir(), "scratch": True}
     runtime_dir = places.rank_dir(given["state_dir"], rank)
     state_dir = runtime_dir if rank else given["state_dir"]
     if rank == 0:
         ownership.claim_state_dir(state_dir)
+    elif "scratch" not in given:
+        ownership.claim_rank_dir(runtime_dir, given["parent_fd"])
     if "starter" not in given and "rank" not in given:
         os.makedirs(state_dir, 0o700, exist_ok=True)
         ownership.send_stderr_to_log(state_dir)
@@ -59,8 +63,8 @@ def take_place(given: dict[str, Any]) -> tuple[Config, wiring.Wiring]:
     if launcher:
         links = wiring.by_exchange(launcher, topology, runtime_dir, settings["instance.interface"])
     else:
-        links = wiring.on_this_host(topology, runtime_dir, given.get("parent_dir"))
-        links.child_pids = {child: _start_child(given, child, runtime_dir) for child in topology.children}
+        links = wiring.on_this_host(topology, given.get("parent_fd"))
+        links.children = {child: _start_child(given, child, runtime_dir) for child in topology.children}
     parent_uri = None if "default" in given else os.environ.get("FLUX_URI") or None
     parent_job = os.environ.get("FLUX_JOB_ID", "") if parent_uri else ""
     config = Config(
@@ -77,16 +81,22 @@ def take_place(given: dict[str, Any]) -> tuple[Config, wiring.Wiring]:
         parent_uri=parent_uri,
         parent_job=int(parent_job) if parent_job.isdecimal() else None,
         # Only a launcher can start its ranks.
-        restart=() if "scratch" in given or (launcher and size > 1) else _restart_command(given),
+        restart=() if rank or "scratch" in given or (launcher and size > 1) else _restart_command(given),
     )
     return config, links
 
 
-def _start_child(given: dict[str, Any], rank: int, runtime_dir: str) -> int:
+def _start_child(given: dict[str, Any], rank: int, runtime_dir: str) -> wiring.Child:
     inherited = {name: value for name, value in given.items() if name not in _NOT_FOR_CHILDREN}
+    if "scratch" in given:  # Each rank then has a folder of its own to clear away.
+        del inherited["state_dir"]
     # Rank 0's folder gets the journals, for it is the one that outlives a crash.
-    own = {"rank": rank, "parent_dir": runtime_dir, "journal_dir": given.get("journal_dir", runtime_dir)}
-    return spawn_apart(broker_command(inherited | own))
+    own = {"rank": rank, "parent_fd": _PARENT_FD, "journal_dir": given.get("journal_dir", runtime_dir)}
+    # With a socket that has a name, the slow child of a broker that died could reach that one's successor.
+    ours, theirs = socket.socketpair()
+    with theirs:
+        theirs.set_inheritable(True)  # In case it has the right number already.
+        return wiring.Child(spawn_apart(broker_command(inherited | own), {_PARENT_FD: theirs.fileno()}), ours)
 
 
 def _working_folder() -> str:

@@ -35,7 +35,17 @@ class ShellId(NamedTuple):
     journal: str
 
 
-@message(predecessors=ShellId)
+class FenceCount(NamedTuple):
+    """How far one rank of a job has come through its fences."""
+
+    job: int
+    attempt: int
+    passed: int = 0
+    released_with: dict[str, str] | None = None  # The puts of all ranks, from the last that it passed.
+    waiting_with: dict[str, str] | None = None  # Its own puts, if it waits in the next.
+
+
+@message(predecessors=ShellId, siblings=ShellId)
 class Welcome(NamedTuple):
     """A broker's first order on each connection. The rank's `Inventory` follows, before any grant."""
 
@@ -52,6 +62,7 @@ class Welcome(NamedTuple):
     outlasts_brokers: bool = False  # If not, the tasks are killed as soon as no broker can be started.
     scratch: tuple[str, ...] = ()  # Folders that are of no use once the broker has died.
     predecessors: tuple[ShellId, ...] = ()  # Shells that were given grants; this one may be among them.
+    siblings: tuple[ShellId, ...] = ()  # Of other ranks: orphans, maybe, but not this one's to kill.
     shells: int | None = None  # The most that the rank may run; by default, that follows its cores.
     deputy_journal: str | None = None  # Set when it is a shell that welcomes a deputy of its own.
 
@@ -59,6 +70,11 @@ class Welcome(NamedTuple):
 @message()
 class Quit(NamedTuple):
     """End every job (SIGTERM, the grace period, SIGKILL), report that, and exit."""
+
+
+@message()
+class StandBy(NamedTuple):
+    """Rank 0's broker has died, and this one is leaving. Keep the tasks through the silence, for the next."""
 
 
 @message(seats=Seat)
@@ -133,7 +149,7 @@ class Acknowledge(NamedTuple):
     attempt: int
 
 
-@message()
+@message(fences=FenceCount)
 class Holding(NamedTuple):
     """A shell's first report to each broker. `Started` and `Ended` follow for the grants that got so far."""
 
@@ -143,6 +159,7 @@ class Holding(NamedTuple):
     chains: tuple[tuple[int, ...], ...]  # Each job that runs, followed by those that wait for it.
     # By rank, the predecessors of which no process is left, with what each had begun, if that is known.
     cleared: dict[int, Attempts | None]
+    fences: tuple[FenceCount, ...]
 
 
 @message()

@@ -23,6 +23,7 @@ from lwj_shell.node import Node
 from lwj_shell.recovery import succession
 from lwj_shell.recovery.journal import Journal
 from lwj_shell.recovery.keeper import Keeper
+from lwj_shell.recovery.reminders import Reminders
 from lwj_shell.starting import commands
 from lwj_shell.stdio import Stdio
 from lwj_shell.tracking.children import Children
@@ -48,11 +49,13 @@ class Shell:
         self._grants = Grants()
         self._jobs: dict[int, Job] = {}  # Those that have started and not ended.
         self._results: Results = {}  # Unacknowledged.
+        self._reminders = Reminders(self._link.report)
         self._owing_postscript: dict[tuple[int, int], Job] = {}
         self._postscripts: set[int] = set()
         self._is_set_up = False
         self._is_abandoned = False
         self._is_quitting = False
+        self._is_standing_by = False
         self._last_heard = 0.0
         self._patience: Timer | None = None
         self._handlers: dict[type, Callable[[Any], None]] = {
@@ -67,14 +70,14 @@ class Shell:
             launch.FenceRelease: self._release_fence,
             launch.Acknowledge: self._forget,
             launch.Quit: lambda _: self._quit(),
+            launch.StandBy: self._stand_by,
             **dict.fromkeys(Stdio.ORDERS, lambda order: self._node.stdio.obey(order)),
         }
 
     def run(self) -> None:
         self._loop.run()
         self._keeper.stand_down()
-        # A broker that this shell started is its child, and has yet to hear these last words.
-        self._children.kill_all(spared=self._welcome.broker_pid if self._is_set_up else 0)
+        self._children.kill_all(spared=succession.colleagues(self._welcome) if self._is_set_up else set())
         self._link.report(launch.Farewell())
         self._link.close()
         if self._is_abandoned:
@@ -107,6 +110,7 @@ class Shell:
 
     def _greet(self, welcome: Welcome) -> None:
         self._welcome = welcome
+        self._is_standing_by = False
         self._keeper.broker_came(welcome)
         if not self._is_set_up:
             self._id = succession.identify(welcome)
@@ -117,10 +121,9 @@ class Shell:
             self._patience.cancel()
         if welcome.rank > 0:
             self._check_silence()
-        report = self._link.report
-        report(
-            launch.Holding(welcome.rank, self._id, tuple(self._grants.held), self._grants.chains(), cleared)
-        )
+        report, held, chains = self._link.report, tuple(self._grants.held), self._grants.chains()
+        report(launch.Holding(welcome.rank, self._id, held, chains, cleared, self._reminders.fences))
+        self._reminders.repeat_aborts()
         for job in self._jobs.values():
             if job.started:
                 report(job.started)
@@ -139,7 +142,7 @@ class Shell:
             self._deputies.tell_all(inventory)
         else:
             self._node = Node(
-                self._loop, self._children, self._link.report, self._jobs, self._welcome, inventory
+                self._loop, self._children, self._reminders.report, self._jobs, self._welcome, inventory
             )
             self._deputies = Deputies(
                 self._node, self._grants, self._results, self._journal, self._lose_deputy
@@ -153,10 +156,15 @@ class Shell:
         else:
             self._give_up()
 
+    def _stand_by(self, _order: launch.StandBy) -> None:
+        self._is_standing_by = True
+
     def _lose_broker(self) -> None:
         if not self._is_set_up:
             self._give_up()
-        elif self._welcome.restart and not self._is_quitting and os.path.isdir(self._welcome.state_dir):
+            return
+        restarts = self._welcome.restart and os.path.isdir(self._welcome.state_dir)
+        if (restarts or self._is_standing_by) and not self._is_quitting:
             self._link.mend(f"{self._welcome.runtime_dir}/shell")
             self._journal.mend()
             self._keeper.broker_went()
@@ -270,6 +278,7 @@ class Shell:
             grant.own["walltime"] = order.seconds
 
     def _release_fence(self, order: launch.FenceRelease) -> None:
+        self._reminders.pass_fence(order)
         job = self._jobs.get(order.job)
         if job and job.grant.attempt == order.attempt and job.on_fence:
             release, job.on_fence = job.on_fence, None
@@ -279,6 +288,7 @@ class Shell:
         if self._results.pop(order, None):
             self._grants.forget(*order)
             self._journal.forget(*order)
+            self._reminders.forget(order)
             if self._owing_postscript and (job := self._owing_postscript.pop(order, None)):
                 for postscript in job.postscripts:
                     self._run_postscript(job, postscript)

@@ -39,13 +39,14 @@ class Scenario(NamedTuple):
     @property
     def is_harmless(self):
         """Whether no job may fail and no command either."""
-        return self.size == 1 and "shell" not in self.victims
+        return "shell" not in self.victims
 
 
 SCENARIOS = {
     "brokers": Scenario(1, ("broker", "broker", "broker", "client")),
     "everything": Scenario(1, ("broker", "broker", "shell", "shell", "broker shell", "client")),
     "deputies": Scenario(1, ("broker", "broker", "deputy", "deputy", "shell", "shell deputy"), True),
+    "roots": Scenario(4, ("broker", "broker", "broker", "client")),
     "tree": Scenario(4, ("broker", "shell", "shell", "shell", "broker shell", "client")),
 }
 

@@ -59,6 +59,7 @@ class Server:
         self._rounds = rounds
         self._route = route
         self._listener: socket.socket | None = None
+        self.opened = trio.Event()  # Until then, clients that connect are kept waiting.
         self._connections: set[Connection] = set()
         self._last_departure = trio.current_time() + _FIRST_CLIENT_SECONDS
 
@@ -91,6 +92,7 @@ class Server:
             await connection.channel.closed.wait()
 
     async def _accept(self, listener: socket.socket, nursery: trio.Nursery) -> None:
+        await self.opened.wait()
         while True:
             channel = SocketChannel(self._rounds, await accept_owner(listener))
             connection = Connection(channel, self._route, self._config)

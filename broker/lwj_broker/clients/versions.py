@@ -12,7 +12,7 @@ from lwj_broker.config import Config
 def check_greeting(protocol: int, version: str, config: Config) -> None:
     if protocol <= wire.PROTOCOL and (version == __version__ or _release(version) <= _release(__version__)):
         return
-    if config.resumable and config.size == 1:
+    if config.restart:
         remedy = f"kill -KILL {os.getpid()} hands all its jobs to a broker of the version now installed"
     else:
         remedy = "once its jobs have ended, lwj stop ends it, and you can start it anew"

@@ -18,7 +18,7 @@ from lwj_broker.overlay.routing import Overlay
 
 Report = TypeVar("Report", bound=Message)
 
-_FORMER_RANKS = -1  # The branch that stands for those of an earlier broker.
+_FORMER_RANKS = -1  # The branch that stands for those whose part was lost with an earlier broker.
 
 
 class Launcher:
@@ -35,7 +35,9 @@ class Launcher:
         self._resignation: str | None = None
         self.on_shell_answered: Callable[[], object] = lambda: None
         overlay.on("answer-for-shell", self._speak_for_shell)
+        overlay.on("inherit", self.inherit)
         overlay.on("order", lambda ranks, packed: self.order(ranks, *unpack_messages(packed)))
+        overlay.on("grant-again", lambda packed: tell_shell(*unpack_messages(packed)))
         overlay.on("reports", lambda child, packed: self.hear(child, unpack_messages(packed)))
 
     def listen(self, kind: type[Report], handler: Callable[[Report], None]) -> None:
@@ -54,9 +56,25 @@ class Launcher:
         for child, beyond in routes.items():
             self._overlay.send([child], "order", beyond, packed)
         if isinstance(order, Grant):
-            self._gatherings[order.job, order.attempt] = Gathering(branches)
-            for child in routes.keys() & self._lost.keys():
-                self._answer_for(child, order.job, order.attempt)
+            self._expect(branches, order.job, order.attempt)
+
+    def inherit(self, ranks: Iterable[int], job: int, attempt: int, loss: Ended | None = None) -> None:
+        """Await the reports of a job that an earlier broker granted to these ranks.
+
+        With a `loss`, it had parts on others too, and fails so once those on these are gone.
+        """
+        routes = self._overlay.topology.split(ranks)
+        for child in routes.keys() - {self._rank}:
+            self._overlay.send([child], "inherit", routes[child], job, attempt)
+        if loss:
+            self._expect([*routes, _FORMER_RANKS], job, attempt)
+            self.hear(_FORMER_RANKS, [Abort(job, attempt), loss])
+        elif routes.keys() != {self._rank}:
+            self._expect(list(routes), job, attempt)
+
+    def grant_again(self, ranks: Iterable[int], grant: Grant) -> None:
+        """Send an inherited job's grant to those of its ranks that it never reached."""
+        self._overlay.send(ranks, "grant-again", pack_messages([grant]))
 
     def hear(self, branch: int, reports: Iterable[Message]) -> None:
         """Take the reports of a child, or with this rank as `branch`, of the shell here."""
@@ -82,14 +100,14 @@ class Launcher:
         """Answer a rank's `Holding`, with the reports that its earlier shell will never make."""
         self._overlay.send([rank], "answer-for-shell", pack_messages(reports))
 
-    def fail_inherited(self, loss: Ended) -> None:
-        """Fail a job of which only rank 0's part has outlived the earlier broker, once that part is gone."""
-        self._gatherings[loss.job, loss.attempt] = Gathering([0, _FORMER_RANKS])
-        self.hear(_FORMER_RANKS, [Abort(loss.job, loss.attempt), loss])
-
     def resign(self, reason: str) -> None:
         """This rank is leaving on its own, so the jobs that end from now on have failed."""
         self._resignation = reason
+
+    def _expect(self, branches: list[int], job: int, attempt: int) -> None:
+        self._gatherings[job, attempt] = Gathering(branches)
+        for child in self._lost.keys() & branches:
+            self._answer_for(child, job, attempt)
 
     def _speak_for_shell(self, packed: bytes) -> None:
         self.on_shell_answered()

@@ -2,6 +2,7 @@
 
 Every shell first says what it is `Holding`. From a shell's death until rank 0 has answered that report of
 the next, orders are dropped. So rank 0 knows that no grant from before its answer reaches the new shell.
+The shell's further reports are kept back until that answer, by when the ranks above know what to expect.
 """
 
 import os
@@ -11,7 +12,7 @@ from typing import Any
 import trio
 
 from lwj.host.backoff import Backoff
-from lwj.messages.launch import Farewell, Holding, Quit, ShellId, Welcome
+from lwj.messages.launch import Farewell, Holding, Quit, ShellId, StandBy, Welcome
 from lwj.messages.packing import Message, frames_of, unpack_messages
 from lwj.resource.inventory import Inventory
 from lwj_broker.builtin.log import Log
@@ -32,12 +33,15 @@ class ShellLink:
         self._channel = SocketChannel(rounds, shell.connection)
         self._backoff = Backoff()
         self._orders: list[Message] | None = []  # None while they are dropped.
+        self._kept_back: list[Any] = []
+        self._hear: Callable[[list[Any]], None] = lambda reports: None
         self._has_spoken = False
         self._has_left_nothing = False
         self._is_quitting = False
         self._is_cut_off = False
         self._accounted_for = trio.Event()
         self.predecessors: tuple[ShellId, ...] = ()  # Whose tasks the next shell must see dead.
+        self.siblings: tuple[ShellId, ...] = ()
         self.gone = trio.Event()
         rounds.to_write(self._post_orders)
 
@@ -53,6 +57,8 @@ class ShellLink:
             self._orders = []
             if self._is_quitting:
                 self.quit()
+        reports, self._kept_back = self._kept_back, []
+        self._hear(reports)
 
     def quit(self) -> None:
         """End every job, even if the disk is too full for their results."""
@@ -72,10 +78,21 @@ class ShellLink:
         self._accounted_for.set()
         self._channel.abort()
 
+    def stand_by(self) -> None:
+        """Hang up for good, but have the shell keep its tasks for the next broker."""
+        self._post_orders()
+        self._post([StandBy()])
+        self._is_cut_off = True
+        self._accounted_for.set()
+        self._channel.close()
+
     async def run(self, inventory: Inventory, hear: Callable[[list[Any]], None]) -> None:
         """Return when the last shell has gone: it was told to, or they keep dying."""
+        self._hear = hear
         while True:
-            await self._serve(inventory, hear)
+            await self._serve(inventory)
+            if self._has_spoken:
+                await self._accounted_for.wait()
             if self._is_cut_off or (self._is_quitting and self._has_left_nothing):
                 break
             if not await self._replace():
@@ -86,16 +103,19 @@ class ShellLink:
         if self._shell.pid and self.gone.is_set():
             os.waitpid(self._shell.pid, 0)
 
-    async def _serve(self, inventory: Inventory, hear: Callable[[list[Any]], None]) -> None:
+    async def _serve(self, inventory: Inventory) -> None:
         def on_frame(_kind: int, _tag: int, packed: Any) -> None:
             reports = unpack_messages(packed)
             if not self._has_spoken:
                 self._meet(reports[0])
-                hear([reports.pop(0)])  # Alone, for it decides how the others are taken.
+                self._hear([reports.pop(0)])  # Alone, for it decides how the others are taken.
             if reports and isinstance(reports[-1], Farewell):
                 self._has_left_nothing = True
                 reports.pop()
-            hear(reports)
+            if self._accounted_for.is_set():
+                self._hear(reports)
+            else:
+                self._kept_back += reports
             self._rounds.wake()
 
         self._post([self._welcome(), inventory])
@@ -109,7 +129,6 @@ class ShellLink:
     async def _replace(self) -> bool:
         if self._has_spoken:
             self._log.error("the job shell has died; starting another")
-            await self._accounted_for.wait()
             self._orders, self._accounted_for = None, trio.Event()
         self._has_spoken = self._has_left_nothing = False
         self._shell = shell_process.dispose_of(self._shell)
@@ -142,6 +161,7 @@ class ShellLink:
             outlasts_brokers=bool(config.restart) and "starter" not in config.given,
             scratch=() if config.resumable else config.passing_folders,
             predecessors=self.predecessors,
+            siblings=self.siblings,
             shells=config.settings["instance.shells"],
         )
 
@@ -153,5 +173,5 @@ class ShellLink:
             self._orders.clear()
 
     def _post(self, orders: list[Message]) -> None:
-        if not self._channel.closed.is_set():
+        if not (self._is_cut_off or self._channel.closed.is_set()):
             self._channel.post(frames_of(orders))

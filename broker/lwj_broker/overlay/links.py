@@ -22,6 +22,8 @@ from lwj_broker.overlay.routing import Overlay
 from lwj_broker.overlay.wiring import Wiring
 from lwj_broker.rounds import Rounds
 
+HUNG_UP = "its broker has gone"
+
 _BEATS_TO_GIVE_UP_PARENT = 10
 _BEATS_TO_GIVE_UP_CHILD = 15
 
@@ -31,7 +33,7 @@ class _Link:
     channel: Channel
     rank: int | None = None
     host: str = "an unknown host"
-    cause: str = "its broker has gone"
+    cause: str = HUNG_UP
     # Counting our own beats, not seconds, lets a whole instance be suspended and go on.
     beats_unanswered: int = 0
 
@@ -57,12 +59,16 @@ class Links:
     async def open(self, nursery: trio.Nursery) -> None:
         """Connect to the parent, and then begin to accept the children."""
         wiring = self._wiring
-        if isinstance(wiring.parent, str):
+        if isinstance(wiring.parent, socket.socket):
+            self._add_parent(SocketChannel(self._rounds, wiring.parent), nursery)
+        elif isinstance(wiring.parent, str):
             self._add_parent(SocketChannel(self._rounds, sockets.connect(wiring.parent)), nursery)
         elif wiring.parent:
             from lwj_broker.overlay import remote
 
             self._add_parent(Channel(self._rounds, await remote.dial(wiring.parent)), nursery)
+        for child in wiring.children.values():
+            nursery.start_soon(self._serve, _Link(SocketChannel(self._rounds, child.link)), None)
         if wiring.local_listener:
             nursery.start_soon(self._accept_local, wiring.local_listener, nursery)
         if wiring.remote_listener:
@@ -86,6 +92,11 @@ class Links:
                     link.cause = f"it was silent for {patience * interval:g} s"
                     link.channel.abort()
             on_beat()
+
+    def send_down_ahead(self, channel: str) -> None:
+        """For when a full disk holds back all that is sent in the usual way."""
+        for rank in self._overlay.links.keys() - {self._topology.parent}:
+            self._links[rank].channel.post_ahead(wire.frame(wire.ITEM, 0, (channel, None, ())))
 
     async def children_gone(self) -> None:
         for rank, link in list(self._links.items()):

@@ -9,14 +9,17 @@ from lwj_broker.overlay.routing import Overlay
 
 
 class Membership:
-    """`hosts` and the handlers are of use on rank 0; `lost` is known to every rank."""
+    """`hosts`, `inventories` and the handlers are of use on rank 0; `lost` is known to every rank."""
 
     def __init__(self, overlay: Overlay) -> None:
         self._overlay = overlay
         self.hosts: dict[int, str] = {}
+        self.inventories: list[Inventory] = []
         self.lost: dict[int, str] = {}
         self._join_handlers: list[Callable[[Inventory], None]] = []
         self._loss_handlers: list[Callable[[int, str], None]] = []
+        self.on_departure: Callable[[int], None] = lambda rank: None
+        overlay.on("left", self._note_departure)
         overlay.on("joined", self._joined)
         overlay.on("lost", self._announce_loss)
         overlay.on("loss", self._note_loss)
@@ -45,9 +48,18 @@ class Membership:
         self._overlay.send([0], "lost", rank, reason)
         return reason
 
+    def see_off(self, child: int) -> None:
+        """A child has gone while the instance is ending, which is no loss."""
+        self._overlay.send([0], "left", child)
+
+    def _note_departure(self, root: int) -> None:
+        for rank in self._overlay.topology.subtree(root):
+            self.on_departure(rank)
+
     def _joined(self, packed: bytes) -> None:
         (inventory,) = unpack_messages(packed)
         self.hosts[inventory.rank] = inventory.host
+        self.inventories.append(inventory)
         for handler in self._join_handlers:
             handler(inventory)
 

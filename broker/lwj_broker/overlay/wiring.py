@@ -26,10 +26,15 @@ class RemoteParent(NamedTuple):
     context: "SSLContext"
 
 
+class Child(NamedTuple):
+    pid: int
+    link: socket.socket
+
+
 @dataclass
 class Wiring:
     topology: Topology
-    parent: str | RemoteParent | None = None  # A string is a socket's path.
+    parent: socket.socket | str | RemoteParent | None = None  # A string is a socket's path.
     local_listener: socket.socket | None = None
     remote_listener: "tuple[socket.socket, SSLContext] | None" = None
     rank_by_certificate: dict[bytes, int] = field(default_factory=dict)
@@ -37,7 +42,7 @@ class Wiring:
     local_rank: int = 0
     local_size: int = 1
     bootstrap: Bootstrap | None = None
-    child_pids: dict[int, int] = field(default_factory=dict)  # Of the children that this broker started.
+    children: dict[int, Child] = field(default_factory=dict)  # By rank, those that this broker started.
 
 
 class _Introduction(NamedTuple):
@@ -51,23 +56,16 @@ def _socket_path(runtime_dir: str) -> str:
     return f"{runtime_dir}/tree"
 
 
-def _listening(topology: Topology, runtime_dir: str) -> Wiring:
-    listener = sockets.listen(_socket_path(runtime_dir)) if topology.children else None
-    return Wiring(topology, local_listener=listener)
-
-
-def on_this_host(topology: Topology, runtime_dir: str, parent_dir: str | None) -> Wiring:
+def on_this_host(topology: Topology, parent_fd: int | None) -> Wiring:
     """For `--size`, where each broker starts its own children."""
-    wiring = _listening(topology, runtime_dir)
-    wiring.local_rank, wiring.local_size = topology.rank, topology.size
-    wiring.parent = parent_dir and _socket_path(parent_dir)
-    return wiring
+    parent = None if parent_fd is None else socket.socket(fileno=parent_fd)
+    return Wiring(topology, parent, local_rank=topology.rank, local_size=topology.size)
 
 
 def by_exchange(bootstrap: Bootstrap, topology: Topology, runtime_dir: str, interface: str | None) -> Wiring:
     """For brokers that a launcher started. They introduce themselves, and then trade certificates."""
-    wiring = _listening(topology, runtime_dir)
-    wiring.bootstrap = bootstrap
+    listener = sockets.listen(_socket_path(runtime_dir)) if topology.children else None
+    wiring = Wiring(topology, local_listener=listener, bootstrap=bootstrap)
     adjacent = [*topology.children, *([] if topology.parent is None else [topology.parent])]
     own = _Introduction(__version__, _place(), _gpu_view(), _socket_path(runtime_dir))
     cards = bootstrap.exchange(wire.pack(own), {*adjacent, *bootstrap.neighbours})

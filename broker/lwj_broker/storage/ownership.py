@@ -1,8 +1,11 @@
-"""A broker's hold on its state folder: one owner at a time, until that process ends."""
+"""A broker's hold on its folder: one owner at a time, until that process ends."""
 
 import errno
 import fcntl
 import os
+import select
+import signal
+import time
 from contextlib import suppress
 
 from lwj import places
@@ -12,6 +15,8 @@ from lwj_broker.storage import lease
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 _NAME_BYTES = 128
 _LONGEST_LOG = 1 << 20
+_HANDOVER_SECONDS = 10
+_HANDOVER_POLL_MILLISECONDS = 5
 
 
 def scratch_state_dir() -> str:
@@ -31,6 +36,29 @@ def claim_state_dir(path: str) -> None:
     if owner:
         cause = f"the state in {quoted(path)} is in use by {printable(owner)}"
         raise LwjError(f"{cause}; stop that instance, or use another folder", errno.EBUSY)
+
+
+def claim_rank_dir(path: str, parent_fd: int) -> None:
+    """Wait for this rank's earlier broker, which leaves when its parent dies. Kill one that hangs."""
+    os.makedirs(path, 0o700, exist_ok=True)
+    lock = os.open(f"{path}/owner", os.O_RDWR | os.O_CREAT, 0o600)
+    parent = select.poll()
+    parent.register(parent_fd, select.POLLHUP)
+    deadline = time.monotonic() + _HANDOVER_SECONDS
+    while True:
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            break
+        owner = os.pread(lock, _NAME_BYTES, 0).strip()
+        # Asked after the owner was read: for as long as the parent lives, no later broker can be the owner.
+        if parent.poll(_HANDOVER_POLL_MILLISECONDS):
+            raise LwjError("the broker of the rank above has gone")
+        if time.monotonic() > deadline and owner.isdigit():
+            deadline = time.monotonic() + _HANDOVER_SECONDS
+            with suppress(ProcessLookupError):
+                os.kill(int(owner), signal.SIGKILL)
+    with suppress(OSError):
+        os.write(lock, str(os.getpid()).encode().ljust(_NAME_BYTES))
 
 
 def _take(path: str, name: str) -> str | None:

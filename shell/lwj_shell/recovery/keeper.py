@@ -1,4 +1,4 @@
-"""Rank 0's shell starts a new broker when its own has died, and keeps the vigil that has clients wait."""
+"""Rank 0's shell starts a new broker when its own has died. Each keeps the vigil that has clients wait."""
 
 from __future__ import annotations
 
@@ -39,14 +39,15 @@ class Keeper:
         if self._candidate == welcome.broker_pid:
             self._candidate = None
         self.stand_down()  # Somebody else may have been quicker.
-        if welcome.restart:
+        if welcome.restart or welcome.rank:
             self._renew_vigil()
         else:
             self._hold(None)
 
     def broker_went(self) -> None:
         self._renew_vigil()
-        self._try_again("the broker has died")
+        if self._welcome.restart:  # Other ranks get theirs from the rank above.
+            self._try_again("the broker has died")
 
     def stand_down(self) -> None:
         """Let no broker start that is not serving already."""

@@ -44,6 +44,15 @@ def take_over(own: ShellId, welcome: Welcome) -> dict[int, Attempts | None]:
     return {shell.rank: attempts for shell, attempts in begun.items()}
 
 
+def colleagues(welcome: Welcome) -> set[int]:
+    """The processes that may be a shell's children, and must outlive it.
+
+    A broker that it started has yet to hear its last words. If such a broker has died, the shells of the
+    other ranks were left to it, and they end their own jobs.
+    """
+    return {welcome.broker_pid, *(shell.pid for shell in welcome.siblings if _lives(shell))}
+
+
 def _is_to_be_cleared(shell: ShellId, own: ShellId) -> bool:
     if shell == own or (shell.boot, shell.namespace) != (own.boot, own.namespace):
         return False

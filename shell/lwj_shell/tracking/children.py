@@ -88,9 +88,9 @@ class Children:
             if on_exit := self._on_exit.pop(pid, None):
                 on_exit(pid, status, usage)
 
-    def kill_all(self, spared: int) -> None:
-        """Kill every descendant but one child and its own, and return once all are gone."""
-        while pids := set(processes.children(os.getpid())) - {spared}:
+    def kill_all(self, spared: set[int]) -> None:
+        """Kill every descendant but these children and their own, and return once all are gone."""
+        while pids := set(processes.children(os.getpid())) - spared:
             processes.kill_trees(pids)
             for pid in pids:
                 os.waitpid(pid, 0)

@@ -128,7 +128,7 @@ class Progress:
         return job if job and job.attempt == report.attempt else None
 
     def _ranks_of_past(self, job_id: int) -> list[int]:
-        """Where a result came from that is recorded already. Only rank 0's shell outlives a broker."""
+        """Where a result that is recorded already may have come from."""
         job = self._manager.table.find(job_id)
         return sorted({0, *(job.ranks if job else ())})
 

@@ -2,17 +2,35 @@
 
 The store names each rank's shell before any grant goes to it. So when a shell reports what it is `Holding`,
 each granted job is in one of three cases: that shell has it, and it is adopted; the named shell is known
-not to have begun it, and it waits again; or it may have begun, and the attempt is lost.
+not to have begun it, and it waits again; or it may have begun, and the attempt is lost. A new broker
+decides once every rank's shell has reported, for a job may span them.
 """
 
+import os
 import signal
 import time
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 
 from lwj import wire
+from lwj.host.processes import boot_id
 from lwj.job import outcome, states
-from lwj.messages.launch import Abort, Ended, Holding, Revoked, SetWalltime, ShellId, Signal
+from lwj.messages.launch import (
+    Abort,
+    Acknowledge,
+    Attempts,
+    Ended,
+    Fence,
+    FenceCount,
+    FenceRelease,
+    Holding,
+    Revoked,
+    SetWalltime,
+    ShellId,
+    Signal,
+)
 from lwj.messages.packing import Message
+from lwj.resource.inventory import Inventory
 from lwj_broker.job.job import Job
 from lwj_broker.job.manager import JobManager
 from lwj_broker.job.running.control import Control
@@ -22,7 +40,31 @@ from lwj_broker.launch.launcher import Launcher
 from lwj_broker.storage.store import Store
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS shells (rank INTEGER PRIMARY KEY, id BLOB NOT NULL)"
+_HALF_STARTED = "the broker of rank 0 died while only some of its ranks had the job"
 _UNTOUCHED = f"{IS_OPEN} AND state = {states.NUMBERS[states.SUBMITTED]} AND own IS NULL"
+
+
+class _Findings:
+    """What the shells first told this broker, put together."""
+
+    def __init__(self, holdings: Collection[Holding], former_shells: Iterable[ShellId]) -> None:
+        self.former = {shell.rank: shell for shell in former_shells}
+        self.survivors = {each.rank for each in holdings if self.former.get(each.rank) == each.shell}
+        self.held = {(each.rank, *attempt) for each in holdings for attempt in each.grants}
+        self.cleared = {rank: begun for each in holdings for rank, begun in each.cleared.items()}
+
+    def holders(self, job: Job) -> list[int]:
+        return [rank for rank in job.ranks if (rank, job.id, job.attempt) in self.held]
+
+    def loss(self, job: Job, rank: int) -> Ended:
+        shell = self.former.get(rank)
+        if shell and rank in self.cleared:
+            reason = f"rank {rank} ended with the broker of rank 0" if rank else _shell_died(shell)
+            return _lost(job, reason, rank)
+        doubt = "was running" if job.state in (states.RUNNING, states.COMPLETING) else "may have started"
+        if shell and shell.host == os.uname().nodename and shell.boot != boot_id():
+            return _lost(job, f"it {doubt} when {shell.host} went down", rank)
+        return _lost(job, f"it {doubt} when the instance was lost on {shell.host if shell else 'its host'}")
 
 
 class Recovery:
@@ -41,11 +83,15 @@ class Recovery:
         )
         self._shells: dict[int, ShellId] = {}
         self._unheard: set[int] = set()
+        self._first_words: dict[int, Holding] = {}  # Of the shells that wait for an answer.
+        self._gone: set[int] = set()
+        self._locking_ranks: set[int] = set()
         launcher.listen(Holding, self._hear)
 
-    def resume(self, ranks: Iterable[int]) -> None:
+    def resume(self, inventories: Collection[Inventory]) -> None:
         """Call this once, when every rank has joined and before any report or request is heard."""
-        self._unheard = set(ranks)
+        self._unheard = {each.rank for each in inventories}
+        self._locking_ranks = {each.rank for each in inventories if each.has_real_cards}
         self._dispatcher.awaits_shells = True
         table = self._manager.table
         for job in list(table.select(f"WHERE {IS_OPEN} AND own IS NOT NULL ORDER BY id")):
@@ -62,26 +108,28 @@ class Recovery:
             self._manager.queue(ids, table.spec(spec).fields)
 
     def stop_awaiting(self, rank: int) -> None:
-        """The rank's shell has reported, or the rank is lost. Granting begins when that is true of all."""
-        if self._unheard == {rank}:
-            self._store.write("DELETE FROM shells")
-            self._record(self._shells.values())
-            self._dispatcher.awaits_shells = False
-        self._unheard.discard(rank)
+        """The rank is lost, or has left."""
+        self._gone.add(rank)
+        self._cross_off(rank)
+
+    def _cross_off(self, rank: int) -> None:
+        if rank in self._unheard:
+            self._unheard.remove(rank)
+            if not self._unheard:
+                self._inherit()
 
     def _hear(self, holding: Holding) -> None:
         rank, shell = holding.rank, ShellId._make(holding.shell)
-        is_replacement = rank in self._shells
         self._shells[rank] = shell
-        if is_replacement and not self._unheard:
-            self._record([shell])
-        if is_replacement and 0 not in self._unheard:
-            jobs = [job for job in self._granted.values() if rank in job.ranks]
-            reports = [report for job in jobs for report in self._after_its_shell(job, holding)]
-        else:
-            reports = [] if rank else self._inherit(holding)
-        self._launcher.answer_for_shell(rank, reports)
-        self.stop_awaiting(rank)
+        if self._unheard:
+            self._first_words[rank] = holding
+            self._cross_off(rank)
+            return
+        self._record([shell])
+        jobs = [job for job in self._granted.values() if rank in job.ranks and rank not in self._gone]
+        self._launcher.answer_for_shell(
+            rank, [report for job in jobs for report in self._after_its_shell(job, holding)]
+        )
 
     def _record(self, shells: Iterable[ShellId]) -> None:
         rows = [(shell.rank, wire.pack(shell)) for shell in shells]
@@ -89,65 +137,117 @@ class Recovery:
 
     def _after_its_shell(self, job: Job, holding: Holding) -> list[Message]:
         """What the shell that died under this broker would have had to say of a job."""
-        if len(job.seats) == 1 and _is_known_unbegun(job, holding.rank, holding):
+        if len(job.seats) == 1 and _is_known_unbegun(job, holding.rank, holding.cleared):
             return [Revoked(job.id, job.attempt)]
-        # The new shell's journal will not have it, should this broker die before the job has ended.
-        job.own.setdefault("starting-time", time.time())
-        self._manager.table.save(job)
+        self._count_as_begun(job)
         ended = _lost(job, _shell_died(self._shells[holding.rank]), holding.rank)
         return [ended] if len(job.seats) == 1 else [Abort(job.id, job.attempt), ended]
 
-    def _inherit(self, holding: Holding) -> list[Message]:
-        """Deal with what an earlier broker granted. Only rank 0's shell can have outlived it."""
-        held = set(holding.grants)
-        former = {shell.rank: shell for shell in self.former_shells}
-        survived = former.get(0) == self._shells[0]
-        for chain in holding.chains:
-            self._adopt(chain)
-        reports: list[Message] = []
-        for job in list(self._granted.values()):
-            gone = [rank for rank in job.ranks if rank or not survived]
-            if (job.id, job.attempt) in held:
-                if gone:
-                    self._launcher.fail_inherited(self._lost_earlier(job, gone[0], former, holding))
-            elif all(_is_known_unbegun(job, rank, holding) for rank in gone) and not _has_begun(job):
-                reports.append(Revoked(job.id, job.attempt))
-            else:
-                reports.append(self._lost_earlier(job, (gone or job.ranks)[0], former, holding))
-        return reports
+    def _count_as_begun(self, job: Job) -> None:
+        """The new shell's journal will not have it, should this broker die before the job has ended."""
+        job.own.setdefault("starting-time", time.time())
+        self._manager.table.save(job)
 
-    def _adopt(self, chain: Iterable[int]) -> None:
-        """Book a job that runs, and give again the orders that may have died with the earlier broker."""
+    def _inherit(self) -> None:
+        """Deal with what an earlier broker granted, and then let the shells' reports and new grants flow."""
+        holdings = [each for each in self._first_words.values() if each.rank not in self._gone]
+        found = _Findings(holdings, self.former_shells)
+        booked: set[int] = set()
+        for holding in holdings:
+            self._disown_strays(holding)
+            for chain in holding.chains:
+                self._adopt(chain, holding.rank, found, booked)
+        for job in list(self._granted.values()):
+            self._square(job, found, is_booked=job.id in booked)
+        fences = self._mend_fences(holdings)
+        self._store.write("DELETE FROM shells")
+        self._record(self._shells.values())
+        self._dispatcher.awaits_shells = False
+        for rank in self._first_words:
+            self._launcher.answer_for_shell(rank, fences[rank])
+        self._first_words.clear()
+
+    def _is_granted(self, job_id: int, attempt: int, rank: int) -> bool:
+        job = self._granted.get(job_id)
+        return job is not None and job.attempt == attempt and rank in job.ranks
+
+    def _disown_strays(self, holding: Holding) -> None:
+        """Results that are recorded already, or tasks that nothing is booked for: the store was replaced."""
+        rank = holding.rank
+        unended = {job for chain in holding.chains for job in chain}
+        unended -= {job for job, attempt in holding.grants if self._is_granted(job, attempt, rank)}
+        for job, attempt in holding.grants:
+            if job in unended:
+                self._launcher.order([rank], Signal(job, signal.SIGKILL))
+            elif not self._is_granted(job, attempt, rank):
+                self._launcher.order([rank], Acknowledge(job, attempt))
+
+    def _adopt(self, chain: Iterable[int], rank: int, found: _Findings, booked: set[int]) -> None:
         before = None
         for job_id in chain:
             job = self._granted.get(job_id)
-            if job is None:  # The store was replaced, and this job's resources are not booked.
-                self._launcher.order([0], Signal(job_id, signal.SIGKILL))
-                continue
-            self._dispatcher.adopt(job, after=before)
-            before = job_id
-            if "walltime" in job.own:
-                self._launcher.order([0], SetWalltime(job.id, job.own["walltime"]))
-            if "stopping" in job.own:
-                self._control.stop(job)
+            if job and job_id not in booked and (rank, job_id, job.attempt) in found.held:
+                booked.add(job_id)
+                self._dispatcher.adopt(job, after=before)
+                before = job_id
 
-    def _lost_earlier(self, job: Job, rank: int, former: dict[int, ShellId], holding: Holding) -> Ended:
-        shell, here = former.get(rank), self._shells[0]
-        if shell and rank in holding.cleared:
-            reason = f"rank {rank} ended with the broker of rank 0" if rank else _shell_died(shell)
-            return _lost(job, reason, rank)
-        doubt = "was running" if job.state in (states.RUNNING, states.COMPLETING) else "may have started"
-        if shell and shell.host == here.host and shell.boot != here.boot:
-            return _lost(job, f"it {doubt} when {shell.host} went down", rank)
-        return _lost(job, f"it {doubt} when the instance was lost on {shell.host if shell else 'its host'}")
+    def _square(self, job: Job, found: _Findings, *, is_booked: bool) -> None:
+        holders = found.holders(job)
+        missing = [rank for rank in job.ranks if rank not in holders]
+        replaced = [rank for rank in missing if rank not in found.survivors]
+        if not holders:
+            is_unbegun = all(_is_known_unbegun(job, rank, found.cleared) for rank in replaced)
+            if is_unbegun and not _has_begun(job):
+                self._launcher.hear(0, [Revoked(job.id, job.attempt)])
+            else:
+                self._launcher.hear(0, [found.loss(job, (replaced or missing)[0])])
+            return
+        if missing and (replaced or _has_begun(job) or self._needs_locks(job, missing)):
+            self._count_as_begun(job)
+            loss = found.loss(job, replaced[0]) if replaced else _lost(job, _HALF_STARTED, missing[0])
+            self._launcher.inherit(holders, job.id, job.attempt, loss)
+            return
+        self._launcher.inherit(job.ranks, job.id, job.attempt)
+        if missing:
+            if not is_booked:
+                self._dispatcher.adopt(job, after=None)
+            self._launcher.grant_again(missing, self._dispatcher.grants.grant(job))
+        # These orders may have died with the earlier broker.
+        if "walltime" in job.own:
+            self._launcher.order(job.ranks, SetWalltime(job.id, job.own["walltime"]))
+        if "stopping" in job.own:
+            self._control.stop(job)
+
+    def _needs_locks(self, job: Job, ranks: Collection[int]) -> bool:
+        """A shell lets go of the cards for which no grant came, so another instance may have them by now."""
+        return any(
+            seat.gpus and seat.rank in ranks and seat.rank in self._locking_ranks for seat in job.seats
+        )
+
+    def _mend_fences(self, holdings: Iterable[Holding]) -> defaultdict[int, list[Fence]]:
+        """Release the ranks that missed a release. Returns, by rank, the fences that are still open."""
+        counts: defaultdict[int, dict[int, FenceCount]] = defaultdict(dict)
+        for holding in holdings:
+            for count in holding.fences:
+                if self._is_granted(count.job, count.attempt, holding.rank):
+                    counts[count.job][holding.rank] = count
+        still_open: defaultdict[int, list[Fence]] = defaultdict(list)
+        for by_rank in counts.values():
+            foremost = max(by_rank.values(), key=lambda count: count.passed)
+            for rank, (job, attempt, passed, _, waiting_with) in by_rank.items():
+                if passed < foremost.passed:
+                    self._launcher.order([rank], FenceRelease(job, attempt, foremost.released_with or {}))
+                elif waiting_with is not None:
+                    still_open[rank].append(Fence(job, attempt, waiting_with))
+        return still_open
 
 
 def _has_begun(job: Job) -> bool:
     return "starting-time" in job.own
 
 
-def _is_known_unbegun(job: Job, rank: int, holding: Holding) -> bool:
-    begun = holding.cleared.get(rank)
+def _is_known_unbegun(job: Job, rank: int, cleared: dict[int, Attempts | None]) -> bool:
+    begun = cleared.get(rank)
     return begun is not None and (job.id, job.attempt) not in begun and not _has_begun(job)
 
 
