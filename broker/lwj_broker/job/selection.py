@@ -10,7 +10,7 @@ from lwj.errors import LwjError, quoted
 from lwj.idset import IdSet
 from lwj.job import states
 from lwj.job.queries import CRITERIA
-from lwj_broker.job.job import Job
+from lwj_broker.job.job import Job, Spec
 from lwj_broker.job.table import HAS_ENDED, IS_OPEN, JobTable
 from lwj_broker.storage.store import to_blob
 
@@ -98,6 +98,13 @@ class Selection:
         while ids := self._some_ids(table, left, PAGE, newest_first=newest_first):
             left = range(left.start, ids[-1]) if newest_first else range(ids[-1] + 1, left.stop)
             yield from filter(None, map(table.find, ids))
+
+    def specs(self, table: JobTable) -> Iterator[Spec]:
+        """The submissions that its jobs are of, oldest first, at the cost of one job for each."""
+        after = 0
+        while found := self.page(table, range(after + 1, table.last_id + 1), 1):
+            after = found[0].spec.ids[-1]
+            yield found[0].spec
 
     def _some_ids(self, table: JobTable, within: range, size: int, *, newest_first: bool) -> list[int]:
         scans = self._scans(table, within)

@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -61,11 +60,9 @@ class Ledger:
         self.free_cores = 0
         self.max_cards: int | None = None
         self.vacancies = Vacancies()
-        self._layouts = lru_cache(CACHED_DEMANDS)(self._choose_layout)
-        self._usable_layouts = lru_cache(CACHED_DEMANDS)(self._choose_usable_layout)
-        self.layout: Callable[[Demand], Layout | None] = self._layouts
+        self.layout = lru_cache(CACHED_DEMANDS)(self._choose_layout)
         """How the job would lie on the idle instance; None if it can never fit."""
-        self.usable_layout: Callable[[Demand], Layout | None] = self._usable_layouts
+        self.usable_layout = lru_cache(CACHED_DEMANDS)(self._choose_usable_layout)
         """The same, but None also while it needs something that is drained or an outsider's."""
 
     def add_node(self, inventory: Inventory) -> None:
@@ -98,7 +95,7 @@ class Ledger:
         lasting = node.block(gpu, cause, reason, passing)
         self.vacancies.grown(node)
         if lasting:
-            self._usable_layouts.cache_clear()
+            self.usable_layout.cache_clear()
         return lasting
 
     def is_open(self, booking: Booking) -> bool:
@@ -243,5 +240,5 @@ class Ledger:
         return layout if layout and place(layout, (node.usable for node in self.nodes.values())) else None
 
     def _forget_layouts(self) -> None:
-        self._layouts.cache_clear()
-        self._usable_layouts.cache_clear()
+        self.layout.cache_clear()
+        self.usable_layout.cache_clear()

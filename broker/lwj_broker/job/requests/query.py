@@ -2,7 +2,6 @@
 
 import errno
 from collections import Counter
-from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -69,7 +68,8 @@ class Queries:
         started = [job for job in table.in_hand().values() if job.state in states.STARTED]
         running = Counter(job.spec.ids[0] for job in started)
         newest = table.query("SELECT id FROM specs ORDER BY id DESC LIMIT ?", (rows,)).fetchall()
-        shown = sorted({*running, *islice(self._open_specs(), rows), *(row[0] for row in newest)})
+        oldest = (spec.ids[0] for spec in islice(_OPEN.specs(table), rows))
+        shown = sorted({*running, *oldest, *(row[0] for row in newest)})
         more = table.query(f"SELECT 1 FROM specs LIMIT 1 OFFSET {len(shown)}").fetchone()
         return {"rows": [self._row(table.spec(first), running[first]) for first in shown], "more": bool(more)}
 
@@ -78,12 +78,6 @@ class Queries:
         """The jobs that have ended last, the very last first."""
         ended = self._table.select(f"WHERE {HAS_ENDED} ORDER BY ended DESC LIMIT ?", (_page_size(rows),))
         return list(map(self._listing, list(ended)))
-
-    def _open_specs(self) -> Iterator[int]:
-        after = 0
-        while found := _OPEN.page(self._table, range(after + 1, LARGEST_ID), 1):
-            after = found[0].spec.ids[-1]
-            yield found[0].spec.ids[0]
 
     def _row(self, spec: Spec, running: int) -> dict[str, Any]:
         if len(spec.ids) == 1:

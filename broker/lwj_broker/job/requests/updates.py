@@ -44,7 +44,7 @@ class Updates:
             bulk.for_each(self._rounds, request, chosen, lambda job: self.change(job, changes))
             return
         named = selection.resolve(self._table)
-        arrays = IdSet(self._arrays(selection))
+        arrays = IdSet(spec.ids for spec in selection.specs(self._table) if "array" in spec.fields)
         if not arrays and not selection.is_all:
             raise LwjError(
                 "--max-running limits an array, and these jobs are in none; see lwj submit --array"
@@ -57,15 +57,6 @@ class Updates:
         bulk.for_each(
             self._rounds, request, Selection(named | arrays).only(states.OPEN).jobs(self._table), change
         )
-
-    def _arrays(self, selection: Selection) -> list[range]:
-        arrays, after = [], 0
-        while found := selection.page(self._table, range(after + 1, self._table.last_id + 1), 1):
-            spec = found[0].spec
-            after = spec.ids[-1]
-            if "array" in spec.fields:
-                arrays.append(spec.ids)
-        return arrays
 
     def change(self, job: Job, changes: Fields) -> None:
         """Revise a job, and tell those who have it already."""
