@@ -67,6 +67,8 @@ test_expect_success 'what cannot be held or updated is refused' '
     test_refused "nothing to change; give --walltime or" lwj update "$id" &&
     test_refused "priority.*1\.5" lwj update "$id" --priority 1.5 &&
     test_refused "limits an array" lwj update "$id" --max-running 2 &&
+    test_refused "limits the jobs of one array; use --array" lwj submit --max-running 2 true &&
+    test_refused "limits the jobs of one array" lwj rerun 1 --max-running 2 &&
     test_refused "no job 9999" lwj release 9999 &&
     test_refused "no jobs given" lwj hold &&
     open_gate refused && lwj wait "$id"

@@ -135,6 +135,21 @@ test_expect_success 'rerun keeps lines, folder and environment, and takes overri
     test_prints 3600 field "$again" walltime
 '
 
+test_expect_success 'an array whose limit was updated on the way is run again as one, under the new limit' '
+    ids=$(lwj submit --array 1-3 --max-running 1 --hold true) &&
+    lwj cancel "${ids%-*}" && lwj update "$ids" --max-running 2 && lwj cancel "$ids" &&
+    again=$(lwj rerun "$ids" --wait) &&
+    test_prints "${again%-*}" field "${again#*-}" array &&
+    test_prints 2 field "${again%-*}" max-running
+'
+
+test_expect_success 'a GPU model does not keep a job from running again without GPUs' '
+    printf "[defaults]\ngpu-model = \"A100\"\n" >model.toml &&
+    id=$(LWJ_CONFIG=$PWD/model.toml lwj submit --wait true) &&
+    LWJ_CONFIG=$PWD/model.toml lwj rerun "$id" --wait &&
+    test_refused "asks for no GPU" lwj rerun "$id" --gpu-model T4
+'
+
 test_expect_success 'a workflow that is run again keeps its order' '
     parent=$(lwj submit test -e mended) && child=$(lwj submit --after "$parent" true) &&
     test_expect_code 1 lwj wait "$child" && touch mended &&

@@ -65,6 +65,8 @@ class Intake:
             job = self.resolve(fields, self.settings(user_file, site_files or []), use_defaults)
             if not reserve and "on" not in job:
                 _refuse_engine_options(fields)
+            if not reserve and array is None and lines is None:
+                refuse_array_options(fields)
             spec = self.record(job, _indexes(array, lines), lines, token, reserve)
         warnings = [_PLACEHOLDER_WARNING] if spec.fields.get("placeholder-gpus") else []
         if at_terminal:
@@ -91,6 +93,7 @@ class Intake:
     def try_out(self, fields: Fields, user_file: str | None, site_files: list[str]) -> None:
         """Refuse a request as `add` would, but record nothing."""
         self.check(self.resolve(fields, self.settings(user_file, site_files)))
+        refuse_array_options(fields)
 
     def check(self, job: Fields) -> None:
         """Refuse a job that could never run."""
@@ -156,6 +159,11 @@ class Intake:
         user_file = self._config.given.get("config") or user_file or settings_paths.user_file()
         sites = (*settings_paths.site_files(), *site_files)
         return _load(user_file, sites, tuple(map(_version, (settings_paths.SYSTEM_FILE, user_file, *sites))))
+
+
+def refuse_array_options(given: Fields) -> None:
+    if given.get("max_running"):
+        raise LwjError("--max-running limits the jobs of one array; use --array or --each, or drop it")
 
 
 def _refuse_engine_options(given: Fields) -> None:

@@ -11,7 +11,7 @@ from lwj.job import states, views
 from lwj_broker.job.job import Job
 from lwj_broker.job.manager import Fields, JobManager
 from lwj_broker.job.selection import Selection
-from lwj_broker.job.submission.intake import Intake, check_files_differ
+from lwj_broker.job.submission.intake import Intake, check_files_differ, refuse_array_options
 from lwj_broker.router import Request, handles
 
 _PARENTS = ("after", "after_any")
@@ -50,6 +50,8 @@ class Reruns:
         selection = Selection.parse(jobs).require(self._table, states.ENDED, "run again")
         chosen = selection.jobs(self._table)
         batches = self._batches(self._still_failed(chosen) if selection.failed else chosen)
+        if batches and not any(batch.indexes for batch in batches):
+            refuse_array_options(overrides)
         resolved = [
             self._intake.resolve(_overridden(batch.request, overrides), settings) for batch in batches
         ]
@@ -93,6 +95,8 @@ class Reruns:
                 batches[key] = Batch(views.request_of(job.spec.fields) | own)
             batch = batches[key]
             batch.ids.append(job.id)
+            if limit := job.get("max-running"):  # Jobs that ended before an update still have the old one.
+                batch.request["max_running"] = limit
             if "array-index" in job.own:
                 batch.indexes.append(job.own["array-index"])
             if line is not None:
@@ -115,6 +119,7 @@ def _own_request(job: Job) -> tuple[dict[str, Any], str | None]:
     """Where a job differs from its submission; apart from that, its line of `--each`."""
     own = views.request_of(job.own)
     own.pop("hold", None)
+    own.pop("max_running", None)
     if "array-index" in job.own and own.get("cmdline", [])[:-1] == ["sh", "-c"]:
         return own, own.pop("cmdline")[-1]
     return own, None
@@ -123,6 +128,8 @@ def _own_request(job: Job) -> tuple[dict[str, Any], str | None]:
 def _overridden(request: Fields, overrides: Fields) -> dict[str, Any]:
     kept = {name: value for name, value in request.items() if name not in _NOT_AGAIN}
     merged = {**kept, **overrides, "awaited": True}
+    if not (merged.get("gpus_per_task") or merged.get("gpu_mem") or "gpu_model" in overrides):
+        merged.pop("gpu_model", None)  # A default leaves it on jobs without GPUs too.
     if "options" in kept:
         merged["options"] = kept["options"] | merged["options"]
     return merged
