@@ -21,6 +21,7 @@ test_expect_success 'a held job is passed over, and keeps its place for its rele
     lwj hold "$ids" && lwj hold "$ids" && lwj release $((blocker + 3)) &&
     open_gate hold && lwj wait $((blocker + 3)) &&
     test_prints 3 cat held &&
+    test_prints "held until lwj release" field "${ids%-*}" reason &&
     lwj release --all && lwj wait --all &&
     test_prints 3124 cat held
 '

@@ -39,7 +39,10 @@ class Holds:
         """There is nothing to forget."""
 
     def reason(self, job: Job) -> str | None:
-        return f"held until lwj release {job.id}" if job.get("hold") else None
+        if not job.get("hold"):
+            return None
+        # An array's row shows the reason of its first job, whose id alone would not release it.
+        return "held until lwj release" if job.get("array") else f"held until lwj release {job.id}"
 
     def _hold(self, job: Job) -> None:
         if job.state in states.WAITING and not job.get("hold"):
