@@ -5,11 +5,20 @@ export XDG_CACHE_HOME="$TEST_SCRATCH/cache"
 # Keep the programs' traffic to shared memory and loopback.
 export UCX_TLS=self,sm,tcp UCX_NET_DEVICES=lo FI_PROVIDER=tcp FI_TCP_IFACE=lo
 export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader,tcp OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_oob_tcp_if_include=lo
+export PRTE_MCA_if_include=lo
 test_under_lwj --size 3 --cores 2
 
 test_lazy_prereq MPICH 'mpicc.mpich -o "$TEST_SCRATCH/mpich" "$TEST_DIR/mpi/allreduce.c"'
 test_lazy_prereq OPENMPI4 'ompi_info | grep "pmix: flux" &&
     mpicc.openmpi -o "$TEST_SCRATCH/openmpi" "$TEST_DIR/mpi/allreduce.c"'
+# Debian has neither of these. Each variable names the folder that holds the bin and lib of one.
+test_lazy_prereq OPENMPI5 'build_with "$TEST_OPENMPI5" openmpi5'
+test_lazy_prereq MPICH5 'build_with "$TEST_MPICH5" mpich5'
+build_with() {
+    test -n "$1" &&
+        OMPI_CC=cc MPICH_CC=cc "$1/bin/mpicc" -Wl,-rpath,"$1/lib" -o "$TEST_SCRATCH/$2" "$TEST_DIR/mpi/allreduce.c"
+}
+TWO_BY_MPIRUN='--allow-run-as-root --oversubscribe --bind-to none -n 2'
 
 reason() { kvs get -j "lwj.$(lwj last).reason"; }
 
@@ -98,8 +107,33 @@ test_expect_success OPENMPI4 'behind a script, Open MPI needs -o mpi=openmpi, an
     ! wreckrun -c 2 lwj start wreckrun -n 2 sh -c ./openmpi >out && test_grep ! "^rank" out
 '
 
-test_expect_success OPENMPI4 'the mpirun of Open MPI works inside a job of one task' '
-    sums 2 wreckrun -c 2 mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none -n 2 ./openmpi
+test_expect_success OPENMPI4 'the mpirun of Open MPI works inside a job, of one task or several' '
+    sums 2 wreckrun -c 2 mpirun.openmpi $TWO_BY_MPIRUN ./openmpi &&
+    sums 2 wreckrun -n 2 sh -c "test \$PMI_RANK = 1 || mpirun.openmpi $TWO_BY_MPIRUN ./openmpi"
+'
+
+test_expect_success OPENMPI5 'Open MPI 5 never runs as singletons, even behind a script, and says to use mpirun' '
+    for command in ./openmpi5 "env ./openmpi5" "-o mpi=openmpi env ./openmpi5"; do
+        ! wreckrun -n 2 $command >out 2>err && test_grep ! "^rank" out && test_grep "use \"mpirun\"" err ||
+            return 1
+    done
+'
+
+test_expect_success OPENMPI5 'Open MPI 5 runs under its mpirun, as one task, and on its own when PMI is off' '
+    sums 2 wreckrun -c 2 "$TEST_OPENMPI5/bin/mpirun" $TWO_BY_MPIRUN ./openmpi5 &&
+    sums 2 wreckrun -n 2 sh -c "test \$PMI_RANK = 1 || \"\$0\" $TWO_BY_MPIRUN ./openmpi5" "$TEST_OPENMPI5/bin/mpirun" &&
+    sums 1 wreckrun ./openmpi5 &&
+    wreckrun -n 2 -o no-pmi-server ./openmpi5 >out && test_prints 2 grep -c "^rank 0 of 1" out
+'
+
+test_expect_success MPICH5 'what stops Open MPI 5 does not turn MPICH 5 away from PMI-1' '
+    sums 2 wreckrun -N 2 ./mpich5
+'
+
+test_expect_success 'nor does it reach an instance or a job that the tasks start' '
+    wreckrun -N 2 printenv PMIX_NAMESPACE &&
+    test_expect_code 1 wreckrun -N 2 lwj start printenv PMIX_NAMESPACE &&
+    test_expect_code 1 wreckrun -N 2 wreckrun printenv PMIX_NAMESPACE
 '
 
 test_done

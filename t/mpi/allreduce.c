@@ -2,6 +2,7 @@
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 int main(int argc, char **argv)
 {
@@ -9,9 +10,12 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    if (argc > 1 && rank == size - 1)
-        MPI_Abort(MPI_COMM_WORLD, atoi(argv[1]));
     MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    if (argc > 1) {
+        if (rank == size - 1)
+            MPI_Abort(MPI_COMM_WORLD, atoi(argv[1]));
+        pause(); /* A task that still talked to the last one could fail first, with a code of its own. */
+    }
     printf("rank %d of %d: sum %d\n", rank, size, sum);
     MPI_Finalize();
     return 0;

@@ -20,6 +20,7 @@ from lwj_cmd.terminal import STDERR, say, warn
 # What told the brokers that they were one launcher's tasks. None of it is true of CMD.
 _LAUNCHER_VARIABLES = (
     "PMI_",
+    "PMIX_",
     MEETING_VARIABLE,
     "OMPI_COMM_WORLD_",
     "SLURM_STEP_NUM_TASKS",

@@ -2,6 +2,8 @@
 
 lwj installs without a compiler, but whoever builds MPI programs has one. So the library ships as source,
 and is compiled into the user's cache when a job first needs it.
+
+Open MPI 5 speaks only PMIx. Where it finds no server it runs each task on its own, so it is made to fail.
 """
 
 from __future__ import annotations
@@ -17,6 +19,9 @@ if TYPE_CHECKING:
 
 _SOURCE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "libpmi.c")
 _SONAME = b"libmpi.so.40\0"
+# For a command that may hide Open MPI. PMIx refuses to start with a namespace but no rank, while mpirun gives
+# its own processes both. MPICH 5 takes a namespace for an offer of PMIx, unless it is told what to speak.
+_NO_SINGLETONS = {b"PMIX_NAMESPACE": b"lwj", b"MPIR_CVAR_PMI_VERSION": b"1"}
 _NAMES_END = 1 << 17  # A program names its libraries near its start, unless it exports very many symbols.
 # The rename keeps shells that race, on this host or another, from loading half a file.
 _BUILD = """
@@ -29,13 +34,14 @@ def prepare(job: Job) -> None:
     """A preparation, for jobs of several tasks."""
     named = job.options.get("mpi")
     if not (named.startswith("openmpi") if isinstance(named, str) else _links_open_mpi(job)):
+        job.environ |= _NO_SINGLETONS
         job.prepare()
         return
     library = _library_path(job)
     scratch = _make_scratch(job)
     variables = {
         "FLUX_PMI_LIBRARY_PATH": library,
-        # Open MPI 5 speaks only PMIx, and would run each task on its own. It refuses, and quotes this name.
+        # Open MPI 5 refuses, and quotes this name. A namespace would turn Open MPI 4 away from the library.
         "PMIX_MCA_gds": "lwj_serves_no_PMIx__use_mpirun_in_a_job_of_one_task",
         # Open MPI names its files by host and job id, which other instances and ranks may have too.
         "OMPI_MCA_orte_tmpdir_base": scratch,
