@@ -13,7 +13,7 @@ test "$(getconf _NPROCESSORS_ONLN)" -ge 2 || test_skip_all 'an instance of two p
 engine_up k8s-up K8S_UP_PORT
 test_under_lwj --state-dir "$TEST_SCRATCH/home"
 
-ENGINE=k8s CORES=0.25 TWO_GPUS=0,1 KILLED='its Job was deleted'
+ENGINE=k8s CORES=0.25 TWO_GPUS=0,1 KILLED='(its Job|a pod) was deleted'
 ADMIN=$KUBECONFIG
 as_admin() { kubectl --kubeconfig "$ADMIN" "$@"; }
 engine_is_idle() {
@@ -51,7 +51,8 @@ test_expect_success 'setup: lwj has no more rights than deploy/rbac.yaml gives' 
     token=$(as_admin create token lwj-submitter) &&
     sed "s/token: \"[^\"]*\"/token: \"$token\"/" "$ADMIN" >kubeconfig &&
     export KUBECONFIG="$PWD/kubeconfig" &&
-    wait_until kubectl get jobs &&
+    wait_until kubectl get jobs,nodes &&
+    wait_until as_admin auth can-i patch pods --as system:serviceaccount:default:lwj-pods &&
     test_must_fail kubectl get secrets
 '
 
@@ -65,6 +66,45 @@ test_expect_success 'a job waits for busy GPUs with the reason of Kubernetes, an
     open_gate blocker &&
     lwj wait $blocker $id &&
     test_prints unset lwj logs $id
+'
+
+test_expect_success 'a job whose pod is deleted fails, and was not cancelled' '
+    id=$(lwj submit --on k8s -c $CORES gated deleted) &&
+    await_gate deleted &&
+    as_admin delete pod -l "lwj/tag=$(engine_id $id)" &&
+    ! lwj wait $id &&
+    test_prints failed field $id state &&
+    test_prints "k8s job $(engine_id $id) was ended by the engine: a pod was deleted" field $id reason
+'
+
+test_expect_success 'a job keeps its namespace when the user switches, and takes up new credentials' '
+    cp kubeconfig changing &&
+    id=$(cd home && KUBECONFIG=../changing lwj submit --on k8s -c $CORES --hold gated switched) &&
+    kubectl --kubeconfig changing config set-context --current --namespace other &&
+    lwj release $id &&
+    await_gate switched &&
+    await_state $id running &&
+    as_admin delete serviceaccount lwj-submitter &&
+    wait_until eval "! kubectl get jobs" &&
+    as_admin create serviceaccount lwj-submitter &&
+    token=$(as_admin create token lwj-submitter) &&
+    kubectl config set-credentials admin --token "$token" &&
+    wait_until kubectl get jobs &&
+    kubectl --kubeconfig changing config set-credentials admin --token "$token" &&
+    open_gate switched &&
+    lwj wait $id &&
+    nothing_is_left
+'
+
+test_expect_success 'a job whose volume is missing waits, and says so' '
+    echo "spec: {containers: [{volumeMounts: [{name: v, mountPath: /v}]}],
+        volumes: [{name: v, configMap: {name: absent}}]}" >volume.yaml &&
+    printf "%s\n" "[engines.k8s]" "$IMAGE" "pod-template = \"volume.yaml\"" >volume.toml &&
+    id=$(LWJ_CONFIG=volume.toml lwj submit --on k8s -c $CORES true) &&
+    wait_until eval "lwj jobs $id | grep \"submitted.*FailedMount.*absent\"" &&
+    lwj cancel $id &&
+    await_state $id cancelled &&
+    nothing_is_left
 '
 
 # Kubernetes may say why a job waits before lwj can tell that it is for good.
@@ -88,8 +128,7 @@ test_expect_success 'what Kubernetes refuses, or would never start, gives one li
 test_expect_success 'a cluster that is down or not set up gives one line' '
     test_refused "no Kubernetes cluster is set up in /no/config" env KUBECONFIG=/no/config wreckrun --on k8s true &&
     "$TEST_DIR/engines/k8s-up" --down "$ENGINE_DIR" &&
-    cp kubeconfig stale &&
-    test_refused "cannot reach Kubernetes at https://127.0.0.1" env KUBECONFIG="$PWD/stale" wreckrun --on k8s true
+    test_refused "cannot reach Kubernetes at https://127.0.0.1" wreckrun --on k8s true
 '
 
 test_done

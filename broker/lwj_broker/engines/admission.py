@@ -9,6 +9,7 @@ from lwj.job.fields import REQUEST_FIELDS
 from lwj.settings import Settings
 from lwj_broker.engines import templates
 from lwj_broker.engines.engine import batch_engine
+from lwj_broker.engines.kubeconfig import present_context
 
 _ONLY_AT_HOME = ("immediate", "jobid", "pty")
 _DOMAIN = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?")
@@ -51,6 +52,8 @@ def _admit_to_kubernetes(request: dict[str, Any], settings: Settings, chosen: di
         raise LwjError(
             f"the GPU provider {quoted(provider)} is no domain; give one like nvidia.com or amd.com"
         )
+    context = present_context(request.get("environ", os.environ), request.get("cwd", "/"))
+    chosen["context"] = list(context._replace(namespace=chosen["namespace"] or context.namespace))
     if path := chosen["pod-template"]:
         from lwj_broker.engines.manifest import read_template
 

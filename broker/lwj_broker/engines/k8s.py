@@ -5,6 +5,7 @@ import errno
 import json
 import os
 import time
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -14,6 +15,7 @@ from lwj.errors import LwjError
 from lwj_broker.engines import k8s_status, manifest, transcript
 from lwj_broker.engines.engine import Order, Phase, Status
 from lwj_broker.engines.k8s_status import Object
+from lwj_broker.engines.kubeconfig import Context
 from lwj_broker.engines.manifest import INDEX_ANNOTATION, TAG_LABEL
 from lwj_broker.engines.meeting import Meeting
 
@@ -27,23 +29,23 @@ _OVERLAP_SECONDS = 120
 
 class Kubernetes:
     def __init__(self, order: Order) -> None:
-        self._environ = order.environ
-        self._settings = order.settings
-        place = (self._environ.get(name) for name in ("KUBECONFIG", "HOME"))
-        self.cluster: Hashable = ("k8s", *place, self._settings["namespace"], self._settings["autoscaled"])
+        self._context = Context(*order.settings["context"])
+        self._is_autoscaled = order.settings["autoscaled"]
+        self.cluster: Hashable = ("k8s", self._context, self._is_autoscaled)
 
     @cached_property
     def _api(self) -> "Api":
         from lwj_broker.engines.k8s_api import Api
 
-        return Api(self._environ, self._settings["namespace"])
+        return Api(self._context)
 
     def describe(self, order: Order) -> str:
         return json.dumps(manifest.job(order), indent=2)
 
     def submit(self, order: Order) -> str:
-        with _unless(errno.EEXIST):
-            self._api.call(self._api.batch.create_namespaced_job, body=manifest.job(order))
+        api = self._api
+        with _unless(errno.EEXIST):  # Unless it is strict, Kubernetes drops a template's misspelt fields.
+            api.call(api.batch.create_namespaced_job, body=manifest.job(order), field_validation="Strict")
         return order.tag
 
     def poll(self, ids: Collection[str]) -> dict[str, Status]:
@@ -51,20 +53,21 @@ class Kubernetes:
         ours = ",".join(f"{name}={value}" for name, value in manifest.OURS.items())
         listed = api.call(api.batch.list_namespaced_job, label_selector=ours)["items"]
         jobs = {job["metadata"]["name"]: job for job in listed}
-        pods: dict[str, list[Object]] = {}
+        pods = defaultdict[str, list[Object]](list)
         for pod in api.call(api.core.list_namespaced_pod, label_selector=ours)["items"]:
-            pods.setdefault(pod["metadata"]["labels"].get(TAG_LABEL), []).append(pod)
-        statuses = {tag: k8s_status.status_of(jobs.get(tag), pods.get(tag, ())) for tag in ids}
+            pods[pod["metadata"]["labels"].get(TAG_LABEL)].append(pod)
+        statuses = {tag: k8s_status.status_of(jobs.get(tag), pods[tag]) for tag in ids}
         waiting = {tag: jobs[tag] for tag, status in statuses.items() if status.phase is Phase.WAITING}
-        unplaced = {tag: job for tag, job in waiting.items() if statuses[tag].words}
-        if unplaced and not self._settings["autoscaled"]:
+        unplaced = {tag: job for tag, job in waiting.items() if any(map(k8s_status.unplaced, pods[tag]))}
+        if unplaced and not self._is_autoscaled:
             with _unless(errno.EACCES):  # Not everybody may see the nodes; their jobs just wait.
                 nodes = api.call(api.core.list_node)["items"]
                 for tag, job in unplaced.items():
                     if not k8s_status.could_ever_fit(job, nodes):
                         statuses[tag] = statuses[tag]._replace(phase=Phase.HOPELESS)
-        if podless := waiting.keys() - pods.keys():
-            statuses |= self._why_no_pods(podless)
+        if unexplained := [tag for tag in waiting if not statuses[tag].words]:
+            warnings = self._warnings()
+            statuses |= {tag: k8s_status.why_stuck(jobs[tag], pods[tag], warnings) for tag in unexplained}
         return statuses
 
     def cancel(self, engine_id: str) -> None:
@@ -90,19 +93,11 @@ class Kubernetes:
     def clean(self, order: Order) -> None:
         self.cancel(order.tag)
 
-    def _why_no_pods(self, tags: Collection[str]) -> dict[str, Status]:
-        """A Job is accepted even if its pods will be refused. Only a quota may have room later."""
-        statuses = {}
-        with _unless(errno.EACCES):
-            events = self._api.call(
-                self._api.core.list_namespaced_event, field_selector="reason=FailedCreate"
-            )
-            for event in events["items"]:
-                if (tag := event["involvedObject"].get("name")) in tags:
-                    is_for_good = "forbidden" in event["message"] or "is invalid" in event["message"]
-                    is_hopeless = is_for_good and "quota" not in event["message"]
-                    statuses[tag] = Status(Phase.HOPELESS if is_hopeless else Phase.WAITING, event["message"])
-        return statuses
+    def _warnings(self) -> list[Object]:
+        with _unless(errno.EACCES):  # Without this right, jobs wait and do not say why.
+            events = self._api.call(self._api.core.list_namespaced_event, field_selector="type=Warning")
+            return list(events["items"])
+        return []
 
 
 class _Log:
@@ -158,7 +153,7 @@ class PodMeeting(Meeting):
         from lwj_broker.engines.k8s_api import Api
 
         super().__init__(int(os.environ["JOB_COMPLETION_INDEX"]), size)
-        self._api = Api({"KUBECONFIG": "/nonexistent"}, None)
+        self._api = Api(Context())
         self._tag = tag
 
     def pin(self, round_number: int, card: bytes) -> None:

@@ -1,7 +1,7 @@
 """What a Job, its pods and the cluster's nodes say of a job's progress. Pure."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from lwj_broker.engines.engine import Phase, Status
@@ -10,6 +10,8 @@ Object = dict[str, Any]
 
 _NO_CURE = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError")
 _ASIDE = re.compile(r"\.? (no new claims to deallocate|preemption:).*")  # What else the scheduler tried.
+_OVER_QUOTA = re.compile(r"exceeded quota: .* requested: (\S+), used: \S+, limited: (\S+)")
+_POD_NAME = re.compile(r'[Pp]ods? "[^"]*"')  # Each try has a new one.
 _SUFFIXES = {
     "m": 1e-3,
     **{letter: 1000.0**power for power, letter in enumerate("kMGTPE", start=1)},
@@ -19,31 +21,41 @@ _SUFFIXES = {
 
 def status_of(job: Object | None, pods: Sequence[Object]) -> Status:
     """A job has ended only when none of its pods runs. A sidecar does not count."""
-    ends = [_own_container(pod).get("state", {}).get("terminated") for pod in pods]
-    is_over = [
-        bool(end) or pod["status"].get("phase") == "Failed" for pod, end in zip(pods, ends, strict=True)
-    ]
-    if job is None or job["metadata"].get("deletionTimestamp"):
+    if job is None or _is_deleted(job):
         return Status(Phase.RUNNING) if pods else Status(Phase.ENDED, "its Job was deleted", was_killed=True)
-    has_failed = _condition(job, "Failed")
-    if all(is_over) and (
-        len(pods) >= job["spec"]["completions"] or has_failed or _condition(job, "Complete")
-    ):
-        if killing := next(_killings(pods, ends), None):
-            return Status(Phase.ENDED, killing, was_killed=True)
-        if has_failed and not pods:
-            return Status(Phase.ENDED, f"its pods were deleted ({has_failed['reason']})", was_killed=True)
-        return Status(
-            Phase.ENDED, next((_words(end) for end in ends if end and end["exitCode"]), "Completed")
-        )
+    is_over = [bool(_end(pod)) or pod["status"].get("phase") == "Failed" for pod in pods]
+    is_whole = len(pods) >= job["spec"]["completions"]
+    if all(is_over) and (is_whole or _condition(job, "Failed") or _condition(job, "Complete")):
+        return _ending(job, pods)
     for pod in pods:
-        waiting = _own_container(pod).get("state", {}).get("waiting", {})
-        if waiting.get("reason") in _NO_CURE:
-            return Status(Phase.HOPELESS, _words(waiting))
-        if unplaced := _condition(pod, "PodScheduled", "False"):
-            return Status(Phase.WAITING, _ASIDE.sub("", _words(unplaced)))
-    has_begun = pods and all(pod["status"].get("phase") != "Pending" for pod in pods)
-    return Status(Phase.RUNNING if has_begun or any(is_over) else Phase.WAITING)
+        for container in (*pod["status"].get("initContainerStatuses", ()), _own_container(pod)):
+            if (waiting := container.get("state", {}).get("waiting", {})).get("reason") in _NO_CURE:
+                return Status(Phase.HOPELESS, _words(waiting))
+        if condition := unplaced(pod):
+            return Status(Phase.WAITING, _ASIDE.sub("", _words(condition)))
+    if any(is_over) or (is_whole and all(pod["status"].get("phase") != "Pending" for pod in pods)):
+        return Status(Phase.RUNNING)
+    return Status(Phase.WAITING, _words(_condition(job, "Suspended") or {}))
+
+
+def unplaced(pod: Object) -> Object | None:
+    return _condition(pod, "PodScheduled", "False")
+
+
+def why_stuck(job: Object, pods: Sequence[Object], warnings: Sequence[Object]) -> Status:
+    """Only events tell that a Job's pods are refused, or that one cannot have its volumes or its network."""
+    pending = {pod["metadata"]["name"] for pod in pods if pod["status"].get("phase") == "Pending"}
+    lacks_pods = len(pods) < job["spec"]["completions"]
+    for event in reversed(warnings):
+        about, reason = event["involvedObject"].get("name"), event.get("reason", "")
+        if lacks_pods and about == job["metadata"]["name"] and reason == "FailedCreate":
+            refusal = _POD_NAME.sub("pod", event["message"])
+            is_for_good = _is_for_good(refusal, job["spec"]["completions"])
+            return Status(Phase.HOPELESS if is_for_good else Phase.WAITING, refusal)
+        # A pod that still had no node would say so itself.
+        if about in pending and reason.startswith("Failed") and reason != "FailedScheduling":
+            return Status(Phase.WAITING, _words(event))
+    return Status(Phase.WAITING)
 
 
 def could_ever_fit(job: Object, nodes: Sequence[Object]) -> bool:
@@ -71,14 +83,55 @@ def quantity(text: str) -> int:
     return round(float(number) * _SUFFIXES.get(suffix, 1) * 1000)
 
 
-def _killings(pods: Sequence[Object], ends: Sequence[Object | None]) -> Iterator[str]:
-    for pod, end in zip(pods, ends, strict=True):
-        if pod["status"].get("reason"):
-            yield _words(pod["status"])
-        elif disruption := _condition(pod, "DisruptionTarget"):
-            yield _words(disruption)
-        elif end and end.get("reason") == "OOMKilled":
-            yield "OOMKilled"
+def _is_for_good(refusal: str, pods: int) -> bool:
+    """A quota may have room later, unless the pods together ask for more than all of it."""
+    if found := _OVER_QUOTA.search(refusal):
+        asked, limits = (dict(pair.split("=") for pair in pairs.split(",")) for pairs in found.groups())
+        return any(pods * quantity(asked.get(name, "0")) > quantity(most) for name, most in limits.items())
+    is_passing = "quota" in refusal and "must specify" not in refusal
+    return ("forbidden" in refusal or "is invalid" in refusal) and not is_passing
+
+
+def _ending(job: Object, pods: Sequence[Object]) -> Status:
+    for killing in filter(None, map(_killing, pods)):
+        return Status(Phase.ENDED, killing, was_killed=True)
+    # Once one pod has failed, Kubernetes itself deletes the others.
+    for failure in filter(None, (_failure(pod) for pod in pods if not _is_deleted(pod))):
+        return Status(Phase.ENDED, failure)
+    if _condition(job, "Failed") or (any(map(_is_deleted, pods)) and not _condition(job, "Complete")):
+        return Status(Phase.ENDED, "a pod was deleted", was_killed=True)
+    return Status(Phase.ENDED, "Completed")
+
+
+def _killing(pod: Object) -> str | None:
+    if pod["status"].get("reason"):
+        return _words(pod["status"])
+    if disruption := _condition(pod, "DisruptionTarget"):
+        return _words(disruption)
+    return "OOMKilled" if _end(pod).get("reason") == "OOMKilled" else None
+
+
+def _failure(pod: Object) -> str | None:
+    if _end(pod).get("exitCode"):
+        return _words(_end(pod)) or "Error"
+    if pod["status"].get("phase") != "Failed":
+        return None
+    for other in (
+        *pod["status"].get("initContainerStatuses", ()),
+        *pod["status"].get("containerStatuses", ()),
+    ):
+        if code := other.get("state", {}).get("terminated", {}).get("exitCode"):
+            return f"its container {other['name']} exited with code {code}"
+    return "Failed"
+
+
+def _is_deleted(thing: Object) -> bool:
+    return "deletionTimestamp" in thing["metadata"]
+
+
+def _end(pod: Object) -> Object:
+    end: Object = _own_container(pod).get("state", {}).get("terminated", {})
+    return end
 
 
 def _own_container(pod: Object) -> Object:

@@ -17,6 +17,8 @@ DEFAULT_IMAGE = f"lwj:{__version__}"  # As deploy/Dockerfile builds it.
 EXTRA = "install it with: pip install 'lwj[k8s]'"
 
 _KEPT_SECONDS = 7 * 86400  # For a broker that is down when the job ends. A live one removes it at once.
+# A pod's deadline runs while its image is pulled. A job's own walltime is enforced inside, from its start.
+_STARTING_SECONDS = 3600
 # A pod has the image's environment and folders, and a manifest is no place for the submitter's secrets.
 _NOT_FOR_PODS = ("environ", "cwd")
 
@@ -86,7 +88,8 @@ def _pod(order: Order, labels: dict[str, str]) -> dict[str, Any]:
     if order.nodes == 1:
         spec.setdefault("automountServiceAccountToken", False)  # Only pods that must meet use the API.
     if order.time_limit:
-        spec["activeDeadlineSeconds"] = order.time_limit + MARGIN_SECONDS * order.is_instance
+        slack = MARGIN_SECONDS if order.is_instance else _STARTING_SECONDS
+        spec["activeDeadlineSeconds"] = order.time_limit + slack
     return pod
 
 

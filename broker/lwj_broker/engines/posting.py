@@ -143,7 +143,7 @@ class Posting:
             if phase is Phase.ENDED:
                 self._ended.set()
                 return hopeless
-            if phase is Phase.RUNNING:
+            if phase is Phase.RUNNING and not is_cancelled:  # Else it may only be on its way out.
                 self._enter(states.STARTING, time.time())
             if "stopping" in self.job.own and not is_asked:
                 is_asked = True
