@@ -56,6 +56,14 @@ test_expect_success 'an interrupted instance is cancelled in the engine' '
     nothing_is_left
 '
 
+test_expect_success 'an instance warns of piped input too, and a job that reads a file does not' '
+    echo lost | lwj start --on lsf cat 2>err &&
+    test_grep "^lwj start: warning: standard input does not reach lsf" err &&
+    echo kept >input &&
+    echo unused | test_prints kept wreckrun --on lsf -i input cat 2>err &&
+    test_grep ! "standard input" err
+'
+
 test_expect_success 'bulk output arrives whole' '
     seq 300000 >expected &&
     wreckrun --on lsf seq 300000 >out &&

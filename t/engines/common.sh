@@ -5,7 +5,7 @@
 #   engine_is_idle      it has no job of ours, waiting or running
 #   engine_kill ID      end a job behind lwj's back
 #   $CORES              how many to ask for, for each task
-#   $KILLED             the engine's words for what engine_kill does
+#   $KILLED             a pattern for the engine's words for what engine_kill does
 #   $TWO_GPUS           a pattern for the mask of a job that has two GPUs
 
 # skip_engine REASON: CI sets TEST_ENGINES=required, so that an engine cannot go untested unnoticed.
@@ -24,13 +24,13 @@ have_programs() {
 }
 
 # engine_up SCRIPT PORT_VARIABLE: start t/engines/SCRIPT. It refuses ports that are in use, and test files
-# take turns at starting, so that no two find the same ones free.
+# take turns at starting, so that no two find the same ones free. They lie below those that jobs get as MASTER_PORT.
 engine_up() {
     local try settings script="$TEST_DIR/engines/$1"
     ENGINE_DIR=$TMPDIR/engine
     test_at_exit "'$script' --down '$ENGINE_DIR'"
     for try in 1 2 3; do
-        if settings=$(env "$2=$((20000 + ($$ + try * 997) % 3000 * 4))" \
+        if settings=$(env "$2=$((12000 + ($$ + try * 997) % 2000 * 4))" \
             flock --close "$TEST_DIR/engines" "$script" "$ENGINE_DIR"); then
             eval "$settings"
             return
@@ -60,6 +60,12 @@ test_any_engine() {
         test_grep "task 1: exited with exit code 7" err &&
         test_grep "1/2/1" copy.1 &&
         nothing_is_left
+    '
+
+    test_expect_success 'input that is piped to a job is not dropped in silence' '
+        echo lost | wreckrun --on $ENGINE -c $CORES cat >out 2>err &&
+        test_must_be_empty out &&
+        test_grep "^wreckrun: warning: standard input does not reach $ENGINE" err
     '
 
     test_expect_success 'a queued job books nothing, is listed with its id, and outlasts the broker' '

@@ -57,6 +57,9 @@ class Session:
     def converse(self, uri: str) -> None:
         """As `follow`, and forward stdin."""
         follower = self._follower
+        if feeder.is_lost(follower.job):
+            remedy = "have the command read a file there, or add </dev/null"
+            self.say(f"warning: standard input does not reach {follower.job['on']}; {remedy}")
         if follower.job.get("pty"):
             # While the job waits, Ctrl-C must still reach this process.
             self.follow(until=lambda job: has_reached(job, states.RUNNING))

@@ -93,7 +93,7 @@ def _follow(given: Given, client: Client, request: dict[str, Any]) -> int:
         follower = Follower(client, submission=submission(request, use_defaults=False), attached=True)
         interrupts.aim_at(follower.id)
         session = Session(given.prog, follower)
-        session.follow()
+        session.converse(client.uri)
         return session.conclude()
     except Detached as detached:
         return detached.exit_code
