@@ -121,6 +121,11 @@ class Engines:
                 self.post(self._table.get(queue.popitem(last=False)[0]))
             if not queue:
                 del self._queues[array]
+                self._forget_if_done(array)
+
+    def _forget_if_done(self, array: int | None) -> None:
+        if array not in self._queues and not self._posted[array]:
+            self._limits.pop(array, None)
 
     def _has_room(self, array: int | None) -> bool:
         return len(self._postings) < JOBS_ON_ENGINES and self._posted[array] < self._limits.get(
@@ -139,6 +144,7 @@ class Engines:
             )
         del self._postings[job.id], self._table.away[job.id]
         self._posted -= Counter([job.get("array")])
+        self._forget_if_done(job.get("array"))
         for key in _OF_ONE_POSTING:
             job.own.pop(key, None)
         now = time.time()

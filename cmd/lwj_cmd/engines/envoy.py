@@ -18,7 +18,7 @@ from typing import Any
 from lwj.client import connect
 from lwj.errors import LwjError
 from lwj.host.allocation import ORDER_VARIABLE
-from lwj.job import states
+from lwj.job import queries, states
 from lwj.job.outcome import NEVER_RAN
 from lwj.job.submitter import filtered_environ, submission
 from lwj.messages.stdio import Record
@@ -83,6 +83,9 @@ def _run_job(
             has_run = True
             out.tell(running=follower.job["running-time"])
         out.flush()
+    if follower.job["state"] not in states.ENDED:  # A follower does not stay for the epilog.
+        queries.wait(client, {"ids": str(follower.id)})
+        follower = Follower(client, follower.id, output=False)
     return {
         key: follower.job[key] for key in (*transcript.RESULT_KEYS, "completing-time") if key in follower.job
     }
