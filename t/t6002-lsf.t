@@ -64,6 +64,25 @@ test_expect_success 'an instance warns of piped input too, and a job that reads 
     test_grep ! "standard input" err
 '
 
+test_expect_success 'a job ends after its epilog, whose failure is noted, and its postscript runs' '
+    id=$(lwj submit --on lsf -x "gated epilog false" -p "touch done" true) &&
+    await_gate epilog &&
+    open_gate epilog &&
+    lwj wait $id &&
+    test_prints complete field $id state &&
+    field $id errors >out &&
+    test_grep "the epilog exited" out &&
+    test -e done
+'
+
+test_expect_success NAMESPACES 'as the first process of a container, lwj start can be stopped while it awaits the others' '
+    mkdir meeting &&
+    { LWJ_ALLOCATION_MEETING=first:2:$PWD/meeting unshare --pid --fork --mount-proc lwj start true & } &&
+    wait_until test -e meeting/1.0 &&
+    kill -TERM $(pgrep -P $!) &&
+    test_expect_code 143 wait $!
+'
+
 test_expect_success 'bulk output arrives whole' '
     seq 300000 >expected &&
     wreckrun --on lsf seq 300000 >out &&

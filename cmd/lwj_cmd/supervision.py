@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,6 +15,12 @@ _ENDING = {
 }
 _RELAYED = _ENDING | {signal.SIGUSR1, signal.SIGUSR2}
 _SI_USER = 0  # The kernel's own codes are above it.
+
+
+def be_stoppable_in_a_container() -> None:
+    """The first process of a container gets no signal that it does not handle."""
+    if os.getpid() == 1:
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
 def hold_signals() -> None:
