@@ -87,6 +87,19 @@ test_expect_success 'a card is drained when the jobs that it failed work on anot
     test_prints "free free" gpu-column state
 '
 
+test_expect_success 'so is one that fails the jobs of a loop, which differ only in numbers' '
+    task="test \$CUDA_VISIBLE_DEVICES = 0 && gated loop\$0" &&
+    for round in 1 2 3 4 5; do
+        test_prints "free free" gpu-column state &&
+        good=$(lwj submit -g 1 sh -c "$task" $round) && await_gate loop$round &&
+        test_expect_code 1 wreckrun -g 1 sh -c "$task" 0.$round &&
+        test_expect_code 1 wreckrun -g 1 sh -c "$task" 1e-$round &&
+        open_gate loop$round && lwj wait "$good" || return 1
+    done &&
+    test_prints "free drained" gpu-column state &&
+    lwj undrain --gpu 1
+'
+
 test_expect_success 'failures on a card that only a script believes in drain nothing' '
     set -- sh -c "test \$CUDA_VISIBLE_DEVICES != 77" &&
     ids=$(lwj submit --hold --array 1-20 -g 1 "$@") && first=${ids%-*} &&

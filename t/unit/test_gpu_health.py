@@ -20,9 +20,10 @@ class Box:
         self.health = Health(lambda card: self.running.get(card[1], []))
         self.ids = count(1)
 
-    def run(self, command, *cards, array=None, index=None, at=0, seconds=1, job=None):
-        cards = frozenset((0, card) for card in cards)
-        return Run(job or next(self.ids), command, array, index, cards, at, at + seconds)
+    def run(self, command, *cards, array=None, index=None, numbers=None, at=0, seconds=1, job=None):
+        cards, job = frozenset((0, card) for card in cards), job or next(self.ids)
+        arguments, index = (numbers, job) if index is None else (index, index)
+        return Run(job, command, arguments, array, index, cards, at, at + seconds)
 
     def succeed(self, *words, **details):
         self.health.succeeded(self.run(*words, **details))
@@ -100,6 +101,13 @@ def test_the_same_bad_indexes_accuse_nothing_however_often_they_are_tried(box, b
             box.fail("sweep", 0, index=index)
         else:
             box.succeed("sweep", 1, index=index)
+    assert not box.accused
+
+
+def test_one_bad_number_accuses_nothing_however_often_it_is_tried(box):
+    for seed in range(50):
+        box.fail("train", 0, numbers="bad", times=1 + seed % 3)
+        box.succeed("train", 1, numbers=seed)
     assert not box.accused
 
 

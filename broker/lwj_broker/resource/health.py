@@ -25,9 +25,10 @@ Card = tuple[int, int]  # rank, index
 
 class Run(NamedTuple):
     job: int
-    command: Hashable  # The same for all jobs of an array.
+    command: Hashable  # The same for all jobs of a sweep.
+    arguments: Hashable  # Which of the sweep's jobs it is, or repeats.
     array: int | None
-    array_index: int | None
+    place: int  # Its index in the array. Outside one, the id does as well.
     cards: frozenset[Card]
     started: float
     ended: float
@@ -97,7 +98,7 @@ class Health:
             first, since = min(run.job for run in failures), failures[0].started
             successes = [run for run in self._successes if run.command == command and run.ended >= since]
             between = [run for run in successes if first <= run.job <= last and card not in run.cards]
-            repeated = {run.array_index for run in failures} & {run.array_index for run in between}
+            repeated = {run.arguments for run in failures} & {run.arguments for run in between}
             if repeated or _are_interleaved(failures, between):
                 evidence += failures
                 worked += _count(successes) + REPEAT_BONUS * len(repeated)
@@ -115,14 +116,12 @@ class Health:
 
 def _count(runs: Iterable[Run]) -> int:
     """A job's retries count once, and so does an index, however often its array is submitted."""
-    return len({run.job if run.array_index is None else (run.command, run.array_index) for run in runs})
+    return len({(run.command, run.place) for run in runs})
 
 
 def _are_interleaved(failures: Iterable[Run], successes: Iterable[Run]) -> bool:
     """Whether the failing indexes make neither a range nor a stride, as the bad inputs of a sweep do."""
-    indexes = [run.array_index for run in failures if run.array_index is not None]
-    if not indexes:
-        return False
+    indexes = {run.arguments: run.place for run in failures}.values()
     first = min(indexes)
     pattern = range(first, max(indexes) + 1, math.gcd(*(index - first for index in indexes)) or 1)
-    return any(run.array_index in pattern for run in successes if run.array_index is not None)
+    return any(run.place in pattern for run in successes)

@@ -1,6 +1,7 @@
 """The resource service on rank 0: it feeds the scheduler, lists ranks and cards, and drains them."""
 
 import os
+import re
 import signal
 from collections.abc import Hashable
 from functools import partial
@@ -22,6 +23,7 @@ from lwj_broker.storage.store import Store
 if TYPE_CHECKING:
     from lwj_broker.resource.sharing import Sharing
 
+_NUMBER = re.compile(r"\d[\d.]*(?:e-?\d+)?")
 SURVEY_PATIENCE = 5
 CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGSEGV)
 
@@ -117,8 +119,8 @@ class Resources:
         if not all(map(self._exists, cards)):
             return
         started = job.get("starting-time", result.completing_time)
-        place = job.get("array"), job.get("array-index")
-        run = Run(job.id, _command_of(job), *place, cards, started, result.completing_time)
+        array, place = job.get("array"), job.get("array-index", job.id)
+        run = Run(job.id, *_command_of(job), array, place, cards, started, result.completing_time)
         accused_before = set(self._health.accused)
         if any(result.statuses):
             self._health.failed(run)
@@ -166,7 +168,9 @@ def _is_stop(status: int) -> bool:
     return os.WIFSIGNALED(status) and os.WTERMSIG(status) not in CRASHES
 
 
-def _command_of(job: Job) -> Hashable:
-    """The lines of `--each` are one command, as the jobs of any array are. Its spec has the first."""
-    words = job.spec.fields.get("cmdline") if "array" in job.spec.fields else job.get("cmdline")
-    return hash((job.get("cwd"), *(words or ())))
+def _command_of(job: Job) -> tuple[Hashable, Hashable]:
+    """What a job has in common with the others of its sweep, and what tells it from them."""
+    if "array" in job.spec.fields:  # The lines of `--each` are one command too. The spec has the first.
+        return hash((job.get("cwd"), *job.spec.fields.get("cmdline", ()))), job.get("array-index")
+    line = "\0".join(job.get("cmdline", ()))  # Those of a sweep that a loop submits differ in numbers.
+    return hash((job.get("cwd"), _NUMBER.sub("0", line))), hash(line)

@@ -14,7 +14,13 @@ from lwj.resource.share import SHARE_VARIABLE
 from lwj_cmd import programs
 from lwj_cmd.command import Given, command
 from lwj_cmd.engines.dry_run import DRY_RUN
-from lwj_cmd.supervision import Interrupted, be_stoppable_in_a_container, hold_signals, interruptible, supervise
+from lwj_cmd.supervision import (
+    Interrupted,
+    be_stoppable_in_a_container,
+    hold_signals,
+    interruptible,
+    supervise,
+)
 from lwj_cmd.terminal import STDERR, say, warn
 
 # What told the brokers that they were one launcher's tasks. None of it is true of CMD.
