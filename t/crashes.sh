@@ -25,6 +25,12 @@ broker_pid() { lwj getattr broker.pid; }
 # shell_pid: rank 0's. It needs no free core.
 shell_pid() { wreckrun -I sh -c "echo \$PPID" </dev/null; }
 
+# broker_of RANK, shell_of RANK: their process ids.
+broker_of() { lwj exec -n -r "$1" lwj getattr broker.pid; }
+shell_of() {
+    wreckrun -I -N "$(lwj getattr size)" sh -c "test \$FLUX_NODE_ID != $1 || echo \$PPID" </dev/null
+}
+
 # info_field ID NAME: as lwj info gives it, in JSON.
 info_field() { lwj info "$1" --json >field.json && json_fields field.json "$2" | sed 's/^.//; s/.$//'; }
 

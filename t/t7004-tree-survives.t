@@ -27,12 +27,6 @@ for word in ("first", "second"):
 ask("finalize")
 END
 
-# broker_of RANK, shell_of RANK: their process ids.
-broker_of() { lwj exec -n -r "$1" lwj getattr broker.pid; }
-shell_of() {
-    wreckrun -I -N "$(lwj getattr size)" sh -c "test \$FLUX_NODE_ID != $1 || echo \$PPID" </dev/null
-}
-
 # crash: kill the broker of rank 0, and wait until its successor has heard every shell.
 crash() { kill_now "$(broker_pid)" && wreckrun -I true </dev/null; }
 
@@ -139,14 +133,21 @@ test_expect_success 'a broker that hangs does not keep its successor out' '
     process_is_gone "$hung" && wreckrun -N 2 true
 '
 
-test_expect_success 'lwj stop gives adopted tasks their grace, and leaves nothing' '
+test_expect_success 'the shell of rank 0 does not take along the shells that dead brokers left to it' '
+    resumable left --size 2 --cores 1 --config tree.toml &&
+    lwj submit gated occupant && await_gate occupant && id=$(lwj submit gated left) && await_gate left &&
+    crash && crash && keeper=$(shell_pid) && kill "$keeper" && wait_until process_is_gone "$keeper" &&
+    open_gate left && lwj wait "$id"
+'
+
+test_expect_success 'lwj stop gives the tasks of other ranks their grace, keeps their last words, and leaves nothing' '
     resumable stopped --size 2 --cores 1 --config tree.toml && rundir=$(lwj getattr rundir) &&
     lwj submit gated filler && await_gate filler &&
-    lwj submit sh -c "trap \"gated graceful; exit 9\" TERM; gated working & wait" && await_gate working &&
-    crash && crash && keeper=$(shell_pid) && other=$(shell_of 1) &&
-    { lwj stop --force & } && await_gate graceful && wait_until process_is_gone "$keeper" &&
+    lwj submit sh -c "trap \"gated graceful echo saved; exit 9\" TERM; gated working & wait" &&
+    await_gate working && crash && other=$(shell_of 1) &&
+    { lwj stop --force & } && await_gate graceful && await_state 1 complete &&
     open_gate graceful && wait $! && wait_until process_is_gone "$other" && test ! -e "${rundir%/*}" &&
-    resumable stopped && test_expect_code 9 lwj wait 2
+    resumable stopped && test_expect_code 9 lwj wait 2 && test_prints saved lwj logs 2
 '
 
 test_done

@@ -176,8 +176,13 @@ class Broker:
         for finish in self.before_leaving:
             await finish()
         (self._links.send_down_ahead if self.rounds.is_stalled else self.overlay.send_down)("stop")
+        patience = self.config.settings["jobs.kill-grace"] + self.config.silence
+        if self.config.rank == 0 and self.config.size > 1:
+            self.shell.quit(linger=True)
+            with trio.move_on_after(patience):
+                await self._links.children_gone()
         self.shell.quit()
-        with trio.move_on_after(self.config.settings["jobs.kill-grace"] + self.config.silence):
+        with trio.move_on_after(patience):
             await self.shell.gone.wait()
             await self._links.children_gone()
         self.rounds.finish()

@@ -71,6 +71,8 @@ class Welcome(NamedTuple):
 class Quit(NamedTuple):
     """End every job (SIGTERM, the grace period, SIGKILL), report that, and exit."""
 
+    linger: bool = False  # Exit only at a further `Quit`: other ranks may have output to spool yet.
+
 
 @message()
 class StandBy(NamedTuple):

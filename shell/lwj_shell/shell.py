@@ -55,6 +55,7 @@ class Shell:
         self._is_set_up = False
         self._is_abandoned = False
         self._is_quitting = False
+        self._lingers = False
         self._is_standing_by = False
         self._last_heard = 0.0
         self._patience: Timer | None = None
@@ -69,7 +70,7 @@ class Shell:
             launch.SetWalltime: self._set_walltime,
             launch.FenceRelease: self._release_fence,
             launch.Acknowledge: self._forget,
-            launch.Quit: lambda _: self._quit(),
+            launch.Quit: self._obey_quit,
             launch.StandBy: self._stand_by,
             **dict.fromkeys(Stdio.ORDERS, lambda order: self._node.stdio.obey(order)),
         }
@@ -190,6 +191,13 @@ class Shell:
         """Nobody will take the results, and the jobs may soon run elsewhere. `run` kills them."""
         self._loop.stop()
 
+    def _obey_quit(self, order: launch.Quit) -> None:
+        was_lingering, self._lingers = self._lingers, order.linger
+        if was_lingering:
+            self._exit_if_done()
+        else:
+            self._quit()
+
     def _quit(self) -> None:
         if not self._is_quitting and self._is_set_up:
             # Postscripts get as long as tasks do.
@@ -204,7 +212,8 @@ class Shell:
         self._exit_if_done()
 
     def _exit_if_done(self) -> None:
-        if not (self._jobs or self._postscripts or (self._is_set_up and any(self._deputies))):
+        has_deputies = self._is_set_up and any(self._deputies)
+        if not (self._jobs or self._postscripts or has_deputies or self._lingers):
             self._loop.stop()
 
     # Jobs.

@@ -37,7 +37,7 @@ class ShellLink:
         self._hear: Callable[[list[Any]], None] = lambda reports: None
         self._has_spoken = False
         self._has_left_nothing = False
-        self._is_quitting = False
+        self._quit: Quit | None = None
         self._is_cut_off = False
         self._accounted_for = trio.Event()
         self.predecessors: tuple[ShellId, ...] = ()  # Whose tasks the next shell must see dead.
@@ -55,18 +55,18 @@ class ShellLink:
         self._accounted_for.set()
         if self._orders is None:
             self._orders = []
-            if self._is_quitting:
-                self.quit()
+            if self._quit is not None:
+                self.quit(linger=self._quit.linger)
         reports, self._kept_back = self._kept_back, []
         self._hear(reports)
 
-    def quit(self) -> None:
+    def quit(self, *, linger: bool = False) -> None:
         """End every job, even if the disk is too full for their results."""
-        self._is_quitting = True
+        self._quit = Quit(linger)
         if self._rounds.is_stalled:
-            self._channel.post_ahead(frames_of([Quit()]))
+            self._channel.post_ahead(frames_of([self._quit]))
         else:
-            self.tell(Quit())
+            self.tell(self._quit)
 
     def beat(self) -> None:
         """Show the shell that this rank is still part of the instance."""
@@ -93,7 +93,8 @@ class ShellLink:
             await self._serve(inventory)
             if self._has_spoken:
                 await self._accounted_for.wait()
-            if self._is_cut_off or (self._is_quitting and self._has_left_nothing):
+            is_done = self._quit is not None and not self._quit.linger and self._has_left_nothing
+            if self._is_cut_off or is_done:
                 break
             if not await self._replace():
                 break
