@@ -46,13 +46,32 @@ test_expect_success 'with --retries, the job of a lost rank runs again elsewhere
     test_prints "1 0" xargs <ranks
 '
 
-test_expect_success 'a silent rank has killed its tasks by the time that their job fails' '
-    printf "[instance]\nsilence = 4\n" >impatient.toml &&
-    FLUX_URI=$(lwj start --detach --size 2 --config impatient.toml) &&
+# Until the gate `clocks` opens, no silence is counted, so a slow machine loses no rank before its time.
+mkdir clocks && cat >clocks/sitecustomize.py <<'END'
+import os, sys
+def is_open():
+    return os.path.exists(os.environ["TEST_SCRATCH"] + "/clocks.open")
+if "lwj_shell" in sys.orig_argv:
+    from lwj_shell.recovery.silence import Silence
+    tick = Silence._tick
+    Silence._tick = lambda self, seconds: tick(self, seconds) if is_open() else self.watch(seconds)
+elif "lwj_broker" in sys.orig_argv:
+    import trio
+    from lwj_broker.overlay.links import Links
+    async def watch_later(*arguments, watch=Links.watch):
+        while not is_open():
+            await trio.sleep(0.05)
+        await watch(*arguments)
+    Links.watch = watch_later
+END
+
+test_expect_success 'a silent rank is lost, and its shell kills its tasks' '
+    printf "[instance]\nsilence = 1\n" >impatient.toml &&
+    FLUX_URI=$(PYTHONPATH=$PWD/clocks lwj start --detach --size 2 --config impatient.toml) &&
     test_when_finished "lwj stop --force" &&
     broker=$(lwj exec -n -r 1 lwj getattr broker.pid) &&
     id=$(lwj submit -N 2 gated frozen) && await_gate frozen 2 &&
-    kill -STOP "$broker" &&
+    kill -STOP "$broker" && open_gate clocks &&
     await_state "$id" failed &&
     for pid in $(cat frozen.arrived); do wait_until process_is_gone "$pid" || return 1; done &&
     lwj info "$id" --json >info && test_grep "rank 1 .*was lost: .*silent" info &&

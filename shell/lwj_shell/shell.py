@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import signal
 import socket
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +23,7 @@ from lwj_shell.recovery import succession
 from lwj_shell.recovery.journal import Journal
 from lwj_shell.recovery.keeper import Keeper
 from lwj_shell.recovery.reminders import Reminders
+from lwj_shell.recovery.silence import Silence
 from lwj_shell.starting import commands
 from lwj_shell.stdio import Stdio
 from lwj_shell.tracking.children import Children
@@ -57,7 +57,7 @@ class Shell:
         self._is_quitting = False
         self._lingers = False
         self._is_standing_by = False
-        self._last_heard = 0.0
+        self._silence = Silence(self._loop, self._give_up)
         self._patience: Timer | None = None
         self._handlers: dict[type, Callable[[Any], None]] = {
             Welcome: self._greet,
@@ -104,7 +104,7 @@ class Shell:
     # The broker comes and goes.
 
     def _obey(self, orders: list[Any]) -> None:
-        self._last_heard = time.monotonic()
+        self._silence.interrupt()
         for order in orders:
             if not (self._is_set_up and self._deputies.relay(order)):
                 self._handlers[type(order)](order)
@@ -117,11 +117,10 @@ class Shell:
             self._id = succession.identify(welcome)
             self._journal = Journal(welcome.deputy_journal or self._id.journal)
         cleared = succession.take_over(self._id, welcome)
-        self._last_heard = time.monotonic()
         if self._patience:
             self._patience.cancel()
         if welcome.rank > 0:
-            self._check_silence()
+            self._silence.watch(welcome.silence)
         report, held, chains = self._link.report, tuple(self._grants.held), self._grants.chains()
         report(launch.Holding(welcome.rank, self._id, held, chains, cleared, self._reminders.fences))
         self._reminders.repeat_aborts()
@@ -149,13 +148,6 @@ class Shell:
                 self._node, self._grants, self._results, self._journal, self._lose_deputy
             )
             self._is_set_up = True
-
-    def _check_silence(self) -> None:
-        left = self._last_heard + self._welcome.silence - time.monotonic()
-        if left > 0:
-            self._patience = self._loop.call_later(left, self._check_silence)
-        else:
-            self._give_up()
 
     def _stand_by(self, _order: launch.StandBy) -> None:
         self._is_standing_by = True

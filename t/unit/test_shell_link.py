@@ -24,6 +24,7 @@ from lwj.messages.launch import (
     Revoked,
     Seat,
     Signal,
+    StandBy,
     Started,
     Welcome,
 )
@@ -173,6 +174,23 @@ def test_a_rank_that_hears_nothing_kills_its_tasks(start):
     broker.order(broker.grant(1, "echo $$ >pid; exec sleep 1000"))
     pid = broker.await_line("pid")
     broker.order(Welcome(1, "local:///none", *[str(broker.folder)] * 3, silence=0.2))
+    assert broker.shell.wait(PATIENCE) == 0
+    assert is_gone(pid)
+
+
+def test_a_rank_that_stands_by_keeps_its_tasks_for_the_next_broker_but_only_through_the_silence(start):
+    broker = start()
+    broker.connect(rank=1, silence=PATIENCE)
+    broker.order(broker.grant(1, "echo $$ >pid; exec sleep 1000"))
+    pid = broker.await_line("pid")
+    broker.order(StandBy())
+    broker.link.shutdown(socket.SHUT_WR)
+    while broker.link.recv(65536):
+        pass
+    broker.link.close()
+    assert broker.connect(rank=1, silence=PATIENCE).grants == ((1, 1),)
+    broker.order(Welcome(1, "local:///none", *[str(broker.folder)] * 3, silence=0.2), StandBy())
+    broker.link.close()
     assert broker.shell.wait(PATIENCE) == 0
     assert is_gone(pid)
 

@@ -1,0 +1,73 @@
+"""When brokers and shells give each other up, on clocks that the test moves."""
+
+import socket
+from types import SimpleNamespace
+
+import pytest
+import trio
+from trio.testing import MockClock
+
+from lwj import wire
+from lwj_broker.builtin.log import Log
+from lwj_broker.overlay.links import Links
+from lwj_broker.overlay.routing import Overlay
+from lwj_broker.overlay.topology import Topology
+from lwj_broker.overlay.wiring import Child, Wiring
+from lwj_broker.rounds import Rounds
+from lwj_shell.recovery.silence import Silence
+
+SILENCE = 30
+
+
+class Loop:
+    def __init__(self):
+        self.delays, self.due = [], None
+
+    def call_later(self, delay, action):
+        self.delays.append(delay)
+        self.due = action
+        return SimpleNamespace(cancel=lambda: None)
+
+
+def seconds_until_a_shell_gives_up(word_after_ticks=None):
+    loop, ends = Loop(), []
+    silence = Silence(loop, lambda: ends.append(sum(loop.delays)))
+    silence.watch(SILENCE)
+    for tick in range(100):
+        if tick == word_after_ticks:
+            silence.interrupt()
+        loop.due()
+        if ends:
+            return ends[0]
+    return None
+
+
+def seconds_until_a_broker_gives_up(rank):
+    async def wait_for_the_other():
+        topology = Topology(rank, 2, 2)
+        wiring = Wiring(topology, ours) if rank else Wiring(topology, children={1: Child(0, ours)})
+        overlay, gone = Overlay(topology), trio.Event()
+        links = Links(wiring, overlay, Rounds(None), Log(overlay), lambda *_: gone.set())
+        async with trio.open_nursery() as nursery:
+            await links.open(nursery)
+            nursery.start_soon(links.watch, SILENCE, lambda: None)
+            with trio.fail_after(10 * SILENCE):
+                await gone.wait()
+            nursery.cancel_scope.cancel()
+        return trio.current_time()
+
+    ours, theirs = socket.socketpair()
+    with theirs:
+        if not rank:
+            theirs.sendall(wire.frame(wire.HELLO, 0, (1, "host")))
+        return trio.run(wait_for_the_other, clock=MockClock(autojump_threshold=0))
+
+
+def test_a_rank_has_killed_its_tasks_before_its_parent_gives_it_up():
+    assert seconds_until_a_shell_gives_up() == pytest.approx(33)
+    assert seconds_until_a_broker_gives_up(rank=1) == pytest.approx(33)
+    assert seconds_until_a_broker_gives_up(rank=0) == pytest.approx(48)
+
+
+def test_a_word_starts_the_silence_afresh():
+    assert seconds_until_a_shell_gives_up(word_after_ticks=9) == pytest.approx(27 + 33)
