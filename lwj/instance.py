@@ -92,20 +92,26 @@ def start_broker(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def stop_instance(client: Client, *, force: bool) -> None:
     """End the instance, and return once it is gone."""
-    while True:
-        root = client.call("instance.stop", {"force": force, "pid": os.getpid()}, repeatable=True)
-        try:
-            while True:
-                client.read()
-        except DisconnectedError:
-            pass
-        try:
+    body = {"force": force, "pid": os.getpid()}
+    root = client.call("instance.stop", body, repeatable=True)
+    try:
+        while True:
+            _await_hang_up(client)
             client.reconnect()  # The broker has died on its way out, and the next knows nothing of this.
-        except DisconnectedError:
-            break
+            root = client.call("instance.stop", body, repeatable=True)
+    except DisconnectedError:  # Also in the call: a dying broker's socket may take one more connection.
+        pass
     # The state folder is free only once the process has ended, if that can be seen from here.
     if root["pid_space"] == processes.pid_space():
         processes.wait_until_gone(root["pid"])
+
+
+def _await_hang_up(client: Client) -> None:
+    try:
+        while True:
+            client.read()
+    except DisconnectedError:
+        pass
 
 
 def start_default() -> None:

@@ -3,12 +3,15 @@
 import errno
 import os
 import socket
+import tempfile
+import threading
 
 import pytest
 
 from lwj import wire
-from lwj.client import SCHEME, connect
+from lwj.client import SCHEME, Client, connect
 from lwj.errors import LwjError
+from lwj.instance import stop_instance
 from lwj.limits import CLIENT_BACKLOG_BYTES
 
 pytestmark = pytest.mark.usefixtures("instance")
@@ -103,3 +106,27 @@ def test_a_line_logged_on_any_rank_reaches_a_follower():
         far.call("log.append", {"text": "hello", "source": "test"})
         lines = (line[1:] for lines in log for line in lines if line[2] == "test")
         assert next(lines) == [1, "test", "info", "hello"]
+
+
+def test_a_stop_succeeds_though_the_dying_broker_takes_one_more_connection():
+    def answer_and_die():
+        with listener:
+            first, _ = listener.accept()
+            with first:
+                first.recv(1 << 16)
+                first.sendall(wire.frame(wire.REPLY, 1, {"pid": 0, "pid_space": "elsewhere"}))
+            second, _ = listener.accept()
+        with second:
+            asked_again.append(b"instance.stop" in second.recv(1 << 16))
+
+    asked_again = []
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # A socket's path must be short.
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(f"{folder}/local")
+        listener.listen()
+        broker = threading.Thread(target=answer_and_die, daemon=True)
+        broker.start()
+        with Client(f"{SCHEME}{folder}/local") as client:
+            stop_instance(client, force=True)
+        broker.join()
+    assert asked_again == [True]
