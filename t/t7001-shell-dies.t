@@ -122,7 +122,7 @@ test_expect_success 'a state folder resumes on another host, at a smaller size' 
     resumable moved --size 2 --cores 1 &&
     lwj submit -N 2 gated host && await_gate host 2 && await_state 1 running &&
     lwj submit -N 2 true && lwj submit true &&
-    kill_now $(cat host.arrived) "$(broker_pid)" "$(shell_pid)" &&
+    kill_now "$(broker_pid)" "$(broker_of 1)" "$(shell_pid)" "$(shell_of 1)" $(cat host.arrived) &&
     rewrite_shells moved host node17 &&
     resumable moved --cores 1 && lwj wait 3 &&
     test_prints "\"it was running when the instance was lost on node17\"" info_field 1 reason &&

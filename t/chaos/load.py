@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lwj.client import connect
 from lwj.errors import LwjError
+from lwj.job import states
 
 TASK = str(Path(__file__).with_name("task.sh"))
 ARRAY_SIZE = 150
@@ -54,8 +55,9 @@ class Load:
         """Jobs so short that they are granted ahead. A hold has some of those recalled."""
         if ids := self._submit(Submission(0, ARRAY_SIZE), "0", f"--array=1-{ARRAY_SIZE}"):
             if dice.random() < 0.5:
-                self._run("lwj", "hold", ids, codes=(0, 1))
-                while self._run("lwj", "release", ids) is None:
+                is_answered = self._run("lwj", "hold", ids, codes=(0, 1)) is not None
+                # The request of a command that was killed may take effect after any number of releases.
+                while self._run("lwj", "release", ids) is None or not (is_answered or self._have_ended(ids)):
                     pass
             self._run("lwj", "wait", ids)
 
@@ -89,6 +91,9 @@ class Load:
         if ids := self._submit(submission, _seconds(dice), "-g1"):
             self._run("lwj", "cancel", ids, codes=(0, 1))  # It may have ended already.
             self._run("lwj", "wait", ids, codes=(0, 1, 143))
+
+    def _have_ended(self, ids):
+        return self._run("lwj", "jobs", "--json", f"--state={','.join(states.OPEN)}", ids) == "[]\n"
 
     def _name(self, submission):
         name = f"job{next(self._serials)}"
