@@ -57,6 +57,15 @@ test_expect_success 'a store that was deleted leaves no output for the next job 
     test_grep old state/spool.before-*/1
 '
 
+test_expect_success 'an instance whose folder is removed says so, and no second one takes its sockets' '
+    fresh && uri=$(lwj start --detach --state-dir state) &&
+    test_when_finished "FLUX_URI=$uri lwj stop --force" &&
+    mv state moved &&
+    test_refused "No such file.*put it back, or use lwj stop" env FLUX_URI="$uri" lwj submit true &&
+    test_refused "still runs.*FLUX_URI=$uri lwj stop" lwj start --state-dir state true &&
+    rm -r state && mv moved state && test_prints 2 env FLUX_URI="$uri" lwj submit true
+'
+
 test_expect_success 'damage that a large store shows only later ends all writing, but no job' '
     fresh &&
     head -c 9000000 /dev/zero | lwj start --state-dir state kvs put -r filler=- &&

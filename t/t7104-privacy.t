@@ -15,11 +15,13 @@ test_expect_success 'state and sockets are closed to others, whatever the umask'
     test_prints "" find state "$LWJ_RUNTIME_DIR/lwj-$(id -u)" -perm /077
 '
 
-test_expect_success ROOT 'a store that another user put there is refused' '
-    lwj start --state-dir planted true &&
-    if chown 12345 planted/store.sqlite; then
-        test_refused "belongs to uid 12345" lwj start --state-dir planted true
-    fi
+test_expect_success ROOT 'a store, log or spool that another user put there is refused' '
+    for name in store.sqlite store.sqlite-wal spool broker.log; do
+        rm -rf planted && lwj start --state-dir planted true && touch planted/$name || return 1
+        if chown 12345 planted/$name; then
+            test_refused "$name., which belongs to uid 12345" lwj start --state-dir planted true || return 1
+        fi
+    done
 '
 
 test_expect_success 'a secret reaches the task, and no listing, event, log or error' '

@@ -54,6 +54,7 @@ def take_place(given: dict[str, Any]) -> tuple[Config, wiring.Wiring]:
     state_dir = runtime_dir if rank else given["state_dir"]
     if rank == 0:
         ownership.claim_state_dir(state_dir)
+        ownership.claim_uri(places.local_uri(runtime_dir), state_dir)
     elif "scratch" not in given:
         ownership.claim_rank_dir(runtime_dir, given["parent_fd"])
     if "starter" not in given and "rank" not in given:

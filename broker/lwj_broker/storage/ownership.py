@@ -9,10 +9,13 @@ import time
 from contextlib import suppress
 
 from lwj import places
+from lwj.client import SCHEME
 from lwj.errors import LwjError, printable, quoted
+from lwj.host import sockets
 from lwj_broker.storage import lease
 
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+_OWN_FILES = ("owner", "lease", "broker.log", "spool", "store.sqlite", "store.sqlite-wal")
 _NAME_BYTES = 128
 _LONGEST_LOG = 1 << 20
 _HANDOVER_SECONDS = 10
@@ -28,6 +31,7 @@ def scratch_state_dir() -> str:
 def claim_state_dir(path: str) -> None:
     """Raises `LwjError` with `EBUSY` if another broker has it."""
     places.make_state_dir(path)
+    _refuse_planted_files(path)
     try:
         owner = _take(path, f"process {os.getpid()} on {os.uname().nodename}")
     except OSError as error:
@@ -36,6 +40,18 @@ def claim_state_dir(path: str) -> None:
     if owner:
         cause = f"the state in {quoted(path)} is in use by {printable(owner)}"
         raise LwjError(f"{cause}; stop that instance, or use another folder", errno.EBUSY)
+
+
+def claim_uri(uri: str, state_dir: str) -> None:
+    """A folder that was removed has lost its lock, but its broker still has the sockets and the shell."""
+    try:
+        sockets.connect(uri.removeprefix(SCHEME)).close()
+    except OSError:
+        return
+    cause = f"an instance still runs whose state was in {quoted(state_dir)}"
+    raise LwjError(
+        f"{cause}; end it with FLUX_URI={uri} lwj stop --force, or use another folder", errno.EBUSY
+    )
 
 
 def claim_rank_dir(path: str, parent_fd: int) -> None:
@@ -59,6 +75,15 @@ def claim_rank_dir(path: str, parent_fd: int) -> None:
                 os.kill(int(owner), signal.SIGKILL)
     with suppress(OSError):
         os.write(lock, str(os.getpid()).encode().ljust(_NAME_BYTES))
+
+
+def _refuse_planted_files(path: str) -> None:
+    """The folder may be open to others. Their jobs would run as us, and our output go where they point."""
+    for name in _OWN_FILES:
+        with suppress(OSError):
+            if (owner := os.lstat(f"{path}/{name}").st_uid) != os.geteuid():
+                cause = f"refusing {quoted(f'{path}/{name}')}, which belongs to uid {owner}"
+                raise LwjError(f"{cause}; use a folder of your own")
 
 
 def _take(path: str, name: str) -> str | None:

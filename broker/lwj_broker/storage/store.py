@@ -184,6 +184,8 @@ class Store:
 
     def _refusal(self, cause: str, number: int) -> LwjError:
         where = f"cannot write to {quoted(os.path.dirname(self.path))}: {cause}"
+        if number == errno.ENOENT:
+            return LwjError(f"{where}; put it back, or use lwj stop --force and start afresh", number)
         return LwjError(f"{where}; free some room there, perhaps with lwj purge", number)
 
     def _tune_log(self) -> None:
