@@ -135,8 +135,10 @@ test_expect_success 'a broker that hangs does not keep its successor out' '
 
 test_expect_success 'the shell of rank 0 does not take along the shells that dead brokers left to it' '
     resumable left --size 2 --cores 1 --config tree.toml &&
+    # Only a shell that was started after a restart descends from that of rank 0.
+    crash && first=$(shell_of 1) && kill_now "$first" && wait_until wreckrun -N 2 true &&
     lwj submit gated occupant && await_gate occupant && id=$(lwj submit gated left) && await_gate left &&
-    crash && crash && keeper=$(shell_pid) && kill "$keeper" && wait_until process_is_gone "$keeper" &&
+    crash && keeper=$(shell_pid) && kill "$keeper" && wait_until process_is_gone "$keeper" &&
     open_gate left && lwj wait "$id"
 '
 
