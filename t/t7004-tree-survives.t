@@ -109,6 +109,13 @@ test_expect_success 'a rank whose shell died too fails its jobs, once their task
     test_prints 1 info_field "$near" attempt && test_prints 2 info_field "$far" attempt
 '
 
+test_expect_success 'a job that was failing for the death of a shell still says so' '
+    resumable failing --size 2 --cores 1 --config tree.toml &&
+    id=$(lwj submit -N 2 sh -c "trap \"gated failing; exit\" TERM; gated sound & wait") && await_gate sound 2 &&
+    kill_now "$(shell_of 1)" && await_gate failing && crash && open_gate failing && await_state "$id" failed &&
+    info_field "$id" reason >reason && test_grep "job shell of rank 1 on .* died" reason
+'
+
 test_expect_success 'with the shell of rank 0 dead too, lwj start adopts the ranks that it has, and kills the rest' '
     resumable shrunk --size 3 --cores 1 --config tree.toml &&
     lwj submit --array 1-3 sh -c "exec gated rank\$(lwj getattr rank)" &&

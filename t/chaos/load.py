@@ -25,7 +25,8 @@ class Submission:
 
 
 class Load:
-    def __init__(self, size):
+    def __init__(self, size, *, may_repeat_output):
+        self._may_repeat_output = may_repeat_output
         self.submissions = {}  # By name.
         self.answered_writes = set()
         self.failed_commands = []  # Those that nobody killed.
@@ -70,7 +71,8 @@ class Load:
     def attached(self, dice):
         name = self._name(Submission(0))
         printed = self._run("wreckrun", "-J", name, TASK, _seconds(dice), "0", str(LINES))
-        if printed not in (None, "".join(f"{line + 1}\n" for line in range(LINES)) * 2):
+        written = "".join(f"{line + 1}\n" for line in range(LINES)) * 2
+        if printed not in (None, written) and not (self._may_repeat_output and _holds_all(printed, written)):
             self.wrong_outputs.append(name)
 
     def write(self, dice):
@@ -117,6 +119,11 @@ class Load:
         if client.returncode > 0 and (client.returncode not in codes or "Traceback" in said):
             self.failed_commands.append(f"{' '.join(argv)}: {said.strip()}")
         return printed if client.returncode in codes else None
+
+
+def _holds_all(printed, written):
+    rest = iter(printed)
+    return all(character in rest for character in written)
 
 
 def _seconds(dice):

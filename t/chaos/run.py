@@ -145,7 +145,9 @@ def main(name, kills, seed):
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     os.mkdir("locks")
     scenario = SCENARIOS[name]
-    instance, load = Instance(scenario), Load(scenario.size)
+    instance = Instance(scenario)
+    # What another rank had sent to a shell of rank 0 that died is sent again.
+    load = Load(scenario.size, may_repeat_output=scenario.size > 1 and not scenario.is_harmless)
     if scenario.only_arrays:
         load.habits = [load.array, load.gpu_array]
     try:

@@ -139,13 +139,14 @@ class Recovery:
         """What the shell that died under this broker would have had to say of a job."""
         if len(job.seats) == 1 and _is_known_unbegun(job, holding.rank, holding.cleared):
             return [Revoked(job.id, job.attempt)]
-        self._count_as_begun(job)
         ended = _lost(job, _shell_died(self._shells[holding.rank]), holding.rank)
+        self._remember(job, ended)
         return [ended] if len(job.seats) == 1 else [Abort(job.id, job.attempt), ended]
 
-    def _count_as_begun(self, job: Job) -> None:
-        """The new shell's journal will not have it, should this broker die before the job has ended."""
+    def _remember(self, job: Job, loss: Ended) -> None:
+        """No shell will know of the loss, should this broker die before the job has ended."""
         job.own.setdefault("starting-time", time.time())
+        job.own["reason"] = loss.reason
         self._manager.table.save(job)
 
     def _inherit(self) -> None:
@@ -195,16 +196,17 @@ class Recovery:
         holders = found.holders(job)
         missing = [rank for rank in job.ranks if rank not in holders]
         replaced = [rank for rank in missing if rank not in found.survivors]
-        if not holders:
+        loss = None
+        if replaced:
             is_unbegun = all(_is_known_unbegun(job, rank, found.cleared) for rank in replaced)
-            if is_unbegun and not _has_begun(job):
-                self._launcher.hear(0, [Revoked(job.id, job.attempt)])
-            else:
-                self._launcher.hear(0, [found.loss(job, (replaced or missing)[0])])
+            loss = found.loss(job, replaced[0]) if holders or not is_unbegun else None
+        elif missing and (_has_begun(job) or (holders and self._needs_locks(job, missing))):
+            loss = _lost(job, job.own.get("reason", _HALF_STARTED), missing[0])
+        if not holders:
+            self._launcher.hear(0, [loss or Revoked(job.id, job.attempt)])
             return
-        if missing and (replaced or _has_begun(job) or self._needs_locks(job, missing)):
-            self._count_as_begun(job)
-            loss = found.loss(job, replaced[0]) if replaced else _lost(job, _HALF_STARTED, missing[0])
+        if loss:
+            self._remember(job, loss)
             self._launcher.inherit(holders, job.id, job.attempt, loss)
             return
         self._launcher.inherit(job.ranks, job.id, job.attempt)
