@@ -5,10 +5,16 @@ test_at_exit 'lwj stop --force'
 
 # From now on, each Python that starts here has these in place of what is installed.
 mkdir upgrade && export PYTHONPATH="$PWD/upgrade${PYTHONPATH:+:$PYTHONPATH}"
-install() {
-    printf 'import lwj, lwj.wire\nlwj.__version__ = "%s"\nlwj.wire.PROTOCOL += %s\n' "$1" "$2" >upgrade/sitecustomize.py &&
-    rm -rf upgrade/__pycache__
-}
+# They are in a file of their own, for Python may miss that a module was rewritten within a second.
+cat >upgrade/sitecustomize.py <<'END'
+import os, lwj, lwj.wire
+with open(os.path.dirname(__file__) + "/installed") as file:
+    if words := file.read().split():
+        lwj.__version__ = words[0]
+        lwj.wire.PROTOCOL += int(words[1])
+END
+install() { echo "$@" >upgrade/draft && mv upgrade/draft upgrade/installed; }
+: >upgrade/installed
 
 test_expect_success 'after an upgrade, one line gives the remedy' '
     test_prints 1 lwj submit gated work sh -c "echo done; exit 3" &&
@@ -39,7 +45,7 @@ test_expect_success 'lwj stop reaches an instance of any protocol' '
     install 98.10.1 1 &&
     test_refused "cannot serve.*lwj stop ends it" env FLUX_URI=$uri lwj jobs &&
     FLUX_URI=$uri lwj stop &&
-    rm upgrade/sitecustomize.py
+    : >upgrade/installed
 '
 
 for store in "$TEST_DIR"/stores/format-*; do
