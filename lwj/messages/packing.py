@@ -1,4 +1,8 @@
-"""Batches of messages: named tuples that travel between brokers and shells."""
+"""Batches of messages: named tuples that travel between brokers and shells.
+
+After an upgrade, a new broker adopts an old shell. So a message may gain members, at its end and with
+defaults, but must not change otherwise.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
@@ -15,18 +19,25 @@ def message(**nested: Any) -> Callable[[_Class], _Class]:
     """Declare a named tuple as a message. `nested` gives the class of each field that holds several."""
 
     def declare(cls: Any) -> Any:
-        inner = [(cls._fields.index(name), element._make) for name, element in nested.items()]
+        make_flat = _maker(cls)
+        inner = [(cls._fields.index(name), _maker(element)) for name, element in nested.items()]
 
         def make(values: Message) -> Any:
             members = list(values)
             for index, make_element in inner:
-                members[index] = tuple(map(make_element, members[index]))
-            return cls._make(members)
+                if index < len(members):
+                    members[index] = tuple(map(make_element, members[index]))
+            return make_flat(members)
 
-        _makers[cls.__name__] = make if inner else cls._make
+        _makers[cls.__name__] = make if inner else make_flat
         return cls
 
     return declare
+
+
+def _maker(cls: Any) -> Callable[[Sequence[Any]], Any]:
+    size = len(cls._fields)
+    return lambda values: tuple.__new__(cls, values) if len(values) == size else cls(*values[:size])
 
 
 def pack_messages(messages: Iterable[Message]) -> bytes:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from lwj import wire
 from lwj.errors import LwjError
 from lwj.limits import FRAME_BYTES
-from lwj.messages.launch import Abort
+from lwj.messages.launch import Abort, Grant, Seat, Welcome
 from lwj.messages.packing import frames_of, unpack_messages
 
 TEXT = st.text() | st.binary().map(lambda data: data.decode(errors="surrogateescape"))
@@ -81,3 +81,10 @@ def test_a_batch_that_no_frame_holds_goes_in_several(monkeypatch):
     batch, reader = [Abort(job, 1, "x" * 600) for job in (1, 2)], wire.FrameReader()
     reader.feed(frames_of(batch))
     assert [unpack_messages(frame[2]) for frame in iter(reader.next, None)] == [batch[:1], batch[1:]]
+
+
+def test_messages_of_older_and_newer_releases_are_understood():
+    seat = Seat(0, 0, 1, (0,))
+    older = ("Welcome", (1, "uri", "state", "run", "journals"))
+    newer = ("Grant", (7, 1, [(*seat, "more")], b"", {}, None, "more"))
+    assert unpack_messages(wire.pack([older, newer])) == [Welcome(*older[1]), Grant(7, 1, (seat,), b"", {})]
