@@ -1,6 +1,7 @@
 """Reading what tasks write."""
 
 import fcntl
+import mmap
 import os
 from collections.abc import Callable
 from functools import partial
@@ -47,7 +48,8 @@ class Pump:
 
     def __init__(self, loop: Loop) -> None:
         self.loop = loop
-        self.buffer = memoryview(bytearray(CHUNK))
+        # It starts on a page. Some AMD CPUs copy several times slower to where malloc would put it.
+        self.buffer = memoryview(mmap.mmap(-1, CHUNK, mmap.MAP_PRIVATE))
         self.wide_pipes: set[int] = set()
         self._young: list[Outlets] = []
         self._grown: list[Outlets] = []
