@@ -45,7 +45,7 @@ class FenceCount(NamedTuple):
     waiting_with: dict[str, str] | None = None  # Its own puts, if it waits in the next.
 
 
-@message(predecessors=ShellId, siblings=ShellId)
+@message("Welcome", predecessors=ShellId, siblings=ShellId)
 class Welcome(NamedTuple):
     """A broker's first order on each connection. The rank's `Inventory` follows, before any grant."""
 
@@ -67,19 +67,19 @@ class Welcome(NamedTuple):
     deputy_journal: str | None = None  # Set when it is a shell that welcomes a deputy of its own.
 
 
-@message()
+@message("Quit")
 class Quit(NamedTuple):
     """End every job (SIGTERM, the grace period, SIGKILL), report that, and exit."""
 
     linger: bool = False  # Exit only at a further `Quit`: other ranks may have output to spool yet.
 
 
-@message()
+@message("StandBy")
 class StandBy(NamedTuple):
     """Rank 0's broker has died, and this one is leaving. Keep the tasks through the silence, for the next."""
 
 
-@message(seats=Seat)
+@message("Grant", seats=Seat)
 class Grant(NamedTuple):
     """Run a job. Its fields, by key, are `own` laid over `wire.unpack(shared)`.
 
@@ -97,7 +97,7 @@ class Grant(NamedTuple):
     after: int | None = None  # Wait until every process of this job, and of those it waits for, is gone.
 
 
-@message()
+@message("Claim")
 class Claim(NamedTuple):
     """Before a grant: lock all of these cards against other instances, or none, until the job ends."""
 
@@ -108,14 +108,14 @@ class Claim(NamedTuple):
     uuids: tuple[str, ...]
 
 
-@message()
+@message("Unclaim")
 class Unclaim(NamedTuple):
     """The grant will not come."""
 
     job: int
 
 
-@message()
+@message("Claimed")
 class Claimed(NamedTuple):
     job: int
     serial: int
@@ -123,27 +123,27 @@ class Claimed(NamedTuple):
     failure: str | None
 
 
-@message()
+@message("Revoke")
 class Revoke(NamedTuple):
     """Give a grant back if it has not started; if it has, nothing happens."""
 
     job: int
 
 
-@message()
+@message("Signal")
 class Signal(NamedTuple):
     job: int
     number: int
     then_kill: bool = False  # SIGKILL follows after the grace period.
 
 
-@message()
+@message("SetWalltime")
 class SetWalltime(NamedTuple):
     job: int
     seconds: int  # Counted from `running`; 0 for none.
 
 
-@message()
+@message("Acknowledge")
 class Acknowledge(NamedTuple):
     """The result is durable, so the shell may forget it."""
 
@@ -151,7 +151,7 @@ class Acknowledge(NamedTuple):
     attempt: int
 
 
-@message(fences=FenceCount)
+@message("Holding", fences=FenceCount)
 class Holding(NamedTuple):
     """A shell's first report to each broker. `Started` and `Ended` follow for the grants that got so far."""
 
@@ -164,12 +164,12 @@ class Holding(NamedTuple):
     fences: tuple[FenceCount, ...]
 
 
-@message()
+@message("Farewell")
 class Farewell(NamedTuple):
     """A shell's last report: it leaves no process behind."""
 
 
-@message()
+@message("Started")
 class Started(NamedTuple):
     """Every task has been spawned."""
 
@@ -180,7 +180,7 @@ class Started(NamedTuple):
     stopped: bool = False  # They wait for a debugger: the state is `sync`.
 
 
-@message()
+@message("Completing")
 class Completing(NamedTuple):
     """Every task has exited. Sent only when an epilog is to come; the output is spooled by then."""
 
@@ -190,7 +190,7 @@ class Completing(NamedTuple):
     so_far: tuple[Any, ...]  # The members of `Ended` as they stand, so that `wreckrun` need not wait.
 
 
-@message()
+@message("Abort")
 class Abort(NamedTuple):
     """One rank of several wants the whole job ended; its `Ended` will say why, unless `reason` does."""
 
@@ -199,13 +199,13 @@ class Abort(NamedTuple):
     reason: str | None = None
 
 
-@message()
+@message("Revoked")
 class Revoked(NamedTuple):
     job: int
     attempt: int
 
 
-@message()
+@message("Ended")
 class Ended(NamedTuple):
     """Every process is gone and all output is spooled."""
 
@@ -224,7 +224,7 @@ class Ended(NamedTuple):
     abort_time: float | None = None  # When the shell chose to end it. Among ranks, the first is the cause.
 
 
-@message()
+@message("Fence")
 class Fence(NamedTuple):
     """All tasks below here are in a PMI barrier, having put these keys."""
 
@@ -233,7 +233,7 @@ class Fence(NamedTuple):
     puts: dict[str, str]
 
 
-@message()
+@message("FenceRelease")
 class FenceRelease(NamedTuple):
     job: int
     attempt: int

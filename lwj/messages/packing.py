@@ -1,7 +1,8 @@
 """Batches of messages: named tuples that travel between brokers and shells.
 
-After an upgrade, a new broker adopts an old shell. So a message may gain members, at its end and with
-defaults, but must not change otherwise.
+A message travels as its tag and the values of its members, so classes and members may be renamed.
+After an upgrade, a new broker adopts an old shell. So a tag never changes, and a message may only gain
+members, at its end and with defaults.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -13,9 +14,10 @@ from lwj.errors import LwjError
 Message = tuple[Any, ...]
 _Class = TypeVar("_Class", bound=type[Message])
 _makers: dict[str, Callable[[Message], Any]] = {}
+_tags: dict[type[Message], str] = {}
 
 
-def message(**nested: Any) -> Callable[[_Class], _Class]:
+def message(tag: str, /, **nested: Any) -> Callable[[_Class], _Class]:
     """Declare a named tuple as a message. `nested` gives the class of each field that holds several."""
 
     def declare(cls: Any) -> Any:
@@ -29,7 +31,9 @@ def message(**nested: Any) -> Callable[[_Class], _Class]:
                     members[index] = tuple(map(make_element, members[index]))
             return make_flat(members)
 
-        _makers[cls.__name__] = make if inner else make_flat
+        assert tag not in _makers, f"two messages have the tag {tag}"
+        _makers[tag] = make if inner else make_flat
+        _tags[cls] = tag
         return cls
 
     return declare
@@ -41,7 +45,7 @@ def _maker(cls: Any) -> Callable[[Sequence[Any]], Any]:
 
 
 def pack_messages(messages: Iterable[Message]) -> bytes:
-    return wire.pack([(type(each).__name__, each) for each in messages])
+    return wire.pack([(_tags[type(each)], each) for each in messages])
 
 
 def frames_of(messages: Sequence[Message]) -> bytes:
@@ -56,4 +60,4 @@ def frames_of(messages: Sequence[Message]) -> bytes:
 
 def unpack_messages(packed: bytes) -> list[Any]:
     """Every array arrives as a tuple."""
-    return [_makers[name](values) for name, values in wire.unpack(packed, lists=False)]
+    return [_makers[tag](values) for tag, values in wire.unpack(packed, lists=False)]

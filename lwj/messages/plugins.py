@@ -11,7 +11,7 @@ from lwj.messages.packing import message
 LINK_FD = 3
 
 
-@message()
+@message("LoadPlugins")
 class LoadPlugins(NamedTuple):
     """Load the files, then run `rexecd_init`, and `rexecd_task_init` for each task."""
 
@@ -28,23 +28,23 @@ class LoadPlugins(NamedTuple):
     additions: tuple[dict[str, str | None], ...]  # How each task's environment differs; None unsets.
 
 
-@message()
+@message("TaskExited")
 class TaskExited(NamedTuple):
     task: int
     status: int
 
 
-@message()
+@message("TasksGone")
 class TasksGone(NamedTuple):
     """Run `rexecd_complete`."""
 
 
-@message()
+@message("JobComplete")
 class JobComplete(NamedTuple):
     """Run `rexecd_exit`, and exit."""
 
 
-@message()
+@message("PluginSetup")
 class PluginSetup(NamedTuple):
     """What the hooks changed for one task, or with no task, for the job."""
 
@@ -54,12 +54,12 @@ class PluginSetup(NamedTuple):
     cpus: tuple[int, ...] | None = None
 
 
-@message()
+@message("PluginError")
 class PluginError(NamedTuple):
     text: str
     fatal: bool
 
 
-@message()
+@message("HooksDone")
 class HooksDone(NamedTuple):
     pass

@@ -7,7 +7,7 @@ from lwj.messages.packing import message
 Record = tuple[int, int, bytes]  # Kind, task and bytes, as in lwj/output/spool.py.
 
 
-@message()
+@message("Follow")
 class Follow(NamedTuple):
     """To rank 0: a reader has all before `offset`; report `Wrote` once there is more.
 
@@ -21,13 +21,13 @@ class Follow(NamedTuple):
     pid: int | None
 
 
-@message()
+@message("Unfollow")
 class Unfollow(NamedTuple):
     job: int
     reader: bytes
 
 
-@message()
+@message("Wrote")
 class Wrote(NamedTuple):
     job: int
 
@@ -43,7 +43,7 @@ class Piece(NamedTuple):
     urgent: bool = False  # The tasks are gone, so this must not wait for a slow reader.
 
 
-@message(pieces=Piece)
+@message("Output", pieces=Piece)
 class Output(NamedTuple):
     """From other ranks to rank 0's shell. The brokers on the way merge those of one attempt."""
 
@@ -53,7 +53,7 @@ class Output(NamedTuple):
     pieces: tuple[Piece, ...]
 
 
-@message()
+@message("OutputTaken")
 class OutputTaken(NamedTuple):
     job: int
     attempt: int
@@ -62,14 +62,14 @@ class OutputTaken(NamedTuple):
     refusal: str | None = None  # Why an output file could not be opened.
 
 
-@message()
+@message("CloseOutput")
 class CloseOutput(NamedTuple):
     """To rank 0: a job that had tasks on other ranks has ended."""
 
     job: int
 
 
-@message()
+@message("Input")
 class Input(NamedTuple):
     """Bytes for every task that reads stdin; none at all end it. A serial that was seen is ignored."""
 
@@ -79,7 +79,7 @@ class Input(NamedTuple):
     data: bytes
 
 
-@message()
+@message("InputTaken")
 class InputTaken(NamedTuple):
     """Answers `Input`, and is sent again when a rank that was not hungry becomes so, or closes."""
 
@@ -91,7 +91,7 @@ class InputTaken(NamedTuple):
     closed: bool  # No task here will read any more.
 
 
-@message()
+@message("Resize")
 class Resize(NamedTuple):
     job: int
     rows: int

@@ -21,7 +21,7 @@ class Gpu(NamedTuple):
         return is_start_of_uuid or name in (self.name, self.number)
 
 
-@message(gpus=Gpu)
+@message("Inventory", gpus=Gpu)
 class Inventory(NamedTuple):
     rank: int
     host: str
