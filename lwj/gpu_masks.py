@@ -20,9 +20,12 @@ def gpu_variables(names: Sequence[str], vendor: str) -> dict[str, str | None]:
     """Return the variables that leave a task exactly the GPUs `names`. None means: unset it."""
     mask = ",".join(names)
     if vendor == AMD:
-        # ROCR filters first, and the other two index what it leaves.
-        positions = ",".join(map(str, range(len(names))))
-        return {ROCR_MASK: mask, HIP_MASK: positions, CUDA_MASK: positions}
+        # An empty mask hides the GPUs only if it is ROCR's, and Ray refuses that one without HIP's.
+        if not names:
+            return {ROCR_MASK: "", HIP_MASK: "", CUDA_MASK: ""}
+        # verl refuses ROCR's mask beside another, and Ray refuses it alone. Older HIPs take only numbers.
+        chosen = HIP_MASK if all(map(str.isdecimal, names)) else ROCR_MASK
+        return {ROCR_MASK: None, HIP_MASK: None, CUDA_MASK: None, chosen: mask}
     variables = {CUDA_MASK: mask, ROCR_MASK: None, HIP_MASK: None}
     if names:
         # By default CUDA numbers cards fastest first; the driver and nvidia-smi number them by bus.

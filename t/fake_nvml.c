@@ -5,21 +5,30 @@
  *   N.error      if present, the error code of every question about card N
  *   N.pids       the processes that compute on card N
  *   N.used       if present, the MiB in use on card N
+ *   N.uuid       if present, the bytes that card N gives for its UUID
+ *   entry-size   if present, the bytes in a process entry, and not 24
+ *   error-text   if present, the bytes that describe any error
  *   calls        if present, gains a byte whenever processes are listed
  *
- * Card N has the UUID GPU-fakeN, and its slice S has MIG-fakeN-S.
+ * Card N has the UUID GPU-fakeN, and its slice S has MIG-fakeN-S. -DPROCESS_QUERY=NAME builds a driver
+ * that has only an older query for processes.
  */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
+
+#ifndef PROCESS_QUERY
+#define PROCESS_QUERY nvmlDeviceGetComputeRunningProcesses_v3
+#endif
 
 enum { SUCCESS = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6, INSUFFICIENT_SIZE = 7 };
 enum { MAX_SLICES = 7, HANDLES_PER_CARD = MAX_SLICES + 1 };
 
 typedef uintptr_t handle;
 struct memory { unsigned long long total, free, used; };
-struct process { unsigned pid; unsigned long long used; unsigned gpu_instance, compute_instance; };
+struct process { unsigned pid; unsigned long long used; unsigned gpu_instance, compute_instance; unsigned long long protected; };
 struct card { unsigned gib, slices; char model[64]; };
 
 static handle handle_of(unsigned card, int slice) { return (card + 1) * HANDLES_PER_CARD + slice + 1; }
@@ -46,6 +55,16 @@ static int number_in(const char *format, unsigned card)
     return code;
 }
 
+static int read_text(const char *format, unsigned card, char *text, unsigned size)
+{
+    FILE *file = open_file(format, card, "r");
+    if (!file)
+        return 0;
+    text[fread(text, 1, size - 1, file)] = 0;
+    fclose(file);
+    return 1;
+}
+
 static int is_listed(unsigned index, struct card *card)
 {
     unsigned lines = 0;
@@ -65,7 +84,13 @@ static int look_up(handle device, struct card *card)
 
 int nvmlInitWithFlags(unsigned flags) { (void)flags; return number_in("init", 0); }
 int nvmlShutdown(void) { return SUCCESS; }
-const char *nvmlErrorString(int code) { (void)code; return "Stand-in error"; }
+
+const char *nvmlErrorString(int code)
+{
+    static char text[64];
+    (void)code;
+    return read_text("error-text", 0, text, sizeof text) ? text : "Stand-in error";
+}
 
 int nvmlDeviceGetCount_v2(unsigned *count)
 {
@@ -84,6 +109,8 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, handle *device)
 
 int nvmlDeviceGetUUID(handle device, char *uuid, unsigned size)
 {
+    if (read_text("%u.uuid", card_of(device), uuid, size))
+        return SUCCESS;
     if (slice_of(device) < 0)
         snprintf(uuid, size, "GPU-fake%u", card_of(device));
     else
@@ -137,10 +164,11 @@ int nvmlDeviceGetMigDeviceHandleByIndex(handle device, unsigned index, handle *s
     return error ? error : index < card.slices ? SUCCESS : NOT_FOUND;
 }
 
-int nvmlDeviceGetComputeRunningProcesses_v3(handle device, unsigned *count, struct process *processes)
+int PROCESS_QUERY(handle device, unsigned *count, char *entries)
 {
     struct card card;
-    unsigned room = *count, pid;
+    unsigned room = *count, size = number_in("entry-size", 0) ?: 24;
+    struct process process = { .used = 300 << 20, .gpu_instance = -1, .compute_instance = -1 };
     FILE *file;
     int error = look_up(device, &card);
     if (error)
@@ -151,9 +179,9 @@ int nvmlDeviceGetComputeRunningProcesses_v3(handle device, unsigned *count, stru
     }
     *count = 0;
     if ((file = open_file("%u.pids", card_of(device), "r"))) {
-        for (; fscanf(file, "%u", &pid) == 1; ++*count)
+        for (; fscanf(file, "%u", &process.pid) == 1; ++*count)
             if (*count < room)
-                processes[*count] = (struct process){ .pid = pid };
+                memcpy(entries + *count * size, &process, size);
         fclose(file);
     }
     return *count > room ? INSUFFICIENT_SIZE : SUCCESS;

@@ -9,11 +9,16 @@ fi
 FAKE_NVML=$TEST_SCRATCH/nvml
 LD_LIBRARY_PATH=$FAKE_NVML/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 export FAKE_NVML LD_LIBRARY_PATH
-mkdir -p "$FAKE_NVML/lib" &&
-    cc -shared -fPIC -o "$FAKE_NVML/lib/libnvidia-ml.so.1" "$TEST_DIR/fake_nvml.c" || exit 1
+
+# build_fake_nvml FOLDER [CC-OPTION]
+build_fake_nvml() {
+    mkdir -p "$1" && cc -shared -fPIC "$TEST_DIR/fake_nvml.c" -o "$1/libnvidia-ml.so.1" ${2:+"$2"}
+}
+build_fake_nvml "$FAKE_NVML/lib" || exit 1
 
 # fake_cards 'GIB SLICES MODEL'...: from now on the driver reports these cards, healthy and idle.
 fake_cards() {
-    rm -f "$FAKE_NVML"/*.error "$FAKE_NVML"/*.pids "$FAKE_NVML/init" &&
+    rm -f "$FAKE_NVML"/*.error "$FAKE_NVML"/*.pids "$FAKE_NVML"/*.uuid "$FAKE_NVML/init" \
+        "$FAKE_NVML/entry-size" "$FAKE_NVML/error-text" &&
         printf '%s\n' "$@" >"$FAKE_NVML/cards"
 }

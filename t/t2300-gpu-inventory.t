@@ -15,11 +15,12 @@ test_expect_success !DRIVER 'with no driver, a job runs on placeholders, with on
     test_grep placeholder warning
 '
 
-test_expect_success !DRIVER 'on AMD, ROCR names the card and the other masks index what it leaves' '
-    ROCR_VISIBLE_DEVICES=4,5 lwj start --cores 2 wreckrun -n 2 -g 1 -o gpubind=per-task -l \
-        sh -c "echo \$ROCR_VISIBLE_DEVICES \$HIP_VISIBLE_DEVICES \$CUDA_VISIBLE_DEVICES" >masks &&
-    test_grep "^0: 4 0 0$" masks &&
-    test_grep "^1: 5 0 0$" masks
+test_expect_success !DRIVER 'on AMD, a task has the mask of HIP and no other' '
+    ROCR_VISIBLE_DEVICES=4,5 CUDA_VISIBLE_DEVICES=0,1 lwj start --cores 2 wreckrun -n 2 -g 1 -o gpubind=per-task -l \
+        sh -c "env | grep _VISIBLE_DEVICES=" >masks &&
+    test_line_count 2 masks &&
+    test_grep "^0: HIP_VISIBLE_DEVICES=4$" masks &&
+    test_grep "^1: HIP_VISIBLE_DEVICES=5$" masks
 '
 
 . "$TEST_DIR/fake_nvml.sh"

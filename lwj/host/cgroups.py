@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
+from lwj.host.sysfs import read_text
+
 OWN_PROCESS = Path("/proc/self")
 
 
@@ -13,7 +15,7 @@ def memory_limit(process: Path = OWN_PROCESS) -> int | None:
     limits = [
         int(text)
         for group in groups("memory", process)
-        for text in (_read(group / "memory.max"), _read(group / "memory.limit_in_bytes"))
+        for text in (read_text(group / "memory.max"), read_text(group / "memory.limit_in_bytes"))
         if text.isdigit()
     ]
     return min(limits, default=None)
@@ -23,9 +25,9 @@ def cpu_limit(process: Path = OWN_PROCESS) -> float | None:
     """Return the tightest CPU quota on the process, in cores."""
     limits = []
     for group in groups("cpu", process):
-        quota, _, period = _read(group / "cpu.max").partition(" ")
+        quota, _, period = read_text(group / "cpu.max").partition(" ")
         if not quota:
-            quota, period = _read(group / "cpu.cfs_quota_us"), _read(group / "cpu.cfs_period_us")
+            quota, period = read_text(group / "cpu.cfs_quota_us"), read_text(group / "cpu.cfs_period_us")
         if quota.isdigit() and period.isdigit():
             limits.append(int(quota) / int(period))
     return min(limits, default=None)
@@ -34,7 +36,7 @@ def cpu_limit(process: Path = OWN_PROCESS) -> float | None:
 def groups(controller: str, process: Path = OWN_PROCESS) -> Iterator[Path]:
     """Yield the folder of the process's group for `controller`, then those of its visible ancestors."""
     paths = {}
-    for line in _read(process / "cgroup").splitlines():
+    for line in read_text(process / "cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         paths.update(dict.fromkeys(controllers.split(","), Path(path)))
     # Version 2 has one hierarchy with no name; a controller that version 1 has taken is not in it.
@@ -50,15 +52,8 @@ def groups(controller: str, process: Path = OWN_PROCESS) -> Iterator[Path]:
 
 def _mounts(hierarchy: str, process: Path) -> Iterator[tuple[Path, Path]]:
     """Yield, for each mount of a hierarchy, the group at its top and where it is mounted."""
-    for line in _read(process / "mountinfo").splitlines():
+    for line in read_text(process / "mountinfo").splitlines():
         fields = line.split(" ")
         kind, options = fields[-3], fields[-1].split(",")
         if (kind == "cgroup" and hierarchy in options) if hierarchy else kind == "cgroup2":
             yield Path(fields[3]), Path(fields[4].replace("\\040", " "))
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="surrogateescape").strip()
-    except OSError:
-        return ""

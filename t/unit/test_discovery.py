@@ -164,6 +164,60 @@ def test_amd_cards_are_those_that_can_be_opened(tmp_path):
         kfd.Driver(tmp_path)
 
 
+RAPHAEL, STRIX_HALO, RADEON, MI300A = 100306, 110501, 110000, 90402
+
+
+def amd_host(root, versions):
+    write(root, {"dev/kfd": ""})
+    for node, version in enumerate(versions, 1):
+        properties = f"simd_count 4\ngfx_target_version {version}\ndrm_render_minor {node}\n"
+        write(root, {f"{kfd.KFD}/topology/nodes/{node}/properties": properties, f"dev/dri/renderD{node}": ""})
+
+
+@pytest.mark.parametrize(
+    ("versions", "expected"),
+    [
+        ([RAPHAEL], {}),
+        ([RAPHAEL, RADEON], {"1": "gfx1100"}),
+        ([STRIX_HALO], {"0": "gfx1151"}),
+        ([RADEON, STRIX_HALO, RADEON], {"0": "gfx1100", "2": "gfx1100"}),
+        ([MI300A], {"0": "gfx942"}),
+    ],
+)
+def test_an_integrated_gpu_is_left_out_but_keeps_its_number(tmp_path, versions, expected):
+    amd_host(tmp_path, versions)
+    assert {gpu.name: gpu.model for gpu in kfd.Driver(tmp_path).cards} == expected
+
+
+@pytest.mark.parametrize(
+    ("version", "has_nvml", "nvidia_class", "expected"),
+    [
+        (RAPHAEL, True, None, "nvidia"),
+        (RAPHAEL, False, None, None),
+        (STRIX_HALO, True, "0x030200", "nvidia"),
+        (RADEON, True, None, "amd"),
+        (RADEON, True, "0x068000", "amd"),
+        (RADEON, False, "0x030000", "amd"),
+    ],
+)
+def test_the_vendor_before_nvidias_first_use(
+    tmp_path, monkeypatch, version, has_nvml, nvidia_class, expected
+):
+    amd_host(tmp_path, [version])
+    if nvidia_class:
+        write(tmp_path / "sys/bus/pci/devices/0000:01:00.0", {"vendor": "0x10de\n", "class": nvidia_class})
+    monkeypatch.setattr(drivers, "_load_nvml", lambda: has_nvml)
+    assert drivers.vendor(tmp_path) == expected
+
+
+@pytest.mark.parametrize(
+    ("gpus", "expected"),
+    [(["4", "5"], {HIP: "4,5"}), (["GPU-a"], {ROCR: "GPU-a"}), ([], {ROCR: "", HIP: "", CVD: ""})],
+)
+def test_on_amd_only_one_mask_names_gpus(gpus, expected):
+    assert gpu_variables(gpus, "amd") == dict.fromkeys([ROCR, HIP, CVD]) | expected
+
+
 @pytest.mark.parametrize("vendor", ["nvidia", "amd"])
 @pytest.mark.parametrize("cards", [(), ("5",), ("1", "0"), ("0", "1"), ("GPU-a", "7")])
 def test_the_masks_leave_a_task_exactly_its_cards(vendor, cards):

@@ -6,14 +6,20 @@ import os
 from pathlib import Path
 
 from lwj.errors import LwjError
+from lwj.host.sysfs import read_text
 from lwj.resource.inventory import Gpu
 
 KFD = "sys/class/kfd/kfd"
 ROOT = Path("/")
 
+# kfd does not say which GPUs are part of a CPU, and newer kernels give the host's memory as theirs.
+DISPLAY_CHIPS = ("gfx902", "gfx909", "gfx90c", "gfx1033", "gfx1035", "gfx1036", "gfx1037")
+# These are fit to compute on, but no match for a discrete GPU beside them.
+APU_CHIPS = ("gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153")
+
 
 def is_present(root: Path = ROOT) -> bool:
-    return bool(_gpu_nodes(root))
+    return any(_chip(properties) not in DISPLAY_CHIPS for _, properties in _gpu_nodes(root))
 
 
 class Driver:
@@ -21,13 +27,19 @@ class Driver:
         if not _may_open(root / "dev/kfd"):
             raise LwjError("the AMD driver lists GPUs, but this user cannot open /dev/kfd")
         self.cards: list[Gpu] = []
-        """The cards that this process may open, numbered as ROCR numbers them."""
+        """The compute GPUs that this process may open, numbered as ROCR numbers all that it may."""
         self._root = root
         self._gpu_ids: dict[str, str] = {}
-        for node, properties in _gpu_nodes(root):
-            device = f"renderD{properties.get('drm_render_minor')}"
-            if _may_open(root / "dev/dri" / device):
-                self._add(node, properties, device)
+        nodes = [
+            (node, properties)
+            for node, properties in _gpu_nodes(root)
+            if _may_open(root / "dev/dri" / _render_device(properties))
+        ]
+        integrated = DISPLAY_CHIPS + APU_CHIPS
+        has_discrete = any(_chip(properties) not in integrated for _, properties in nodes)
+        for number, (node, properties) in enumerate(nodes):
+            if _chip(properties) not in (integrated if has_discrete else DISPLAY_CHIPS):
+                self._add(number, node, properties)
 
     def computing_pids(self, uuid: str) -> list[int]:
         # A process has an entry for every card, whether it uses it or not.
@@ -38,24 +50,30 @@ class Driver:
 
     def _usage(self, uuid: str) -> dict[int, int]:
         files = (self._root / KFD).glob(f"proc/*/vram_{self._gpu_ids[uuid]}")
-        return {int(file.parent.name): int(_read(file) or 0) for file in files}
+        return {int(file.parent.name): int(read_text(file) or 0) for file in files}
 
-    def _add(self, node: Path, properties: dict[str, int], device: str) -> None:
+    def _add(self, number: int, node: Path, properties: dict[str, int]) -> None:
+        device = _render_device(properties)
         serial = properties.get("unique_id")
         uuid = f"GPU-{serial:016x}" if serial else device
         if uuid in self._gpu_ids:  # The partitions of one card share its serial.
             uuid = device
-        self._gpu_ids[uuid] = _read(node / "gpu_id")
+        self._gpu_ids[uuid] = read_text(node / "gpu_id")
         banks = node.glob("mem_banks/*/properties")
         memory = sum(_properties(bank).get("size_in_bytes", 0) for bank in banks)
-        model = _read(self._root / "sys/class/drm" / device / "device/product_name") or _chip(properties)
-        self.cards.append(Gpu(str(len(self.cards)), memory or None, model, uuid))
+        product = read_text(self._root / "sys/class/drm" / device / "device/product_name")
+        model = product if product and product.isprintable() else _chip(properties)
+        self.cards.append(Gpu(str(number), memory or None, model, uuid))
 
 
 def _gpu_nodes(root: Path) -> list[tuple[Path, dict[str, int]]]:
     nodes = sorted((root / KFD).glob("topology/nodes/[0-9]*"), key=lambda node: int(node.name))
     described = ((node, _properties(node / "properties")) for node in nodes)
     return [(node, properties) for node, properties in described if properties.get("simd_count")]
+
+
+def _render_device(properties: dict[str, int]) -> str:
+    return f"renderD{properties.get('drm_render_minor')}"
 
 
 def _chip(properties: dict[str, int]) -> str | None:
@@ -74,12 +92,5 @@ def _may_open(device: Path) -> bool:
 
 
 def _properties(path: Path) -> dict[str, int]:
-    pairs = (line.partition(" ") for line in _read(path).splitlines())
-    return {key: int(value) for key, _, value in pairs if value.isdigit()}
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace").strip()
-    except OSError:
-        return ""
+    pairs = (line.partition(" ") for line in read_text(path).splitlines())
+    return {key: int(value) for key, _, value in pairs if value.isdecimal()}

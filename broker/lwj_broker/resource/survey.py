@@ -9,6 +9,7 @@ from typing import NamedTuple
 from lwj.errors import LwjError, printable
 from lwj.host import hostlocks, users
 from lwj.resource.inventory import Inventory
+from lwj_broker.resource.driver_errors import GpuLostError
 from lwj_broker.resource.drivers import Driver
 from lwj_broker.resource.turns import Ticket, WaitingRoom, deal
 
@@ -94,9 +95,14 @@ class Surveyor:
         uuid = self._uuids[card]
         try:
             pids = self._driver.computing_pids(uuid)
-            holders = hostlocks.card_holders(folder, uuid, self._holder)
-        except LwjError as error:
+        except GpuLostError as error:
             return Obstacle(card, LOST, str(error))
+        except LwjError as error:
+            if self._skip_busy:  # Anybody may be computing there.
+                return Obstacle(card, BUSY, str(error))
+            pids = []
+        try:
+            holders = hostlocks.card_holders(folder, uuid, self._holder)
         except OSError as error:
             return Obstacle(card, BUSY, hostlocks.explain(self._folder, error))
         for holder in holders:
