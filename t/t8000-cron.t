@@ -79,6 +79,41 @@ test_expect_success 'import takes Chronos files in any order and encoding' '
 	test_prints b cat second &&
 	test_prints 0.5 kvs get lwj.$id.ncores
 '
+# imported_prints OUTPUT MEMBERS [ARGUMENT...] imports a job with these members of JSON, and runs it.
+imported_prints() {
+	local output="$1" id &&
+	printf '{"name": "argv", "schedule": "%s", %s}' "$NEVER" "$2" >argv.json &&
+	shift 2 &&
+	lwj cron import argv.json &&
+	id=$(lwj cron run argv "$@") &&
+	lwj wait "$id" &&
+	test_prints "$output" lwj logs "$id" &&
+	lwj cron remove argv
+}
+test_expect_success 'under a shell, an imported job ignores its arguments, but not those of a run' '
+	imported_prints "a" "\"command\": \"echo a\", \"arguments\": [\"b\"]" &&
+	imported_prints "a c" "\"command\": \"echo a\", \"arguments\": [\"b\"]" c
+'
+test_expect_success 'with no shell, the arguments of an imported job are its whole argv' '
+	echo "echo read" >startup &&
+	export BASH_ENV=$PWD/startup &&
+	imported_prints "\$a c" "\"shell\": false, \"command\": \"echo\", \"arguments\": [\"echo\", \"\$a\"]" c &&
+	imported_prints "c" "\"shell\": false, \"command\": \"echo\"" c &&
+	imported_prints "my \$name" "\"shell\": false, \"command\": \"/bin/sh\",
+		\"arguments\": [\"my \$name\", \"-c\", \"echo \$0\"]" &&
+	unset BASH_ENV
+'
+test_expect_success 'a job that the last release stored keeps its command, also when its listing is imported' '
+	for stored in "{cmdline = {\"/bin/sh\", \"-c\", \"echo a\"}}, chronos = {" \
+		"{cmdline = {\"echo\", \"a\"}}, chronos = {shell = false,"; do
+		lwj lua -e "assert(require(\"flux\").new():rpc(\"cron.define\", {definition = {name = \"argv\",
+			schedule = \"$NEVER\", fields = $stored command = \"echo\", arguments = {\"a\"}}}}))" &&
+		id=$(lwj cron run argv) && lwj wait $id && test_prints a lwj logs $id &&
+		listed=$(lwj cron list --json | python3 -c "import json, sys
+print(*(json.dumps(job)[1:-1] for job in json.load(sys.stdin) if job[\"name\"] == \"argv\"))") &&
+		imported_prints a "$listed" || return 1
+	done
+'
 test_expect_success 'bad input is refused by name and changes nothing' '
 	lwj cron list --json >before &&
 	test_refused "needs a name" lwj cron add --schedule $NEVER true &&

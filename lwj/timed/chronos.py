@@ -18,6 +18,8 @@ from lwj.options import Option
 from lwj.units import SIZE_UNITS, plain
 
 SHELL = ["/bin/sh", "-c"]
+# This runs a program under another name, which sh cannot do. The options keep bash from reading any file.
+_WITH_ARGV0 = ["/bin/bash", "--norc", "-pc", 'exec -a "$0" -- "$@"']
 ONCE_NOW = "R1//PT24H"
 
 
@@ -158,6 +160,9 @@ def to_definition(job: object, base: Mapping[str, Any], default_gpus: int = 0) -
 def to_json(timed: Mapping[str, Any]) -> dict[str, Any]:
     """An item of `cron.list` as Chronos would list it."""
     listed = described(timed["fields"], timed["chronos"]) | _UNSUPPORTED
+    # An older release read `arguments` otherwise. Its jobs keep their commands, even if posted back.
+    if timed["chronos"] and _cmdline(listed) != timed["fields"]["cmdline"]:
+        listed |= _from_cmdline(timed["fields"]["cmdline"])
     for field in _FIELDS:
         if field.ours and (value := timed[field.ours]) is not None:
             listed[field.name] = format_time(value) if field.kind is _TIME else value
@@ -183,6 +188,8 @@ def _checked(job: object) -> dict[str, Any]:
     for name in ("name", "command"):
         if name not in given:
             raise LwjError(f"the job has no {name}; give one")
+    if re.match(r"(http|ftp)s?://", given["command"]):
+        raise LwjError("a command that is a URL needs Mesos to fetch it; give the path of a copy")
     if given.get("runAsUser", _user()) != _user():
         raise LwjError(f"runAsUser is {quoted(given['runAsUser'])}, but jobs run as {_user()}; leave it out")
     return {name: value for name, value in given.items() if value or name not in ("cpus", "mem", "disk")}
@@ -190,11 +197,10 @@ def _checked(job: object) -> dict[str, Any]:
 
 def _request(given: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:
     job = _DEFAULTS | dict(given)
-    command, arguments = job["command"], job["arguments"]
     variables = {item["name"]: item["value"] for item in job["environmentVariables"]}
     request = {
         **base,
-        "cmdline": with_arguments([*SHELL, command] if job["shell"] else [command], arguments),
+        "cmdline": _cmdline(job),
         "environ": base.get("environ", {}) | variables,
         "cores_per_task": REQUEST_FIELDS["cores_per_task"].check(job["cpus"], "cpus"),
         "gpus_per_task": REQUEST_FIELDS["gpus_per_task"].check(job["gpus"], "gpus"),
@@ -204,6 +210,21 @@ def _request(given: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, Any
     if "mem" in given:
         request["mem"] = math.ceil(given["mem"] * SIZE_UNITS["M"])
     return request
+
+
+def _cmdline(job: Mapping[str, Any]) -> list[str]:
+    """As Mesos runs it: a shell gets no arguments, and a program gets them as its whole argv."""
+    command = job["command"]
+    if job["shell"]:
+        return [*SHELL, command]
+    argv0, *rest = job["arguments"] or [command]
+    return [command, *rest] if argv0 == command else [*_WITH_ARGV0, argv0, command, *rest]
+
+
+def _from_cmdline(cmdline: list[str]) -> dict[str, Any]:
+    if cmdline[:-1] == SHELL:
+        return {"command": cmdline[-1], "shell": True, "arguments": []}
+    return {"command": cmdline[0], "shell": False, "arguments": cmdline}
 
 
 def with_arguments(cmdline: list[str], arguments: list[str]) -> list[str]:

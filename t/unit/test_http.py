@@ -172,6 +172,7 @@ def test_the_routes_that_the_client_lacks(server, folder):
         ("iso8601", job("a", gpus=3), "GPUs"),
         ("iso8601", job("a", "\ud800"), "command"),
         ("iso8601", job("a", container={"type": "DOCKER", "image": "x"}), "container"),
+        ("iso8601", job("a", "https://files.example/run.sh"), "URL"),
         ("iso8601", job("a", runAsUser="somebody-else"), "runAsUser"),
         ("dependency", job("a", parents=["nobody"]), "parents"),
         ("dependency", job("a", parents=["a"]), "cycle"),
@@ -189,9 +190,10 @@ def test_a_bad_chronos_job_changes_nothing(server, route, body, named):
 def test_a_listing_has_what_was_posted_and_numbers_pass_for_text(server, folder):
     posted = job("first", scheduleTimeZone="Europe/Paris", cpus=0.5, epsilon="PT30M")
     variables = [{"name": "PORT", "value": 8080}]
-    child = job("next", "echo >told $PORT", parents=["first"] * 2, environmentVariables=variables)
+    child = job("next", "sh", shell=False, parents=["first"] * 2, environmentVariables=variables)
+    arguments = ["sh", "-c", "echo >told $PORT $0 $1", 1.5, True]
     assert server.ask("POST", "/scheduler/iso8601", posted)[0] == 204
-    assert server.ask("POST", "/scheduler/dependency", child | {"arguments": [1.5, True]})[0] == 204
+    assert server.ask("POST", "/scheduler/dependency", child | {"arguments": arguments})[0] == 204
     assert posted.items() <= server.get("/scheduler/job/first").items()
     assert server.get("/scheduler/job/next")["parents"] == ["first"]
     server.ask("PUT", "/scheduler/job/next")
