@@ -70,6 +70,9 @@ _DECLARED = (
     Option("engines.k8s.pod-template", "a file with a pod, in YAML or JSON, to build on", Text()),
     Option("engines.k8s.gpu-provider", "GPUs are asked for as PROVIDER/gpu", Text(), default="nvidia.com"),
     Option("engines.k8s.autoscaled", "nodes come on demand, so a job that fits none waits", default=False),
+    Option(
+        "engines.k8s.retry-timeout", "time for a pod's image or Secret to appear", Duration(), default=600
+    ),
 )
 SETTINGS: dict[str, Option] = {
     **{setting.name: setting for setting in _DECLARED},

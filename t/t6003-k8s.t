@@ -43,6 +43,13 @@ settings() {
     printf '%s\n' '[engines.k8s]' "pod-template = '$TEST_SCRATCH/pod.json'" "$@"
 }
 IMAGE="image = 'localhost/base:1'"
+# pod_with PYTHON prints settings whose pod template has had its `spec` or `container` changed.
+pod_with() {
+    python3 -c "import json; spec = json.load(open('pod.json'))['spec']; container = spec['containers'][0]
+$1
+print(json.dumps({'spec': spec}))" >changed.json &&
+        printf '%s\n' '[engines.k8s]' "$IMAGE" "pod-template = 'changed.json'"
+}
 settings "$IMAGE" "service-account = 'lwj-pods'" >config.toml
 export LWJ_CONFIG="$TEST_SCRATCH/config.toml"
 
@@ -107,6 +114,28 @@ test_expect_success 'a job whose volume is missing waits, and says so' '
     nothing_is_left
 '
 
+test_expect_success 'a job waits for a Secret that is made late' '
+    pod_with "container[\"envFrom\"] = [{\"secretRef\": {\"name\": \"late\"}}]" >secret.toml &&
+    id=$(LWJ_CONFIG=secret.toml lwj submit --on k8s -c $CORES printenv WORD) &&
+    wait_until eval "lwj jobs $id | grep \"submitted.*CreateContainerConfigError.*late\"" &&
+    as_admin create secret generic late --from-literal WORD=found &&
+    lwj wait $id &&
+    test_prints found lwj logs $id &&
+    nothing_is_left
+'
+
+test_expect_success 'a proxy that comes first and never ends hides neither output nor exit code' '
+    pod_with "container[\"name\"] = \"lwj\"; spec[\"terminationGracePeriodSeconds\"] = 1
+spec[\"containers\"].insert(0, {\"name\": \"proxy\", \"image\": \"localhost/base:1\"})" >proxy.toml &&
+    id=$(LWJ_CONFIG=proxy.toml lwj submit --on k8s -c $CORES sh -c "echo mine; gated proxy; exit 3") &&
+    await_gate proxy &&
+    test_prints "proxy lwj" as_admin get pods -o "jsonpath={.items[*].spec.containers[*].name}" &&
+    open_gate proxy &&
+    test_expect_code 3 lwj wait $id &&
+    test_prints mine lwj logs $id &&
+    nothing_is_left
+'
+
 # Kubernetes may say why a job waits before lwj can tell that it is for good.
 fails_saying() {
     local pattern="$1"
@@ -122,6 +151,13 @@ test_expect_success 'what Kubernetes refuses, or would never start, gives one li
     fails_saying "would never start: .*\"none\" not found" env LWJ_CONFIG=other.toml wreckrun --on k8s true &&
     settings "$IMAGE" "python = \"no-python\"" >other.toml &&
     fails_saying "lwj is not installed .*no-python" env LWJ_CONFIG=other.toml wreckrun --on k8s -c $CORES true &&
+    nothing_is_left
+'
+
+test_expect_success 'an image that cannot be pulled fails its job once the time for retries is over' '
+    settings "image = \"localhost/absent:1\"" "retry-timeout = 1" >other.toml &&
+    fails_saying "would never start: .*ImagePull.*absent.*retry-timeout" \
+        env LWJ_CONFIG=other.toml wreckrun --on k8s -c $CORES true &&
     nothing_is_left
 '
 

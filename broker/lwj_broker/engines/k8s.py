@@ -6,12 +6,13 @@ import json
 import os
 import time
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from lwj.errors import LwjError
+from lwj.settings import SETTINGS
 from lwj_broker.engines import k8s_status, manifest, transcript
 from lwj_broker.engines.engine import Order, Phase, Status
 from lwj_broker.engines.k8s_status import Object
@@ -22,6 +23,7 @@ from lwj_broker.engines.meeting import Meeting
 if TYPE_CHECKING:
     from lwj_broker.engines.k8s_api import Api
 
+_RETRY_TIMEOUT = SETTINGS["engines.k8s.retry-timeout"]
 _LAST_LINES = 50
 _READ_BYTES = 1 << 20
 _OVERLAP_SECONDS = 120
@@ -31,7 +33,9 @@ class Kubernetes:
     def __init__(self, order: Order) -> None:
         self._context = Context(*order.settings["context"])
         self._is_autoscaled = order.settings["autoscaled"]
-        self.cluster: Hashable = ("k8s", self._context, self._is_autoscaled)
+        self._retry_timeout = order.settings.get("retry-timeout", _RETRY_TIMEOUT.default)
+        self._failing_since: dict[str, dict[str, float]] = {}  # By pod and container.
+        self.cluster: Hashable = ("k8s", self._context, self._is_autoscaled, self._retry_timeout)
 
     @cached_property
     def _api(self) -> "Api":
@@ -57,6 +61,7 @@ class Kubernetes:
         for pod in api.call(api.core.list_namespaced_pod, label_selector=ours)["items"]:
             pods[pod["metadata"]["labels"].get(TAG_LABEL)].append(pod)
         statuses = {tag: k8s_status.status_of(jobs.get(tag), pods[tag]) for tag in ids}
+        statuses |= self._timed_out({tag: pods[tag] for tag in ids if statuses[tag].phase is Phase.WAITING})
         waiting = {tag: jobs[tag] for tag, status in statuses.items() if status.phase is Phase.WAITING}
         unplaced = {tag: job for tag, job in waiting.items() if any(map(k8s_status.unplaced, pods[tag]))}
         if unplaced and not self._is_autoscaled:
@@ -92,6 +97,19 @@ class Kubernetes:
 
     def clean(self, order: Order) -> None:
         self.cancel(order.tag)
+
+    def _timed_out(self, waiting: Mapping[str, list[Object]]) -> dict[str, Status]:
+        """The jobs with a container whose errors have not cleared in time. A pod does not say since when."""
+        now, timed_out = time.monotonic(), {}
+        before, self._failing_since = self._failing_since, {}
+        for tag, pods in waiting.items():
+            for pod in pods:
+                name = pod["metadata"]["name"]
+                since = self._failing_since[name] = before.get(name, {})
+                for container, words in k8s_status.retried_errors(pod).items():
+                    if now - since.setdefault(container, now) >= self._retry_timeout:
+                        timed_out[tag] = Status(Phase.HOPELESS, f"{words} (past {_RETRY_TIMEOUT.name})")
+        return timed_out
 
     def _warnings(self) -> list[Object]:
         with _unless(errno.EACCES):  # Without this right, jobs wait and do not say why.
@@ -183,7 +201,7 @@ def _pods(api: "Api", tag: str) -> dict[int, Object]:
 
 
 def _open_log(api: "Api", pod: Object, **how: object) -> Any:
-    name, container = pod["metadata"]["name"], pod["spec"]["containers"][0]["name"]
+    name, container = pod["metadata"]["name"], manifest.container_name(pod)
     return api.open(api.core.read_namespaced_pod_log, name=name, container=container, **how)
 
 

@@ -4,8 +4,11 @@ import errno
 import json
 import logging
 import os
+import random
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +24,8 @@ except ImportError:
 
 PATIENCE_SECONDS = 60
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-_ERRNO_BY_STATUS = {403: errno.EACCES, 404: errno.ENOENT, 409: errno.EEXIST}
+_ERRNO_BY_STATUS = {HTTPStatus.FORBIDDEN: errno.EACCES, HTTPStatus.NOT_FOUND: errno.ENOENT}
+RETRIES = 10  # As in Kubernetes' client for Go.
 
 logging.getLogger("urllib3").setLevel(logging.ERROR)
 
@@ -50,16 +54,26 @@ class Api:
         """Call a method of `core` or `batch`, in our namespace if it takes one. The body is left unread."""
         if "namespaced" in method.__name__:
             arguments["namespace"] = self._namespace
+        arguments |= {"_preload_content": False, "_request_timeout": PATIENCE_SECONDS}
         with self.failing_clearly():
-            return method(**arguments, _preload_content=False, _request_timeout=PATIENCE_SECONDS)
+            for _ in range(RETRIES):
+                try:
+                    return method(**arguments)
+                except client.ApiException as error:
+                    if (pause := _pause_before_retry(error)) is None:
+                        raise
+                time.sleep(pause)
+            return method(**arguments)
 
     @contextmanager
     def failing_clearly(self) -> Iterator[None]:
         try:
             yield
         except client.ApiException as error:
-            number = _ERRNO_BY_STATUS.get(error.status, errno.EIO)
-            raise LwjError(f"Kubernetes refused: {_message(error)}", number) from None
+            exists = _told(error, "reason") == "AlreadyExists"
+            number = errno.EEXIST if exists else _ERRNO_BY_STATUS.get(error.status, errno.EIO)
+            words = _told(error, "message") or f"{error.status} {error.reason}"
+            raise LwjError(f"Kubernetes refused: {words}", number) from None
         except urllib3.exceptions.ReadTimeoutError:
             raise LwjError(f"Kubernetes at {self._host} gave no answer", errno.ETIMEDOUT) from None
         except (urllib3.exceptions.HTTPError, OSError, json.JSONDecodeError) as error:
@@ -84,6 +98,8 @@ class Api:
             if not paths:
                 raise LwjError(f"this pod cannot use the API ({words}); mount its account's token") from None
             raise LwjError(f"no Kubernetes cluster is set up in {paths} ({words}); set KUBECONFIG") from None
+        # Retry-After is left to `open`, since urllib3 would not repeat a POST or a PATCH.
+        configuration.retries = urllib3.Retry(3, respect_retry_after_header=False)
         self._namespace = namespace or "default"
         self._host = configuration.host
         self._connection = client.ApiClient(configuration)
@@ -104,8 +120,20 @@ class Api:
         return versions
 
 
-def _message(error: Any) -> str:
+def _pause_before_retry(error: Any) -> float | None:
+    """None if the refusal is final. Any request of ours may be repeated, as a Job's name is its own."""
+    is_throttled = error.status == HTTPStatus.TOO_MANY_REQUESTS
+    asked = (error.headers or {}).get("Retry-After")
+    if asked and (is_throttled or error.status >= HTTPStatus.INTERNAL_SERVER_ERROR):
+        with suppress(urllib3.exceptions.InvalidHeader):
+            return min(urllib3.Retry().parse_retry_after(asked), PATIENCE_SECONDS)
+    # Requests conflict when they update one quota at once, so each waits for a time of its own.
+    return random.uniform(0.5, 1.5) if is_throttled or _told(error, "reason") == "Conflict" else None
+
+
+def _told(error: Any, member: str) -> str | None:
+    """A member of the Status object that explains a refusal. A proxy's refusal has none."""
     try:
-        return str(json.loads(error.body)["message"])
+        return str(json.loads(error.body)[member])
     except (ValueError, KeyError, TypeError):
-        return f"{error.status} {error.reason}"
+        return None

@@ -2,21 +2,23 @@
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 from lwj_broker.engines.engine import Phase, Status
+from lwj_broker.engines.manifest import container_name
 
 Object = dict[str, Any]
 
-_NO_CURE = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError")
+_NO_CURE = ("InvalidImageName", "ErrImageNeverPull")
+# The kubelet tries again after these, and a registry may come back or a Secret be made.
+_RETRIED = (
+    *("ErrImagePull", "ImagePullBackOff", "ImageInspectError", "RegistryUnavailable"),
+    *("SignatureValidationFailed", "CreateContainerConfigError", "CreateContainerError"),
+)
 _ASIDE = re.compile(r"\.? (no new claims to deallocate|preemption:).*")  # What else the scheduler tried.
 _OVER_QUOTA = re.compile(r"exceeded quota: .* requested: (\S+), used: \S+, limited: (\S+)")
 _POD_NAME = re.compile(r'[Pp]ods? "[^"]*"')  # Each try has a new one.
-_SUFFIXES = {
-    "m": 1e-3,
-    **{letter: 1000.0**power for power, letter in enumerate("kMGTPE", start=1)},
-    **{f"{letter}i": 1024.0**power for power, letter in enumerate("KMGTPE", start=1)},
-}
 
 
 def status_of(job: Object | None, pods: Sequence[Object]) -> Status:
@@ -28,14 +30,21 @@ def status_of(job: Object | None, pods: Sequence[Object]) -> Status:
     if all(is_over) and (is_whole or _condition(job, "Failed") or _condition(job, "Complete")):
         return _ending(job, pods)
     for pod in pods:
-        for container in (*pod["status"].get("initContainerStatuses", ()), _own_container(pod)):
-            if (waiting := container.get("state", {}).get("waiting", {})).get("reason") in _NO_CURE:
-                return Status(Phase.HOPELESS, _words(waiting))
+        for words in _waiting_for(_NO_CURE, pod).values():
+            return Status(Phase.HOPELESS, words)
+    for pod in pods:
+        for words in retried_errors(pod).values():
+            return Status(Phase.WAITING, words)
         if condition := unplaced(pod):
             return Status(Phase.WAITING, _ASIDE.sub("", _words(condition)))
-    if any(is_over) or (is_whole and all(pod["status"].get("phase") != "Pending" for pod in pods)):
+    if any(is_over) or (is_whole and all(map(_has_started, pods))):
         return Status(Phase.RUNNING)
     return Status(Phase.WAITING, _words(_condition(job, "Suspended") or {}))
+
+
+def retried_errors(pod: Object) -> dict[str, str]:
+    """The errors that keep lwj from starting in a pod but may yet clear, by container."""
+    return _waiting_for(_RETRIED, pod)
 
 
 def unplaced(pod: Object) -> Object | None:
@@ -60,14 +69,17 @@ def why_stuck(job: Object, pods: Sequence[Object], warnings: Sequence[Object]) -
 
 def could_ever_fit(job: Object, nodes: Sequence[Object]) -> bool:
     """Whether the pods would fit if the nodes that they may use were empty."""
-    spec = job["spec"]["template"]["spec"]
-    resources = spec["containers"][0]["resources"]
+    template = job["spec"]["template"]
+    spec = template["spec"]
+    resources = next(each for each in spec["containers"] if each["name"] == container_name(template))[
+        "resources"
+    ]
     needs = {
-        name: quantity(text) for name, text in (resources.get("limits", {}) | resources["requests"]).items()
+        name: _quantity(text) for name, text in (resources.get("limits", {}) | resources["requests"]).items()
     }
     room = sum(
         min(
-            quantity(node["status"]["allocatable"].get(name, "0")) // need
+            _quantity(node["status"]["allocatable"].get(name, "0")) // need
             for name, need in needs.items()
             if need
         )
@@ -77,17 +89,31 @@ def could_ever_fit(job: Object, nodes: Sequence[Object]) -> bool:
     return bool(room >= job["spec"]["completions"])
 
 
-def quantity(text: str) -> int:
-    """In thousandths."""
-    number, suffix = re.split(r"(?<=[\d.])(?=[a-zA-Z]*$)", str(text))[:2]
-    return round(float(number) * _SUFFIXES.get(suffix, 1) * 1000)
+def _quantity(text: str) -> Decimal:
+    from kubernetes.utils import parse_quantity  # --dry-run works without the client.
+
+    amount: Decimal = parse_quantity(text)
+    return amount
+
+
+def _waiting_for(reasons: Sequence[str], pod: Object) -> dict[str, str]:
+    return {
+        container["name"]: _words(waiting)
+        for container in (*pod["status"].get("initContainerStatuses", ()), _own_container(pod))
+        if (waiting := container.get("state", {}).get("waiting", {})).get("reason") in reasons
+    }
+
+
+def _has_started(pod: Object) -> bool:
+    """A sidecar that cannot start keeps its pod Pending, even while lwj runs there."""
+    return pod["status"].get("phase") != "Pending" or "running" in _own_container(pod).get("state", {})
 
 
 def _is_for_good(refusal: str, pods: int) -> bool:
     """A quota may have room later, unless the pods together ask for more than all of it."""
     if found := _OVER_QUOTA.search(refusal):
         asked, limits = (dict(pair.split("=") for pair in pairs.split(",")) for pairs in found.groups())
-        return any(pods * quantity(asked.get(name, "0")) > quantity(most) for name, most in limits.items())
+        return any(pods * _quantity(asked.get(name, "0")) > _quantity(most) for name, most in limits.items())
     is_passing = "quota" in refusal and "must specify" not in refusal
     return ("forbidden" in refusal or "is invalid" in refusal) and not is_passing
 
@@ -135,7 +161,7 @@ def _end(pod: Object) -> Object:
 
 
 def _own_container(pod: Object) -> Object:
-    name = pod["spec"]["containers"][0]["name"]
+    name = container_name(pod)
     return next((each for each in pod["status"].get("containerStatuses", ()) if each["name"] == name), {})
 
 

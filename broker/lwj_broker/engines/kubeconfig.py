@@ -17,7 +17,10 @@ class Context(NamedTuple):
 
 
 def present_context(environ: Mapping[str, str], cwd: str) -> Context:
-    """This reads the files itself, since importing the client would hold up the broker."""
+    """The first file to name a current context counts, as for kubectl.
+
+    The client's loader would take the last, and so another cluster. Its import would also hold up the broker.
+    """
     given = environ.get("KUBECONFIG") or f"{environ.get('HOME') or os.path.expanduser('~')}/.kube/config"
     paths = [os.path.join(cwd, os.path.expanduser(path)) for path in given.split(":") if path]
     name = None

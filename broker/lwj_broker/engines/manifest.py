@@ -12,10 +12,12 @@ from lwj_broker.engines.engine import MARGIN_SECONDS, Order
 
 OURS = {"app.kubernetes.io/managed-by": "lwj"}
 TAG_LABEL = "lwj/tag"
+CONTAINER_ANNOTATION = "lwj/container"
 INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
 DEFAULT_IMAGE = f"lwj:{__version__}"  # As deploy/Dockerfile builds it.
 EXTRA = "install it with: pip install 'lwj[k8s]'"
 
+_CONTAINER_NAME = "lwj"
 _KEPT_SECONDS = 7 * 86400  # For a broker that is down when the job ends. A live one removes it at once.
 # A pod's deadline runs while its image is pulled. A job's own walltime is enforced inside, from its start.
 _STARTING_SECONDS = 3600
@@ -72,15 +74,24 @@ def job(order: Order) -> dict[str, Any]:
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
 
 
+def container_name(pod: dict[str, Any]) -> str:
+    """That of lwj's container in a pod or a Job's template. A service mesh may put its proxy first."""
+    name: str | None = pod["metadata"].get("annotations", {}).get(CONTAINER_ANNOTATION)
+    return name or pod["spec"]["containers"][0]["name"]  # An older release's pods are not annotated.
+
+
 def _pod(order: Order, labels: dict[str, str]) -> dict[str, Any]:
     settings = order.settings
     pod: dict[str, Any] = copy.deepcopy(settings["pod-template"]) or {"metadata": {}, "spec": {}}
     metadata, spec = pod["metadata"], pod["spec"]
-    pod["metadata"] = {"labels": {**metadata.get("labels", {}), **labels}}
-    if "annotations" in metadata:
-        pod["metadata"]["annotations"] = metadata["annotations"]
-    ours, *others = spec.get("containers") or [{}]
-    spec |= {"restartPolicy": "Never", "containers": [_container(order, ours), *others]}
+    containers = spec.get("containers") or [{}]
+    at = next((at for at, each in enumerate(containers) if each.get("name") == _CONTAINER_NAME), 0)
+    containers[at] = _container(order, containers[at])
+    spec |= {"restartPolicy": "Never", "containers": containers}
+    pod["metadata"] = {
+        "labels": {**metadata.get("labels", {}), **labels},
+        "annotations": {**(metadata.get("annotations") or {}), CONTAINER_ANNOTATION: containers[at]["name"]},
+    }
     if settings["service-account"]:
         spec["serviceAccountName"] = settings["service-account"]
     if settings["node-selector"]:
@@ -106,7 +117,7 @@ def _container(order: Order, template: dict[str, Any]) -> dict[str, Any]:
         variables[MEETING_VARIABLE] = meeting.invitation(meeting.POD, order.nodes, order.tag)
     added = [{"name": name, "value": _as_text(value)} for name, value in variables.items()]
     return {
-        "name": "lwj",
+        "name": _CONTAINER_NAME,
         **{key: value for key, value in template.items() if key != "args"},
         "image": order.settings["image"] or template.get("image", DEFAULT_IMAGE),
         "command": list(map(_as_text, start)),
