@@ -22,6 +22,7 @@ check: tools
 
 check-torch: product
 	"$(VENV)/bin/python" -c 'import torch' || "$(VENV)/bin/python" -m pip install --quiet torch==2.13.0
+	"$(VENV)/bin/python" -c 'import lightning' || "$(VENV)/bin/python" -m pip install --quiet lightning==2.6.6
 	t/torch.sh
 
 chaos: product

@@ -165,6 +165,31 @@ test_expect_success 'all ranks agree on the variables of PyTorch, which torch=of
     test_grep ! "^(RANK|WORLD_SIZE|LOCAL_RANK|MASTER_PORT)=" seen
 '
 
+test_expect_success 'tasks get the group and role of torchrun, but are promised no agent' '
+    NODE_RANK=7 by_task -N 2 -n 3 sh -c "echo \$NODE_RANK \$GROUP_RANK/\$GROUP_WORLD_SIZE \$ROLE_RANK/\$ROLE_WORLD_SIZE" >seen &&
+    test_prints "0: 0 0/2 0/3 1: 0 0/2 1/3 2: 1 1/2 2/3" xargs <seen &&
+    wreckrun -n 2 env >seen && test_grep ! "^(TORCHELASTIC|PET)_" seen
+'
+
+test_expect_success 'one task gets them if -n asked for it and it has at most one GPU' '
+    for gpus in 0 0.5 1; do
+        test_prints "0/1 0/1 0/1 127.0.0.1" wreckrun -n 1 -g $gpus sh -c "test \${MASTER_PORT:?} = \$PET_MASTER_PORT &&
+            echo \$RANK/\$WORLD_SIZE \$LOCAL_RANK/\$LOCAL_WORLD_SIZE \$GROUP_RANK/\$GROUP_WORLD_SIZE \$MASTER_ADDR" || return 1
+    done &&
+    wreckrun -g 1 env >seen && wreckrun -n 1 -o torch=off env >>seen && wreckrun -g 2 -o torch=off env >>seen &&
+    wreckrun -n 1 wreckrun env >>seen </dev/null &&
+    test_grep ! "^((LOCAL_|GROUP_|ROLE_|NODE_)?(RANK|WORLD_SIZE)|(PET_)?MASTER_(ADDR|PORT))=" seen
+'
+
+test_expect_success 'a lone task with several GPUs gets no rank, and a port of its own unless it brings one' '
+    first=$(lwj submit -g 2 sh -c "env >lone.1; gated lone") &&
+    second=$(lwj submit -n 1 -g 2 sh -c "env >lone.2; gated lone") &&
+    await_gate lone 2 && open_gate lone && lwj wait "$first" "$second" &&
+    cat lone.1 lone.2 >seen && test_grep ! "^(LOCAL_|GROUP_|ROLE_|NODE_)?(RANK|WORLD_SIZE)=" seen &&
+    test_prints "2 2" eval "sed -En \"s/^(PET_)?MASTER_PORT=//p\" seen | uniq -c | awk \"{ print \\\$1 }\" | xargs" &&
+    test_prints "1234 1235" env MASTER_PORT=1234 PET_MASTER_PORT=1235 wreckrun -g 2 sh -c "echo \$MASTER_PORT \$PET_MASTER_PORT"
+'
+
 test_expect_success 'eight jobs at once get eight free ports outside the ephemeral range' '
     ids=$(lwj submit --array 1-8 -n 2 -c 0.25 sh -c "echo \$MASTER_PORT >port.{{index}}.\$RANK; gated ports") &&
     await_gate ports 16 && sort -u port.*.? >numbers && test_line_count 8 numbers &&

@@ -11,7 +11,7 @@ from lwj_shell.features import epilogs
 from lwj_shell.features.ports import Port
 from lwj_shell.job import Job
 from lwj_shell.mpi import openmpi
-from lwj_shell.starting import environment
+from lwj_shell.starting import environment, pytorch
 from lwj_shell.starting.spawn import TaskSetup
 
 _DESCRIPTORS_PER_TASK = 4  # Its stdout, its stderr and both ends of its PMI socket.
@@ -28,7 +28,7 @@ def add_to(job: Job) -> None:
         _bind(job, per_task=options["cpu-affinity"] == "per-task")
     if job.memory_limit:
         job.preparations.append(_make_cgroup)
-    if environment.wants_torch(fields):
+    if pytorch.wants_port(fields, job.seat):
         job.preparations.append(_agree_on_master)
     if fields["ntasks"] > 1 and not options.get("no-pmi-server"):
         job.preparations.append(openmpi.prepare)
@@ -80,7 +80,11 @@ def _agree_on_master(job: Job) -> None:
     """The first node picks PyTorch's address and port, and the others learn them through a fence."""
 
     def agreed(variables: dict[str, str]) -> None:
-        job.environ |= environment.encode(variables)
+        if job.fields["ntasks"] == 1:  # It may start workers itself, on a port that its submitter chose.
+            ports = dict.fromkeys(pytorch.LAUNCHER_PORTS, variables["MASTER_PORT"])
+            job.environ = environment.encode(ports) | job.environ
+        if pytorch.wants_ranks(job.fields, job.seat):
+            job.environ |= environment.encode(variables)
         job.prepare()
 
     seats = job.grant.seats

@@ -14,6 +14,7 @@ from lwj.messages.launch import Grant, Seat
 from lwj.resource.inventory import Gpu, Inventory
 from lwj.resource.share import SHARE_VARIABLE, Share
 from lwj.units import WHOLE, from_thousandths, to_thousandths
+from lwj_shell.starting import pytorch
 
 Environ = dict[bytes, bytes]
 _Changes = Mapping[str, object]  # None unsets.
@@ -25,7 +26,6 @@ _OPENMPI_ON_ITS_OWN = {
     "OMPI_MCA_pmix": "^flux",
     "OMPI_MCA_ess_singleton_isolated": "1",
 }
-_TORCH = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
 _ONLY_IN_SOME_JOBS = (
     *("LWJ_ARRAY_INDEX", "LWJ_GPU_FRACTION", "LWJ_GPU_MEM"),
     *("PMI_FD", "PMI_RANK", "PMI_SIZE", "PMIX_NAMESPACE", "PMIX_RANK"),
@@ -43,10 +43,6 @@ def changed(environ: Environ, changes: _Changes) -> Environ:
         if value is None:
             result.pop(os.fsencode(name), None)
     return result
-
-
-def wants_torch(fields: Mapping[str, Any]) -> bool:
-    return fields["ntasks"] > 1 and fields.get("options", {}).get("torch", True) is True
 
 
 class Additions(dict[int, Environ]):
@@ -97,8 +93,8 @@ class Environments:
         }
         if not self._options.get("no-pmi-server"):
             changes |= {"PMI_FD": PMI_FD, "PMI_SIZE": size}
-        if wants_torch(self._fields):
-            changes |= {"WORLD_SIZE": size, "LOCAL_WORLD_SIZE": seat.ntasks}
+        if pytorch.wants_ranks(self._fields, seat):
+            changes |= pytorch.of_node(size, seats, seat)
         common = changed(encode(defaults) | self._base, changes)
         return common, Additions(lambda local: self._of_task(seat, local, millicores))
 
@@ -112,8 +108,8 @@ class Environments:
         own[SHARE_VARIABLE.encode()] = os.fsencode(share.encode())
         if not self._options.get("no-pmi-server"):
             own[b"PMI_RANK"] = task
-        if wants_torch(self._fields):
-            own |= {b"RANK": task, b"LOCAL_RANK": here}
+        if pytorch.wants_ranks(self._fields, seat):
+            own |= pytorch.of_task(task, here)
         if gpus:
             own |= encode(_gpu_amounts(cards))
             if self._options.get("gpubind") == "per-task":
@@ -162,7 +158,7 @@ def _submitted(environ: Mapping[str, str]) -> dict[str, str]:
     stale: list[str] = [*_ONLY_IN_SOME_JOBS]
     stale += [name for name, value in _OPENMPI_ON_ITS_OWN.items() if environ.get(name) == value]
     if millicores := environ.get(SHARE_VARIABLE, "").partition(":")[0]:
-        stale += _TORCH
+        stale += pytorch.VARIABLES
         if millicores.isdecimal() and environ.get("OMP_NUM_THREADS") == _threads(int(millicores)):
             stale.append("OMP_NUM_THREADS")
     return {name: value for name, value in environ.items() if name not in stale}

@@ -15,7 +15,7 @@ _MOST_CACHED = 64
 _SHAPING = frozenset(
     (
         "environ", "options", "ntasks", "mem", "gpu-mask",
-        "opts.cores-per-task", "opts.gpus-per-task", "opts.gpu-mem",
+        "opts.ntasks", "opts.cores-per-task", "opts.gpus-per-task", "opts.gpu-mem",
     )
 )  # fmt: skip
 

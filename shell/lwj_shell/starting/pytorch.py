@@ -1,0 +1,56 @@
+"""Which of torchrun's variables a job gets. Pure.
+
+No TORCHELASTIC_* variable is set. They promise torchrun's agent, and tasks would wait for its store.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from lwj.messages.launch import Seat
+
+# What a process that starts its own workers reads: Lightning the first, and torchrun the second.
+LAUNCHER_PORTS = ("MASTER_PORT", "PET_MASTER_PORT")
+VARIABLES = (
+    *("RANK", "LOCAL_RANK", "GROUP_RANK", "ROLE_RANK", "NODE_RANK"),
+    *("WORLD_SIZE", "LOCAL_WORLD_SIZE", "GROUP_WORLD_SIZE", "ROLE_WORLD_SIZE"),
+    *("MASTER_ADDR", *LAUNCHER_PORTS),
+)
+
+
+def wants_port(fields: Mapping[str, Any], seat: Seat) -> bool:
+    return (_counts_tasks(fields) or _is_launcher(fields, seat)) and _is_on(fields)
+
+
+def wants_ranks(fields: Mapping[str, Any], seat: Seat) -> bool:
+    return _counts_tasks(fields) and not _is_launcher(fields, seat) and _is_on(fields)
+
+
+def of_node(size: int, seats: Sequence[Seat], seat: Seat) -> dict[str, int]:
+    node = seats.index(seat)
+    return {
+        "WORLD_SIZE": size,
+        "ROLE_WORLD_SIZE": size,
+        "LOCAL_WORLD_SIZE": seat.ntasks,
+        "GROUP_WORLD_SIZE": len(seats),
+        "GROUP_RANK": node,
+        "NODE_RANK": node,  # Lightning prefers this one, so the submitter's must not get through.
+    }
+
+
+def of_task(task: bytes, local: bytes) -> dict[bytes, bytes]:
+    return {b"RANK": task, b"ROLE_RANK": task, b"LOCAL_RANK": local}
+
+
+def _is_on(fields: Mapping[str, Any]) -> bool:
+    return fields.get("options", {}).get("torch", True) is True
+
+
+def _counts_tasks(fields: Mapping[str, Any]) -> bool:
+    return fields["ntasks"] > 1 or "opts.ntasks" in fields
+
+
+def _is_launcher(fields: Mapping[str, Any], seat: Seat) -> bool:
+    """A lone task with several GPUs starts a process for each, which Lightning won't under LOCAL_RANK."""
+    return fields["ntasks"] == 1 and bool(seat.gpus) and len(seat.gpus[0]) > 1
