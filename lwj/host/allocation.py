@@ -21,6 +21,20 @@ def allocation_end() -> float | None:
     return float(text) + (time.time() if text.startswith("+") else 0)
 
 
+def in_slurm_step() -> bool:
+    return "SLURM_STEP_ID" in os.environ
+
+
+def is_task_of_srun_with_pmi() -> bool:
+    """An mpiexec inside a step has a size of its own."""
+    environ = os.environ
+    return (
+        in_slurm_step()
+        and "PMI_FD" in environ
+        and environ.get("PMI_SIZE") == environ.get("SLURM_STEP_NUM_TASKS")
+    )
+
+
 def uncovered_nodes(covered: int) -> str | None:
     """A warning for an instance on so many nodes, if its batch allocation has more."""
     engine = (allocation() or "").partition("-")[0]

@@ -118,5 +118,7 @@ def _place() -> str:
 def _gpu_view() -> int:
     import zlib
 
-    masks = sorted(item for item in os.environ.items() if item[0].endswith("_VISIBLE_DEVICES"))
+    masks = sorted(
+        item for item in os.environ.items() if item[0].endswith(("_VISIBLE_DEVICES", "_STEP_GPUS"))
+    )
     return zlib.crc32(wire.pack(masks))

@@ -1,13 +1,17 @@
 """What a parent job or a batch allocation has granted to this process."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
+from lwj.errors import LwjError
 from lwj.gpu_masks import mask_vendor, visible_gpus
+from lwj.host.allocation import in_slurm_step
 from lwj.places import allocation
 from lwj.resource.inventory import Gpu
 from lwj.resource.share import SHARE_VARIABLE, Share
 from lwj.units import SIZE_UNITS, WHOLE
+from lwj_broker.resource import drivers
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,7 @@ class Allotment:
     mem: int | None
     gpus: tuple[Gpu, ...]
     vendor: str
+    covers_gpus: bool = True  # If not, the granter has not said which GPUs may be used.
 
 
 def of_parent_job(environ: Mapping[str, str]) -> Allotment | None:
@@ -35,15 +40,30 @@ def of_batch_allocation(environ: Mapping[str, str], host: str, vendor: str | Non
     per_core = _number(environ, "SLURM_MEM_PER_CPU")
     megabytes = _number(environ, "SLURM_MEM_PER_NODE") or (per_core and cores and per_core * cores)
     vendor = vendor or mask_vendor(environ)
-    # Schedulers leave the mask unset when they grant no GPU: the host's cards are other people's.
-    gpus = tuple(map(Gpu, visible_gpus(environ, vendor) or ()))
+    mask = visible_gpus(environ, vendor)
+    gpus = tuple(map(Gpu, _slurm_gpus(environ) if mask is None else mask))
     mem = megabytes * SIZE_UNITS["M"] if megabytes else None
     on_node = _number(environ, "SLURM_GPUS_ON_NODE") or 0
     if 0 < len(gpus) < on_node and (_number(environ, "SLURM_STEP_NUM_TASKS") or 1) > 1:
         # Each task has a mask of its own, but the other figures are the whole node's.
         cores = cores and max(1, cores * len(gpus) // on_node)
         mem = mem and mem * len(gpus) // on_node
-    return Allotment(f"the allocation {name}", cores, mem, gpus, vendor)
+    # Slurm and LSF tell of every GPU that they grant. PBS does so only where a site's hook sets the mask.
+    covers_gpus = mask is not None or not name.startswith("pbs-")
+    return Allotment(f"the allocation {name}", cores, mem, gpus, vendor, covers_gpus)
+
+
+def _slurm_gpus(environ: Mapping[str, str]) -> list[str]:
+    """What Slurm has granted without setting a mask, as under `no_gpu_env` in gres.conf."""
+    # A step inherits the job's list, which is that of the first node.
+    listed = environ.get("SLURM_STEP_GPUS" if in_slurm_step() else "SLURM_JOB_GPUS")
+    numbers = listed.split(",") if listed else []
+    if numbers and drivers.vendor():
+        with suppress(LwjError):
+            # Slurm counts over the whole node. Where a cgroup hides the other GPUs, the driver does not.
+            if len(reachable := drivers.start().cards) <= len(numbers):
+                return [gpu.name for gpu in reachable]
+    return numbers
 
 
 def _lsf_slots(environ: Mapping[str, str], host: str) -> int | None:

@@ -21,7 +21,7 @@ def discover(config: Config) -> Inventory:
     cores, mem = _cores_and_memory(len(cpus), parent, batch)
     index, ranks = config.local_rank, config.local_size
     own_cpus = part_of(cpus, index, ranks) or [cpus[index % len(cpus)]]
-    found = find_gpus(config, os.environ, parent or batch)
+    found = find_gpus(config, os.environ, parent or (batch if batch and batch.covers_gpus else None))
     return Inventory(
         rank=config.rank,
         host=host,
