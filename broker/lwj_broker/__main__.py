@@ -9,6 +9,7 @@ from typing import Any
 from lwj import options, wire
 from lwj.errors import LwjError
 from lwj.given_environ import undo_locale_coercion
+from lwj.host.signals import survive_warnings
 from lwj.instance import BROKER_OPTIONS
 from lwj_broker import startup
 from lwj_broker.config import Config
@@ -91,6 +92,7 @@ def _run(given: dict[str, Any], starter: _Starter) -> int:
 
 
 def main() -> int:
+    survive_warnings()
     gc.disable()
     undo_locale_coercion()
     given, _ = options.parse(BROKER_OPTIONS, sys.argv[1:])

@@ -37,7 +37,6 @@ _TICK_SECONDS = 0.5
 _JOIN_SECONDS = 300
 _FAREWELL_SECONDS = 5
 _STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGALRM)
-_IGNORED_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2)  # Batch systems send these to all, to warn the tasks.
 
 
 class Broker:
@@ -200,10 +199,9 @@ class Broker:
             await self._links.children_gone()
 
     async def _obey_signals(self) -> None:
-        with trio.open_signal_receiver(*_STOP_SIGNALS, *_IGNORED_SIGNALS) as numbers:
+        with trio.open_signal_receiver(*_STOP_SIGNALS) as numbers:
             async for number in numbers:
-                if number in _STOP_SIGNALS:
-                    self._resign(f"it got {signal.Signals(number).name}")
+                self._resign(f"it got {signal.Signals(number).name}")
 
     def _resign(self, cause: str, *, failed: bool = False) -> None:
         """Stop without having been told to from above. To the rest of the instance, this rank is lost."""

@@ -53,9 +53,11 @@ def _on_unraisable(unraisable: sys.UnraisableHookArgs) -> None:
 def _run(prog: str, argv: list[str]) -> int:
     from lwj import __version__
     from lwj.given_environ import undo_locale_coercion
+    from lwj.host.signals import survive_warnings
     from lwj_cmd.commands import LWJ
     from lwj_cmd.terminal import say
 
+    survive_warnings()
     undo_locale_coercion()
     if argv == ["--version"]:
         say(f"lwj {__version__}")

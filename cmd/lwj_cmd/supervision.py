@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from lwj.host.allocation import in_slurm_step
+from lwj.host.signals import WARNING_SIGNALS
 from lwj.job import outcome
 
 _ENDING = {
@@ -13,7 +15,7 @@ _ENDING = {
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGALRM)
     if signal.getsignal(number) != signal.SIG_IGN  # As SIGHUP is under nohup.
 }
-_RELAYED = _ENDING | {signal.SIGUSR1, signal.SIGUSR2}
+_RELAYED = _ENDING | set(WARNING_SIGNALS)
 _SI_USER = 0  # The kernel's own codes are above it.
 
 
@@ -35,10 +37,7 @@ def supervise(pid: int) -> tuple[int, bool]:
     while not (reaped := os.waitpid(pid, os.WNOHANG))[0]:
         caught = signal.sigwaitinfo(_RELAYED | {signal.SIGCHLD})
         heard.add(caught.si_signo)
-        # Keys typed at the terminal reach the child by themselves. It is the code that tells them apart,
-        # for a signal from outside a container names no sender either.
-        is_key = caught.si_signo in (signal.SIGINT, signal.SIGQUIT) and caught.si_code > _SI_USER
-        if not is_key and caught.si_signo != signal.SIGCHLD:
+        if caught.si_signo != signal.SIGCHLD and not _reaches_the_child_too(caught):
             os.kill(pid, caught.si_signo)
     code = outcome.exit_code(reaped[1])
     while caught_late := signal.sigtimedwait(_RELAYED, 0):
@@ -46,6 +45,14 @@ def supervise(pid: int) -> tuple[int, bool]:
     if code == 0:
         heard.discard(signal.SIGINT)  # The child dealt with it, as an interpreter does.
     return code, bool(heard & _ENDING)
+
+
+def _reaches_the_child_too(caught: signal.struct_siginfo) -> bool:
+    if caught.si_signo in WARNING_SIGNALS:
+        return in_slurm_step() and caught.si_pid == os.getppid()  # slurmstepd signals the whole step.
+    # Keys typed at the terminal do. It is the code that tells them apart, for a signal from outside a
+    # container names no sender either.
+    return caught.si_signo in (signal.SIGINT, signal.SIGQUIT) and caught.si_code > _SI_USER
 
 
 class Interrupted(Exception):  # noqa: N818

@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import signal
 import socket
+import time
 from collections.abc import Callable
 from typing import Any
 
+from lwj.host.signals import WARNING_SIGNALS
 from lwj.messages import launch
 from lwj.messages.launch import Claim, Claimed, Ended, Grant, ShellId, Unclaim, Welcome
 from lwj.resource.inventory import Inventory
@@ -30,6 +32,7 @@ from lwj_shell.tracking.children import Children
 from lwj_shell.tracking.processes import kill_trees
 
 _QUIT_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_RELAY_SECONDS = 5  # Time enough for a command that was warned with this shell to pass the warning on.
 _LOW_CHAIN = 5  # A chain that is down to so many grants lasts about as long as it takes to fetch more.
 
 
@@ -45,6 +48,7 @@ class Shell:
         self._link = Link(self._loop, listener, self._obey, self._lose_broker)
         self._children = Children(self._loop)
         self._keeper = Keeper(self._loop, self._children, vigil, self._do_without_broker)
+        self._warned_at: dict[int, float] = {}  # By signal.
         self._watch_signals()
         self._grants = Grants()
         self._jobs: dict[int, Job] = {}  # Those that have started and not ended.
@@ -92,6 +96,8 @@ class Shell:
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         for number in (signal.SIGHUP, *_QUIT_SIGNALS):
             signal.signal(number, lambda _number, _frame: None)
+        for number in WARNING_SIGNALS:
+            signal.signal(number, lambda number, _frame: self._warned_at.update({number: time.time()}))
 
         def handle() -> None:
             numbers = os.read(wakeups, 4096)
@@ -266,11 +272,18 @@ class Shell:
                 self._revoke(order.job)
         elif is_fatal or (not job.pids and order.number in _QUIT_SIGNALS):
             job.stopper.stop(order.number)
-        else:
+        elif not self._has_just_had(job, order.number):
             job.stopper.send(order.number)
             if order.number == signal.SIGCONT and job.started and job.started.stopped:
                 job.started = job.started._replace(stopped=False)
                 self._link.report(job.started)
+
+    def _has_just_had(self, job: Job, number: int) -> bool:
+        """A batch system that warns this shell warns the tasks too, and a repeat could upset their saving."""
+        warned_at = self._warned_at.get(number, 0)
+        return job.started is not None and warned_at > max(
+            job.started.running_time, time.time() - _RELAY_SECONDS
+        )
 
     def _set_walltime(self, order: launch.SetWalltime) -> None:
         if job := self._jobs.get(order.job):

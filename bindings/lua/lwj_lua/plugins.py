@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from lwj import wire
 from lwj.client import Client
 from lwj.errors import LwjError, printable
+from lwj.host.signals import survive_warnings
 from lwj.job import outcome
 from lwj.messages import plugins as said
 from lwj.messages.packing import Message, pack_messages, unpack_messages
@@ -143,6 +144,7 @@ def _exit(code: int) -> NoReturn:
 def main() -> None:
     _die_with_parent()
     process.restore_signals()
+    survive_warnings()
     link = Link()
     for order in link.orders():
         match order:

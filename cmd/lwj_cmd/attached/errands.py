@@ -27,3 +27,8 @@ def call(uri: str, topic: str, body: dict[str, Any]) -> None:
     """Make one request that is harmless to repeat, and wait for its reply."""
     with Client(uri) as client:
         client.call(topic, body, repeatable=True)
+
+
+def signal_job(uri: str, job_id: int, number: int) -> None:
+    with Client(uri) as client:
+        client.call("job.kill", {"jobs": {"ids": str(job_id)}, "signal": number})

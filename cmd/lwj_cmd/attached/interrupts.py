@@ -1,4 +1,7 @@
-"""SIGINT and SIGTERM end the job; a second one within a second leaves it to itself."""
+"""SIGINT and SIGTERM end the job; a second one within a second leaves it to itself.
+
+SIGUSR1 and SIGUSR2 are only passed on.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +9,7 @@ import _signal
 import _thread
 import time
 
+from lwj.host.signals import WARNING_SIGNALS
 from lwj_cmd.attached import errands
 
 _SIGNALS = (_signal.SIGINT, _signal.SIGTERM)
@@ -31,6 +35,8 @@ class Interrupts:
         self._undelivered: _thread.LockType | None = None
         for number in _SIGNALS:
             _signal.signal(number, self._caught)
+        for number in WARNING_SIGNALS:
+            _signal.signal(number, self._warn)
 
     def aim_at(self, job_id: int) -> None:
         self._job_id = job_id
@@ -51,6 +57,10 @@ class Interrupts:
         self._number, self._when = number, now
         if self._job_id is not None:
             self._pass_on(number)
+
+    def _warn(self, number: int, _frame: object) -> None:
+        if (job_id := self._job_id) is not None:
+            errands.start(lambda: errands.signal_job(self._uri, job_id, number))
 
     def _pass_on(self, number: int) -> None:
         body = {"id": self._job_id, "number": _signal.SIGKILL if self._kill_at_once else number}

@@ -18,6 +18,7 @@ from typing import Any
 from lwj.client import connect
 from lwj.errors import LwjError
 from lwj.host.allocation import ORDER_VARIABLE
+from lwj.host.signals import WARNING_SIGNALS, survive_warnings
 from lwj.job import queries, states
 from lwj.job.outcome import NEVER_RAN
 from lwj.job.submitter import filtered_environ, submission
@@ -26,7 +27,7 @@ from lwj.output import spool
 from lwj.output.follower import Follower
 from lwj_broker.engines import transcript
 from lwj_broker.engines.batch import STOP_FILE
-from lwj_cmd.attached.errands import call, start
+from lwj_cmd.attached.errands import call, signal_job, start
 from lwj_cmd.terminal import STDOUT, write
 
 _LINE_BYTES = 1 << 18
@@ -57,10 +58,12 @@ class Transcript(spool.Sink):
         write(transcript.encode(self._number, entry), self._fd)
 
 
-def _cancel_when_told(uri: str, job_id: int, folder: Path | None) -> None:
+def _pass_signals_on(uri: str, job_id: int, folder: Path | None) -> None:
     """Signals stay blocked: with a handler, one that this thread took would not wake the main one."""
     while signal.sigpending().isdisjoint(_ENDING):
-        time.sleep(_STOP_CHECK_SECONDS)
+        if warning := signal.sigtimedwait(WARNING_SIGNALS, _STOP_CHECK_SECONDS):
+            with suppress(LwjError):  # The job may not be running.
+                signal_job(uri, job_id, warning.si_signo)
         with suppress(OSError):
             if folder and STOP_FILE in os.listdir(folder):
                 break
@@ -73,10 +76,10 @@ def _run_job(
     # The job's own instance has applied the defaults, and with -S or on Kubernetes sends no environment.
     request = {"environ": filtered_environ(), "cwd": os.getcwd(), **request}
     body = submission(request, array=None if index is None else str(index), use_defaults=False)
-    signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING)
+    signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING + WARNING_SIGNALS)
     client = connect()
     follower = Follower(client, submission=body, attached=True)
-    start(lambda: _cancel_when_told(client.uri, follower.id, folder))
+    start(lambda: _pass_signals_on(client.uri, follower.id, folder))
     has_run = False
     while follower.step(out):
         if not has_run and "running-time" in follower.job:
@@ -91,7 +94,7 @@ def _run_job(
     }
 
 
-def _run_command(request: dict[str, Any], out: Transcript) -> dict[str, Any]:
+def _run_command(request: dict[str, Any], folder: Path | None, out: Transcript) -> dict[str, Any]:
     """The CMD of `lwj start --on`. The shell finds it, or says why not."""
     child = subprocess.Popen(
         ["/bin/sh", "-c", 'exec "$@"', "lwj start", *request["cmdline"]],
@@ -101,7 +104,8 @@ def _run_command(request: dict[str, Any], out: Transcript) -> dict[str, Any]:
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
     )
-    for number in _ENDING:
+    # A batch system's warning reaches the command by itself. In a pod, only the first process is signalled.
+    for number in _ENDING if folder else _ENDING + WARNING_SIGNALS:
         signal.signal(number, lambda number, _: child.send_signal(number))
     out.tell(running=time.time())
     assert child.stdout and child.stderr
@@ -122,6 +126,7 @@ def _run_command(request: dict[str, Any], out: Transcript) -> dict[str, Any]:
 
 
 def main(arguments: list[str]) -> int:
+    survive_warnings()
     folder = Path(arguments[0]) if arguments else None
     if folder:
         order = json.loads((folder / "order").read_text())
@@ -131,7 +136,7 @@ def main(arguments: list[str]) -> int:
     out = Transcript(fd)
     try:
         if order["is_instance"]:
-            result = _run_command(order["request"], out)
+            result = _run_command(order["request"], folder, out)
         else:
             result = _run_job(order["request"], order["index"], folder, out)
     except (LwjError, OSError) as error:
