@@ -43,6 +43,65 @@ test_expect_success 'a flag that lacks its value, or a variable for sbatch, does
     nothing_is_left
 '
 
+test_expect_success 'the variables that configure the client reach sbatch, and several clusters are refused' '
+    test_refused "elsewhere" env SLURM_CLUSTERS=elsewhere wreckrun --on slurm true &&
+    test_refused "elsewhere" env SBATCH_CLUSTERS=elsewhere wreckrun -S --on slurm true &&
+    test_refused "authentication error" env SLURM_JWT=expired wreckrun --on slurm true &&
+    for clusters in a,b all; do
+        test_refused "several clusters" env SLURM_CLUSTERS=$clusters lwj submit --on slurm true || return 1
+    done &&
+    mkdir bin && printf "#!/bin/sh\necho \"server \$SLURM_CONF_SERVER\" >&2; exit 1\n" >bin/sbatch && chmod +x bin/sbatch &&
+    test_refused "server 127.0.0.1:1" env PATH="$PWD/bin:$PATH" SLURM_CONF_SERVER=127.0.0.1:1 wreckrun --on slurm true &&
+    SLURM_JWT=secret wreckrun env >out &&
+    lwj info --json "$(lwj last)" >>out &&
+    test_grep ! "SLURM_JWT" out &&
+    nothing_is_left
+'
+
+test_expect_success 'a job waits for a drained node, but not for more nodes than its partition allows' '
+    scontrol update NodeName=node2 State=DRAIN Reason=test &&
+    id=$(lwj submit --on slurm -N 2 true) &&
+    wait_until eval "lwj jobs $id | grep -iE \"slurm job .*(drained|NotAvail)\"" &&
+    scontrol update NodeName=node2 State=RESUME &&
+    lwj wait $id &&
+    id=$(lwj submit --on slurm --engine-arg=--hold -N 2 true) &&
+    scontrol update PartitionName=main MaxNodes=1 &&
+    scontrol release "$(engine_id $id)" &&
+    await_state $id failed &&
+    scontrol update PartitionName=main MaxNodes=UNLIMITED &&
+    field $id reason >out &&
+    test_grep "would never start: Partition" out
+'
+
+test_expect_success 'a job that Slurm holds after its exit has ended, and is not left there' '
+    test_expect_code 77 wreckrun --on slurm sh -c "exit 77" &&
+    wait_until nothing_is_left
+'
+
+test_expect_success 'a signal for the steps, or for the batch script alone, reaches each task once' '
+    for target in --quiet --batch; do
+        id=$(lwj submit --on slurm -N 2 "$TEST_DIR/engines/warned" signal$target) &&
+        await_gate signal$target 2 &&
+        await_state $id running &&
+        scancel --signal=USR1 $target "$(engine_id $id)" &&
+        await_gate signal$target-warned 2 &&
+        open_gate signal$target &&
+        lwj wait $id &&
+        test_prints "SIGUSR1 SIGUSR1" eval "lwj logs $id | xargs" || return 1
+    done
+'
+
+test_expect_success 'an instance and the wreckrun that is its command outlive the warning of sbatch --signal' '
+    job=$(sbatch --parsable --output=out -N 2 --time=60 --signal=USR1@600 \
+        --wrap "lwj start --on slurm wreckrun -N 2 $TEST_DIR/engines/warned limit; echo exit \$?") &&
+    await_gate limit 2 &&
+    scontrol update JobId=$job TimeLimit=10 &&
+    await_gate limit-warned 2 &&
+    open_gate limit &&
+    wait_until engine_is_idle &&
+    test_prints "SIGUSR1 SIGUSR1 exit 0" xargs <out
+'
+
 test_expect_success 'a name that looks like a report of Slurm, and a folder with odd characters, stay text' '
     name=$(printf "x\n   Nodes=none CPU_IDs=0 Mem=1 GRES=") &&
     for folder in "a %j" "a %j\\\\b"; do

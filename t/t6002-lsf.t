@@ -83,6 +83,33 @@ test_expect_success NAMESPACES 'as the first process of a container, lwj start c
     test_expect_code 143 wait $!
 '
 
+test_expect_success 'variables for bsub do not hide the job' '
+    test_prints once env BSUB_STDERR=y BSUB_QUIET=y wreckrun --on lsf echo once &&
+    nothing_is_left
+'
+
+test_expect_success 'a warning that reaches only the commands of lwj is passed to the tasks' '
+    id=$(lwj submit --on lsf -N 2 "$TEST_DIR/engines/warned" bkill) &&
+    await_gate bkill 2 &&
+    await_state $id running &&
+    bkill -s USR2 "$(engine_id $id)" &&
+    await_gate bkill-warned 2 &&
+    open_gate bkill &&
+    lwj wait $id
+'
+
+test_expect_success 'wreckrun passes a warning to its tasks, and a job shell survives one' '
+    { wreckrun -n 2 "$TEST_DIR/engines/warned" local >out & } &&
+    await_gate local 2 &&
+    await_state "$(lwj last)" running &&
+    kill -USR2 $(ps -o ppid= -p "$(head -n 1 local.arrived)") &&
+    kill -USR1 $! &&
+    await_gate local-warned 2 &&
+    open_gate local &&
+    wait $! &&
+    test_prints "SIGUSR1 SIGUSR1" xargs <out
+'
+
 test_expect_success 'bulk output arrives whole' '
     seq 300000 >expected &&
     wreckrun --on lsf seq 300000 >out &&

@@ -113,6 +113,7 @@ FIELDS = (
     Field("cwd", "the folder in which tasks start", Text(), _SENT),
     Field("environ", "the submitter's environment", TextTable(), _SENT & ~LISTING),
     Field("slurm_conf", "SLURM_CONF, which --on slurm needs and no task gets", Text(empty=True), MESSAGE),
+    Field("slurm_environ", "the other variables that configure Slurm's commands", TextTable(), MESSAGE),
     Field("outer_jobids", "the *_JOBID variables, for -o no-filter-jobid", TextTable(), MESSAGE),
     Field("default_path", "its PATH if no environment gives one", Text(), MESSAGE),
     Field("umask", "the submitter's umask", Integer(0, 0o777), _SENT & ~LISTING),

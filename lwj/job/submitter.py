@@ -25,6 +25,14 @@ STAND_INS_PREFIX = "compat-"  # Of the folder that `lwj compat` puts on PATH.
 _LOCAL_NAMES = ("HOSTNAME", "ENVIRONMENT", "FLUX_URI")
 _LOCAL_PREFIXES = ("SLURM_", "PMI_")
 _JOBID_NAMES = ("SLURM_JOBID", "PMI_JOBID")
+# These tell Slurm's commands which cluster to ask, and how to log in.
+_SLURM_CLIENT_NAMES = (
+    "SLURM_CLUSTERS",
+    "SBATCH_CLUSTERS",
+    "SLURM_CONF_SERVER",
+    "SLURM_JWT",
+    "SLURM_SACK_SOCKET",
+)
 
 
 def filtered_environ(*, keep_jobids: bool = False) -> dict[str, str]:
@@ -55,6 +63,8 @@ def build_request(given: Mapping[str, Any], cmdline: list[str]) -> dict[str, Any
         request.setdefault("default_path", path)
     if "SLURM_CONF" in os.environ:
         request.setdefault("slurm_conf", os.environ["SLURM_CONF"])
+    if client := {name: value for name in _SLURM_CLIENT_NAMES if (value := os.environ.get(name))}:
+        request.setdefault("slurm_environ", client)
     request.setdefault("umask", _umask())
     request.setdefault("nice", os.nice(0))
     request.setdefault("soft_limits", soft_limits.of_this_process())

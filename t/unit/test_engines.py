@@ -5,6 +5,7 @@ import trio
 import trio.testing
 
 from lwj.errors import LwjError
+from lwj.settings import Settings
 from lwj_broker.engines import lsf, poller, slurm, transcript, verdict
 from lwj_broker.engines.engine import Order, Phase, Status
 from lwj_broker.engines.meeting import ABANDONED, FolderMeeting
@@ -17,6 +18,9 @@ from lwj_broker.engines.meeting import ABANDONED, FolderMeeting
         ("PENDING", "QOSMaxGRESPerUser", Status(Phase.WAITING, "QOSMaxGRESPerUser")),
         ("PENDING", "QOSMaxGRESPerJob", Status(Phase.HOPELESS, "QOSMaxGRESPerJob")),
         ("PENDING", "PartitionConfig", Status(Phase.HOPELESS, "PartitionConfig")),
+        ("PENDING", "PartitionNodeLimit", Status(Phase.WAITING, "PartitionNodeLimit")),
+        ("REVOKED", "None", Status(Phase.WAITING, "REVOKED")),
+        ("SPECIAL_EXIT", "JobHeldUser", Status(Phase.ENDED, "SPECIAL_EXIT")),
         ("COMPLETING", "None", Status(Phase.RUNNING)),
         ("FAILED", "NonZeroExitCode", Status(Phase.ENDED, "FAILED")),
         ("TIMEOUT", "TimeLimit", Status(Phase.ENDED, "TIMEOUT", was_killed=True)),
@@ -64,6 +68,50 @@ def test_the_submitter_s_place_reaches_no_engine():
     )
     job = {"environ": place | {"PATH": "/bin"}, "slurm-conf": "/conf"}
     assert Order("tag", job).environ == {"PATH": "/bin", "SLURM_CONF": "/conf"}
+
+
+@pytest.mark.parametrize("variable", ["SLURM_CLUSTERS", "SBATCH_CLUSTERS"])
+def test_all_of_slurm_s_commands_ask_the_chosen_cluster_and_its_nodes_get_no_token(variable):
+    client = slurm.for_one_cluster({variable: "east", "SLURM_JWT": "secret"})
+    job = {"on": "slurm", "ntasks": 1, "environ": {"SBATCH_CLUSTERS": "east"}, "slurm-environ": client}
+    order = Order("tag", job | {"engine": Settings().table("engines.slurm")})
+    engine = slurm.Slurm(order)
+    assert engine.environ == {"SLURM_CLUSTERS": "east", "SLURM_JWT": "secret"}
+    assert engine.cluster != slurm.Slurm(Order("tag", job | {"slurm-environ": {}})).cluster
+    assert "unset SLURM_CLUSTERS\nunset SLURM_JWT\n" in engine.describe(order)
+    assert "secret" not in engine.describe(order) + str(order.for_envoy())
+
+
+@pytest.mark.parametrize("states", [("REVOKED", "RUNNING"), ("RUNNING", "REVOKED")])
+def test_a_job_that_another_cluster_of_the_federation_took_is_followed_there(monkeypatch, states):
+    listing = "CLUSTER: east\n" + "".join(f"7|{state}|1|main|None|\n" for state in states)
+    monkeypatch.setattr(slurm, "output_of", lambda argv, environ: listing)
+    assert slurm.Slurm(Order("tag", {"on": "slurm"})).poll({"7"}) == {"7": Status(Phase.RUNNING)}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "partitions", "phase"),
+    [
+        ("4", "big", Phase.WAITING),
+        ("5", "big", Phase.HOPELESS),
+        ("1", "big", Phase.HOPELESS),
+        ("3-4", "small", Phase.HOPELESS),
+        ("3", "small,big", Phase.WAITING),
+        ("9", "unlisted", Phase.WAITING),
+    ],
+)
+def test_a_node_limit_is_hopeless_only_if_it_would_hold_with_all_nodes_up(
+    monkeypatch, nodes, partitions, phase
+):
+    answers = {
+        "squeue": f"7|PENDING|{nodes}|{partitions}|PartitionNodeLimit|\n",
+        "scontrol": "PartitionName=big MaxNodes=UNLIMITED MinNodes=2 TotalNodes=4\n"
+        "PartitionName=small MaxNodes=2 MinNodes=0 TotalNodes=4\n",
+    }
+    monkeypatch.setattr(slurm, "output_of", lambda argv, environ: answers[argv[0]])
+    assert slurm.Slurm(Order("tag", {"on": "slurm"})).poll({"7"}) == {
+        "7": Status(phase, "PartitionNodeLimit")
+    }
 
 
 def test_a_meeting_ends_when_a_node_has_given_up(tmp_path):

@@ -10,6 +10,7 @@ from lwj.settings import Settings
 from lwj_broker.engines import templates
 from lwj_broker.engines.engine import batch_engine
 from lwj_broker.engines.kubeconfig import present_context
+from lwj_broker.engines.slurm import for_one_cluster
 
 _ONLY_AT_HOME = ("immediate", "jobid", "pty")
 _DOMAIN = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?")
@@ -27,6 +28,8 @@ def admit(request: dict[str, Any], settings: Settings) -> dict[str, Any]:
         raise LwjError(f"{name} gives out whole GPUs, not a share of one; {remedy}")
     for local_only in ("stdin", "gpu_mask"):
         request.pop(local_only, None)
+    if (client := request.pop("slurm_environ", None)) and name == "slurm":
+        request["slurm_environ"] = for_one_cluster(client)
     chosen = settings.table(f"engines.{name}")
     if name == "k8s":
         _admit_to_kubernetes(request, settings, chosen)

@@ -90,6 +90,7 @@ class BatchEngine(ABC):
     # Under these the submitting program would hide the job's id, not return, or run something else.
     unfollowable: re.Pattern[str]
     unfollowable_variables: tuple[str, ...]
+    submit_host_variables: tuple[str, ...] = ()  # The engine copies them to the nodes, where they do harm.
 
     def __init__(self, order: Order) -> None:
         self.environ = {k: v for k, v in order.environ.items() if k not in self.unfollowable_variables}
@@ -110,7 +111,7 @@ class BatchEngine(ABC):
     def cancel(self, engine_id: str) -> None: ...
 
     def describe(self, order: Order) -> str:
-        return f"{shlex.join(self.command(order, _folder(order)))} <<'END'\n{_script(order)}END"
+        return f"{shlex.join(self.command(order, _folder(order)))} <<'END'\n{self._script(order)}END"
 
     def submit(self, order: Order) -> str:
         folder = _folder(order)
@@ -118,7 +119,7 @@ class BatchEngine(ABC):
             if known := self.id_in(receipt.read().decode(errors="replace")):
                 return known
             (folder / "order").write_text(json.dumps(order.for_envoy()))
-            script = os.fsencode(_script(order))
+            script = os.fsencode(self._script(order))
             outcome = run(self.command(order, folder), self.environ, script, receipt)
             receipt.seek(0)
             printed = receipt.read()
@@ -148,6 +149,10 @@ class BatchEngine(ABC):
 
     def clean(self, order: Order) -> None:
         shutil.rmtree(_folder(order), ignore_errors=True)
+
+    def _script(self, order: Order) -> str:
+        unset = [f"unset {name}\n" for name in self.submit_host_variables if name in self.environ]
+        return "".join(["#!/bin/sh\n", *unset, _start_lines(order)])
 
 
 class _Tail:
@@ -194,11 +199,11 @@ def _receipt(folder: Path) -> Iterator[IO[bytes]]:
         raise LwjError(f"cannot use {quoted(str(folder.parent))}: {error.strerror}; {remedy}") from None
 
 
-def _script(order: Order) -> str:
-    """It holds none of the job's own text. The mkdir keeps a job that the engine requeues to one run."""
+def _start_lines(order: Order) -> str:
+    """They hold none of the job's own text. The mkdir keeps a job that the engine requeues to one run."""
     folder = _folder(order)
     python = [order.settings["python"] or sys.executable, "-P", "-m"]
     envoy = [*python, "lwj_cmd.engines.envoy", str(folder)]
     start = [*python, "lwj_cmd", "start", f"--on={order.job['on']}", *order.start_flags, "--", *envoy]
     export = "" if order.is_instance else f"export {ONE_JOB_VARIABLE}=1\n"
-    return f"#!/bin/sh\n{export}mkdir {shlex.quote(str(folder / 'ran'))} && exec {shlex.join(start)}\n"
+    return f"{export}mkdir {shlex.quote(str(folder / 'ran'))} && exec {shlex.join(start)}\n"

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 MARGIN_SECONDS = 60
 # This instance has acted on these already, or does so as the output arrives.
 _KEPT_AT_HOME = (
-    *("on", "engine_arg", "gpu_provider", "engine_instance"),
+    *("on", "engine_arg", "gpu_provider", "engine_instance", "slurm_environ"),
     *("hold", "after", "after_any", "priority", "retries", "max_running", "output", "error"),
     *("nice", "soft_limits"),  # Those of a login node.
 )
@@ -63,6 +63,7 @@ class Order:
         }
         if "slurm-conf" in self.job:
             environ["SLURM_CONF"] = self.job["slurm-conf"]
+        environ.update(self.job.get("slurm-environ", {}))
         return environ
 
     @property

@@ -19,7 +19,7 @@ _ALREADY_GONE = re.compile(rb"already finished|No matching job")
 class Lsf(BatchEngine):
     cluster_variables = ("LSF_ENVDIR",)
     unfollowable = re.compile(r"-K|-I[psSX]*")
-    unfollowable_variables = ("BSUB_QUIET",)
+    unfollowable_variables = ("BSUB_BLOCK", "BSUB_CHK_RESREQ", "BSUB_QUIET", "BSUB_STDERR")
 
     def command(self, order: Order, folder: Path) -> list[str]:
         return ["bsub", *templates.arguments(order, _as_text), "-cwd", str(folder), "-o", str(folder / "log")]

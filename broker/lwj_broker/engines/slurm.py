@@ -1,52 +1,44 @@
 """Slurm, through its commands. Nothing here needs accounting."""
 
-import os
 import re
-import time
 from collections.abc import Collection, Mapping
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
-from lwj.errors import LwjError
-from lwj.places import allocation
+from lwj.errors import LwjError, quoted
 from lwj_broker.engines import templates
-from lwj_broker.engines.batch import BatchEngine, Spread, output_of
+from lwj_broker.engines.batch import BatchEngine, output_of
 from lwj_broker.engines.engine import Order, Phase, Status
 
 _WAITING = ("PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD")
-_EXITED = ("COMPLETED", "FAILED")
+_REVOKED = "REVOKED"  # Another cluster of the federation has taken the job.
+_SPECIAL_EXIT = "SPECIAL_EXIT"  # The job has ended, and Slurm holds it for another run.
+_EXITED = ("COMPLETED", "FAILED", _SPECIAL_EXIT)
 _KILLED = ("CANCELLED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "OUT_OF_MEMORY", "BOOT_FAIL", "DEADLINE")
 # Slurm accepts a job that breaks a partition's or an account's limit for one job, and never starts it.
 _NEVER = re.compile(
-    r"Partition(Config|NodeLimit|TimeLimit)|BadConstraints|DependencyNeverSatisfied|InvalidQOS"
+    r"Partition(Config|TimeLimit)|BadConstraints|DependencyNeverSatisfied|InvalidQOS"
     r"|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|QOSMin\w+"
 )
+_NODE_LIMIT = "PartitionNodeLimit"  # This may be such a limit, or only nodes that are down or drained.
+_COLUMNS = "--Format=JobID:|,State:|,NumNodes:|,Partition:|,Reason:|"
+_ROW = re.compile(r"(?m)^(\d+)\|(\w+)\|(\d*)[^|\n]*\|([^|\n]*)\|([^|\n]*)")
 # What a user has set to make these commands convenient would hide jobs from us, or ask questions.
-_PREFERENCES = ("SQUEUE_", "SCANCEL_")
-# srun takes these for options, but they describe the allocation and not the brokers' steps.
-_SHAPE = re.compile(
-    r"SLURM_(N(TASKS|PROCS|NODES).*|(CPUS|MEM|TRES)_PER_\w+|GPUS(_PER_\w+)?|GRES|DISTRIBUTION"
-    r"|(CPU|GPU|TRES)_BIND\w*|STEP_\w+)|SRUN_CPUS_PER_TASK"
-)
-_MANNER = ("--whole", "--overlap", "--mpi=none", "--export=ALL", "--kill-on-bad-exit=0", "--wait=0")
-_FIRST_TASK_ONLY = (
-    'test "$SLURM_LOCALID" = 0 || exit 0; unset SLURM_STEP_NUM_TASKS; '
-    'SLURM_MEM_PER_NODE=$0 exec "$@"'  # Slurm itself tells a step its memory only in some cases.
-)
-_GPU_COUNT = re.compile(r"(?:^|,)gpu(?::[^:,(]+)?(?::|\(CNT:)(\d+)(?![\w.-]*:)")
-
-
-class _Share(NamedTuple):
-    """What an allocation has of one node."""
-
-    gpus: int
-    megabytes: int
+_PREFERENCES = ("SQUEUE_", "SCANCEL_", "SCONTROL_")
 
 
 class Slurm(BatchEngine):
-    cluster_variables = ("SLURM_CONF",)
+    cluster_variables = (
+        "SLURM_CONF",
+        "SLURM_CONF_SERVER",
+        "SLURM_CLUSTERS",
+        "SLURM_JWT",
+        "SLURM_SACK_SOCKET",
+    )
     unfollowable = re.compile(r"-[QW]|-[aM].*|--(quiet|wait|array|clusters?|wrap)(=.*)?", re.DOTALL)
     unfollowable_variables = ("SBATCH_ARRAY_INX", "SBATCH_CLUSTERS", "SBATCH_WAIT")
+    # A node belongs to the cluster already, and a token may expire while the job waits.
+    submit_host_variables = ("SLURM_CLUSTERS", "SLURM_JWT")
 
     def command(self, order: Order, folder: Path) -> list[str]:
         # The last of a repeated option counts, and these must.
@@ -60,17 +52,48 @@ class Slurm(BatchEngine):
 
     def poll(self, ids: Collection[str]) -> dict[str, Status]:
         # Naming the ids would make one that is forgotten an error.
-        listing = self._ask(
-            "squeue", "--me", "--all", "--states=all", "--noheader", "--Format=JobID:|,State:|,Reason:|"
-        )
-        rows = (line.split("|") for line in listing.splitlines())
-        return {row[0]: status_of(row[1], row[2].strip()) for row in rows if len(row) > 2 and row[0] in ids}
+        listing = self._ask("squeue", "--me", "--all", "--federation", "--states=all", "--noheader", _COLUMNS)
+        node_limits = cache(self._node_limits)
+        found = {}
+        for engine_id, state, nodes, partitions, reason in _ROW.findall(listing):
+            if engine_id not in ids or (state == _REVOKED and engine_id in found):
+                continue
+            status = status_of(state, reason.strip())
+            if status.words == _NODE_LIMIT and nodes:
+                limits = map(node_limits().get, partitions.split(","))
+                if all(limit is not None and int(nodes) not in limit for limit in limits):
+                    status = status._replace(phase=Phase.HOPELESS)
+            if state == _SPECIAL_EXIT:  # Its script runs only once, so it would be held for nothing.
+                self.cancel(engine_id)
+            found[engine_id] = status
+        return found
 
     def cancel(self, engine_id: str) -> None:
         self._ask("scancel", "--quiet", engine_id)
 
+    def _node_limits(self) -> dict[str, range]:
+        """How many nodes a job may have in each partition, when all of them are up."""
+        limits = {}
+        for line in self._ask("scontrol", "--all", "--oneliner", "show", "partition").splitlines():
+            fields = dict(re.findall(r"(\w+)=(\S+)", line))
+            bounds = (fields.get("MaxNodes", ""), fields.get("TotalNodes", ""))
+            if most := [int(bound) for bound in bounds if bound.isdecimal()]:
+                limits[fields["PartitionName"]] = range(int(fields["MinNodes"]), min(most) + 1)
+        return limits
+
     def _ask(self, *argv: str) -> str:
         return output_of(argv, {k: v for k, v in self.environ.items() if not k.startswith(_PREFERENCES)})
+
+
+def for_one_cluster(client: Mapping[str, str]) -> dict[str, str]:
+    """The client's variables, with the cluster in the one that squeue and scancel read too."""
+    named = {name: client[name] for name in ("SLURM_CLUSTERS", "SBATCH_CLUSTERS") if name in client}
+    clusters = {cluster for value in named.values() for cluster in value.split(",")}
+    if len(clusters) > 1 or "all" in map(str.lower, clusters):
+        given = " and ".join(f"{name}={quoted(value)}" for name, value in named.items())
+        raise LwjError(f"lwj could not follow a job that may go to several clusters ({given}); name one")
+    others = {name: value for name, value in client.items() if name not in named}
+    return (others | {"SLURM_CLUSTERS": clusters.pop()}) if clusters else others
 
 
 def arguments(order: Order) -> list[str]:
@@ -89,60 +112,8 @@ def status_of(state: str, reason: str) -> Status:
         return Status(
             Phase.HOPELESS if _NEVER.fullmatch(reason) else Phase.WAITING, reason.removeprefix("None")
         )
+    if state == _REVOKED:
+        return Status(Phase.WAITING, state)
     if state in _EXITED or state in _KILLED:
         return Status(Phase.ENDED, state, was_killed=state in _KILLED)
     return Status(Phase.RUNNING)
-
-
-def spread(most_nodes: int | None, *, terminal: bool) -> Spread:
-    """Nodes may have been given different shares, and a step takes the same from each."""
-    details = output_of(["scontrol", "--details", "show", "job", os.environ["SLURM_JOB_ID"]], os.environ)
-    shares: dict[str, _Share] = {}
-    for nodes, mem, gres in re.findall(r"(?m)^ +Nodes=(\S+) CPU_IDs=\S* Mem=(\d+) GRES=(.*)$", details):
-        gpus = sum(map(int, _GPU_COUNT.findall(gres)))
-        shares |= dict.fromkeys(_expanded(nodes), _Share(gpus, int(mem)))
-    if not shares:
-        raise LwjError(f"the allocation {allocation()} has no nodes now; has it ended?")
-    (first, first_share), *others = list(shares.items())[:most_nodes]
-    launchers = [_step([first], first_share, "--pty" if terminal else "--input=0")]
-    for share in sorted({share for _, share in others}):
-        launchers.append(_step([node for node, its in others if its == share], share, "--input=none"))
-    return Spread(1 + len(others), launchers, _end(details))
-
-
-def step_environ(environ: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in environ.items() if not _SHAPE.fullmatch(name)}
-
-
-def _expanded(nodes: str) -> list[str]:
-    if "[" not in nodes:
-        return nodes.split(",")
-    return output_of(["scontrol", "show", "hostnames", nodes], os.environ).split()
-
-
-def _step(nodes: list[str], share: _Share, *more: str) -> list[str]:
-    """A step must keep to the job's GPUs per task, so it has a task for each lot. The first gets all."""
-    gpus = share.gpus
-    per_task = int(os.environ.get("SLURM_GPUS_PER_TASK", "0").rpartition(":")[2])
-    tasks = max(1, gpus // per_task) if per_task else 1
-    place = [f"--nodelist={','.join(nodes)}", f"--nodes={len(nodes)}"]
-    size = [f"--ntasks={tasks * len(nodes)}", f"--ntasks-per-node={tasks}"]
-    cards = [f"--gpus={gpus * len(nodes)}"] if gpus else ["--gres=none"]
-    if gpus and per_task:
-        cards.append(f"--gpus-per-task={per_task}")
-    if tasks > 1:
-        cards += [f"--gpu-bind=per_task:{gpus}", "--cpu-bind=none"]
-    wrapper = ["/bin/sh", "-c", _FIRST_TASK_ONLY, str(share.megabytes)]
-    return ["srun", "--quiet", *place, *size, *cards, *_MANNER, *more, *wrapper]
-
-
-def _end(details: str) -> float | None:
-    span = r"(?:(\d+)-)?(\d+):(\d+):(\d+)"
-    found = re.search(rf"(?m)^ +RunTime={span} TimeLimit={span}", details)
-    if not found:
-        return None
-    parts = [int(part or 0) for part in found.groups()]
-    units = (86400, 3600, 60, 1)
-    return time.time() + sum(
-        (limit - ran) * unit for ran, limit, unit in zip(parts, parts[4:], units, strict=False)
-    )

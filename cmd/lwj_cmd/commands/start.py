@@ -6,7 +6,13 @@ from typing import Any
 
 from lwj.client import SCHEME, Client
 from lwj.errors import LwjError, counted, quoted
-from lwj.host.allocation import ALLOCATION_END_VARIABLE, MEETING_VARIABLE, allocation_end, uncovered_nodes
+from lwj.host.allocation import (
+    ALLOCATION_END_VARIABLE,
+    MEETING_VARIABLE,
+    allocation_end,
+    is_task_of_srun_with_pmi,
+    uncovered_nodes,
+)
 from lwj.instance import INSTANCE_OPTIONS, start_broker, stop_instance
 from lwj.job.fields import LOCAL, REQUEST_FIELDS
 from lwj.options import Option
@@ -70,6 +76,11 @@ def main(given: Given) -> int:
     for option in _FOR_ENGINES:
         if option.name in given:
             raise LwjError(f"--{option.flag} is for an allocation; add --on ENGINE, or drop it")
+    if is_task_of_srun_with_pmi() and not given.keys() & {"size", "detach"}:
+        from lwj_cmd.engines.instance import start_under_srun
+
+        if (code := start_under_srun(given)) is not None:
+            return code
     _mind_the_allocation(given)
     if given["detach"]:
         if given.operands:

@@ -12,22 +12,30 @@ from pathlib import Path
 
 from lwj import places
 from lwj.errors import LwjError, counted
-from lwj.host.allocation import ALLOCATION_END_VARIABLE, MEETING_VARIABLE, ONE_JOB_VARIABLE, uncovered_nodes
+from lwj.host.allocation import (
+    ALLOCATION_END_VARIABLE,
+    MEETING_VARIABLE,
+    ONE_JOB_VARIABLE,
+    in_slurm_step,
+    uncovered_nodes,
+)
+from lwj.host.signals import WARNING_SIGNALS
 from lwj.resource.share import SHARE_VARIABLE
 from lwj.settings import Settings
-from lwj_broker.engines import batch, lsf, meeting, slurm
+from lwj_broker.engines import batch, lsf, meeting, slurm_steps
 from lwj_cmd.command import Given
 from lwj_cmd.terminal import warn
 
 _LAST_SECONDS = 30  # For the other nodes' launchers to end after the first's.
 
 
-def fill(given: Given, settings: Settings, flags: list[str]) -> int:
-    engine = given["on"]
+def fill(engine: str, given: Given, settings: Settings, flags: list[str]) -> int:
     environ = {name: value for name, value in os.environ.items() if name not in (SHARE_VARIABLE, "FLUX_URI")}
     if engine == "slurm":
-        spread = slurm.spread(given.get("size"), terminal=not given.operands and os.isatty(0))
-        environ = slurm.step_environ(environ)
+        spread = slurm_steps.Allocation().spread(
+            given.get("size"), terminal=not given.operands and os.isatty(0)
+        )
+        environ = slurm_steps.step_environ(environ)
     else:
         spread = lsf.spread(given.get("size"))
     if given["size"] > spread.nodes:
@@ -64,11 +72,19 @@ def _launch(spread: batch.Spread, start: list[str], environ: Mapping[str, str], 
             with suppress(OSError):
                 (folder / meeting.ABANDONED).touch()
 
+    def warn_every_node(number: int, _frame: object) -> None:
+        for launcher in (first, *others):
+            launcher.send_signal(number)
+
     first = launch(spread.launchers[0], meeting.FIRST)
     signal.signal(signal.SIGINT, lambda *_: None)
     for number in (signal.SIGHUP, signal.SIGTERM):
         signal.signal(number, lambda number, _: first.send_signal(number))
     others = [launch(launcher, meeting.OTHER) for launcher in spread.launchers[1:]]
+    # Slurm can signal a batch script alone, and each srun then signals its step.
+    if "SLURM_JOB_ID" in os.environ and not in_slurm_step():
+        for number in WARNING_SIGNALS:
+            signal.signal(number, warn_every_node)
     waits = [threading.Thread(target=abandon_after, args=[other]) for other in others]
     # Only the main thread runs handlers, and it is not woken by a signal that another has taken.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())

@@ -12,6 +12,7 @@ from typing import Any
 from lwj import places
 from lwj.client import Client
 from lwj.errors import LwjError
+from lwj.host.allocation import ALLOCATION_END_VARIABLE
 from lwj.instance import arguments, start_broker, stop_instance
 from lwj.job import views
 from lwj.job.submitter import build_request, submission
@@ -47,7 +48,7 @@ def start_on_engine(given: Given, argv: list[str]) -> int:
                 raise LwjError(
                     f"{flag} is for a new allocation, but this is in {places.allocation()}; drop it"
                 )
-        return fill(given, settings, _flags(options, "size"))
+        return fill(engine, given, settings, _flags(options, "size"))
     flags = _flags(options, *_SAID_BY_THE_ALLOCATION, *(["config"] if engine == "k8s" else []))
     request = _request(given, settings, argv, flags)
     if not given.operands and not given["dry_run"]:
@@ -66,6 +67,27 @@ def start_on_engine(given: Given, argv: list[str]) -> int:
     finally:
         with suppress(LwjError), Client(uri) as client:
             stop_instance(client, force=True)
+
+
+def start_under_srun(given: Given) -> int | None:
+    """Where a step has the whole allocation, its instance is to own what `--on slurm` would find.
+
+    Returns the exit code, or None if this task is to go on and start a broker itself.
+    """
+    from lwj_broker.engines.slurm_steps import allocation_of_whole_step
+    from lwj_cmd.engines.allocation import fill
+
+    if not (whole := allocation_of_whole_step()):
+        return None
+    environ = os.environ
+    if int(environ["PMI_SIZE"]) == len(whole.shares) and not whole.may_have_unrequested_gpus:
+        environ["SLURM_MEM_PER_NODE"] = str(whole.shares[environ["SLURMD_NODENAME"]].megabytes)
+        environ[ALLOCATION_END_VARIABLE] = str(whole.end or "")
+        return None
+    # A task may be confined to its own cores and GPUs, so it takes new steps to reach all of a node's.
+    if environ["PMI_RANK"] != "0":
+        return 0
+    return fill("slurm", given, load_settings(given), _flags(with_absolute_paths(dict(given))))
 
 
 def _flags(options: dict[str, Any], *left_out: str) -> list[str]:
