@@ -7,6 +7,7 @@ import pytest
 from lwj import wire
 from lwj.errors import LwjError
 from lwj.job import states
+from lwj_broker.job.gates.holds import Holds
 from lwj_broker.job.manager import JobManager
 from lwj_broker.job.requests.query import Queries
 from lwj_broker.job.requests.tallies import Tallies
@@ -156,3 +157,13 @@ def test_an_array_gets_the_next_ids_in_the_order_of_its_indexes_even_after_a_pur
     world.table.add({}, states.SUBMITTED, indexes=range(50, 50 + count))
     found = [(job.id, job.get("array-index")) for job in world.table.select("WHERE id > 1 ORDER BY id")]
     assert found == [(4 + number, 50 + number) for number in range(count)]
+
+
+def test_a_release_leaves_alone_a_job_that_ends_before_its_turn(world):
+    world.submit(2, hold=True)
+    world.manager.watch(1, lambda _job: world.end(2))
+    request = Request(SimpleNamespace(held={}, send=lambda *frame: None), 1, "job.release", {})
+    Holds(world.manager, None, SimpleNamespace(call_later=lambda _, go_on: go_on())).release(
+        request, {"all": True}
+    )
+    assert [world.table.get(job_id).get("hold") for job_id in (1, 2)] == [False, True]

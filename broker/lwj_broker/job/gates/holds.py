@@ -51,5 +51,5 @@ class Holds:
                 self._dispatcher.recall(job)
 
     def _release(self, job: Job) -> None:
-        if job.get("hold"):
+        if job.get("hold") and not job.has_ended:
             self._manager.revise(job, {"hold": False})
