@@ -12,7 +12,7 @@ install = test "$(VENV)/bin/$1" -nt pyproject.toml || { \
 	"$(VENV)/bin/python" -m pip install --quiet --disable-pip-version-check --editable '$2' && \
 	touch "$(VENV)/bin/$1"; }
 
-.PHONY: demo check check-torch chaos lint docs bench bench-full product tools bench-wheel
+.PHONY: demo check check-torch chaos simulate lint docs bench bench-full product tools bench-wheel
 
 demo: product
 	env -u FLUX_URI -u CUDA_VISIBLE_DEVICES -u ROCR_VISIBLE_DEVICES lwj start --gpus 8 sh examples/demo.sh
@@ -27,6 +27,9 @@ check-torch: product
 
 chaos: product
 	CHAOS_KILLS=$(or $(KILLS),200) CHAOS_SEED=$(or $(SEED),1) TEST_TIMEOUT=3600 t/t7003-chaos.t -v
+
+simulate: product
+	PYTHONPATH=t "$(VENV)/bin/python" -m simulation $(or $(SEED),0) $(or $(SEEDS),10000)
 
 lint: tools
 	env ruff check

@@ -1,0 +1,254 @@
+"""The real brokers of an instance, on a real store, with pipes in place of their sockets and threads."""
+
+import math
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
+from functools import partial
+from types import SimpleNamespace
+from unittest import mock
+
+import trio
+
+from lwj import wire
+from lwj.job import states
+from lwj.messages.packing import pack_messages
+from lwj_broker.broker import Broker
+from lwj_broker.config import Config
+from lwj_broker.job.module import Jobs
+from lwj_broker.launch.shell_process import ShellProcess
+from lwj_broker.overlay.topology import Topology
+from lwj_broker.overlay.wiring import Wiring
+from lwj_broker.resource.lookout import ANSWERS, QUESTIONS
+from lwj_broker.router import Request
+from lwj_broker.services import add_root_services
+from lwj_broker.storage.disk import RESERVE
+from lwj_broker.storage.store import Store
+
+_current = None  # The `Brokers` that the stand-ins serve.
+
+
+class CrashError(Exception):
+    """The broker of rank 0 has died."""
+
+
+@contextmanager
+def stand_ins():
+    """Take the brokers' processes, threads and disk probes away, for any number of simulations."""
+    replacements = {
+        "lwj_broker.launch.shell_link.SocketChannel": _ShellChannel,
+        "lwj_broker.launch.shell_process.start": lambda folder: _current.shell_process(int(folder)),
+        "lwj_broker.engines.service.engine_for": lambda order: _current.engine,
+        "lwj_broker.services.Jobs": lambda *arguments: _current.make_jobs(*arguments),
+        "lwj_broker.storage.disk.shortage": lambda path, size, thorough: None,
+        "lwj_broker.storage.disk.reserve": lambda path: RESERVE,
+        "lwj_broker.builtin.log.Log.bug": lambda log, text: _current.bugs.append(text),
+        "lwj_broker.builtin.log.Log.error": lambda log, text: _current.log_error(text),
+        "lwj_broker.job.bulk.SLICE_SECONDS": -1,  # Others get a turn after each job of a bulk request.
+        "trio.to_thread.run_sync": lambda function, *arguments, **_: _current.call(function, arguments),
+    }
+    with ExitStack() as stack:
+        for name, replacement in replacements.items():
+            stack.enter_context(mock.patch(name, replacement))
+        yield
+
+
+@asynccontextmanager
+async def running(world, state_dir, nodes, fanout, engine):
+    """On leaving, the brokers die where they stand, and what was not committed is undone."""
+    global _current
+    with closing(Store(state_dir)) as store:
+        async with trio.open_nursery() as nursery:
+            _current = Brokers(world, store, engine, nodes)
+            _current.start(state_dir, fanout, nursery)
+            yield _current
+            nursery.cancel_scope.cancel()
+
+
+class Brokers:
+    def __init__(self, world, store, engine, nodes):
+        self.engine = engine
+        self.bugs = []
+        self._world = world
+        self._store = store
+        self._nodes = nodes
+        self._brokers = []
+        self._rows = set()
+        self._threads = world.pipe(_call_each)
+        self._replies = world.pipe(_call_each)
+
+    def start(self, state_dir, fanout, nursery):
+        size = len(self._nodes)
+        for rank in range(size):
+            config = Config(rank=rank, size=size, state_dir=state_dir, runtime_dir=str(rank))
+            topology = Topology(rank, size, fanout)
+            wiring = Wiring(topology, children=dict.fromkeys(topology.children))
+            broker = Broker(config, wiring, self.shell_process(rank), None if rank else self._store, nursery)
+            broker.overlay.on(QUESTIONS, partial(_find_gpus_free, broker))
+            self._brokers.append(broker)
+        self._root = self._brokers[0]
+        add_root_services(self._root, self._store)
+        for child in self._brokers[1:]:
+            parent = self._brokers[child.overlay.topology.parent]
+            self._link(parent, child)
+            self._link(child, parent)
+        for broker, node in zip(self._brokers, self._nodes, strict=True):
+            broker.membership.join(node.inventory)
+            nursery.start_soon(_serve_shell, broker, node.inventory)
+
+    @property
+    def are_ready(self):
+        return all(broker._is_whole for broker in self._brokers)
+
+    def request(self, topic, body, on_answer):
+        """Be a client. `on_answer(succeeded, payload)` is called when the answer has got through."""
+
+        def send(kind, _tag, payload):
+            answer = partial(on_answer, kind == wire.REPLY, payload)
+            self._root.rounds.after_commit(partial(self._replies.put, answer))
+
+        self._root.router.dispatch(Request(SimpleNamespace(held={}, send=send), 1, topic, body))
+
+    def ask(self, topic, **body):
+        """Have a query answered without a round, which could hide that the broker forgot to ask for one."""
+        answers = []
+        peer = SimpleNamespace(held={}, send=lambda *frame: answers.append(frame))
+        self._root.router.dispatch(Request(peer, 1, topic, body))
+        ((kind, _, payload),) = answers
+        assert kind == wire.REPLY, f"{topic} {body} was refused: {payload} {self.bugs}"
+        return payload
+
+    @property
+    def deadline(self):
+        return self._root.rounds._timers[0][0] if self._root.rounds._timers else math.inf
+
+    @property
+    def want_round(self):
+        return self._root.rounds._wanted.is_set() or self.deadline <= self._world.now
+
+    def run_round(self, *, crash_before_commit=False):
+        if crash_before_commit:
+            self._store.commit = _crash
+        self._root.rounds._fire_timers()
+        self._root.rounds.finish()
+
+    def relay(self):
+        """The other ranks commit nothing, so they pass on at once whatever they have heard."""
+        for broker in self._brokers[1:]:
+            if broker.rounds._wanted.is_set():
+                broker.rounds.finish()
+
+    def lose_last_rank(self):
+        lost = self._brokers.pop()
+        parent = self._brokers[lost.overlay.topology.parent]
+        lost.shell.abort()
+        del parent.overlay.links[lost.config.rank]
+        parent._neighbour_gone(lost.config.rank, "its host", "its broker has gone")
+        parent.rounds.wake()
+
+    def validate(self):
+        """Call this after a round. Returns the ids of the jobs whose rows are new, changed or gone."""
+        self._jobs.scheduler.validate()
+        rows = set(self._store.read("SELECT id, state, own, ended FROM jobs"))
+        in_hand = self._jobs.table.in_hand()
+        for job_id, state, own, _ in rows:
+            if job := in_hand.get(job_id):
+                memory, stored = (job.state, wire.pack(job.own)), (states.NAMES[state], own)
+                is_taken_up = job_id in self._jobs.table.away and state == states.NUMBERS[states.SUBMITTED]
+                assert is_taken_up or memory == stored, (
+                    f"job {job_id} is {job.state} {job.own} in memory, "
+                    f"but {stored[0]} {own and wire.unpack(own)} in the store"
+                )
+        assert self._jobs.manager.open_count == sum(ended is None for *_, ended in rows), (
+            "a job is miscounted"
+        )
+        changed, self._rows = rows ^ self._rows, rows
+        return sorted({row[0] for row in changed})
+
+    def validate_idle(self):
+        assert not self._jobs.table.in_hand(), "the broker still has a job in hand"
+        assert not self._jobs.scheduler._ledger.booking_of, "resources are still allocated"
+
+    # What the stand-ins call.
+
+    def shell_process(self, rank):
+        return ShellProcess(self._nodes[rank].connect(), None)
+
+    def make_jobs(self, *arguments):
+        self._jobs = Jobs(*arguments)
+        return self._jobs
+
+    def log_error(self, text):
+        self._world.note("broker", "logs", text)
+        if "Traceback" in text:
+            self.bugs.append(text)
+
+    async def call(self, function, arguments):
+        """The call is made at some later step, as in a thread."""
+        returned, outcome = trio.Event(), {}
+
+        def call():
+            try:
+                outcome["value"] = function(*arguments)
+            except Exception as error:
+                if isinstance(error, AssertionError):
+                    raise
+                outcome["error"] = error
+            returned.set()
+
+        self._threads.put(call)
+        await returned.wait()
+        if "error" in outcome:
+            raise outcome["error"]
+        return outcome["value"]
+
+    def _link(self, sender, receiver):
+        def receive(parcels):
+            if sender in self._brokers and receiver in self._brokers:
+                for packed in parcels:
+                    receiver.overlay.receive(wire.unpack(packed))
+                receiver.rounds.wake()
+
+        def send(parcel):
+            sender.rounds.after_commit(partial(pipe.put, wire.pack(parcel)))
+
+        pipe = self._world.pipe(receive)
+        sender.overlay.links[receiver.config.rank] = send
+
+
+class _ShellChannel:
+    def __init__(self, rounds, connection):
+        self._rounds = rounds
+        self._connection = connection
+        self.closed = trio.Event()
+        self.abort = self.closed.set
+
+    def post(self, frames):
+        self._rounds.after_commit(partial(self._connection.orders.put, frames))
+
+    async def run(self, on_frame):
+        def receive(reports):
+            if said := [report for report in reports if report is not None and not self.closed.is_set()]:
+                on_frame(wire.ITEM, 0, pack_messages(said))
+            if reports[-1] is None:
+                self.closed.set()
+
+        self._connection.reports.receive = receive
+        await self.closed.wait()
+
+
+async def _serve_shell(broker, inventory):
+    await broker._joining_is_over.wait()
+    await broker._serve_shell(inventory)
+
+
+def _find_gpus_free(broker, *_question):
+    answer = partial(broker.overlay.send, [0], ANSWERS, broker.config.rank, [], "locks", 1, [])
+    broker.rounds.after_commit(answer)
+
+
+def _call_each(functions):
+    for function in functions:
+        function()
+
+
+def _crash():
+    raise CrashError

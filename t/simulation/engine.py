@@ -1,0 +1,111 @@
+"""A batch system behind the `Engine` interface. It outlives brokers, and now and then does not answer."""
+
+import math
+import signal
+from dataclasses import dataclass, field
+
+from lwj.errors import LwjError
+from lwj_broker.engines import transcript
+from lwj_broker.engines.engine import Phase, Status
+
+from .user import script_of
+
+_QUEUED = Status(Phase.WAITING, "Priority")
+
+
+@dataclass
+class _Job:
+    id: str
+    fields: dict
+    attempt: tuple[int, int]
+    deadline: float  # Of its next change of phase.
+    status: Status = _QUEUED
+    exit_code: int = 0
+    lines: list[bytes] = field(default_factory=list)  # The transcript, of which this is the reader too.
+    unread: int = 0
+
+    def read(self):
+        lines, self.unread = self.lines[self.unread :], len(self.lines)
+        return lines
+
+    def close(self):
+        pass
+
+
+class Engine:
+    cluster = "simulated"
+
+    def __init__(self, world, invariants):
+        self._world = world
+        self._invariants = invariants
+        self._submissions = 0
+        self.jobs = {}  # By tag, until they are cleaned up.
+
+    @property
+    def deadline(self):
+        return min([job.deadline for job in self.jobs.values()], default=math.inf)
+
+    def advance(self):
+        for job in self.jobs.values():
+            if job.deadline <= self._world.now:
+                (self._start if job.status.phase is Phase.WAITING else self._end)(job)
+
+    def submit(self, order):
+        if order.tag not in self.jobs:
+            attempt = order.job["id"], order.job.get("attempt", 1)
+            self._world.note("engine", "accepts", attempt)
+            self._invariants.engine_accepts(*attempt)
+            self._submissions += 1
+            starts_at = self._world.now + self._world.one_of(0, 0.1)
+            self.jobs[order.tag] = _Job(str(self._submissions), dict(order.job), attempt, starts_at)
+        return self.jobs[order.tag].id
+
+    def poll(self, ids):
+        self._falter()
+        return {job.id: job.status for job in self.jobs.values() if job.id in ids}
+
+    def cancel(self, engine_id):
+        self._falter()
+        for job in self.jobs.values():
+            if job.id == engine_id and job.status.phase is not Phase.ENDED:
+                self._world.note("engine", "cancels", job.attempt)
+                job.status, job.deadline = Status(Phase.ENDED, "CANCELLED", was_killed=True), math.inf
+                self._invariants.engine_ended(*job.attempt, signal.SIGTERM)
+
+    def ask_to_stop(self, order):
+        job = self.jobs[order.tag]
+        if job.status.phase is Phase.RUNNING:
+            job.deadline, job.exit_code = self._world.now, 128 + signal.SIGTERM
+        return True
+
+    def reader(self, order):
+        job = self.jobs[order.tag]
+        job.unread = 0
+        return job
+
+    def last_words(self, order):
+        return ""
+
+    def clean(self, order):
+        if job := self.jobs.pop(order.tag, None):
+            self._world.note("engine", "cleans up", job.attempt)
+            assert job.status.phase is Phase.ENDED, f"the engine is left with {job.attempt}"
+
+    def _falter(self):
+        if self._world.chance(0.05):
+            raise LwjError("the controller does not answer")
+
+    def _start(self, job):
+        self._world.note("engine", "runs", job.attempt)
+        seconds, job.exit_code = script_of(job.fields["cmdline"], job.attempt[1])
+        if seconds > (walltime := job.fields.get("walltime") or math.inf):
+            seconds, job.exit_code = walltime, 128 + signal.SIGALRM
+        job.status, job.deadline = Status(Phase.RUNNING), self._world.now + seconds
+        job.lines.append(transcript.encode(1, {"running": self._world.now}).rstrip())
+
+    def _end(self, job):
+        self._world.note("engine", "ends", job.attempt, job.exit_code)
+        job.status, job.deadline = Status(Phase.ENDED, "COMPLETED"), math.inf
+        result = {"state": "complete", "exit_code": int(job.exit_code)}
+        job.lines.append(transcript.encode(2, {"result": result}).rstrip())
+        self._invariants.engine_ended(*job.attempt, job.exit_code)

@@ -1,0 +1,217 @@
+"""A rank's node and its job shell. The tasks are make-believe, but the queue of prefetched jobs is real."""
+
+import math
+import signal
+from dataclasses import dataclass
+
+from lwj import wire
+from lwj.job.outcome import OUT_OF_TIME
+from lwj.messages import launch
+from lwj.messages.packing import unpack_messages
+from lwj_shell.grants import Grants
+
+from .user import script_of
+from .world import Connection
+
+
+@dataclass(eq=False)
+class Tasks:
+    """The tasks of one attempt on one rank."""
+
+    grant: launch.Grant
+    seat: launch.Seat
+    started: launch.Started
+    exits_at: float
+    status: int
+    walltime: float
+    is_orphan: bool = False
+
+    @property
+    def deadline(self):
+        return min(self.exits_at, self.started.running_time + (self.walltime or math.inf))
+
+
+class Node:
+    """It outlives its shells, and so do their tasks and journals."""
+
+    def __init__(self, world, invariants, inventory):
+        self.world = world
+        self.invariants = invariants
+        self.inventory = inventory
+        self.shell = None
+        self.tasks = {}  # Each with the shell that started it.
+        self.journals = {}  # By shell, what it has begun.
+
+    def connect(self):
+        self.shell = self.shell or Shell(self)
+        return self.shell.accept()
+
+    def end_due_tasks(self):
+        for tasks, shell in list(self.tasks.items()):
+            if tasks.deadline <= self.world.now:
+                self.remove(tasks)
+                if shell is self.shell:
+                    shell.end(tasks)
+
+    def remove(self, tasks):
+        del self.tasks[tasks]
+        self.invariants.tasks_ended(tasks)
+
+    def cut_off(self):
+        """The rank's broker is gone. Its shell takes a while to kill the tasks, and tells nobody."""
+        self.kill_shell()
+        for tasks in self.tasks:
+            tasks.exits_at = min(tasks.exits_at, self.world.now + self.world.one_of(0, 5, 25))
+
+    def kill_shell(self):
+        if self.shell:
+            self.shell.die()
+            self.shell = None
+        for tasks in self.tasks:
+            tasks.is_orphan = True
+
+    def reboot(self):
+        self.kill_shell()
+        self.journals.clear()
+        for tasks in list(self.tasks):
+            self.remove(tasks)
+
+
+class Shell:
+    def __init__(self, node):
+        self._node = node
+        self._world = node.world
+        self._rank = node.inventory.rank
+        self._name = f"shell {self._rank}"
+        number = self._world.random.getrandbits(30)
+        self._id = launch.ShellId(self._rank, node.inventory.host, "boot", "pids", number, 0, "uri", "")
+        self._journal = node.journals[self._id] = {}
+        self.grants = Grants()
+        self.gpu_locks = {}  # The UUIDs, by job.
+        self._running = {}
+        self._results = {}  # Until they are acknowledged.
+        self._is_greeted = False
+
+    def accept(self):
+        self._connection, self._is_greeted = Connection(self._world, self._obey), False
+        return self._connection
+
+    def die(self):
+        """The broker may never get the last of what it had to say."""
+        self._world.note(self._name, "dies")
+        self._node.invariants.results_lost(self.grants.held)
+        reports = self._connection.reports
+        for _ in range(self._world.random.randint(0, len(reports.items))):
+            reports.items.pop()
+        reports.put(None)
+
+    def end(self, tasks):
+        job, attempt, now = tasks.grant.job, tasks.grant.attempt, self._world.now
+        is_late = tasks.deadline < tasks.exits_at
+        status = int(signal.SIGALRM) if is_late else tasks.status
+        first, last = tasks.seat.first_task, tasks.seat.first_task + tasks.seat.ntasks - 1
+        statuses = {status: f"{first}-{last}" if last > first else str(first)}
+        ended = launch.Ended(job, attempt, statuses, now, now, reason=OUT_OF_TIME if is_late else None)
+        self._world.note(self._name, "times out" if is_late else "ends", (job, attempt), statuses)
+        self._node.invariants.exited(job, attempt, self._rank, status)
+        del self._running[job]
+        self.gpu_locks.pop(job, None)
+        self._results[job, attempt] = tasks.started, ended
+        self._report(ended)
+        if prefetched := self.grants.end(job):
+            self._world.note(self._name, "takes a prefetched job", prefetched.job)
+            self._start(prefetched)
+
+    def _report(self, report):
+        if self._is_greeted:
+            self._connection.reports.put(report)
+
+    def _obey(self, frames):
+        if self._node.shell is not self:
+            return
+        reader = wire.FrameReader()
+        reader.feed(b"".join(frames))
+        while frame := reader.next():
+            for order in unpack_messages(frame[2]):
+                getattr(self, f"_on_{type(order).__name__.lower()}")(order)
+
+    def _on_welcome(self, welcome):
+        node, cleared = self._node, {}
+        for former in welcome.predecessors:
+            if former != self._id and former in node.journals:
+                cleared[former.rank] = tuple(node.journals[former])
+                for tasks in [tasks for tasks, shell in node.tasks.items() if shell._id == former]:
+                    node.remove(tasks)
+        held = tuple(self.grants.held)
+        self._world.note(self._name, "is adopted" if held else "is greeted", held, "cleared", cleared)
+        self._is_greeted = True
+        self._report(launch.Holding(self._rank, self._id, held, self.grants.chains(), cleared, ()))
+        for tasks in self._running.values():
+            self._report(tasks.started)
+        for started, ended in self._results.values():
+            self._world.note(self._name, "repeats a result", ended[:2])
+            self._report(started)
+            self._report(ended)
+
+    def _on_inventory(self, _inventory):
+        self.gpu_locks = {job: uuids for job, uuids in self.gpu_locks.items() if job in self._running}
+
+    def _on_claim(self, claim):
+        failure = "another instance has it" if self._world.chance(0.1) else None
+        self._world.note(self._name, "cannot lock" if failure else "locks", claim.uuids, "for", claim.job)
+        if not failure:
+            self.gpu_locks[claim.job] = claim.uuids
+        self._report(launch.Claimed(claim.job, claim.serial, self._rank, failure))
+
+    def _on_unclaim(self, order):
+        self.gpu_locks.pop(order.job, None)
+
+    def _on_grant(self, grant):
+        if self.grants.add(grant):
+            self._start(grant)
+        else:
+            self._world.note(self._name, "keeps", grant[:2], "after", grant.after)
+
+    def _on_revoke(self, order):
+        if grant := self.grants.revoke(order.job):
+            self._world.note(self._name, "gives back", grant[:2])
+            self._report(launch.Revoked(grant.job, grant.attempt))
+
+    def _on_signal(self, order):
+        self._world.note(self._name, "signals", order.job, "with", order.number)
+        if tasks := self._running.get(order.job):
+            dies_at = self._world.now + self._world.one_of(0, 0.002, 0.3)
+            if dies_at < tasks.exits_at:
+                tasks.exits_at, tasks.status = dies_at, order.number
+        elif order.then_kill or order.number == signal.SIGKILL:
+            self._on_revoke(order)
+
+    def _on_setwalltime(self, order):
+        if tasks := self._running.get(order.job):
+            tasks.walltime = order.seconds
+        elif grant := self.grants.waiting(order.job):
+            grant.own["walltime"] = order.seconds
+
+    def _on_acknowledge(self, order):
+        if self._results.pop(order, None):
+            self._world.note(self._name, "forgets", tuple(order))
+            self.grants.forget(*order)
+            del self._journal[order]
+
+    def _on_closeoutput(self, _order):
+        """The tasks print nothing."""
+
+    def _start(self, grant):
+        now, fields = self._world.now, wire.unpack(grant.shared) | grant.own
+        seconds, exit_code = script_of(fields["cmdline"], grant.attempt)
+        seat = next(seat for seat in grant.seats if seat.rank == self._rank)
+        started = launch.Started(grant.job, grant.attempt, now, now)
+        exits_at = now + seconds * self._world.one_of(1, 1, 2)
+        tasks = Tasks(grant, seat, started, exits_at, exit_code << 8, fields.get("walltime"))
+        event = "starts a part of" if len(grant.seats) > 1 else "starts"
+        self._world.note(self._name, event, grant[:2], "on", seat)
+        self._node.invariants.tasks_start(tasks, self._node.inventory, self.gpu_locks.get(grant.job, ()))
+        self._journal[grant.job, grant.attempt] = None
+        self._running[grant.job] = tasks
+        self._node.tasks[tasks] = self
+        self._report(started)

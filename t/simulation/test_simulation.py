@@ -1,0 +1,30 @@
+"""A few seeds of the simulation. `make simulate` runs many more."""
+
+from collections import Counter
+
+import pytest
+
+from .simulation import simulator
+
+SEEDS = 150
+RARE_EVENTS = {
+    *("crashes before a commit", "crashes after a commit", "dies", "loses a rank", "reboots"),
+    *("is adopted", "repeats a result", "takes a prefetched job", "gives back", "starts a part of"),
+    *("signals", "times out", "locks", "cannot lock", "accepts", "cancels"),
+}
+
+
+@pytest.fixture
+def simulate():
+    with simulator() as simulate:
+        yield simulate
+
+
+def test_the_invariants_hold_through_every_kind_of_fault(simulate):
+    seen = sum((simulate(seed).seen for seed in range(SEEDS)), Counter())
+    assert not RARE_EVENTS - seen.keys()
+
+
+def test_a_seed_always_takes_the_same_steps(simulate):
+    for seed in range(10):
+        assert simulate(seed).steps() == simulate(seed).steps()
