@@ -55,9 +55,9 @@ test_expect_success 'such a job starts like any other' '
 test_expect_success 'a task has no signal blocked or ignored, and no stray descriptor' '
     wreckrun grep -E "^Sig(Blk|Ign)" /proc/self/status >signals &&
     test_line_count 2 signals && test_grep ! "[1-9a-f].{0,6}\$" signals &&
-    test_prints "0 1 2 3 4" eval "wreckrun ls /proc/self/fd | xargs" &&
-    test_prints "0 1 2 3" eval "wreckrun -o no-pmi-server ls /proc/self/fd | xargs" &&
-    test_expect_code 1 wreckrun -o no-pmi-server printenv PMI_FD
+    test_prints "0 1 2 3 4" eval "wreckrun -o pmi-server ls /proc/self/fd | xargs" &&
+    test_prints "0 1 2 3" eval "wreckrun ls /proc/self/fd | xargs" &&
+    test_expect_code 1 wreckrun -n 2 -o no-pmi-server printenv PMI_FD
 '
 
 test_expect_success 'the variables of an outer launcher do not reach tasks' '

@@ -11,8 +11,9 @@ test_under_lwj --size 3 --cores 2
 test_lazy_prereq MPICH 'mpicc.mpich -o "$TEST_SCRATCH/mpich" "$TEST_DIR/mpi/allreduce.c"'
 test_lazy_prereq OPENMPI4 'ompi_info | grep "pmix: flux" &&
     mpicc.openmpi -o "$TEST_SCRATCH/openmpi" "$TEST_DIR/mpi/allreduce.c"'
-# Debian has neither of these. Each variable names the folder that holds the bin and lib of one.
+# Debian has none of these. Each variable names the folder that holds the bin and lib of one.
 test_lazy_prereq OPENMPI5 'build_with "$TEST_OPENMPI5" openmpi5'
+test_lazy_prereq MPICH42 'build_with "$TEST_MPICH42" mpich42'
 test_lazy_prereq MPICH5 'build_with "$TEST_MPICH5" mpich5'
 build_with() {
     test -n "$1" &&
@@ -48,9 +49,9 @@ test_expect_success 'what one rank puts, another gets after the barrier' '
 
 test_expect_success 'a malformed line fails that job alone' '
     other=$(lwj submit gated other) && await_gate other &&
-    test_expect_code 1 wreckrun sh -c "echo nonsense >&\$PMI_FD; exec sleep 1000" &&
+    test_expect_code 1 wreckrun -o pmi-server sh -c "echo nonsense >&\$PMI_FD; exec sleep 1000" &&
     test_prints "task 0: malformed PMI line '\''nonsense'\''" reason &&
-    test_expect_code 1 wreckrun sh -c "echo last words >&\$PMI_FD" &&
+    test_expect_code 1 wreckrun -o pmi-server sh -c "echo last words >&\$PMI_FD" &&
     wreckrun true && open_gate other && lwj wait "$other"
 '
 
@@ -73,6 +74,11 @@ test_expect_success 'a retry that succeeds does not keep that reason' '
     lwj info --json "$(lwj last)" >info && test_prints "[2, null]" json_fields info attempt reason
 '
 
+test_expect_success 'a job of one task has a socket only if it asks' '
+    test_prints "0/1 none" wreckrun sh -c "test ! -e /dev/fd/3 && echo \$PMI_RANK/\$PMI_SIZE \${PMI_FD:-none}" &&
+    test_prints "cmd=universe_size rc=0 size=1" wreckrun -o pmi-server sh -c ". ./pmi.sh; ask cmd=get_universe_size"
+'
+
 test_expect_success 'trace-pmi-server shows each line' '
     wreckrun -o trace-pmi-server sh -c ". ./pmi.sh; ask cmd=get_appnum" 2>trace &&
     test_grep "^0: C: cmd=get_appnum\$" trace && test_grep "^0: S: cmd=appnum rc=0 appnum=0\$" trace
@@ -82,10 +88,24 @@ test_expect_success MPICH 'an MPICH program runs on one rank, and on several' '
     sums 1 wreckrun ./mpich && sums 2 wreckrun -N 1 -n 2 ./mpich && sums 4 wreckrun -N 3 -n 4 ./mpich
 '
 
-test_expect_success MPICH 'MPI_Abort ends the job on all ranks, with its code' '
-    test_expect_code 42 wreckrun -N 2 -n 3 ./mpich 42 &&
-    test_prints "task 2 aborted the job with code 42" reason
-'
+for mpi in MPICH MPICH42 MPICH5; do
+    program=./$(echo $mpi | tr '[:upper:]' '[:lower:]')
+
+    test_expect_success $mpi "MPI_Abort of $program ends the job on all ranks, with its code" '
+        test_expect_code 42 wreckrun -N 2 -n 3 $program 42 &&
+        test_prints "task 2 aborted the job with code 42" reason &&
+        test_expect_code 42 wreckrun $program 42
+    '
+
+    test_expect_success $mpi "one task runs $program in turn, at once, and with its descriptors closed" '
+        wreckrun sh -c "$program && $program && { $program & $program 3>&- && wait \$!; }" >out &&
+        test_prints 4 grep -c "^rank 0 of 1" out
+    '
+
+    test $mpi = MPICH || test_expect_success $mpi "several tasks run $program twice" '
+        wreckrun -N 2 sh -c "$program && $program" >out && test_prints 4 grep -c "of 2: sum 1" out
+    '
+done
 
 test_expect_success OPENMPI4 'without a compiler for its PMI library, an Open MPI job fails and says so' '
     mkdir broken && printf "#!/bin/sh\nexit 1\n" >broken/cc && chmod +x broken/cc &&

@@ -27,6 +27,7 @@ SHELL_OPTIONS: dict[str, tuple[str, tuple[str, ...]]] = {
     "mpi": ("prepare for this MPI", ANY),
     "no-filter-jobid": ("keep *_JOBID variables of the enclosing allocation", ()),
     "no-pmi-server": ("serve no PMI", ()),
+    "pmi-server": ("serve PMI to a job of one task too", ()),
     "trace-pmi-server": ("log each PMI line", ()),
     "stop-children-in-exec": ("start tasks stopped, for a debugger", ()),
     "kz": _NO_EFFECT,

@@ -1,7 +1,7 @@
 """The lines of the PMI-1 wire protocol, for the shell's server and the broker's client.
 
 A message is one line of `key=value` words, one of them `cmd`. A word whose key is `value` runs to the
-end of the line, so it may hold spaces.
+end of the line, so it may hold spaces. So does the text of an abort, which is dropped.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ MAX_KVSNAME = 256
 MAX_KEY = 64
 MAX_VALUE = 1024
 MAX_LINE = 4096
+_ABORT_TEXTS = (b" message=", b" error_msg=")  # MPICH's key, and Flux's.
 
 
 def format_line(cmd: str, **words: object) -> bytes:
@@ -25,6 +26,9 @@ def format_line(cmd: str, **words: object) -> bytes:
 
 def parse_line(line: bytes) -> dict[str, str]:
     """The words of one message, by key. Raises LwjError if the line is no message."""
+    if line.startswith(b"cmd=abort "):
+        for marker in _ABORT_TEXTS:
+            line = line.partition(marker)[0]
     head, has_value, value = line.decode(errors="surrogateescape").removesuffix("\n").partition(" value=")
     pairs = [word.partition("=") for word in head.split()]
     words = {key: text for key, _, text in pairs}

@@ -87,6 +87,16 @@ def test_an_abort_is_never_a_success(words, code):
     assert host.aborts == [(f"task 1 aborted the job with code {code}", code)]
 
 
+@pytest.mark.parametrize("key", [b"message", b"error_msg"])
+@pytest.mark.parametrize(
+    "text", [b"", b"two words", b"a exitcode=1 value=b", b"a stack:\nof calls", b"x " * 5000]
+)
+def test_an_abort_keeps_its_code_whatever_its_text(key, text):
+    host = Host()
+    host.server.feed(1, b"cmd=abort exitcode=42 %s=%s\n" % (key, text))
+    assert host.aborts == [("task 1 aborted the job with code 42", 42)]
+
+
 def test_a_task_may_end_only_after_finalize():
     host = Host()
     host.ask(INIT, 0), host.ask(INIT, 1), host.ask(b"cmd=finalize\n", 0)

@@ -50,7 +50,10 @@ class Server:
             self._unfinished_lines[task] = rest
         try:
             for line in lines:
-                self._serve(task, pmi.parse_line(line))
+                words = pmi.parse_line(line)
+                self._serve(task, words)
+                if words["cmd"] == "abort":  # Any further lines are the rest of its text.
+                    return
         except LwjError as error:
             self._host.abort(f"task {task}: {error}", None)
 

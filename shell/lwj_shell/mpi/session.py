@@ -11,7 +11,7 @@ from lwj.messages.launch import Fence
 from lwj.output import spool
 from lwj_shell.mpi.channels import Channel
 from lwj_shell.mpi.server import Server
-from lwj_shell.starting.environment import PMI_FD
+from lwj_shell.starting.environment import PMI_FD, wants_pmi_socket
 
 if TYPE_CHECKING:
     from lwj_shell.job import Job
@@ -26,7 +26,7 @@ class Session:
 
     def attach(self, task: int, actions: list[Any]) -> None:
         """Add PMI_FD to the file actions of a task's spawn."""
-        if not self.job.options.get("no-pmi-server"):
+        if wants_pmi_socket(self.job.fields):
             channel = self._channels[task] = self.job.node.channels.take(task, self._hear)
             actions.append((os.POSIX_SPAWN_DUP2, channel.theirs.fileno(), PMI_FD))
 

@@ -45,6 +45,13 @@ def changed(environ: Environ, changes: _Changes) -> Environ:
     return result
 
 
+def wants_pmi_socket(fields: Mapping[str, Any]) -> bool:
+    """A lone task needs none, and is better off: MPICH 4.0 shuts it down, which kills the next program."""
+    options = fields.get("options", {})
+    is_wanted = fields["ntasks"] > 1 or options.get("pmi-server") or options.get("trace-pmi-server")
+    return bool(is_wanted) and not options.get("no-pmi-server")
+
+
 class Additions(dict[int, Environ]):
     """What each task adds to its job's environment, by its number on this node. Made when first needed."""
 
@@ -92,7 +99,9 @@ class Environments:
             **self._gpu_mask(sorted({gpu for gpus in seat.gpus for gpu in gpus})),
         }
         if not self._options.get("no-pmi-server"):
-            changes |= {"PMI_FD": PMI_FD, "PMI_SIZE": size}
+            changes["PMI_SIZE"] = size
+        if wants_pmi_socket(self._fields):
+            changes["PMI_FD"] = PMI_FD
         if pytorch.wants_ranks(self._fields, seat):
             changes |= pytorch.of_node(size, seats, seat)
         common = changed(encode(defaults) | self._base, changes)
