@@ -109,9 +109,10 @@ test_expect_success 'ls marks, titles and descends' '
 
 test_expect_success 'ls fills columns within -w, COLUMNS or 80' '
     kvs put $(seq -f wide.%04g=1 50) &&
-    env -u COLUMNS kvs ls wide >got && test_line_count 4 got &&
-    COLUMNS=20 kvs ls wide >got && test_line_count 17 got && test_grep "^0001  0002  0003$" got &&
-    COLUMNS=20 kvs ls -w 40 wide >got && test_line_count 9 got
+    env -u COLUMNS kvs ls wide >got && test_line_count 5 got &&
+    COLUMNS=23 kvs ls wide >got && test_line_count 25 got && test_grep "^0001    0002$" got &&
+    COLUMNS=20 kvs ls -w 40 wide >got && test_line_count 10 got &&
+    kvs mkdir marked.aa marked.b && test_prints "aa.   b." kvs ls -F -w 12 marked
 '
 
 test_expect_success 'each limit is refused with its number, and leaves nothing behind' '

@@ -47,6 +47,22 @@ test_expect_success 'a relative pattern for plugins counts from where the instan
     test_prints 1 flux start "-o,-Swrexec.lua_pattern=*-plugin.lua" "cd / && flux wreckrun printenv MARK"
 '
 
+test_expect_success 'the pattern for plugins always exists, so a script can save and restore it' '
+    echo "function rexecd_init() wreck.environ.MARK = 1 end" >mark-plugin.lua &&
+    saved=$(flux getattr wrexec.lua_pattern) &&
+    flux setattr wrexec.lua_pattern "$PWD/*-plugin.lua" && flux wreckrun printenv MARK &&
+    flux setattr wrexec.lua_pattern $saved && test_expect_code 1 flux wreckrun printenv MARK &&
+    flux setattr wrexec.lua_pattern "" && test_expect_code 1 flux wreckrun printenv MARK &&
+    flux setattr --expunge wrexec.lua_pattern && test_prints "$saved" flux getattr wrexec.lua_pattern
+'
+
+test_expect_success 'flux start as a job leaves its command the directory of that job, and lwj start does not' '
+    flux wreckrun flux start printenv FLUX_JOB_KVSPATH >path &&
+    test_prints "$(flux wreck last-jobid -p)" cat path &&
+    test_prints lwj.1 flux wreckrun flux start flux wreckrun printenv FLUX_JOB_KVSPATH &&
+    test_expect_code 1 flux wreckrun lwj start printenv FLUX_JOB_KVSPATH
+'
+
 test_expect_success 'flux names what it does not support, and lists what it does' '
     test_refused "^flux: .module. is not supported" flux module load sched &&
     flux --help >help &&

@@ -37,9 +37,15 @@ test_expect_success 'update writes the same shapes into the record' '
     flux wreck status 1 >got && test_grep "status: complete" got
 '
 
+test_expect_success 'rdl takes any JSON' '
+    for value in "{\"cluster\":[1,\"a\"]}" "[]" 1.5 true null; do
+        flux jstat update 1 rdl "{\"rdl\":$value}" && test_prints "{\"rdl\":$value}" queried 1 rdl || return 1
+    done
+'
+
 test_expect_success 'a bad id, attribute or shape is exit 42' '
     for words in "query 99 jobid" "query x jobid" "query 1 colour" "query 2 rdl" "query 1" \
-        "update 99 rdl {\"rdl\":\"x\"}" "update 1 jobid {\"jobid\":1}" "update 1 rdl {" "update 1 rdl {\"rdl\":1}" \
+        "update 99 rdl {\"rdl\":\"x\"}" "update 1 jobid {\"jobid\":1}" "update 1 rdl {" "update 1 R_lite {\"R_lite\":1}" \
         "update 1 rdesc {\"rdl\":\"x\"}" "update 1 rdesc {\"rdesc\":{\"ntasks\":1}}" \
         "update 1 R_lite {\"R_lite\":[1]}" "update 1 state-pair {\"state-pair\":{\"ostate\":0,\"nstate\":7}}"; do
         test_expect_code 42 flux jstat $words 2>err && test_line_count 1 err || return 1

@@ -66,6 +66,16 @@ test_expect_success 'a signal ends a script that loops, and commands ignore none
 	test_prints 13 lwj lua -e "print(os.execute \"kill -PIPE \$\$\")"
 '
 
+test_expect_success 'during os.execute, an interrupt that the script does not handle ends only the command' '
+	cat >interrupt.lua <<-\EOF &&
+	print(os.execute(), os.execute "kill -INT $PPID $$")
+	io.stdout:flush()
+	local posix = require "posix"
+	posix.kill(posix.getpid().pid, posix.SIGINT)
+	EOF
+	test_expect_code 130 env --default-signal=INT lwj lua interrupt.lua >out && test_prints "1 2" xargs <out
+'
+
 test_expect_success 'io.popen reads and writes, and its commands are waited for; os.tmpname makes the file' '
 	cat >popen.lua <<-\EOF &&
 	local check = require "check"

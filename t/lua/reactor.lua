@@ -105,6 +105,17 @@ do -- sighandler
     is({ f:reactor(), caught }, { 0, { posix.SIGUSR1, posix.SIGINT } })
     fails("Invalid argument", f:sighandler { sigmask = { posix.SIGKILL }, handler = print })
 
+    for _, name in ipairs { "INT", "QUIT", "USR1" } do -- None is lost during os.execute.
+        local seen
+        f:sighandler { sigmask = { posix["SIG" .. name] }, handler = function(_, w, signum)
+            seen = signum
+            w:remove()
+        end }
+        is(os.execute("kill -" .. name .. " $PPID; exit 3"), 3 * 256)
+        f:reactor("once")
+        is(seen, posix["SIG" .. name])
+    end
+
     -- A caught signal cuts no read short. The command sends it once this process is asleep.
     f:sighandler { sigmask = { posix.SIGUSR1 }, handler = function(_, w) w:remove() end }
     local await_sleep = "until grep -q '^State:.S' /proc/$PPID/status; do sleep 0.01; done; "

@@ -10,6 +10,10 @@ from lwj_broker.config import Config
 from lwj_broker.overlay.wiring import Wiring
 from lwj_broker.router import Request, handles
 
+PLUGIN_PATTERN = "wrexec.lua_pattern"
+NO_PLUGINS = "/dev/null/*.lua"  # Matches nothing. Scripts that do not quote it would lose an empty one.
+_DEFAULTS = {PLUGIN_PATTERN: NO_PLUGINS}
+
 
 class Attributes:
     def __init__(self, config: Config, wiring: Wiring) -> None:
@@ -29,7 +33,7 @@ class Attributes:
             "tbon.port": wiring.remote_listener and wiring.remote_listener[0].getsockname()[1],
         }
         self._read_only = frozenset(facts)
-        self.values = {name: str(value) for name, value in facts.items() if value is not None}
+        self.values = _DEFAULTS | {name: str(value) for name, value in facts.items() if value is not None}
         for assignment in config.given.get("setattr", ()):
             name, equals, value = assignment.partition("=")
             if not equals:
@@ -44,8 +48,9 @@ class Attributes:
 
     @handles("attr.set")
     def set(self, request: Request, name: str, value: str | None) -> None:
-        """A value of None removes the attribute."""
+        """A value of None removes the attribute, or restores its default if it has one."""
         self._check_writable(name)
+        value = _DEFAULTS.get(name) if value is None else value
         if value is None:
             self._check_exists(name)
             del self.values[name]

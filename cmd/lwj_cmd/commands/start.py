@@ -69,6 +69,11 @@ def main(given: Given) -> int:
     be a shell line. Under mpiexec, srun --mpi=pmi2 or wreckrun, all copies form one instance, and CMD runs
     on rank 0.
     """
+    return run_instance(given)
+
+
+def run_instance(given: Given, kept: tuple[str, ...] = ()) -> int:
+    """CMD keeps those of the launcher's variables that `kept` names."""
     if given.get("on", LOCAL) != LOCAL:
         from lwj_cmd.engines.instance import start_on_engine
 
@@ -94,7 +99,7 @@ def main(given: Given) -> int:
         return supervise(broker["pid"])[0]
     if not given.operands and os.isatty(0) and os.isatty(STDERR):
         warn(f"{given.prog}: this shell is in a new instance, which ends when you exit or log out")
-    code, interrupted = _run(given, broker["uri"])
+    code, interrupted = _run(given, broker["uri"], kept)
     return _finish(broker, wait=not (interrupted or given["no_wait"]), resumable="state_dir" in given) or code
 
 
@@ -117,8 +122,9 @@ def _argv(given: Given) -> list[str]:
     return argv
 
 
-def _run(given: Given, uri: str) -> tuple[int, bool]:
+def _run(given: Given, uri: str, kept: tuple[str, ...]) -> tuple[int, bool]:
     environ = {name: value for name, value in os.environ.items() if not name.startswith(_LAUNCHER_VARIABLES)}
+    environ |= {name: os.environ[name] for name in kept if name in os.environ}
     environ["FLUX_URI"] = uri
     if "config" in given:
         environ["LWJ_CONFIG"] = os.path.abspath(given["config"])

@@ -33,7 +33,9 @@ def main(given: Given) -> int:
     if attributes := _attributes(",".join(given.get("broker_opts", ()))):
         values["setattr"] = [*values.get("setattr", ()), *attributes]
     values |= {"no_sched": not given["sched"], "no_wait": True}
-    return start.main.action(Given(given.prog, start.main.options, values, given.operands)) or 0
+    # With this, wreck's scripts find their own job's record in the enclosing instance.
+    kept = ("FLUX_JOB_KVSPATH",)
+    return start.run_instance(Given(given.prog, start.main.options, values, given.operands), kept)
 
 
 def _attributes(broker_options: str) -> list[str]:

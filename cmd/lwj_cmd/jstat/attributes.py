@@ -103,19 +103,19 @@ def _write_fields(client: Client, job: Body, values: Body) -> None:
     _put(client, job, values)
 
 
-def _plain(key: str, kind: type, shape: str) -> Attribute:
-    def write(client: Client, job: Body, value: object) -> None:
-        if not isinstance(value, kind):
-            raise LwjError(f"{key} must be {shape}, not {quoted(value)}")
-        _write_fields(client, job, {key: value})
-
-    return Attribute(lambda client, job: _get(client, job, key), write)
+def _write_r_lite(client: Client, job: Body, value: object) -> None:
+    if not isinstance(value, list):
+        raise LwjError(f"R_lite must be an array, not {quoted(value)}")
+    _write_fields(client, job, {"R_lite": value})
 
 
 _ATTRIBUTES = {
     "jobid": Attribute(lambda client, job: job["id"], _write_jobid),
     "state-pair": Attribute(_read_state_pair, _write_state_pair),
     "rdesc": Attribute(lambda client, job: {key: _get(client, job, key) for key in _SIZES}, _write_rdesc),
-    "R_lite": _plain("R_lite", list, "an array"),
-    "rdl": _plain("rdl", str, "a string"),
+    "R_lite": Attribute(lambda client, job: _get(client, job, "R_lite"), _write_r_lite),
+    "rdl": Attribute(
+        lambda client, job: _get(client, job, "rdl"),
+        lambda client, job, value: _put(client, job, {"rdl": value}),
+    ),
 }

@@ -14,7 +14,7 @@ from lwj_cmd.kvs.dir import RECURSIVE, subdirectory
 from lwj_cmd.kvs.formats import Directory, Entry
 from lwj_cmd.terminal import STDOUT, say
 
-_GAP = 2
+_GAP = 4  # A mark of -F takes one of these.
 _MARKS: dict[type, str] = {dict: ".", str: "@", bytes: ""}
 
 
@@ -46,7 +46,7 @@ def main(given: Given) -> int:
         titled = given["recursive"] or len(keys) > 1
         for count, (key, directory) in enumerate(_sections(client, directories, given["recursive"])):
             gap = [""] if count or singles else []
-            if lines := gap + _shown([f"{key}:"] * titled) + _rows(_names(directory, given), _width(given)):
+            if lines := gap + _shown([f"{key}:"] * titled) + _rows(directory, given):
                 say("\n".join(lines))
     return code
 
@@ -91,8 +91,9 @@ def _width(given: Given) -> int:
     return int(given.get("width", columns if columns.isdecimal() else 80))
 
 
-def _rows(names: list[str], width: int) -> list[str]:
-    column = max(map(len, names), default=0) + _GAP
-    across = max(width // column, 1)
+def _rows(directory: Directory, given: Given) -> list[str]:
+    names = _names(directory, given)
+    column = max(map(len, _shown(directory)), default=0) + _GAP
+    across = max(_width(given) // column, 1)
     rows = (names[start : start + across] for start in range(0, len(names), across))
     return ["".join(name.ljust(column) for name in row[:-1]) + row[-1] for row in rows]

@@ -1,4 +1,5 @@
 --- lupa's Lua is built for plain C. This adds what it has on POSIX: io.popen, and an os.tmpname that is safe.
+-- Its os.execute is replaced too, because C's would lose signals that the script handles.
 local blame = require("flux.support").blame
 
 local stdlib = {}
@@ -42,6 +43,11 @@ function io.popen(command, mode)
     if not file then return nil, problem, open_errno end
     children[file] = pid
     return file
+end
+
+function os.execute(command)
+    if command == nil then return 1 end -- This asks whether there is a shell.
+    return native().execute(command) or -1
 end
 
 function os.tmpname()

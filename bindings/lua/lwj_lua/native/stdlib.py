@@ -2,16 +2,35 @@
 
 import errno
 import os
+import signal
 from contextlib import suppress
 
 from lwj_lua import process
 
-__all__ = ["close", "popen", "tmpname", "wait"]
+__all__ = ["close", "execute", "popen", "tmpname", "wait"]
 
 # A script may drop a pipe without closing it. Such commands are reaped when the next one starts.
 _unreaped: set[int] = set()
 
 close = os.close
+
+
+def execute(command: str) -> int:
+    """The wait status of a shell that ran `command`.
+
+    Like C's `system`, this ignores the terminal's signals meanwhile, unless the script handles them.
+    """
+    ignored = [
+        number for number in (signal.SIGINT, signal.SIGQUIT) if signal.getsignal(number) == signal.SIG_DFL
+    ]
+    for number in ignored:
+        signal.signal(number, signal.SIG_IGN)
+    try:
+        pid = os.posix_spawn("/bin/sh", ["sh", "-c", command], os.environ, setsigdef=ignored)
+        return os.waitpid(pid, 0)[1]
+    finally:
+        for number in ignored:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def popen(command: str, mode: str) -> tuple[int, int]:

@@ -4,9 +4,8 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from lwj_broker.builtin.attributes import NO_PLUGINS, PLUGIN_PATTERN
 from lwj_broker.job.job import Job
-
-ATTRIBUTE = "wrexec.lua_pattern"
 
 
 def plugin_finder(attributes: Mapping[str, str], folder: str) -> Callable[[Job, dict[str, Any]], None]:
@@ -16,7 +15,7 @@ def plugin_finder(attributes: Mapping[str, str], folder: str) -> Callable[[Job, 
     """
 
     def find(_job: Job, own: dict[str, Any]) -> None:
-        if pattern := attributes.get(ATTRIBUTE):
+        if (pattern := attributes[PLUGIN_PATTERN]) != NO_PLUGINS:
             from glob import glob
 
             if files := sorted(glob(pattern, root_dir=folder)):
