@@ -75,15 +75,14 @@ class Run:
         self.root = root
         self.status: int | None = None
         environment = private_environment(root) | {"TEST_ROOT": str(root)}
-        self.pid = os.posix_spawnp(
-            command[0],
-            command,
-            environment,
-            file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)],
-            setsid=True,
-            setsigmask=(),
-            setsigdef={*INTERRUPTS, signal.SIGPIPE, signal.SIGQUIT, signal.SIGXFSZ},
-        )
+        self.pid = os.fork()  # The Pythons of conda and uv have no `posix_spawn(setsid=True)`.
+        if self.pid == 0:
+            os.setsid()
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            for number in (*INTERRUPTS, signal.SIGPIPE, signal.SIGQUIT, signal.SIGXFSZ):
+                signal.signal(number, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_SETMASK, ())
+            os.execvpe(command[0], command, environment)
 
     def reap(self) -> bool:
         """Collect the dead, and say whether any process is left."""

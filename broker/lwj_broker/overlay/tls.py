@@ -6,7 +6,8 @@ its children published at start-up. There is no authority, and no name to check.
 
 import os
 import ssl
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 from cryptography import x509
@@ -31,8 +32,8 @@ class Identity:
             not_valid_after=datetime(9999, 12, 31),
         ).sign(key, SHA256())
         self.certificate = certificate.public_bytes(Encoding.DER)
-        private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-        self._pem = private + certificate.public_bytes(Encoding.PEM)
+        self._key_pem = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+        self._certificate_pem = certificate.public_bytes(Encoding.PEM)
 
     def context(self, trusted: Iterable[bytes], *, server: bool) -> ssl.SSLContext:
         """A context that presents this identity and admits only the holders of the `trusted` certificates."""
@@ -41,8 +42,16 @@ class Identity:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_REQUIRED
         context.load_verify_locations(cadata=b"".join(trusted))
-        # The ssl module takes a key only from a path; this one leads to no disk.
-        with open(os.memfd_create("lwj-key"), "wb", buffering=0) as file:
-            file.write(self._pem)
-            context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+        with _path_to(self._certificate_pem) as certificate, _path_to(self._key_pem) as key:
+            context.load_cert_chain(certificate, key)
         return context
+
+
+@contextmanager
+def _path_to(content: bytes) -> Iterator[str]:
+    """The ssl module takes a key only from a path. This one leads to a pipe, and so to no disk."""
+    reading, writing = os.pipe()
+    with open(reading, "rb"):
+        with open(writing, "wb") as pipe:
+            pipe.write(content)
+        yield f"/proc/self/fd/{reading}"

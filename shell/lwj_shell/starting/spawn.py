@@ -129,10 +129,11 @@ def _find(job: Job, command: str, environ: Environ, is_like_the_job: bool) -> by
 
 def _execute(job: Job, path: bytes, argv: list[str], environ: Environ, actions: Sequence[Any]) -> int:
     spawn, restraints = job.node.children.spawn, job.submission.restraints
+    before_exec = restraints.apply if restraints else None
     try:
-        return spawn(path, argv, environ, actions, job.task_exited, restraints)
+        return spawn(path, argv, environ, actions, job.task_exited, before_exec)
     except OSError as error:
         if error.errno == errno.ENOEXEC and commands.is_script(path):
-            return spawn(_SH, ["sh", path, *argv[1:]], environ, actions, job.task_exited, restraints)
+            return spawn(_SH, ["sh", path, *argv[1:]], environ, actions, job.task_exited, before_exec)
         job.submission.found = None, b""
         raise commands.spawn_failure(argv[0], path, error) from None

@@ -13,16 +13,15 @@ from collections.abc import Callable, Mapping, Sequence
 from resource import struct_rusage
 from typing import Any
 
+from lwj.host.spawning import Spawner, signal_set
 from lwj_shell.loop import Loop
-from lwj_shell.starting import restraints
 from lwj_shell.tracking import processes
 
 OnExit = Callable[[int, int, struct_rusage], object]  # pid, wait status, what it used
 FileActions = Sequence[tuple[Any, ...]]
-Environ = Mapping[bytes, bytes] | Mapping[str, str]
 
 _PR_SET_CHILD_SUBREAPER = 36
-_SIGSET_SIZE = _SIGINFO_SIZE = 128
+_SIGINFO_SIZE = 128
 
 
 class Children:
@@ -32,14 +31,11 @@ class Children:
         # A signalfd, because running a handler for each exit takes several times as long.
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGCHLD])
-        mask = ctypes.create_string_buffer(_SIGSET_SIZE)
-        libc.sigaddset(mask, int(signal.SIGCHLD))
-        self._exits: int = libc.signalfd(-1, mask, os.O_CLOEXEC)
+        self._exits: int = libc.signalfd(-1, signal_set([signal.SIGCHLD]), os.O_CLOEXEC)
         loop.add_reader(self._exits, self._reap)
         self._on_exit: dict[int, OnExit] = {}
         self._is_childless = True
-        # Ignoring is inherited: Python ignores SIGPIPE, and `nohup lwj start` SIGHUP.
-        self._ignored = [int(s) for s in signal.valid_signals() if signal.getsignal(s) == signal.SIG_IGN]
+        self._spawner = Spawner()
         try:
             self._list: int | None = os.open("/proc/thread-self/children", os.O_RDONLY)
         except FileNotFoundError:
@@ -49,27 +45,27 @@ class Children:
         self,
         path: bytes | str,
         argv: list[Any],
-        environ: Environ,
+        environ: Mapping[bytes, bytes],
         actions: FileActions,
         on_exit: OnExit,
-        under: restraints.Restraints | None = None,
+        before_exec: Callable[[], object] | None = None,
     ) -> int:
         """Start a process in a session of its own, with no signal ignored or blocked. Raises OSError."""
-        if under:
-            pid = restraints.spawn(path, argv, environ, actions, self._ignored, under)
-        else:
-            pid = os.posix_spawn(
-                path, argv, environ, file_actions=actions, setsid=True, setsigmask=(), setsigdef=self._ignored
-            )
+        pid = self._spawner.spawn(path, argv, environ, actions, before_exec)
         self._on_exit[pid] = on_exit
         self._is_childless = False
         return pid
 
     def spawn_helper(
-        self, argv: Sequence[str], environ: Environ, actions: FileActions, on_exit: Callable[[int], object]
+        self,
+        argv: Sequence[str],
+        environ: Mapping[bytes, bytes] | Mapping[str, str],
+        actions: FileActions,
+        on_exit: Callable[[int], object],
     ) -> int:
         """Start a process that is part of no job. `on_exit` gets its wait status."""
-        return self.spawn(argv[0], list(argv), environ, actions, lambda _pid, status, _usage: on_exit(status))
+        encoded = {os.fsencode(name): os.fsencode(value) for name, value in environ.items()}
+        return self.spawn(argv[0], list(argv), encoded, actions, lambda _pid, status, _usage: on_exit(status))
 
     def watch(self, orphan: int, on_exit: OnExit) -> None:
         """Treat an orphan from now on as if it had been spawned."""

@@ -1,0 +1,158 @@
+"""Starting a process in a session of its own, with no signal ignored or blocked.
+
+`os.posix_spawn` can start a session only if Python was built against glibc 2.26 or later, and the builds of
+conda and uv are not. So this calls the C library that is really there. One that is older still, as on
+CentOS 7, gets a fork, which is what its own `posix_spawn` would do.
+"""
+
+from __future__ import annotations
+
+import _signal
+import errno
+import os
+from ctypes import CDLL, byref, c_char, c_char_p, c_int
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Mapping, Sequence
+    from typing import Any
+
+    FileActions = Sequence[tuple[Any, ...]]  # As `os.posix_spawn` takes them.
+
+_SETSIGDEF, _SETSIGMASK, _SETSID = 0x04, 0x08, 0x80
+_Opaque = c_char * 512  # Room for any of the C library's structures that are used here.
+
+_libc = CDLL(None)
+_ADD_ACTION = {
+    os.POSIX_SPAWN_OPEN: _libc.posix_spawn_file_actions_addopen,
+    os.POSIX_SPAWN_CLOSE: _libc.posix_spawn_file_actions_addclose,
+    os.POSIX_SPAWN_DUP2: _libc.posix_spawn_file_actions_adddup2,
+}
+
+
+class Spawner:
+    """Make it once this process ignores all the signals that it is going to."""
+
+    def __init__(self) -> None:
+        # Ignoring is inherited: Python ignores SIGPIPE, and `nohup lwj start` SIGHUP.
+        self._ignored = [
+            each for each in _signal.valid_signals() if _signal.getsignal(each) == _signal.SIG_IGN
+        ]
+        self._attributes = _Opaque()
+        _libc.posix_spawnattr_init(self._attributes)
+        _libc.posix_spawnattr_setsigdefault(self._attributes, signal_set(self._ignored))
+        _libc.posix_spawnattr_setsigmask(self._attributes, signal_set([]))
+        self.must_fork = bool(
+            _libc.posix_spawnattr_setflags(self._attributes, _SETSIGDEF | _SETSIGMASK | _SETSID)
+        )
+
+    def spawn(
+        self,
+        path: bytes | str,
+        argv: Sequence[bytes | str],
+        environ: Mapping[bytes, bytes],
+        actions: FileActions,
+        before_exec: Callable[[], object] | None = None,
+    ) -> int:
+        """Returns the pid. `before_exec` runs in the child, at the price of a fork. Raises `OSError`."""
+        if before_exec or self.must_fork:
+            return self._fork(path, argv, environ, actions, before_exec)
+        words, variables = (
+            _strings(list(map(os.fsencode, argv))),
+            _strings(list(map(b"=".join, environ.items()))),
+        )
+        pid, c_actions = c_int(), _Opaque()
+        _libc.posix_spawn_file_actions_init(c_actions)
+        try:
+            for kind, *operands in actions:
+                if kind == os.POSIX_SPAWN_OPEN:
+                    operands[1] = os.fsencode(operands[1])
+                if failure := _ADD_ACTION[kind](c_actions, *operands):
+                    raise OSError(failure, os.strerror(failure))
+            failure = _libc.posix_spawn(
+                byref(pid), os.fsencode(path), c_actions, self._attributes, words, variables
+            )
+        finally:
+            _libc.posix_spawn_file_actions_destroy(c_actions)
+        if failure:
+            raise OSError(failure, os.strerror(failure), path)
+        return pid.value
+
+    def _fork(
+        self,
+        path: bytes | str,
+        argv: Sequence[bytes | str],
+        environ: Mapping[bytes, bytes],
+        actions: FileActions,
+        before_exec: Callable[[], object] | None,
+    ) -> int:
+        import fcntl
+
+        reading, writing = os.pipe()
+        with open(reading, "rb") as from_child, open(writing, "wb") as to_parent:
+            pid = os.fork()
+            if pid == 0:
+                try:
+                    # Out of the way of the numbers that the actions are about to fill.
+                    writing = fcntl.fcntl(writing, fcntl.F_DUPFD_CLOEXEC, _highest_descriptor(actions) + 1)
+                    self._prepare_child(actions)
+                    if before_exec:
+                        before_exec()
+                    os.execve(path, list(argv), environ)
+                except OSError as error:
+                    os.write(writing, bytes([error.errno or errno.EINVAL]))
+                except (MemoryError, ValueError) as error:
+                    os.write(
+                        writing, bytes([errno.ENOMEM if isinstance(error, MemoryError) else errno.EINVAL])
+                    )
+                finally:
+                    os._exit(1)
+            to_parent.close()
+            failure = from_child.read()  # A successful exec closes the child's end.
+        if failure:
+            os.waitpid(pid, 0)
+            raise OSError(failure[0], os.strerror(failure[0]), path)
+        return pid
+
+    def _prepare_child(self, actions: FileActions) -> None:
+        os.setsid()
+        for kind, *operands in actions:
+            if kind == os.POSIX_SPAWN_CLOSE:
+                os.close(*operands)
+                continue
+            source, target = (
+                (os.open(*operands[1:]), operands[0]) if kind == os.POSIX_SPAWN_OPEN else operands
+            )
+            os.dup2(source, target)
+            os.set_inheritable(target, True)  # dup2 does nothing where the two are one.
+        for number in self._ignored:
+            _signal.signal(number, _signal.SIG_DFL)
+        _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
+
+
+def spawn_apart(argv: list[str], handed: Mapping[int, int]) -> int:
+    """Start a process that the terminal cannot reach. `handed` maps its descriptors to ours."""
+    actions: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_DUP2, ours, its) for its, ours in handed.items()]
+    actions += [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1)]
+    return Spawner().spawn(argv[0], argv, os.environb, actions)
+
+
+def signal_set(numbers: Iterable[int]) -> object:
+    """A `sigset_t`."""
+    members = _Opaque()
+    for number in numbers:
+        _libc.sigaddset(members, int(number))
+    return members
+
+
+def _strings(items: list[bytes]) -> object:
+    """A C array that ends with NULL."""
+    if b"\0" in b"".join(items):  # C would silently cut the string there.
+        raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
+    array = (c_char_p * (len(items) + 1))()
+    array[:-1] = items  # type: ignore[assignment]
+    return array
+
+
+def _highest_descriptor(actions: FileActions) -> int:
+    return max((action[2 if action[0] == os.POSIX_SPAWN_DUP2 else 1] for action in actions), default=0)
