@@ -115,4 +115,10 @@ def _working_folder() -> str:
 def _umask() -> int:
     # os.umask can only be read by changing it, which would race with the caller's other threads.
     with open("/proc/self/status", "rb") as status:
-        return next((int(line.split()[1], 8) for line in status if line.startswith(b"Umask:")), 0o022)
+        for line in status:
+            if line.startswith(b"Umask:"):
+                return int(line.split()[1], 8)
+    # Before Linux 4.7. A file that another thread makes meanwhile is at worst too private.
+    umask = os.umask(0o077)
+    os.umask(umask)
+    return umask

@@ -66,7 +66,9 @@ class Usage:
 
 def _resident(pid: int) -> int:
     sizes = processes.sizes(pid, "status")
-    return sizes.get(b"RssAnon", 0) + sizes.get(b"RssShmem", 0)
+    if b"RssAnon" in sizes:
+        return sizes[b"RssAnon"] + sizes[b"RssShmem"]
+    return sizes.get(b"VmRSS", 0)  # Before Linux 4.5, which counts mapped files in.
 
 
 def _proportional(pid: int) -> int:
