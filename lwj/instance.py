@@ -11,6 +11,8 @@ from lwj import places, wire
 from lwj.client import Client, DisconnectedError, refusal
 from lwj.errors import LwjError
 from lwj.host import processes
+from lwj.isolated import python_command
+from lwj.job import outcome
 from lwj.kinds import Integer, Size, Text, Words
 from lwj.options import Option
 
@@ -42,6 +44,7 @@ BROKER_OPTIONS = (
     Option("ready_fd", "send one frame here: the outcome of starting", Integer()),
 )
 _OWNER_PATIENCE = 60.0
+_SILENCE: wire.Frame = (-1, 0, None)
 
 
 def arguments(given: Mapping[str, Any]) -> list[str]:
@@ -59,35 +62,48 @@ def arguments(given: Mapping[str, Any]) -> list[str]:
 
 
 def broker_command(given: Mapping[str, Any]) -> list[str]:
-    return processes.python_command("lwj_broker", *arguments(given))
+    return python_command("lwj_broker", *arguments(given))
 
 
 def start_broker(given: Mapping[str, Any]) -> dict[str, Any]:
     """Start a broker and wait until its instance is whole. Returns its `pid`, `rank` and `uri`."""
+    from lwj.host.spawning import spawn_apart
+
     reading, writing = os.pipe()
-    with open(reading, "rb") as outcome:
+    with open(reading, "rb") as from_broker:
         ready_fd = os.dup(writing)  # Reserves a number that is in use neither here nor there.
         try:
-            pid = processes.spawn_apart(broker_command({**given, "ready_fd": ready_fd}), {ready_fd: writing})
+            pid = spawn_apart(broker_command({**given, "ready_fd": ready_fd}), {ready_fd: writing})
         finally:
             os.close(writing)
             os.close(ready_fd)
         reader = wire.FrameReader()
-        reader.feed(outcome.read())
-    death: wire.Frame = (
-        wire.ERROR,
-        0,
-        (errno.EIO, "the broker died as it started; see broker.log, beside its state"),
-    )
-    kind, _, payload = reader.next() or death
-    if kind == wire.ERROR or "starter" not in given:
-        try:
-            os.waitpid(pid, 0)
-        except ChildProcessError:
-            pass  # The caller ignores SIGCHLD.
-    if kind == wire.ERROR:
-        raise refusal(payload)
-    return dict(payload)
+        reader.feed(from_broker.read())
+    kind, _, payload = reader.next() or _SILENCE
+    if kind == wire.REPLY and "starter" in given:
+        return dict(payload)
+    try:
+        exit_code = outcome.exit_code(os.waitpid(pid, 0)[1])
+    except ChildProcessError:  # The caller ignores SIGCHLD.
+        exit_code = None
+    if kind == wire.REPLY:
+        return dict(payload)
+    raise refusal(payload) if kind == wire.ERROR else _death(exit_code, given.get("state_dir"))
+
+
+def _death(exit_code: int | None, state_dir: str | None) -> LwjError:
+    """For a broker that could not say what was wrong: a library crashed it, say, or it was killed."""
+    import signal
+
+    if exit_code is None:
+        how = "died"
+    elif exit_code > 128:
+        how = f"got signal {exit_code - 128} ({signal.strsignal(exit_code - 128)})"
+    else:
+        how = f"exited with code {exit_code}"
+    log = f"{state_dir}/broker.log"
+    remedy = f"see {log}" if state_dir and os.path.exists(log) else "run lwj doctor"
+    return LwjError(f"the broker {how} as it started; {remedy}", errno.EIO)
 
 
 def stop_instance(client: Client, *, force: bool) -> None:

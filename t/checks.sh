@@ -97,6 +97,22 @@ on_terminal() {
         sh -c "$1" </dev/null
 }
 
+# patched_install DIR: make DIR/bin, with commands whose every Python process first runs DIR/patch.py.
+# PYTHONPATH could not do that, because lwj's own processes ignore it.
+patched_install() {
+    python3 - "$1" <<'END'
+import pathlib, site, sys, sysconfig, venv
+folder, scripts = pathlib.Path(sys.argv[1]).absolute(), pathlib.Path(sysconfig.get_path("scripts"))
+venv.create(folder, symlinks=True)
+lines = [f"import site; site.addsitedir({each!r})" for each in site.getsitepackages()]
+(next(folder.glob("lib/*/site-packages")) / "patch.pth").write_text("\n".join([*lines, str(folder), "import patch"]))
+for name in ("lwj", "kvs", "wreckrun"):
+    body = (scripts / name).read_text().partition("\n")[2]
+    (folder / "bin" / name).write_text(f"#!{folder}/bin/python\n{body}")
+    (folder / "bin" / name).chmod(0o755)
+END
+}
+
 # json_fields FILE NAME...: print those members of a JSON object as a list; of a JSON array, a line for each.
 json_fields() {
     python3 -c 'import json, sys

@@ -47,7 +47,7 @@ test_expect_success 'with --retries, the job of a lost rank runs again elsewhere
 '
 
 # Until the gate `clocks` opens, no silence is counted, so a slow machine loses no rank before its time.
-mkdir clocks && cat >clocks/sitecustomize.py <<'END'
+patched_install clocks && cat >clocks/patch.py <<'END'
 import os, sys
 def is_open():
     return os.path.exists(os.environ["TEST_SCRATCH"] + "/clocks.open")
@@ -67,7 +67,7 @@ END
 
 test_expect_success 'a silent rank is lost, and its shell kills its tasks' '
     printf "[instance]\nsilence = 1\n" >impatient.toml &&
-    FLUX_URI=$(PYTHONPATH=$PWD/clocks lwj start --detach --size 2 --config impatient.toml) &&
+    FLUX_URI=$(clocks/bin/lwj start --detach --size 2 --config impatient.toml) &&
     test_when_finished "lwj stop --force" &&
     broker=$(lwj exec -n -r 1 lwj getattr broker.pid) &&
     id=$(lwj submit -N 2 gated frozen) && await_gate frozen 2 &&

@@ -85,12 +85,12 @@ test_expect_success 'lwj start carries on with its command, and leaves nothing' 
 '
 
 test_expect_success 'clients wait even if the broker dies before its shell has loaded' '
-    mkdir slow && cat >slow/sitecustomize.py <<-\END &&
+    patched_install slow && cat >slow/patch.py <<-\END &&
 	import os, sys
 	if "lwj_shell" in sys.orig_argv:
 	    os.system("gated loading")
 	END
-    FLUX_URI=$(PYTHONPATH=$PWD/slow FLUX_URI= lwj start --detach --state-dir early) && export FLUX_URI &&
+    FLUX_URI=$(FLUX_URI= slow/bin/lwj start --detach --state-dir early) && export FLUX_URI &&
     test_when_finished "open_gate loading && lwj stop" &&
     rundir=$(lwj getattr rundir) && kill_now "$(broker_pid)" &&
     { lwj getattr rank & } &&

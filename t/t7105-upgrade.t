@@ -4,9 +4,9 @@ test_description='a newer client is told what to do, doing it loses no job, and 
 test_at_exit 'lwj stop --force'
 
 # From now on, each Python that starts here has these in place of what is installed.
-mkdir upgrade && export PYTHONPATH="$PWD/upgrade${PYTHONPATH:+:$PYTHONPATH}"
+patched_install upgrade && PATH=$PWD/upgrade/bin:$PATH
 # They are in a file of their own, for Python may miss that a module was rewritten within a second.
-cat >upgrade/sitecustomize.py <<'END'
+cat >upgrade/patch.py <<'END'
 import os, lwj, lwj.wire
 with open(os.path.dirname(__file__) + "/installed") as file:
     if words := file.read().split():

@@ -1,5 +1,6 @@
 """`python -m lwj_broker`, which `lwj start` and the default instance's first client run."""
 
+import errno
 import gc
 import os
 import sys
@@ -7,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from lwj import options, wire
-from lwj.errors import LwjError
+from lwj.errors import LwjError, printable
 from lwj.given_environ import undo_locale_coercion
 from lwj.host.signals import survive_warnings
 from lwj.instance import BROKER_OPTIONS
@@ -107,6 +108,22 @@ def main() -> int:
         else:
             raise
         return 1
+    except Exception as bug:
+        if not starter.has_been_told and "ready_fd" in given:
+            starter.tell(wire.ERROR, (errno.EIO, _describe_crash(bug)))
+            if "starter" in given:  # Its stderr is the user's, and no log.
+                return 1
+        raise
+
+
+def _describe_crash(bug: BaseException) -> str:
+    import traceback
+
+    while isinstance(bug, BaseExceptionGroup):
+        bug = bug.exceptions[0]
+    place = traceback.extract_tb(bug.__traceback__)[-1]
+    cause = printable(f"{type(bug).__name__}: {bug}, in {place.filename}:{place.lineno}")
+    return f"the broker failed as it started: {cause}; reinstall lwj, and report this if it remains"
 
 
 if __name__ == "__main__":

@@ -10,8 +10,10 @@ from typing import Any
 
 from lwj import places
 from lwj.errors import LwjError
-from lwj.host.processes import raise_descriptor_limit, spawn_apart
+from lwj.host.processes import raise_descriptor_limit
+from lwj.host.spawning import spawn_apart
 from lwj.instance import broker_command
+from lwj.job import outcome
 from lwj_broker.config import Config, load_settings, with_absolute_paths
 from lwj_broker.overlay import bootstrap, wiring
 from lwj_broker.overlay.topology import Topology
@@ -31,13 +33,28 @@ def leave_the_starter_behind(given: dict[str, Any]) -> None:
             os.closerange(fd, fd + 1)
         elif fd > 2 and os.path.exists(f"/proc/self/fd/{fd}"):
             os.set_inheritable(fd, False)
-    if "ready_fd" in given and "starter" not in given and os.fork():
-        os._exit(0)
+    if "ready_fd" in given and "starter" not in given:
+        _detach(given["ready_fd"])
     if "restarted_in" in given:
         with suppress(OSError):  # Variables such as LWJ_CONFIG may hold relative paths.
             os.chdir(given["restarted_in"])
     os.umask(0o077)
     raise_descriptor_limit()
+
+
+def _detach(ready_fd: int) -> None:
+    """Go on in a child. The parent stays until that has spoken, to pass on its exit code if it never does."""
+    reading, writing = os.pipe()
+    if pid := os.fork():
+        os.close(writing)
+        with open(reading, "rb") as from_child:
+            said = from_child.read()
+        with suppress(BrokenPipeError), open(ready_fd, "wb") as to_starter:
+            to_starter.write(said)
+        os._exit(0 if said else outcome.exit_code(os.waitpid(pid, 0)[1]))
+    os.dup2(writing, ready_fd, inheritable=False)
+    os.close(reading)
+    os.close(writing)
 
 
 def take_place(given: dict[str, Any]) -> tuple[Config, wiring.Wiring]:

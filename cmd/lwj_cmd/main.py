@@ -19,6 +19,10 @@ def main(prog: str) -> NoReturn:
     sys.unraisablehook = _on_unraisable
     if sys.platform != "linux":
         sys.exit(f"{prog}: lwj runs on Linux only, not on {sys.platform}; try WSL, a container or a VM")
+    if "PYTHONPATH" in os.environ:
+        from lwj.isolated import clean_path
+
+        clean_path()
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if stream is None:  # It was closed, and the broker's socket must not take its number.
             os.open(os.devnull, os.O_RDWR)
@@ -47,7 +51,8 @@ def _on_unraisable(unraisable: sys.UnraisableHookArgs) -> None:
     """Each import ends with a callback, and Python would print a Ctrl-C that lands there and carry on."""
     if unraisable.exc_type is KeyboardInterrupt:
         os._exit(INTERRUPTED)
-    sys.__unraisablehook__(unraisable)
+    if unraisable.exc_type is not ResourceWarning:  # PYTHONWARNINGS=error; the exit closes what is open.
+        sys.__unraisablehook__(unraisable)
 
 
 def _run(prog: str, argv: list[str]) -> int:

@@ -1,4 +1,4 @@
-"""`python -m lwj_shell FD [VIGIL]`: a job shell, for brokers that connect to the listening socket FD.
+"""`lwj_shell FD [VIGIL]`: a job shell, for brokers that connect to the listening socket FD.
 
 The descriptor VIGIL holds the lock of `lwj.host.vigil`. A deputy has the word `deputy` in its place,
 only so that `ps` tells it apart.

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lwj.host import sockets
-from lwj.host.processes import python_command
+from lwj.isolated import python_command
 from lwj.messages.launch import Farewell, Holding
 from lwj_shell.connection import Connection
 from lwj_shell.node import Node

@@ -81,9 +81,9 @@ def candidates(kind, load):
 
 
 def kind_of(command):
-    if "-m lwj_shell" in command:
+    if " lwj_shell" in command:
         return "deputy" if "deputy" in command.split() else "shell"
-    return "broker" if "-m lwj_broker" in command and "--rank=" not in command else None
+    return "broker" if " lwj_broker" in command and "--rank=" not in command else None
 
 
 def parent_of(pid):

@@ -59,7 +59,8 @@ def test_so_does_the_way_to_the_default_instance(monkeypatch):
         starting, finding = (packages_loaded_by("lwj", "submit", "true") for _ in range(2))
     finally:
         subprocess.run(["lwj", "stop", "--force"], check=True)
-    assert starting == finding == {"lwj", "lwj_cmd"}
+    assert finding == {"lwj", "lwj_cmd"}
+    assert starting <= finding | {"ctypes", "struct", "sysconfig", "types"}  # To spawn the broker.
 
 
 # Runs a script, and has Ctrl-C arrive as a module is about to be imported.

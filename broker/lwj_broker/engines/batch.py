@@ -12,7 +12,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -21,6 +20,7 @@ from typing import IO, Any, NamedTuple
 
 from lwj.errors import LwjError, quoted
 from lwj.host.allocation import ONE_JOB_VARIABLE
+from lwj.isolated import python_command
 from lwj_broker.engines.engine import Order, Status
 from lwj_broker.engines.transcript import Splitter
 
@@ -202,8 +202,10 @@ def _receipt(folder: Path) -> Iterator[IO[bytes]]:
 def _start_lines(order: Order) -> str:
     """They hold none of the job's own text. The mkdir keeps a job that the engine requeues to one run."""
     folder = _folder(order)
-    python = [order.settings["python"] or sys.executable, "-P", "-m"]
-    envoy = [*python, "lwj_cmd.engines.envoy", str(folder)]
-    start = [*python, "lwj_cmd", "start", f"--on={order.job['on']}", *order.start_flags, "--", *envoy]
+    python = order.settings["python"]
+    envoy = python_command("lwj_cmd.engines.envoy", str(folder), python=python)
+    start = python_command(
+        "lwj_cmd", "start", f"--on={order.job['on']}", *order.start_flags, "--", *envoy, python=python
+    )
     export = "" if order.is_instance else f"export {ONE_JOB_VARIABLE}=1\n"
     return f"{export}mkdir {shlex.quote(str(folder / 'ran'))} && exec {shlex.join(start)}\n"

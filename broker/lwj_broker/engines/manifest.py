@@ -7,6 +7,7 @@ from typing import Any
 from lwj import __version__, textfile
 from lwj.errors import LwjError, quoted
 from lwj.host.allocation import ALLOCATION_END_VARIABLE, MEETING_VARIABLE, ORDER_VARIABLE
+from lwj.isolated import python_command
 from lwj_broker.engines import meeting
 from lwj_broker.engines.engine import MARGIN_SECONDS, Order
 
@@ -106,9 +107,10 @@ def _pod(order: Order, labels: dict[str, str]) -> dict[str, Any]:
 
 def _container(order: Order, template: dict[str, Any]) -> dict[str, Any]:
     cores, gpus = order.per_node("cores-per-task", 1), order.per_node("gpus-per-task")
-    python = [order.settings["python"], "-P", "-m"]
+    python = order.settings["python"]
     share = [f"--cores={cores}", f"--gpus={gpus}"]
-    start = [*python, "lwj_cmd", "start", *share, *order.start_flags, "--", *python, "lwj_cmd.engines.envoy"]
+    envoy = python_command("lwj_cmd.engines.envoy", python=python)
+    start = python_command("lwj_cmd", "start", *share, *order.start_flags, "--", *envoy, python=python)
     variables = {
         ORDER_VARIABLE: json.dumps(order.for_envoy(leave_out=_NOT_FOR_PODS)),
         ALLOCATION_END_VARIABLE: f"+{order.time_limit}" if order.is_instance and order.time_limit else "",

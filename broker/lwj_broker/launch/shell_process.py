@@ -7,7 +7,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from lwj.host import sockets, vigil
-from lwj.host.processes import python_command, spawn_apart
+from lwj.host.spawning import spawn_apart
+from lwj.isolated import python_command
 
 _LISTENER_FD = 3
 

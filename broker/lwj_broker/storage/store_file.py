@@ -17,6 +17,7 @@ FORMAT = 1
 FILE_NAME = "store.sqlite"
 PAGE_BYTES = 4096
 
+_OLDEST_SQLITE = (3, 24)  # For ON CONFLICT DO UPDATE.
 _APPLICATION_ID = int.from_bytes(b"lwj.")
 _HEADER = struct.Struct(">16s44xI4xI")  # SQLite's mark, the user version and the application id.
 _SQLITE_MARK = b"SQLite format 3\0"
@@ -37,6 +38,9 @@ def log_of(path: str) -> str:
 
 
 def open_or_create(state_dir: str) -> sqlite3.Connection:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        cause = f"this Python has SQLite {sqlite3.sqlite_version}, and lwj needs 3.24 or later"
+        raise LwjError(f"{cause}; install lwj in a Python from conda or uv, which bring their own")
     path = path_in(state_dir)
     try:
         if not os.path.lexists(path):

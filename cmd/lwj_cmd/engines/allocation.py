@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Mapping
@@ -20,6 +19,7 @@ from lwj.host.allocation import (
     uncovered_nodes,
 )
 from lwj.host.signals import WARNING_SIGNALS
+from lwj.isolated import python_command
 from lwj.resource.share import SHARE_VARIABLE
 from lwj.settings import Settings
 from lwj_broker.engines import batch, lsf, meeting, slurm_steps
@@ -44,7 +44,7 @@ def fill(engine: str, given: Given, settings: Settings, flags: list[str]) -> int
     if uncovered := uncovered_nodes(spread.nodes):
         warn(f"{given.prog}: warning: {uncovered}")
     environ[ALLOCATION_END_VARIABLE] = "" if environ.pop(ONE_JOB_VARIABLE, None) else str(spread.end or "")
-    start = [sys.executable, "-P", "-m", "lwj_cmd", "start", *flags, "--", *given.operands]
+    start = python_command("lwj_cmd", "start", *flags, "--", *given.operands)
     shared = batch.shared_folder(settings.table(f"engines.{engine}"), os.environ)
     with ExitStack() as stack:
         if spread.nodes == 1:

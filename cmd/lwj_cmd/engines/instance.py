@@ -14,6 +14,7 @@ from lwj.client import Client
 from lwj.errors import LwjError
 from lwj.host.allocation import ALLOCATION_END_VARIABLE
 from lwj.instance import arguments, start_broker, stop_instance
+from lwj.isolated import python_command
 from lwj.job import views
 from lwj.job.submitter import build_request, submission
 from lwj.job.totals import totals
@@ -131,7 +132,7 @@ def _interact(given: Given, settings: Settings, request: dict[str, Any], flags: 
 
     job = admission.admit(request, settings) | views.job_of(request)
     order = Order("lwj", job | totals(job))
-    inside = [sys.executable, "-P", "-m", "lwj_cmd", "start", "--on=slurm", *flags]
+    inside = python_command("lwj_cmd", "start", "--on=slurm", *flags)
     try:
         os.execvpe("salloc", ["salloc", *slurm.arguments(order), *inside], order.environ)
     except FileNotFoundError:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import signal
 import socket
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from lwj.isolated import python_command
 from lwj.job import outcome
 from lwj.messages import plugins as said
 from lwj.messages.packing import Message
@@ -21,7 +21,7 @@ from lwj_shell.tracking import processes
 if TYPE_CHECKING:
     from lwj_shell.job import Job
 
-_COMMAND = (sys.executable, "-P", "-m", "lwj_lua.plugins")
+_COMMAND = python_command("lwj_lua.plugins")
 
 
 class Plugins:
