@@ -68,8 +68,9 @@ class ShellTests(pytest.Item):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def private_world():
+def private_world(tmp_path_factory):
     """Keep each module of Python tests away from the developer's instance, settings and GPU masks."""
+    tmp_path_factory.getbasetemp()  # Otherwise it may be made in this module's TMPDIR, which is removed.
     with (
         tempfile.TemporaryDirectory(prefix="lwj-t.", dir="/tmp") as root,
         mock.patch.dict(os.environ, private_environment(Path(root)), clear=True),
