@@ -48,7 +48,8 @@ test_expect_success 'lwj stop reaches an instance of any protocol' '
     : >upgrade/installed
 '
 
-for store in "$TEST_DIR"/stores/format-*; do
+# t/unit/test_busy_store.py opens the other sample.
+for store in "$TEST_DIR"/stores/format-*[0-9]; do
     test_expect_success "a store of ${store##*/}, with jobs in every state, is taken up" '
         rm -rf old && cp -R "$store" old &&
         FLUX_URI=$(lwj start --detach --cores 8 --state-dir old) && export FLUX_URI &&
