@@ -215,13 +215,13 @@ def test_a_job_with_too_many_tasks_for_the_descriptors_starts_none(start):
 def test_running_out_of_descriptors_fails_only_the_jobs_that_get_none(start):
     broker = start(limits="ulimit -n 40")
     broker.connect()
-    broker.order(*(broker.grant(job, GATE) for job in range(1, 11)))
+    broker.order(*(broker.grant(job, GATE) for job in range(1, 21)))
     results = [broker.next(Ended)]
     (broker.folder / "open").touch()
-    results += [broker.next(Ended) for _ in range(9)]
+    results += [broker.next(Ended) for _ in range(19)]
     assert all("Too many open files; raise ulimit -n" in ended.reason for ended in results if ended.failed)
     assert {(ended.failed, *ended.statuses) for ended in results} == {(True,), (False, 0)}
-    broker.order(broker.grant(11, "true"))
+    broker.order(broker.grant(21, "true"))
     assert broker.next(Ended).statuses == {0: "0"}
 
 
