@@ -1,5 +1,7 @@
 """The engines' logic that needs no engine: statuses, verdicts, the transcript and polling."""
 
+from unittest import mock
+
 import pytest
 import trio
 import trio.testing
@@ -9,6 +11,8 @@ from lwj.settings import Settings
 from lwj_broker.engines import lsf, poller, slurm, transcript, verdict
 from lwj_broker.engines.engine import Order, Phase, Status
 from lwj_broker.engines.meeting import ABANDONED, FolderMeeting
+from lwj_broker.engines.posting import Posting
+from lwj_broker.job.job import Job, Spec
 
 
 @pytest.mark.parametrize(
@@ -149,3 +153,27 @@ def test_polling_is_batched_backs_off_and_needs_two_misses(monkeypatch):
     assert all(ids == {"a", "b"} for _, ids in polls)
     assert polls[39][0] - polls[38][0] == pytest.approx(poller.LONGEST_PAUSE)
     assert [number for number, phase in heard if phase is Phase.ENDED] == [42]
+
+
+async def test_a_job_that_ends_while_its_cancel_fails_is_seen_to_end(nursery):
+    job = Job(1, "submitted", Spec(range(1, 2), {"on": "slurm"}), {"engine-id": "7", "stopping": True})
+    engine, polls, rounds = mock.Mock(), mock.Mock(), mock.Mock(after_commit=lambda deliver: deliver())
+
+    def poll():
+        polls.watch.call_args.args[1](Status(Phase.ENDED, "CANCELLED", was_killed=True))
+
+    async def poll_again():
+        await trio.testing.wait_all_tasks_blocked()
+        await trio.testing.wait_all_threads_completed()
+        await trio.testing.wait_all_tasks_blocked()
+        poll()
+
+    def cancel(_engine_id):
+        trio.from_thread.run_sync(poll)
+        trio.from_thread.run_sync(nursery.start_soon, poll_again)
+        raise LwjError("the controller does not answer")
+
+    engine.cancel, engine.reader.return_value.read = cancel, list
+    posting = Posting(job, Order("tag", job.fields), engine, polls, mock.Mock(errors=()), mock.Mock(), rounds)
+    with trio.fail_after(60):
+        assert (await posting.run())["state"] == "cancelled"

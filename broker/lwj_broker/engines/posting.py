@@ -156,7 +156,7 @@ class Posting:
     def _hear(self, status: Status) -> None:
         if self._status.phase is not Phase.ENDED:
             self._status = status
-            self._news.set()
+        self._news.set()  # Even after the end, for a cancel that failed waits for the next poll.
 
     async def _stop_gently(self) -> None:
         """An engine signals lwj's processes along with the tasks, whose last output might then be lost."""
