@@ -314,6 +314,12 @@ def test_max_running():
     assert box.step() == [4, 5]
 
 
+def test_a_changed_limit_is_not_kept_for_a_group_with_no_job_here():
+    scheduler = Scheduler()
+    scheduler.change_limit(1, 2)
+    scheduler.validate()
+
+
 def test_a_limit_outlasts_a_refused_claim_and_goes_with_the_last_job():
     box = Box(node(gpus=2))
     box.claim = lambda job_id, placement: False

@@ -104,6 +104,11 @@ class Scheduler:
             self._bounds.limits.pop(group, None)
         self._reopen(group)
 
+    def change_limit(self, group: int, max_running: int) -> None:
+        """As `limit`, with no `enqueue` to follow. After a restart, none of the group may be here."""
+        self.limit(group, max_running)
+        self._drop_unused_limit(group)
+
     def withdraw(self, job_id: int) -> bool:
         """Take a job out if `schedule` or `follow` has not handed it over yet."""
         if self._awaits_locks(job_id):

@@ -66,7 +66,7 @@ class Updates:
         if not job.is_granted:
             return
         if "max-running" in changes and self._dispatcher.books(job.fields):
-            self._scheduler.limit(job.get("array"), changes["max-running"])
+            self._scheduler.change_limit(job.get("array"), changes["max-running"])
         if "walltime" in changes:
             self._scheduler.retime(job.id, changes["walltime"])
             self._launcher.order(job.ranks, SetWalltime(job.id, changes["walltime"]))
