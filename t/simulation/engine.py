@@ -61,11 +61,11 @@ class Engine:
         return self.jobs[order.tag].id
 
     def poll(self, ids):
-        self._falter()
+        self._falter(0.05)
         return {job.id: job.status for job in self.jobs.values() if job.id in ids}
 
     def cancel(self, engine_id):
-        self._falter()
+        self._falter(0.4)
         for job in self.jobs.values():
             if job.id == engine_id and job.status.phase is not Phase.ENDED:
                 self._world.note("engine", "cancels", job.attempt)
@@ -91,8 +91,9 @@ class Engine:
             self._world.note("engine", "cleans up", job.attempt)
             assert job.status.phase is Phase.ENDED, f"the engine is left with {job.attempt}"
 
-    def _falter(self):
-        if self._world.chance(0.05):
+    def _falter(self, probability):
+        if self._world.chance(probability):
+            self._world.note("engine", "does not answer")
             raise LwjError("the controller does not answer")
 
     def _start(self, job):

@@ -68,7 +68,7 @@ class Simulation:
         self._nodes = [Node(world, self._invariants, inventory) for inventory in inventories]
         self._engine = Engine(world, self._invariants)
         self._fanout = world.one_of(1, 2)
-        self._fault_rate = world.one_of(0.02, 0.04, 0.1)
+        self._fault_rate = world.one_of(0.03, 0.1)
         self._faults_left = world.random.randint(1, _MOST_FAULTS)
         self._steps_left = _MOST_STEPS
 
@@ -116,7 +116,7 @@ class Simulation:
         pipes = [pipe for pipe in world.pipes if pipe.items and pipe.receive]
         if self._brokers.want_round and (not pipes or world.chance(0.4)):
             self._round()
-        elif self._takes_fault(0.4):
+        elif self._takes_fault(0.2):
             self._break_a_node()
         elif pipes and world.chance(0.85):
             pipe = world.random.choice(pipes)
@@ -134,7 +134,8 @@ class Simulation:
         return self._user.is_done and not self._invariants.open_jobs
 
     def _round(self):
-        if not self._takes_fault(1):
+        # What a request sets off is the most fragile, so crashes come more often while one is open.
+        if not self._takes_fault(2 if self._user.is_waiting else 0.7):
             self._commit()
             return
         if self._world.chance(0.5):

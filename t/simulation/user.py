@@ -38,7 +38,7 @@ class User:
             self._release,
             self._update,
         ]
-        self._moves = [self._submit, *world.random.choices(moves, k=world.random.randint(1, 5))]
+        self._moves = [self._submit, *world.random.choices(moves, k=world.random.randint(1, 4))]
         self._last_moves = [self._release_all, self._cancel_endless]
         self._next_move_at = world.now
         self._unanswered = {}
@@ -52,6 +52,10 @@ class User:
     def deadline(self):
         may_move = self._moves or (self._last_moves and not self._unanswered)
         return self._next_move_at if may_move else math.inf
+
+    @property
+    def is_waiting(self):
+        return bool(self._unanswered)
 
     @property
     def is_done(self):
