@@ -7,7 +7,7 @@ from collections import deque
 from measure import alternate, row
 
 from lwj.resource.inventory import Gpu, Inventory
-from lwj_broker.sched.demand import Demand
+from lwj_broker.sched.request import ResourceRequest
 from lwj_broker.sched.scheduler import Scheduler
 
 G = 1 << 30
@@ -34,7 +34,7 @@ class Backlog:
             "opts.mem": self.dice.randrange(G, 32 * G),
             "walltime": self.dice.choice((0, 600, 3600)),
         }
-        self.scheduler.enqueue([self.last_id], Demand.of(job), 0)
+        self.scheduler.enqueue([self.last_id], ResourceRequest.of(job), 0)
 
     def microseconds_per_decision(self, count: int) -> float:
         began = time.perf_counter()

@@ -120,7 +120,7 @@ class Router:
 
     def dispatch(self, request: Request) -> None:
         try:
-            handler = self._handlers.get(request.topic) or self._demand(request.topic)
+            handler = self._handlers.get(request.topic) or self._request(request.topic)
             if handler is None:
                 raise LwjError(f"no service handles {quoted(request.topic)}", errno.ENOSYS)
             handler.check(request)
@@ -139,7 +139,7 @@ class Router:
             self._log_bug(f"{request.topic} failed\n{traceback.format_exc()}")
             request.fail(LwjError(f"{request.topic} failed ({type(bug).__name__}); see lwj dmesg", errno.EIO))
 
-    def _demand(self, topic: str) -> "_Handler | None":
+    def _request(self, topic: str) -> "_Handler | None":
         if make_service := self._makers.pop(topic.partition(".")[0], None):
             self.add(make_service())
         return self._handlers.get(topic)

@@ -13,7 +13,7 @@ from lwj.host import cgroups
 from lwj.resource.inventory import Gpu
 from lwj_broker.config import Config
 from lwj_broker.resource import discovery, drivers, kfd, script
-from lwj_broker.sched.demand import Demand
+from lwj_broker.sched.request import ResourceRequest
 from lwj_broker.sched.scheduler import Scheduler
 
 G = 1 << 30
@@ -145,7 +145,7 @@ def test_under_a_cgroup_of_2g_two_jobs_of_1_5g_run_in_turn(discover, monkeypatch
     assert (inventory.cores, inventory.mem) == (3, 2 * G)
     scheduler = Scheduler()
     scheduler.add_node(inventory)
-    scheduler.enqueue([1, 2], Demand.of({"ntasks": 1, "opts.mem": 3 * G // 2}), 0)
+    scheduler.enqueue([1, 2], ResourceRequest.of({"ntasks": 1, "opts.mem": 3 * G // 2}), 0)
     assert [job for job, _ in scheduler.schedule(0)] == [1]
     scheduler.release(1, 0)
     assert [job for job, _ in scheduler.schedule(0)] == [2]

@@ -8,9 +8,9 @@ import pytest
 
 from lwj.errors import LwjError
 from lwj.resource.inventory import Gpu, Inventory
-from lwj_broker.sched.demand import Demand
 from lwj_broker.sched.placing import deal
 from lwj_broker.sched.queue import DEPTH
+from lwj_broker.sched.request import ResourceRequest
 from lwj_broker.sched.scheduler import Scheduler
 
 G = 1 << 30
@@ -28,8 +28,8 @@ KEYS = {
 }
 
 
-def demand(**options):
-    return Demand.of({KEYS[name]: value for name, value in options.items()})
+def request(**options):
+    return ResourceRequest.of({KEYS[name]: value for name, value in options.items()})
 
 
 def node(cores=8, mem=8 * G, gpus=0, **rest):
@@ -48,8 +48,8 @@ class Box(Scheduler):
 
     def add(self, count=1, priority=0, group=None, **options):
         """Submit jobs; return the ids of all that start."""
-        self.check(demand(**options))
-        self.enqueue(range(self.last + 1, self.last + 1 + count), demand(**options), priority, group)
+        self.check(request(**options))
+        self.enqueue(range(self.last + 1, self.last + 1 + count), request(**options), priority, group)
         self.last += count
         return self.step()
 
@@ -168,12 +168,12 @@ def test_a_crowded_job_takes_every_core():
 def test_what_can_never_fit_is_refused(options, message):
     both = node(gpus=[(16 * G, "T4"), (40 * G, "A100")])
     with pytest.raises(LwjError, match=message):
-        Box(both, both).check(demand(**options))
+        Box(both, both).check(request(**options))
 
 
 def test_no_gpus_gives_the_cause():
     with pytest.raises(LwjError, match=r"has 0 GPUs \(the driver failed\)"):
-        Box(node(gpu_source="the driver failed")).check(demand(g=1))
+        Box(node(gpu_source="the driver failed")).check(request(g=1))
 
 
 def test_placeholders_hold_any_count_that_the_mask_allows():
@@ -181,16 +181,16 @@ def test_placeholders_hold_any_count_that_the_mask_allows():
     assert box.add(2, n=2, g=4) == [1, 2]
     assert box.placed[2][0].gpus == ((0, 1, 2, 3), (4, 5, 6, 7))
     with pytest.raises(LwjError, match="mask names 2"):
-        box.check(demand(g=3, mask=["4", "5"]))
+        box.check(request(g=3, mask=["4", "5"]))
 
 
 def test_unbooked_jobs_take_the_first_ranks_and_book_nothing():
     box = Box(node(cores=2, gpus=4), node(cores=2, gpus=4), node(cores=2))
-    assert [seat[:4] for seat in box.place_unbooked(demand(n=2))] == [(0, 0, 1, (0,)), (1, 1, 1, (0,))]
-    assert [seat.ntasks for seat in box.place_unbooked(demand(n=5, N=2, c=4))] == [3, 2]
-    assert [seat.gpus for seat in box.place_unbooked(demand(n=3, g=2))] == [((0, 1), (2, 3)), ((0, 1),)]
+    assert [seat[:4] for seat in box.place_unbooked(request(n=2))] == [(0, 0, 1, (0,)), (1, 1, 1, (0,))]
+    assert [seat.ntasks for seat in box.place_unbooked(request(n=5, N=2, c=4))] == [3, 2]
+    assert [seat.gpus for seat in box.place_unbooked(request(n=3, g=2))] == [((0, 1), (2, 3)), ((0, 1),)]
     with pytest.raises(LwjError, match="5 GPUs"):
-        box.place_unbooked(demand(g=5))
+        box.place_unbooked(request(g=5))
     assert len(box.add(6)) == 6
 
 
@@ -302,7 +302,7 @@ def test_the_cap_on_cards():
     assert len(box.add(9, g=0.5)) == 4
     assert "[gpus] max is 2" in box.explain(9)
     with pytest.raises(LwjError, match=r"\[gpus\] max allows 2"):
-        box.check(demand(g=3))
+        box.check(request(g=3))
 
 
 def test_max_running():
@@ -377,7 +377,7 @@ def test_heirs_inherit_in_order():
     box.add(4)
     assert (box.follow(1), box.follow(2), box.recall()) == (2, 3, [])
     box.release(2, 0)
-    box.enqueue([2], demand(), 0)
+    box.enqueue([2], request(), 0)
     assert (box.recall(), box.end(1), box.end(3)) == ([3], [], [2])
 
 
@@ -410,7 +410,7 @@ def calls_in_a_decision(waiting):
     dice = random.Random(0)
     box = Box(node(cores=16, gpus=2))
     for job_id in range(1, waiting):
-        box.enqueue([job_id], demand(g=dice.randint(1, 2), mem=G + job_id, T=dice.randint(0, 1)), 0)
+        box.enqueue([job_id], request(g=dice.randint(1, 2), mem=G + job_id, T=dice.randint(0, 1)), 0)
     oldest = box.step()[0]
     events = []
     sys.setprofile(lambda frame, event, argument: events.append(event))

@@ -9,7 +9,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from lwj.errors import LwjError
 from lwj.resource.inventory import Gpu, Inventory
-from lwj_broker.sched.demand import Demand
+from lwj_broker.sched.request import ResourceRequest
 from lwj_broker.sched.scheduler import Scheduler
 
 G = 1 << 30
@@ -67,7 +67,9 @@ class Cluster(RuleBasedStateMachine):
             after = None
             for job_id in (holder, *self.heirs[holder]):
                 fields, priority, group = self.jobs[job_id]
-                scheduler.adopt(job_id, Demand.of(fields), placement, self.now, priority, group, after)
+                scheduler.adopt(
+                    job_id, ResourceRequest.of(fields), placement, self.now, priority, group, after
+                )
                 after = job_id
         for job_id in self.waiting:
             self.enqueue(job_id)
@@ -76,13 +78,13 @@ class Cluster(RuleBasedStateMachine):
         fields, priority, group = self.jobs[ids[0]]
         if group in self.limits:
             self.scheduler.limit(group, self.limits[group])
-        self.scheduler.enqueue(ids, Demand.of(fields), priority, group)
+        self.scheduler.enqueue(ids, ResourceRequest.of(fields), priority, group)
 
     @rule(fields=JOBS, rare=RARE, count=st.integers(1, 5), priority=PRIORITIES, group=GROUPS)
     def submit(self, fields, rare, count, priority, group):
         fields = fields | rare
         try:
-            self.scheduler.check(Demand.of(fields))
+            self.scheduler.check(ResourceRequest.of(fields))
         except LwjError as error:
             assert "; " in str(error)
             return
@@ -144,7 +146,7 @@ class Cluster(RuleBasedStateMachine):
         for holder, placement in self.running.items():
             if heir := self.scheduler.follow([holder, *self.heirs[holder]][-1]):
                 self.check_start(heir, placement)
-                assert Demand.of(self.jobs[heir][0]) == Demand.of(self.jobs[holder][0])
+                assert ResourceRequest.of(self.jobs[heir][0]) == ResourceRequest.of(self.jobs[holder][0])
                 self.heirs[holder].append(heir)
 
     @precondition(lambda self: any(self.heirs.values()))

@@ -58,8 +58,8 @@ class Chooser:
     def _eligible(self, lane: Lane, now: float) -> Layout | None:
         """The lane's layout, if only room is lacking. Otherwise the lane is set aside."""
         if not self._bounds.is_full(lane.group):
-            layout = self._ledger.usable_layout(lane.demand)
-            if layout and self._bounds.in_time(now + lane.demand.walltime):
+            layout = self._ledger.usable_layout(lane.request)
+            if layout and self._bounds.in_time(now + lane.request.walltime):
                 return layout
             self.stuck.add(lane)
         self._queue.set_aside(lane)

@@ -15,7 +15,7 @@ class Heirs:
         booking = self._ledger.booking_of.get(job_id)
         if booking is None or booking.claimed:
             return None
-        lane = self._queue.lanes.get(booking.group, {}).get(booking.demand)
+        lane = self._queue.lanes.get(booking.group, {}).get(booking.request)
         if lane is None or not self._may_pass_on(booking, len(booking.chain) + 1, now):
             return None
         run = lane.head
@@ -37,7 +37,7 @@ class Heirs:
 
     def _may_pass_on(self, booking: Booking, length: int, now: float) -> bool:
         """Whether the booking may last for a chain of this length."""
-        end = max(now, booking.started + length * booking.demand.walltime)
+        end = max(now, booking.started + length * booking.request.walltime)
         bounds = self._bounds
         return bounds.in_time(end) and not bounds.is_overfull(booking.group) and self._ledger.is_open(booking)
 
@@ -52,5 +52,5 @@ class Heirs:
     def _fits_elsewhere(self, booking: Booking) -> bool:
         if not self._ledger.free_cores or self._bounds.is_full(booking.group):
             return False
-        layout = self._ledger.usable_layout(booking.demand)
+        layout = self._ledger.usable_layout(booking.request)
         return bool(layout and self._ledger.find(layout))

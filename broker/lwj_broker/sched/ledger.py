@@ -10,13 +10,13 @@ from lwj.resource.inventory import Inventory
 from lwj.units import WHOLE
 
 from . import seating
-from .demand import Demand
 from .placing import Layout, choose_layout, place
+from .request import ResourceRequest
 from .room import Node, Spot
 from .seating import Placement
 from .vacancies import Vacancies
 
-CACHED_DEMANDS = 1024
+CACHED_REQUESTS = 1024
 
 
 class Member(NamedTuple):
@@ -28,7 +28,7 @@ class Member(NamedTuple):
 class Booking:
     chain: list[Member]
     """The job that holds it, then its heirs."""
-    demand: Demand
+    request: ResourceRequest
     group: int | None
     spots: list[Spot]
     owned_cores: list[int]
@@ -42,9 +42,9 @@ class Booking:
 
     @property
     def end(self) -> float:
-        if not self.walltime or (len(self.chain) > 1 and not self.demand.walltime):
+        if not self.walltime or (len(self.chain) > 1 and not self.request.walltime):
             return math.inf
-        return self.started + self.walltime + (len(self.chain) - 1) * self.demand.walltime
+        return self.started + self.walltime + (len(self.chain) - 1) * self.request.walltime
 
 
 class Ledger:
@@ -60,9 +60,9 @@ class Ledger:
         self.free_cores = 0
         self.max_cards: int | None = None
         self.vacancies = Vacancies()
-        self.layout = lru_cache(CACHED_DEMANDS)(self._choose_layout)
+        self.layout = lru_cache(CACHED_REQUESTS)(self._choose_layout)
         """How the job would lie on the idle instance; None if it can never fit."""
-        self.usable_layout = lru_cache(CACHED_DEMANDS)(self._choose_usable_layout)
+        self.usable_layout = lru_cache(CACHED_REQUESTS)(self._choose_usable_layout)
         """The same, but None also while it needs something that is drained or an outsider's."""
 
     def add_node(self, inventory: Inventory) -> None:
@@ -111,18 +111,18 @@ class Ledger:
 
     def find(self, layout: Layout) -> list[Spot] | None:
         """Where the job fits now."""
-        demand = layout.demand
-        if not layout.crowded and demand.ntasks * demand.cores > self.free_cores:
+        request = layout.request
+        if not layout.crowded and request.ntasks * request.cores > self.free_cores:
             return None
-        if demand.ntasks == 1 and demand.cards and demand.cards.shared and len(self.nodes) > 1:
-            for room in self.vacancies.with_begun_cards(demand):
+        if request.ntasks == 1 and request.cards and request.cards.shared and len(self.nodes) > 1:
+            for room in self.vacancies.with_begun_cards(request):
                 if (spots := place(layout, [room])) and not room.is_idle(spots[0].portions[0][0]):
                     return spots
-        return place(layout, self.vacancies.rooms(demand))
+        return place(layout, self.vacancies.rooms(request))
 
     def wanted_cards(self, layout: Layout, rank: int) -> tuple[int, frozenset[int]] | None:
         """How many of a rank's cards the job would take with nothing else running, and which would do."""
-        node, wanted = self.nodes.get(rank), layout.demand.cards
+        node, wanted = self.nodes.get(rank), layout.request.cards
         if node is None or wanted is None:
             return None
         others = (other.usable for other in self.nodes.values() if other is not node)
@@ -133,27 +133,27 @@ class Ledger:
         return None
 
     def book(
-        self, member: Member, demand: Demand, spots: list[Spot], group: int | None, now: float
+        self, member: Member, request: ResourceRequest, spots: list[Spot], group: int | None, now: float
     ) -> Booking:
-        booking = self._open(member, demand, spots, group, now)
+        booking = self._open(member, request, spots, group, now)
         seats, first_task = [], 0
         for spot in spots:
-            owned = seating.own_cores(spot, demand)
+            owned = seating.own_cores(spot, request)
             booking.owned_cores.append(owned)
-            seats.append(seating.seat(spot, demand, first_task, owned))
+            seats.append(seating.seat(spot, request, first_task, owned))
             first_task += spot.ntasks
         booking.placement = tuple(seats)
         return booking
 
     def adopt(
-        self, member: Member, demand: Demand, placement: Placement, group: int | None, at: float
+        self, member: Member, request: ResourceRequest, placement: Placement, group: int | None, at: float
     ) -> None:
         seats = [seat for seat in placement if seat.rank in self.nodes]
-        spots = [seating.spot_of(seat, demand, self.nodes[seat.rank]) for seat in seats]
-        booking = self._open(member, demand, spots, group, at)
+        spots = [seating.spot_of(seat, request, self.nodes[seat.rank]) for seat in seats]
+        booking = self._open(member, request, spots, group, at)
         booking.placement = placement
         for seat, spot in zip(seats, spots, strict=True):
-            listed = 0 if demand.cores % WHOLE else sum(1 << core for core in seat.cores)
+            listed = 0 if request.cores % WHOLE else sum(1 << core for core in seat.cores)
             booking.owned_cores.append(listed & spot.node.unowned_cores)
             spot.node.unowned_cores &= ~listed
 
@@ -173,7 +173,7 @@ class Ledger:
             return
         del chain[0]
         if chain:
-            booking.started, booking.walltime, booking.serial = now, booking.demand.walltime, self.serial
+            booking.started, booking.walltime, booking.serial = now, booking.request.walltime, self.serial
             self.serial += 1
         else:
             self._close(booking)
@@ -204,9 +204,9 @@ class Ledger:
         assert spots == node.bookings
 
     def _open(
-        self, member: Member, demand: Demand, spots: list[Spot], group: int | None, at: float
+        self, member: Member, request: ResourceRequest, spots: list[Spot], group: int | None, at: float
     ) -> Booking:
-        booking = Booking([member], demand, group, spots, [], (), at, demand.walltime, self.serial)
+        booking = Booking([member], request, group, spots, [], (), at, request.walltime, self.serial)
         self.serial += 1
         self.bookings.add(booking)
         self.booking_of[member.job_id] = booking
@@ -232,11 +232,11 @@ class Ledger:
                 self.free_cores += spot.cores
                 self.vacancies.grown(node, bool(spot.portions))
 
-    def _choose_layout(self, demand: Demand) -> Layout | None:
-        return choose_layout(demand, self.nodes.values())
+    def _choose_layout(self, request: ResourceRequest) -> Layout | None:
+        return choose_layout(request, self.nodes.values())
 
-    def _choose_usable_layout(self, demand: Demand) -> Layout | None:
-        layout = self.layout(demand)
+    def _choose_usable_layout(self, request: ResourceRequest) -> Layout | None:
+        layout = self.layout(request)
         return layout if layout and place(layout, (node.usable for node in self.nodes.values())) else None
 
     def _forget_layouts(self) -> None:

@@ -4,14 +4,14 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from .demand import Demand
+from .request import ResourceRequest
 from .room import Node, Room, Spot
 
 
 class Layout(NamedTuple):
-    """How a demand is spread. It is settled on the idle instance, so load never changes a job's shape."""
+    """How a request is spread. It is settled on the idle instance, so load never changes a job's shape."""
 
-    demand: Demand
+    request: ResourceRequest
     nnodes: int
     """0 for the fewest that fit."""
     even: bool
@@ -20,16 +20,16 @@ class Layout(NamedTuple):
     """Whether the tasks outnumber the cores, and so share those of their nodes."""
 
 
-def choose_layout(demand: Demand, nodes: Collection[Node]) -> Layout | None:
+def choose_layout(request: ResourceRequest, nodes: Collection[Node]) -> Layout | None:
     """The strictest layout that fits these nodes when they are idle, if any does."""
-    for crowded in (False,) if demand.cores_stated else (False, True):
-        if demand.nnodes:
-            layouts = [Layout(demand, demand.nnodes, even, crowded) for even in (True, False)]
+    for crowded in (False,) if request.cores_stated else (False, True):
+        if request.nnodes:
+            layouts = [Layout(request, request.nnodes, even, crowded) for even in (True, False)]
         elif crowded:
-            suitable = sum(node.idle.capacity(demand, crowded) > 0 for node in nodes)
-            layouts = [Layout(demand, min(suitable, demand.ntasks), False, crowded)]
+            suitable = sum(node.idle.capacity(request, crowded) > 0 for node in nodes)
+            layouts = [Layout(request, min(suitable, request.ntasks), False, crowded)]
         else:
-            layouts = [Layout(demand, 0, False, crowded)]
+            layouts = [Layout(request, 0, False, crowded)]
         for layout in layouts:
             if place(layout, (node.idle for node in nodes)):
                 return layout
@@ -38,13 +38,13 @@ def choose_layout(demand: Demand, nodes: Collection[Node]) -> Layout | None:
 
 def place(layout: Layout, rooms: Iterable[Room]) -> list[Spot] | None:
     """Find the job a spot in some of the rooms, preferring earlier ones. Books nothing."""
-    demand, nnodes, _, crowded = layout
-    ntasks = demand.ntasks
+    request, nnodes, _, crowded = layout
+    ntasks = request.ntasks
     offers = []
     for room in rooms:
-        capacity = room.capacity(demand, crowded)
+        capacity = room.capacity(request, crowded)
         if capacity >= ntasks and nnodes <= 1:
-            return [room.spot(demand, ntasks, crowded)]
+            return [room.spot(request, ntasks, crowded)]
         if capacity:
             offers.append((room, capacity))
     if len(offers) < max(nnodes, 2):
@@ -56,7 +56,7 @@ def place(layout: Layout, rooms: Iterable[Room]) -> list[Spot] | None:
     if crowded and not layout.even:
         limits = _in_proportion_to_cores(ntasks, chosen)
     counts = deal(ntasks, limits)
-    return [room.spot(demand, count, crowded) for (room, _), count in zip(chosen, counts, strict=True)]
+    return [room.spot(request, count, crowded) for (room, _), count in zip(chosen, counts, strict=True)]
 
 
 def deal(ntasks: int, limits: Sequence[int]) -> list[int]:
@@ -103,7 +103,7 @@ def _exactly(layout: Layout, offers: list[Offer]) -> list[Offer]:
     if not layout.even:
         chosen = _roomiest_first(offers)[: layout.nnodes]
     else:
-        each, extra = divmod(layout.demand.ntasks, layout.nnodes)
+        each, extra = divmod(layout.request.ntasks, layout.nnodes)
         larger = [room for room, capacity in offers if capacity > each][:extra]
         taken = set(larger)
         others = [room for room, capacity in offers if capacity >= each and room not in taken]

@@ -1,7 +1,7 @@
 """The waiting jobs, arranged so that a decision never depends on how many there are.
 
 Consecutive ids queued together are one *run*, so an array of a million is one object. Runs of the same
-demand and group form a *lane*: if its first job does not fit, none does. Lanes of similar demands form a
+request and group form a *lane*: if its first job does not fit, none does. Lanes of similar requests form a
 *family*, and a pass gives up on a family after `DEPTH` lanes that do not fit. Thus a crowd of GPU jobs,
 all different, neither slows a decision nor hides a job that only needs a core.
 """
@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from sortedcontainers import SortedDict, SortedList
 
-from .demand import Demand, Family
+from .request import Family, ResourceRequest
 
 DEPTH = 16
 
@@ -40,7 +40,7 @@ class Run:
 
 @dataclass(slots=True, eq=False)
 class Lane:
-    demand: Demand
+    request: ResourceRequest
     group: int | None
     runs: list[Run] = field(default_factory=list)
     """A heap. An emptied run stays in it until it comes to the top, or such runs are the majority."""
@@ -74,17 +74,17 @@ def _stretches(ids: Sequence[int]) -> Iterator[tuple[int, int]]:
 
 class Queue:
     def __init__(self) -> None:
-        self.lanes: dict[int | None, dict[Demand, Lane]] = {}
-        """By group, then by demand."""
+        self.lanes: dict[int | None, dict[ResourceRequest, Lane]] = {}
+        """By group, then by request."""
         self._runs = SortedDict()  # by last id
         self._families: dict[Family, SortedList] = {}
 
-    def add(self, ids: Sequence[int], demand: Demand, priority: int, group: int | None) -> None:
+    def add(self, ids: Sequence[int], request: ResourceRequest, priority: int, group: int | None) -> None:
         for first, last in _stretches(ids):
             lanes = self.lanes.setdefault(group, {})
-            lane = lanes.get(demand)
+            lane = lanes.get(request)
             if lane is None:
-                lane = lanes[demand] = Lane(demand, group)
+                lane = lanes[request] = Lane(request, group)
             run = self._runs.get(first - 1)
             if run and run.lane is lane and run.priority == priority:
                 # Jobs that come one by one, as released ones do, then cost no more than an array.
@@ -116,27 +116,27 @@ class Queue:
             self.restore(lane)
             return
         self.set_aside(lane)
-        del self.lanes[lane.group][lane.demand]
+        del self.lanes[lane.group][lane.request]
         if not self.lanes[lane.group]:
             del self.lanes[lane.group]
 
     def set_aside(self, lane: Lane) -> None:
         """Hide a lane from `candidates`, so that jobs which cannot start take no one's turn."""
         if lane.listed is not None:
-            family = self._families[lane.demand.family]
+            family = self._families[lane.request.family]
             family.remove(lane.listed)
             lane.listed = None
             if not family:
-                del self._families[lane.demand.family]
+                del self._families[lane.request.family]
 
     def restore(self, lane: Lane) -> None:
         """Show a lane to `candidates`, at the place of its first job."""
         order = lane.head.order
         if lane.listed is not None and lane.listed[0] == order:
             return
-        family = self._families.get(lane.demand.family)
+        family = self._families.get(lane.request.family)
         if family is None:
-            family = self._families[lane.demand.family] = SortedList()
+            family = self._families[lane.request.family] = SortedList()
         if lane.listed is not None:
             family.remove(lane.listed)
         lane.listed = (order, lane)

@@ -7,8 +7,8 @@ from lwj.errors import LwjError, counted, printable, quoted
 from lwj.idset import IdSet
 from lwj.units import WHOLE, format_size, from_thousandths
 
-from .demand import Cards, Demand
 from .placing import Layout
+from .request import GpuRequest, ResourceRequest
 from .room import Node
 
 MOST_NAMED = 4
@@ -17,51 +17,51 @@ _TRY_GPUS = "to try a script without them, run it under lwj start --gpus N"
 OVERTIME = "its walltime would pass the end of the allocation"
 
 
-def refusal(demand: Demand, nodes: Sequence[Node]) -> LwjError:
-    """For a demand that does not fit these nodes even when they are idle."""
-    if demand.nnodes > len(nodes) or not nodes:
+def refusal(request: ResourceRequest, nodes: Sequence[Node]) -> LwjError:
+    """For a request that does not fit these nodes even when they are idle."""
+    if request.nnodes > len(nodes) or not nodes:
         there = f"the instance has {len(nodes)}; lower -N"
-        return LwjError(f"the job needs {counted(demand.nnodes or 1, 'node')}, but {there}")
-    if demand.cards and (problem := _unsuitable(demand.cards, nodes) or _too_few_cards(demand, nodes)):
+        return LwjError(f"the job needs {counted(request.nnodes or 1, 'node')}, but {there}")
+    if request.cards and (problem := _unsuitable(request.cards, nodes) or _too_few_cards(request, nodes)):
         return LwjError(problem)
-    if demand.cores_stated and sum(node.idle.cores // demand.cores for node in nodes) < demand.ntasks:
+    if request.cores_stated and sum(node.idle.cores // request.cores for node in nodes) < request.ntasks:
         cores = [node.inventory.cores for node in nodes]
-        return LwjError(f"{_sum(demand, _cores, demand.cores)}, but {_there(cores, str)}; lower -c or -n")
-    if demand.mem and sum(node.idle.mem // demand.mem for node in nodes) < demand.ntasks:
+        return LwjError(f"{_sum(request, _cores, request.cores)}, but {_there(cores, str)}; lower -c or -n")
+    if request.mem and sum(node.idle.mem // request.mem for node in nodes) < request.ntasks:
         there = _there([node.inventory.mem for node in nodes], format_size)
-        return LwjError(f"{_sum(demand, _memory, demand.mem)}, but {there}; lower --mem or -n")
-    crowded = not demand.cores_stated
-    capacities = sorted((node.idle.capacity(demand, crowded) for node in nodes), reverse=True)
+        return LwjError(f"{_sum(request, _memory, request.mem)}, but {there}; lower --mem or -n")
+    crowded = not request.cores_stated
+    capacities = sorted((node.idle.capacity(request, crowded) for node in nodes), reverse=True)
     suitable = sum(map(bool, capacities))
-    if suitable < demand.nnodes:
+    if suitable < request.nnodes:
         held = f"only {suitable} can hold one of its tasks; lower -N, or ask for less for each task"
-        return LwjError(f"the job needs {demand.nnodes} nodes, but {held}")
-    chosen = capacities[: demand.nnodes or None]
+        return LwjError(f"the job needs {request.nnodes} nodes, but {held}")
+    chosen = capacities[: request.nnodes or None]
     room = f"{counted(len(chosen), 'node')} can hold only {sum(chosen)} of that size"
-    remedy = "raise -t or lower -n" if demand.tasks_per_node else "lower -n, or ask for less for each task"
-    return LwjError(f"the job has {counted(demand.ntasks, 'task')}, but {room}; {remedy}")
+    remedy = "raise -t or lower -n" if request.tasks_per_node else "lower -n, or ask for less for each task"
+    return LwjError(f"the job has {counted(request.ntasks, 'task')}, but {room}; {remedy}")
 
 
 def shortage(layout: Layout, nodes: Sequence[Node]) -> str:
     """For a job that fits the idle instance, but not what is free."""
-    demand, ntasks = layout.demand, layout.demand.ntasks
+    request, ntasks = layout.request, layout.request.ntasks
     rooms = [node.free for node in nodes if None not in node.blocks]
     closed = _listed(f"rank {node.rank}: {_why(node, None)}" for node in nodes if None in node.blocks)
     if len(rooms) < (layout.nnodes or 1):
         return f"needs {counted(layout.nnodes or 1, 'node')}, {len(rooms)} open{closed}"
     lacking = []
-    if demand.cards and sum(room.card_capacity(demand.cards) for room in rooms) < ntasks:
-        lacking.append(_card_shortage(demand.cards, ntasks, [room.node for room in rooms]))
-    if demand.mem and sum(room.mem // demand.mem for room in rooms) < ntasks:
+    if request.cards and sum(room.card_capacity(request.cards) for room in rooms) < ntasks:
+        lacking.append(_card_shortage(request.cards, ntasks, [room.node for room in rooms]))
+    if request.mem and sum(room.mem // request.mem for room in rooms) < ntasks:
         free = format_size(sum(room.mem for room in rooms))
-        lacking.append(f"{_memory(ntasks * demand.mem)}, {free} free")
+        lacking.append(f"{_memory(ntasks * request.mem)}, {free} free")
     cores = sum(room.cores for room in rooms)
     if layout.crowded and sum(room.cores == room.node.idle.cores for room in rooms) < layout.nnodes:
         lacking.append(f"all the cores of {counted(layout.nnodes, 'node')}, {from_thousandths(cores)} free")
-    elif not layout.crowded and sum(room.cores // demand.cores for room in rooms) < ntasks:
-        lacking.append(f"{_cores(ntasks * demand.cores)}, {from_thousandths(cores)} free")
+    elif not layout.crowded and sum(room.cores // request.cores for room in rooms) < ntasks:
+        lacking.append(f"{_cores(ntasks * request.cores)}, {from_thousandths(cores)} free")
     if not lacking:
-        fitting = sum(room.capacity(demand, layout.crowded) for room in rooms)
+        fitting = sum(room.capacity(request, layout.crowded) for room in rooms)
         spread = f" on {counted(layout.nnodes, 'node')}" if layout.nnodes else ""
         lacking.append(f"room for {counted(ntasks, 'task')}{spread}; the free resources hold {fitting}")
     return f"needs {' and '.join(lacking)}{closed}"
@@ -83,10 +83,10 @@ def _gpu_memory(size: int) -> str:
     return f"{format_size(size)} of GPU memory"
 
 
-def _sum(demand: Demand, words: Callable[[int], str], each: int) -> str:
+def _sum(request: ResourceRequest, words: Callable[[int], str], each: int) -> str:
     """`the job needs 2 tasks x 4 = 8 GPUs`."""
-    factors = f"{demand.ntasks} tasks x {words(each).split()[0]} = " if demand.ntasks > 1 else ""
-    return f"the job needs {factors}{words(demand.ntasks * each)}"
+    factors = f"{request.ntasks} tasks x {words(each).split()[0]} = " if request.ntasks > 1 else ""
+    return f"the job needs {factors}{words(request.ntasks * each)}"
 
 
 def _there(amounts: list[int], words: Callable[[int], str]) -> str:
@@ -94,7 +94,7 @@ def _there(amounts: list[int], words: Callable[[int], str]) -> str:
     return f"the instance has {words(sum(amounts))}{most}"
 
 
-def _unsuitable(wanted: Cards, nodes: Sequence[Node]) -> str | None:
+def _unsuitable(wanted: GpuRequest, nodes: Sequence[Node]) -> str | None:
     """Why no card at all will do, if so."""
     gpus = [gpu for node in nodes for gpu in node.inventory.gpus]
     if wanted.mask == ():
@@ -118,15 +118,15 @@ def _unsuitable(wanted: Cards, nodes: Sequence[Node]) -> str | None:
     return None
 
 
-def _too_few_cards(demand: Demand, nodes: Sequence[Node]) -> str | None:
-    wanted = demand.cards
+def _too_few_cards(request: ResourceRequest, nodes: Sequence[Node]) -> str | None:
+    wanted = request.cards
     assert wanted is not None
-    if sum(node.idle.card_capacity(wanted) for node in nodes) >= demand.ntasks:
+    if sum(node.idle.card_capacity(wanted) for node in nodes) >= request.ntasks:
         return None
     if wanted.thousandths:
-        need = _sum(demand, _gpus, wanted.thousandths)
+        need = _sum(request, _gpus, wanted.thousandths)
     else:
-        need = _sum(demand, _gpu_memory, wanted.memory)
+        need = _sum(request, _gpu_memory, wanted.memory)
     if all(node.inventory.placeholders for node in nodes):
         return f"{need}, but your GPU mask names {len(wanted.mask or ())}; name more, or unset it"
     total = sum(len(node.inventory.gpus) for node in nodes)
@@ -146,7 +146,7 @@ def _too_few_cards(demand: Demand, nodes: Sequence[Node]) -> str | None:
     return f"{need}, but {there}{whole}; ask for fewer, or {_TRY_GPUS}"
 
 
-def _card_shortage(wanted: Cards, ntasks: int, nodes: Sequence[Node]) -> str:
+def _card_shortage(wanted: GpuRequest, ntasks: int, nodes: Sequence[Node]) -> str:
     cards = [(node, gpu, units) for node in nodes for gpu, units in node.suitable(wanted)]
     open_cards = [(node, gpu) for node, gpu, _ in cards if gpu not in node.blocks]
     if not wanted.shared:

@@ -50,10 +50,10 @@ class Reservation:
 
     def admit(self, layout: Layout, spots: list[Spot], now: float) -> list[Spot] | None:
         """Where a later job, which fits now in `spots`, may run without starving the first."""
-        walltime = layout.demand.walltime
+        walltime = layout.request.walltime
         if walltime and now + walltime <= self.start:
             return spots
-        beside = place(layout, self._narrow(self._ledger.vacancies.rooms(layout.demand)))
+        beside = place(layout, self._narrow(self._ledger.vacancies.rooms(layout.request)))
         if beside is None:
             return spots if self.betting else None
         for spot in beside:
@@ -74,9 +74,9 @@ class Reservation:
 
     def _imagine_ending(self, bookings: list[Booking]) -> tuple[list[Spot] | None, Booking | None]:
         """End bookings in turn until the job fits; return its spots and the pivot."""
-        demand, crowded = self.layout.demand, self.layout.crowded
+        request, crowded = self.layout.request, self.layout.crowded
         nodes = self._ledger.nodes
-        capacities = {rank: node.free.capacity(demand, crowded) for rank, node in nodes.items()}
+        capacities = {rank: node.free.capacity(request, crowded) for rank, node in nodes.items()}
         total = sum(capacities.values())
         for booking in bookings:
             before = total
@@ -84,10 +84,10 @@ class Reservation:
                 if self._ledger.has(spot.node):
                     room = self._future(spot)
                     room.give_back(spot)
-                    capacity = room.capacity(demand, crowded)
+                    capacity = room.capacity(request, crowded)
                     total += capacity - capacities[spot.node.rank]
                     capacities[spot.node.rank] = capacity
-            if total > before and total >= demand.ntasks:
+            if total > before and total >= request.ntasks:
                 # What is busy anyway goes first, which leaves the most that is free now to others.
                 untouched = (node.free for rank, node in nodes.items() if rank not in self._spare)
                 if spots := place(self.layout, [*self._spare.values(), *untouched]):

@@ -8,7 +8,7 @@ from lwj.limits import TASKS_PER_JOB
 from lwj.resource.inventory import Gpu, Inventory
 from lwj.units import WHOLE
 
-from .demand import Cards, Demand, card_size
+from .request import GpuRequest, ResourceRequest, card_size
 
 if TYPE_CHECKING:
     from .ledger import Booking
@@ -64,23 +64,23 @@ class Room:
     def is_idle(self, gpu: int) -> bool:
         return self.cards[gpu] == self.node.card_sizes[gpu]
 
-    def capacity(self, demand: Demand, crowded: bool = False) -> int:
+    def capacity(self, request: ResourceRequest, crowded: bool = False) -> int:
         """How many of the job's tasks fit. Crowded tasks need all the cores, however many they are."""
         if None in self.closed:
             return 0
         if crowded:
-            tasks = demand.ntasks if 0 < self.cores == self.node.idle.cores else 0
+            tasks = request.ntasks if 0 < self.cores == self.node.idle.cores else 0
         else:
-            tasks = self.cores // demand.cores
-        if demand.mem:
-            tasks = min(tasks, self.mem // demand.mem)
-        if demand.tasks_per_node:
-            tasks = min(tasks, demand.tasks_per_node)
-        if demand.cards and tasks > 0:
-            tasks = min(tasks, self.card_capacity(demand.cards))
+            tasks = self.cores // request.cores
+        if request.mem:
+            tasks = min(tasks, self.mem // request.mem)
+        if request.tasks_per_node:
+            tasks = min(tasks, request.tasks_per_node)
+        if request.cards and tasks > 0:
+            tasks = min(tasks, self.card_capacity(request.cards))
         return max(tasks, 0)
 
-    def card_capacity(self, wanted: Cards) -> int:
+    def card_capacity(self, wanted: GpuRequest) -> int:
         """How many tasks fit, as far as GPUs go."""
         if self.node.inventory.placeholders:
             if wanted.mask is None:
@@ -88,19 +88,19 @@ class Room:
             return len(wanted.mask) * tasks_per_placeholder(wanted) // wanted.per_task
         return sum([self.cards[index] // units for index, units in self._offered(wanted)]) // wanted.per_task
 
-    def spot(self, demand: Demand, ntasks: int, crowded: bool) -> Spot:
+    def spot(self, request: ResourceRequest, ntasks: int, crowded: bool) -> Spot:
         """The spot for so many tasks, which must fit."""
-        cores = min(ntasks * demand.cores, self.cores) if crowded else ntasks * demand.cores
+        cores = min(ntasks * request.cores, self.cores) if crowded else ntasks * request.cores
         portions: list[Portion] = []
-        if demand.cards and not self.node.inventory.placeholders:
-            count = ntasks * demand.cards.per_task
-            for index, units in self._offered(demand.cards):
+        if request.cards and not self.node.inventory.placeholders:
+            count = ntasks * request.cards.per_task
+            for index, units in self._offered(request.cards):
                 portions += [(index, units)] * min(self.cards[index] // units, count - len(portions))
                 if len(portions) == count:
                     break
-        return Spot(self.node, ntasks, cores, ntasks * demand.mem, tuple(portions))
+        return Spot(self.node, ntasks, cores, ntasks * request.mem, tuple(portions))
 
-    def _offered(self, wanted: Cards) -> list[Portion]:
+    def _offered(self, wanted: GpuRequest) -> list[Portion]:
         """The cards with room for a task, in the order to fill them: the fullest, then the earliest."""
         node, left, sizes = self.node, self.cards, self.node.card_sizes
         fitting = [it for it in node.suitable(wanted) if left[it[0]] >= it[1] and it[0] not in self.closed]
@@ -121,11 +121,11 @@ class Room:
         return begun + idle
 
 
-def tasks_per_placeholder(wanted: Cards) -> int:
+def tasks_per_placeholder(wanted: GpuRequest) -> int:
     return WHOLE // wanted.thousandths if 0 < wanted.thousandths < WHOLE else 1
 
 
-def _suitable(gpus: tuple[Gpu, ...], wanted: Cards) -> list[Portion]:
+def _suitable(gpus: tuple[Gpu, ...], wanted: GpuRequest) -> list[Portion]:
     return [(index, wanted.units(gpu)) for index, gpu in enumerate(gpus) if wanted.suits(gpu)]
 
 
@@ -135,7 +135,9 @@ class Node:
         self.rank = inventory.rank
         self.max_cards = max_cards
         self.card_sizes = [card_size(gpu) for gpu in inventory.gpus]
-        self.suitable: Callable[[Cards], list[Portion]] = lru_cache(64)(partial(_suitable, inventory.gpus))
+        self.suitable: Callable[[GpuRequest], list[Portion]] = lru_cache(64)(
+            partial(_suitable, inventory.gpus)
+        )
         """What a task would book of each card that suits it."""
         self.idle = Room(self, inventory.cores * WHOLE, inventory.mem, self.card_sizes.copy(), frozenset())
         """With no job and no block."""

@@ -11,10 +11,10 @@ from lwj.resource.inventory import Inventory
 from . import reasons
 from .bounds import Bounds
 from .chooser import Chooser
-from .demand import Demand
 from .heirs import Heirs
 from .ledger import Ledger, Member
 from .queue import Lane, Queue
+from .request import ResourceRequest
 from .room import Node, Spot
 from .seating import Placement, unbooked_placement
 
@@ -81,19 +81,21 @@ class Scheduler:
     def unblock(self, rank: int, gpu: int | None, cause: str) -> None:
         self._reconsider(self._ledger.block(rank, gpu, cause, None, False))
 
-    def check(self, demand: Demand) -> None:
+    def check(self, request: ResourceRequest) -> None:
         """Raise LwjError if even the idle instance, with nothing drained, could not hold the job."""
-        if self._ledger.layout(demand) is None:
-            raise reasons.refusal(demand, list(self.nodes.values()))
+        if self._ledger.layout(request) is None:
+            raise reasons.refusal(request, list(self.nodes.values()))
 
-    def place_unbooked(self, demand: Demand) -> Placement:
+    def place_unbooked(self, request: ResourceRequest) -> Placement:
         """Place a job as wreck does without a scheduler, whatever else runs."""
-        return unbooked_placement(demand, list(self.nodes.values()))
+        return unbooked_placement(request, list(self.nodes.values()))
 
     # Waiting jobs
 
-    def enqueue(self, ids: Sequence[int], demand: Demand, priority: int, group: int | None = None) -> None:
-        self._queue.add(ids, demand, priority, group)
+    def enqueue(
+        self, ids: Sequence[int], request: ResourceRequest, priority: int, group: int | None = None
+    ) -> None:
+        self._queue.add(ids, request, priority, group)
         self._changed = True
 
     def limit(self, group: int, max_running: int | None) -> None:
@@ -145,20 +147,20 @@ class Scheduler:
         return self._reasons[run.lane]
 
     def has_gpu_job_waiting(self) -> bool:
-        return any(lane.demand.cards for lane in self._waiting_lanes())
+        return any(lane.request.cards for lane in self._waiting_lanes())
 
     def overdue(self, now: float) -> int | None:
         """A waiting job that it is too late to start, if there is one."""
         lanes = self._waiting_lanes()
-        late = (lane for lane in lanes if not self._bounds.in_time(now + lane.demand.walltime))
+        late = (lane for lane in lanes if not self._bounds.in_time(now + lane.request.walltime))
         return next((lane.head.first for lane in late), None)
 
     def wanted_cards(self, rank: int) -> tuple[int, frozenset[int]] | None:
         """For the first waiting job that could use this rank's cards: how many it needs, and which suit."""
         for lane in self._queue.candidates():
-            demand = lane.demand
-            if demand.cards and not self._bounds.is_full(lane.group):
-                layout = self._ledger.usable_layout(demand)
+            request = lane.request
+            if request.cards and not self._bounds.is_full(lane.group):
+                layout = self._ledger.usable_layout(request)
                 if layout and (wish := self._ledger.wanted_cards(layout, rank)):
                     return wish
         return None
@@ -195,7 +197,7 @@ class Scheduler:
             return False
         booking = self._ledger.booking_of[job_id]
         # In this order, so that its group is never empty and keeps its limit.
-        self.enqueue([job_id], booking.demand, booking.chain[0].priority, booking.group)
+        self.enqueue([job_id], booking.request, booking.chain[0].priority, booking.group)
         self.release(job_id, self._now)
         return True
 
@@ -223,7 +225,7 @@ class Scheduler:
     def adopt(
         self,
         job_id: int,
-        demand: Demand,
+        request: ResourceRequest,
         placement: Placement,
         started: float,
         priority: int,
@@ -235,11 +237,11 @@ class Scheduler:
         if after is not None and (booking := self._ledger.booking_of.get(after)):
             self._ledger.join(booking, member)
         else:
-            self._ledger.adopt(member, demand, placement, group, started)
+            self._ledger.adopt(member, request, placement, group, started)
         self._reconsider(instance_changed=False)
 
     def follow(self, job_id: int) -> int | None:
-        """Make the job that would start next the heir of this one, if it is of the same demand and group."""
+        """Make the job that would start next the heir of this one, if it is of the same request and group."""
         return self._heirs.follow(job_id, self._now)
 
     def recall(self) -> list[int]:
@@ -273,8 +275,8 @@ class Scheduler:
         run = lane.head
         job_id = run.first
         self._queue.remove(run, job_id)
-        booking = self._ledger.book(Member(job_id, run.priority), lane.demand, spots, lane.group, self._now)
-        if self.claim and lane.demand.cards:
+        booking = self._ledger.book(Member(job_id, run.priority), lane.request, spots, lane.group, self._now)
+        if self.claim and lane.request.cards:
             self._claiming.add(job_id)
             if not self.claim(job_id, booking.placement):
                 booking.claimed = True
@@ -296,15 +298,15 @@ class Scheduler:
         self._changed = True
 
     def _explain(self, lane: Lane) -> str:
-        demand = lane.demand
+        request = lane.request
         if self._bounds.is_full(lane.group):
             return f"its array is limited to {self._bounds.limits[lane.group]} running (--max-running)"
-        if not self._bounds.in_time(self._now + demand.walltime):
+        if not self._bounds.in_time(self._now + request.walltime):
             return reasons.OVERTIME
         nodes = list(self.nodes.values())
-        layout = self._ledger.layout(demand)
+        layout = self._ledger.layout(request)
         if layout is None:
-            return f"waiting for a node that can hold it: {reasons.refusal(demand, nodes)}"
+            return f"waiting for a node that can hold it: {reasons.refusal(request, nodes)}"
         if self._ledger.find(layout) is None:
             return reasons.shortage(layout, nodes)
         first = self._queue.first()

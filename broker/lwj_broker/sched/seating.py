@@ -6,19 +6,19 @@ from lwj.messages.launch import Seat
 from lwj.units import WHOLE
 
 from . import reasons
-from .demand import Cards, Demand
 from .placing import choose_layout, deal, place
+from .request import GpuRequest, ResourceRequest
 from .room import Node, Spot, tasks_per_placeholder
 
 Placement = tuple[Seat, ...]
 
 
-def own_cores(spot: Spot, demand: Demand) -> int:
+def own_cores(spot: Spot, request: ResourceRequest) -> int:
     """Take cores for a spot that was just booked; return them as bits.
 
     Whole cores are the job's own, lowest first. Jobs with a fraction own none: see `_pooled_cores`.
     """
-    if demand.cores % WHOLE:
+    if request.cores % WHOLE:
         return 0
     node = spot.node
     before = left = node.unowned_cores
@@ -28,32 +28,32 @@ def own_cores(spot: Spot, demand: Demand) -> int:
     return before ^ left
 
 
-def seat(spot: Spot, demand: Demand, first_task: int, owned: int) -> Seat:
+def seat(spot: Spot, request: ResourceRequest, first_task: int, owned: int) -> Seat:
     cores = _bits(owned) if owned else _pooled_cores(spot.node)
-    return Seat(spot.node.rank, first_task, spot.ntasks, cores, *_cards(spot, demand.cards))
+    return Seat(spot.node.rank, first_task, spot.ntasks, cores, *_cards(spot, request.cards))
 
 
-def spot_of(seat: Seat, demand: Demand, node: Node) -> Spot:
+def spot_of(seat: Seat, request: ResourceRequest, node: Node) -> Spot:
     """The inverse of `seat`. Cards that have vanished since are left out."""
-    cores = seat.ntasks * demand.cores if demand.cores_stated else len(seat.cores) * WHOLE
-    gpus, wanted = node.inventory.gpus, demand.cards
+    cores = seat.ntasks * request.cores if request.cores_stated else len(seat.cores) * WHOLE
+    gpus, wanted = node.inventory.gpus, request.cards
     indexes = [index for task in seat.gpus for index in task if index < len(gpus)]
     portions = tuple((index, wanted.units(gpus[index])) for index in indexes) if wanted else ()
-    return Spot(node, seat.ntasks, cores, seat.ntasks * demand.mem, portions)
+    return Spot(node, seat.ntasks, cores, seat.ntasks * request.mem, portions)
 
 
-def unbooked_placement(demand: Demand, nodes: Sequence[Node]) -> Placement:
+def unbooked_placement(request: ResourceRequest, nodes: Sequence[Node]) -> Placement:
     """Wreck's placement: the first ranks, each numbering its cores and cards from 0.
 
     Cores and memory may be oversubscribed, but a task is never told of a card that is not there.
     """
-    lenient = demand._replace(cores=WHOLE, cores_stated=False, mem=0)
-    count = demand.nnodes or min(demand.ntasks, len(nodes))
+    lenient = request._replace(cores=WHOLE, cores_stated=False, mem=0)
+    count = request.nnodes or min(request.ntasks, len(nodes))
     rooms = [node.idle for node in nodes]
     layout = choose_layout(lenient, nodes)
     if layout is None:
         raise reasons.refusal(lenient, nodes)
-    counts = deal(demand.ntasks, [demand.ntasks] * count)
+    counts = deal(request.ntasks, [request.ntasks] * count)
     shares = list(zip(rooms, counts, strict=False))
     if all(room.capacity(lenient, crowded=True) >= ntasks for room, ntasks in shares):
         spots = [room.spot(lenient, ntasks, crowded=True) for room, ntasks in shares]
@@ -61,8 +61,8 @@ def unbooked_placement(demand: Demand, nodes: Sequence[Node]) -> Placement:
         spots = place(layout, rooms) or []
     seats, first_task = [], 0
     for spot in spots:
-        ncores = min(-(-spot.ntasks * demand.cores // WHOLE), spot.node.inventory.cores)
-        seats.append(seat(spot, demand, first_task, (1 << ncores) - 1))
+        ncores = min(-(-spot.ntasks * request.cores // WHOLE), spot.node.inventory.cores)
+        seats.append(seat(spot, request, first_task, (1 << ncores) - 1))
         first_task += spot.ntasks
     return tuple(seats)
 
@@ -82,7 +82,7 @@ def _pooled_cores(node: Node) -> tuple[int, ...]:
     return _bits(node.unowned_cores)[-pooled // WHOLE :]
 
 
-def _cards(spot: Spot, wanted: Cards | None) -> tuple[tuple[tuple[int, ...], ...], tuple[int, ...]]:
+def _cards(spot: Spot, wanted: GpuRequest | None) -> tuple[tuple[tuple[int, ...], ...], tuple[int, ...]]:
     """Each task's cards, and its share of one."""
     if wanted is None:
         return (), ()

@@ -6,10 +6,10 @@ A set of ranks is an integer with a bit for each.
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-from .demand import Demand
+from .request import ResourceRequest
 from .room import Node, Room
 
-REMEMBERED_DEMANDS = 32
+REMEMBERED_REQUESTS = 32
 BEGUN_NODES_TRIED = 16
 
 
@@ -19,19 +19,19 @@ class Vacancies:
         self._with_cores = 0
         self._with_cards = 0
         self._with_begun_cards = 0
-        self._too_full: dict[Demand, int] = {}
-        """For recent demands, the ranks that had no room for a task and have gained none since."""
+        self._too_full: dict[ResourceRequest, int] = {}
+        """For recent requests, the ranks that had no room for a task and have gained none since."""
 
-    def rooms(self, demand: Demand) -> Iterator[Room]:
+    def rooms(self, request: ResourceRequest) -> Iterator[Room]:
         """The free room of the nodes that might take a task. For a share, those with a begun card lead."""
-        ranks = self._ranks(demand)
-        if demand.cards and demand.cards.shared:
+        ranks = self._ranks(request)
+        if request.cards and request.cards.shared:
             begun = ranks & self._with_begun_cards
-            return chain(self._each(begun, demand), self._each(ranks ^ begun, demand))
-        return self._each(ranks, demand)
+            return chain(self._each(begun, request), self._each(ranks ^ begun, request))
+        return self._each(ranks, request)
 
-    def with_begun_cards(self, demand: Demand) -> Iterator[Room]:
-        return islice(self._each(self._ranks(demand) & self._with_begun_cards, demand), BEGUN_NODES_TRIED)
+    def with_begun_cards(self, request: ResourceRequest) -> Iterator[Room]:
+        return islice(self._each(self._ranks(request) & self._with_begun_cards, request), BEGUN_NODES_TRIED)
 
     def shrunk(self, node: Node, cards_too: bool = True) -> None:
         bit, free = 1 << node.rank, node.free
@@ -46,8 +46,8 @@ class Vacancies:
         """The node is new, or may hold more than it did."""
         self._nodes[node.rank] = node
         self.shrunk(node, cards_too)
-        for demand in self._too_full:
-            self._too_full[demand] &= ~(1 << node.rank)
+        for request in self._too_full:
+            self._too_full[request] &= ~(1 << node.rank)
 
     def remove(self, node: Node) -> None:
         del self._nodes[node.rank]
@@ -60,22 +60,24 @@ class Vacancies:
             assert bool(self._with_cards & bit) == (node.inventory.placeholders or any(free.cards))
             begun = any(0 < left < size for left, size in zip(free.cards, node.card_sizes, strict=True))
             assert bool(self._with_begun_cards & bit) == begun
-            assert not any(ranks & bit and free.capacity(demand) for demand, ranks in self._too_full.items())
+            assert not any(
+                ranks & bit and free.capacity(request) for request, ranks in self._too_full.items()
+            )
 
-    def _ranks(self, demand: Demand) -> int:
-        ranks = self._with_cores & self._with_cards if demand.cards else self._with_cores
-        return ranks & ~self._too_full.get(demand, 0) if self._too_full else ranks
+    def _ranks(self, request: ResourceRequest) -> int:
+        ranks = self._with_cores & self._with_cards if request.cards else self._with_cores
+        return ranks & ~self._too_full.get(request, 0) if self._too_full else ranks
 
-    def _each(self, ranks: int, demand: Demand) -> Iterator[Room]:
+    def _each(self, ranks: int, request: ResourceRequest) -> Iterator[Room]:
         while ranks:
             bit = ranks & -ranks
             ranks ^= bit
             room = self._nodes[bit.bit_length() - 1].free
             yield room
-            if ranks and not room.capacity(demand):
-                if demand not in self._too_full and len(self._too_full) == REMEMBERED_DEMANDS:
+            if ranks and not room.capacity(request):
+                if request not in self._too_full and len(self._too_full) == REMEMBERED_REQUESTS:
                     del self._too_full[next(iter(self._too_full))]
-                self._too_full[demand] = self._too_full.get(demand, 0) | bit
+                self._too_full[request] = self._too_full.get(request, 0) | bit
 
 
 def _with_bit(bits: int, bit: int, present: bool) -> int:

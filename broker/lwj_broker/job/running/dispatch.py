@@ -17,7 +17,7 @@ from lwj_broker.job.running.ahead import Chains
 from lwj_broker.job.running.grants import GrantWriter
 from lwj_broker.launch.launcher import Launcher
 from lwj_broker.rounds import Rounds
-from lwj_broker.sched.demand import Demand
+from lwj_broker.sched.request import ResourceRequest
 from lwj_broker.sched.scheduler import Scheduler
 
 
@@ -55,7 +55,7 @@ class Dispatcher:
         if "engine" in job:
             return  # Only the engine knows what it can hold.
         if self.books(job):
-            self._scheduler.check(Demand.of(job))
+            self._scheduler.check(ResourceRequest.of(job))
         else:
             self._place_unbooked(job)
 
@@ -89,7 +89,7 @@ class Dispatcher:
         group = fields.get("array")
         if group and "max-running" in fields:
             self._scheduler.limit(group, fields["max-running"])
-        self._scheduler.enqueue(ids, Demand.of(fields), fields.get("priority", 0), group)
+        self._scheduler.enqueue(ids, ResourceRequest.of(fields), fields.get("priority", 0), group)
         return True
 
     def withdraw(self, job: Job) -> None:
@@ -119,7 +119,13 @@ class Dispatcher:
             group = fields.get("array")
             started = fields.get("running-time", time.time())
             self._scheduler.adopt(
-                job.id, Demand.of(fields), job.seats, started, fields.get("priority", 0), group, after
+                job.id,
+                ResourceRequest.of(fields),
+                job.seats,
+                started,
+                fields.get("priority", 0),
+                group,
+                after,
             )
         if after is not None:
             self.recall(job)
@@ -174,7 +180,7 @@ class Dispatcher:
             return bypass.inside(self.host_of(job))
         if "R_lite" in job:
             return bypass.from_r_lite(job["R_lite"], job["ntasks"], self._scheduler.nodes)
-        return self._scheduler.place_unbooked(Demand.of(job))
+        return self._scheduler.place_unbooked(ResourceRequest.of(job))
 
     def _grant(self, job: Job, seats: tuple[Seat, ...]) -> None:
         job.own["seats"] = seats

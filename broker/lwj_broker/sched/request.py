@@ -14,7 +14,7 @@ _MUCH_MEMORY = 1 << 30
 _END_OF_MASK = "-1"
 
 
-class Cards(NamedTuple):
+class GpuRequest(NamedTuple):
     """What one task wants of GPUs, and which ones will do."""
 
     thousandths: int
@@ -57,7 +57,7 @@ def card_size(gpu: Gpu) -> int:
     return WHOLE * (gpu.memory or 1)
 
 
-class Demand(NamedTuple):
+class ResourceRequest(NamedTuple):
     """`cores`, `mem` and `cards` are for each task. A 0 means that the job does not say."""
 
     ntasks: int = 1
@@ -66,11 +66,11 @@ class Demand(NamedTuple):
     cores: int = WHOLE
     cores_stated: bool = False
     mem: int = 0
-    cards: Cards | None = None
+    cards: GpuRequest | None = None
     walltime: float = 0
 
     @classmethod
-    def of(cls, job: Mapping[str, Any]) -> "Demand":
+    def of(cls, job: Mapping[str, Any]) -> "ResourceRequest":
         cores, mem = job.get("opts.cores-per-task"), job.get("opts.mem")
         return cls(
             ntasks=job.get("ntasks", 1),
@@ -85,7 +85,7 @@ class Demand(NamedTuple):
 
     @property
     def family(self) -> Family:
-        """Demands of one family tend to wait for the same thing."""
+        """Requests of one family tend to wait for the same thing."""
         return (
             self.cards is not None,
             self.cards is not None and self.cards.shared,
@@ -95,11 +95,11 @@ class Demand(NamedTuple):
         )
 
 
-def _cards_of(job: Mapping[str, Any]) -> Cards | None:
+def _cards_of(job: Mapping[str, Any]) -> GpuRequest | None:
     thousandths, memory = to_thousandths(job.get("opts.gpus-per-task") or 0), job.get("opts.gpu-mem") or 0
     if not thousandths and not memory:
         return None
     mask = job.get("gpu-mask")
     if mask is not None:
         mask = tuple(takewhile(_END_OF_MASK.__ne__, mask))
-    return Cards(thousandths, memory, job.get("opts.gpu-model"), mask)
+    return GpuRequest(thousandths, memory, job.get("opts.gpu-model"), mask)
