@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 
 from .bounds import Bounds
-from .ledger import Ledger
 from .placing import Layout
+from .pool import Pool
 from .queue import Lane, Queue
 from .reservation import Reservation
 from .room import Spot
 
 
 class Chooser:
-    def __init__(self, ledger: Ledger, queue: Queue, bounds: Bounds) -> None:
-        self._ledger = ledger
+    def __init__(self, pool: Pool, queue: Queue, bounds: Bounds) -> None:
+        self._pool = pool
         self._queue = queue
         self._bounds = bounds
         self._reservation: Reservation | None = None
@@ -21,18 +21,18 @@ class Chooser:
 
     def choices(self, now: float) -> Iterator[tuple[Lane, list[Spot]]]:
         """Each lane whose first job may start, best first. Book its spots before asking again."""
-        ledger = self._ledger
+        pool = self._pool
         first: tuple[Lane, Layout] | None = None
         for lane in self._queue.candidates():
             layout = self._eligible(lane, now)
             if layout is None:
                 continue
-            spots = ledger.find(layout)
+            spots = pool.find(layout)
             if spots is None:
                 if first is None:
                     first = lane, layout
                     self._note_first(lane)
-                if not ledger.free_cores:
+                if not pool.free_cores:
                     return
                 continue
             if first is None:
@@ -58,7 +58,7 @@ class Chooser:
     def _eligible(self, lane: Lane, now: float) -> Layout | None:
         """The lane's layout, if only room is lacking. Otherwise the lane is set aside."""
         if not self._bounds.is_full(lane.group):
-            layout = self._ledger.usable_layout(lane.request)
+            layout = self._pool.usable_layout(lane.request)
             if layout and self._bounds.in_time(now + lane.request.walltime):
                 return layout
             self.stuck.add(lane)
@@ -68,12 +68,12 @@ class Chooser:
     def _note_first(self, lane: Lane) -> None:
         job_id = lane.head.first
         if lane.first_since is None or lane.first_since[0] != job_id:
-            lane.first_since = (job_id, self._ledger.serial)
+            lane.first_since = (job_id, self._pool.serial)
 
     def _reserve(self, lane: Lane, layout: Layout) -> Reservation:
         assert lane.first_since is not None
         job_id, since = lane.first_since
         kept = self._reservation
         if kept is None or kept.job_id != job_id or kept.layout != layout:
-            kept = self._reservation = Reservation(job_id, layout, since, self._ledger)
+            kept = self._reservation = Reservation(job_id, layout, since, self._pool)
         return kept

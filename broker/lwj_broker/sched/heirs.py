@@ -1,18 +1,18 @@
 """Who may be promised a booking before its job has ended, and when the promise should be taken back."""
 
 from .bounds import Bounds
-from .ledger import Booking, Ledger, Member
+from .pool import Booking, Member, Pool
 from .queue import Queue
 
 
 class Heirs:
-    def __init__(self, ledger: Ledger, queue: Queue, bounds: Bounds) -> None:
-        self._ledger = ledger
+    def __init__(self, pool: Pool, queue: Queue, bounds: Bounds) -> None:
+        self._pool = pool
         self._queue = queue
         self._bounds = bounds
 
     def follow(self, job_id: int, now: float) -> int | None:
-        booking = self._ledger.booking_of.get(job_id)
+        booking = self._pool.booking_of.get(job_id)
         if booking is None or booking.claimed:
             return None
         lane = self._queue.lanes.get(booking.group, {}).get(booking.request)
@@ -23,12 +23,12 @@ class Heirs:
         if self._outranked([heir], booking.group):
             return None
         self._queue.remove(run, heir.job_id)
-        self._ledger.join(booking, heir)
+        self._pool.join(booking, heir)
         return heir.job_id
 
     def recall(self, now: float) -> list[int]:
         recalled = []
-        for booking in self._ledger.with_heirs:
+        for booking in self._pool.with_heirs:
             heirs = booking.chain[1:]
             if self._may_pass_on(booking, len(booking.chain), now) and not self._fits_elsewhere(booking):
                 heirs = self._outranked(heirs, booking.group)
@@ -39,7 +39,7 @@ class Heirs:
         """Whether the booking may last for a chain of this length."""
         end = max(now, booking.started + length * booking.request.walltime)
         bounds = self._bounds
-        return bounds.in_time(end) and not bounds.is_overfull(booking.group) and self._ledger.is_open(booking)
+        return bounds.in_time(end) and not bounds.is_overfull(booking.group) and self._pool.is_open(booking)
 
     def _outranked(self, heirs: list[Member], group: int | None) -> list[Member]:
         """Those for whom a better job waits."""
@@ -50,7 +50,7 @@ class Heirs:
         return [heir for heir in heirs if best < (-heir.priority, heir.job_id)] if best else []
 
     def _fits_elsewhere(self, booking: Booking) -> bool:
-        if not self._ledger.free_cores or self._bounds.is_full(booking.group):
+        if not self._pool.free_cores or self._bounds.is_full(booking.group):
             return False
-        layout = self._ledger.usable_layout(booking.request)
-        return bool(layout and self._ledger.find(layout))
+        layout = self._pool.usable_layout(booking.request)
+        return bool(layout and self._pool.find(layout))

@@ -15,8 +15,8 @@ Jobs are imagined to end oldest first, so a job let in on spare resources never 
 import math
 from collections.abc import Iterable, Iterator
 
-from .ledger import Booking, Ledger
 from .placing import Layout, place
+from .pool import Booking, Pool
 from .room import Room, Spot
 
 BOOKINGS_PER_RELEASE = 64
@@ -24,19 +24,19 @@ BOOKINGS_PER_RELEASE = 64
 
 
 class Reservation:
-    def __init__(self, job_id: int, layout: Layout, since: int, ledger: Ledger) -> None:
+    def __init__(self, job_id: int, layout: Layout, since: int, pool: Pool) -> None:
         """Plan for a job that came to the front after `since` bookings had been made."""
         self.job_id = job_id
-        self.releases_left = len(ledger.bookings) // BOOKINGS_PER_RELEASE
+        self.releases_left = len(pool.bookings) // BOOKINGS_PER_RELEASE
         self.start = -math.inf
         """When the job will start at the latest; in the past if that is unknown."""
         self.betting = False
         self.layout = layout
-        self._ledger = ledger
+        self._pool = pool
         self._spare: dict[int, Room] = {}
         """By rank, what will be free beside the job. Nodes that the plan does not touch are left out."""
 
-        bookings = sorted(ledger.bookings, key=lambda it: (it.end, it.serial < since, it.serial))
+        bookings = sorted(pool.bookings, key=lambda it: (it.end, it.serial < since, it.serial))
         spots, pivot = self._imagine_ending(bookings)
         if spots is None:
             spots = self._imagine_turn()
@@ -53,7 +53,7 @@ class Reservation:
         walltime = layout.request.walltime
         if walltime and now + walltime <= self.start:
             return spots
-        beside = place(layout, self._narrow(self._ledger.vacancies.rooms(layout.request)))
+        beside = place(layout, self._narrow(self._pool.free_nodes.rooms(layout.request)))
         if beside is None:
             return spots if self.betting else None
         for spot in beside:
@@ -75,13 +75,13 @@ class Reservation:
     def _imagine_ending(self, bookings: list[Booking]) -> tuple[list[Spot] | None, Booking | None]:
         """End bookings in turn until the job fits; return its spots and the pivot."""
         request, crowded = self.layout.request, self.layout.crowded
-        nodes = self._ledger.nodes
+        nodes = self._pool.nodes
         capacities = {rank: node.free.capacity(request, crowded) for rank, node in nodes.items()}
         total = sum(capacities.values())
         for booking in bookings:
             before = total
             for spot in booking.spots:
-                if self._ledger.has(spot.node):
+                if self._pool.has(spot.node):
                     room = self._future(spot)
                     room.give_back(spot)
                     capacity = room.capacity(request, crowded)
@@ -96,6 +96,6 @@ class Reservation:
 
     def _imagine_turn(self) -> list[Spot]:
         """Plan on cards that other instances hold. That may take days, so only cards are kept."""
-        self._spare = {rank: node.usable.copy() for rank, node in self._ledger.nodes.items()}
+        self._spare = {rank: node.usable.copy() for rank, node in self._pool.nodes.items()}
         spots = place(self.layout, self._spare.values()) or []
         return [spot._replace(cores=0, mem=0) for spot in spots]

@@ -11,7 +11,7 @@ from lwj.units import WHOLE
 from .request import GpuRequest, ResourceRequest, card_size
 
 if TYPE_CHECKING:
-    from .ledger import Booking
+    from .pool import Booking
 
 Portion = tuple[int, int]
 """A card's index, and units of it."""

@@ -12,7 +12,7 @@ from . import reasons
 from .bounds import Bounds
 from .chooser import Chooser
 from .heirs import Heirs
-from .ledger import Ledger, Member
+from .pool import Member, Pool
 from .queue import Lane, Queue
 from .request import ResourceRequest
 from .room import Node, Spot
@@ -25,11 +25,11 @@ class Scheduler:
         """Asked before a job with GPUs starts. After False, the job waits for `confirm` or `refuse`."""
         self.unclaim: Callable[[int], object] = lambda job_id: None
         """Told when a job that waits for that is withdrawn."""
-        self._ledger = Ledger()
+        self._pool = Pool()
         self._queue = Queue()
-        self._bounds = Bounds(self._ledger.running)
-        self._heirs = Heirs(self._ledger, self._queue, self._bounds)
-        self._chooser = Chooser(self._ledger, self._queue, self._bounds)
+        self._bounds = Bounds(self._pool.running)
+        self._heirs = Heirs(self._pool, self._queue, self._bounds)
+        self._chooser = Chooser(self._pool, self._queue, self._bounds)
         self._claiming: set[int] = set()
         self._confirmed: dict[int, Placement] = {}
         self._changed = False
@@ -40,7 +40,7 @@ class Scheduler:
 
     @property
     def nodes(self) -> Mapping[int, Node]:
-        return self._ledger.nodes
+        return self._pool.nodes
 
     @property
     def deadline(self) -> float | None:
@@ -55,20 +55,20 @@ class Scheduler:
     @property
     def max_cards(self) -> int | None:
         """The most cards of one node that may be booked at once."""
-        return self._ledger.max_cards
+        return self._pool.max_cards
 
     @max_cards.setter
     def max_cards(self, count: int | None) -> None:
-        self._ledger.cap_cards(count)
+        self._pool.cap_cards(count)
         self._reconsider()
 
     def add_node(self, inventory: Inventory) -> None:
-        self._ledger.add_node(inventory)
+        self._pool.add_node(inventory)
         self._reconsider()
 
     def remove_node(self, rank: int) -> None:
         """Forget a node. Its jobs keep what they have elsewhere until they are released."""
-        self._ledger.remove_node(rank)
+        self._pool.remove_node(rank)
         self._reconsider()
 
     def block(self, rank: int, gpu: int | None, cause: str, reason: str, passing: bool = False) -> None:
@@ -76,14 +76,14 @@ class Scheduler:
 
         A `passing` block is another instance's turn: a job keeps its place in the queue through it.
         """
-        self._reconsider(self._ledger.block(rank, gpu, cause, reason, passing))
+        self._reconsider(self._pool.block(rank, gpu, cause, reason, passing))
 
     def unblock(self, rank: int, gpu: int | None, cause: str) -> None:
-        self._reconsider(self._ledger.block(rank, gpu, cause, None, False))
+        self._reconsider(self._pool.block(rank, gpu, cause, None, False))
 
     def check(self, request: ResourceRequest) -> None:
         """Raise LwjError if even the idle instance, with nothing drained, could not hold the job."""
-        if self._ledger.layout(request) is None:
+        if self._pool.layout(request) is None:
             raise reasons.refusal(request, list(self.nodes.values()))
 
     def place_unbooked(self, request: ResourceRequest) -> Placement:
@@ -136,7 +136,7 @@ class Scheduler:
         """Why the job waits; empty if it does not."""
         if self._awaits_locks(job_id):
             return "waiting for the lock on its GPUs"
-        if booking := self._ledger.booking_of.get(job_id):
+        if booking := self._pool.booking_of.get(job_id):
             holder = booking.chain[0].job_id
             return "" if holder == job_id else f"next in line for the resources of job {holder}"
         run = self._queue.find(job_id)
@@ -160,8 +160,8 @@ class Scheduler:
         for lane in self._queue.candidates():
             request = lane.request
             if request.cards and not self._bounds.is_full(lane.group):
-                layout = self._ledger.usable_layout(request)
-                if layout and (wish := self._ledger.wanted_cards(layout, rank)):
+                layout = self._pool.usable_layout(request)
+                if layout and (wish := self._pool.wanted_cards(layout, rank)):
                     return wish
         return None
 
@@ -185,7 +185,7 @@ class Scheduler:
         if job_id not in self._claiming:
             return False
         self._claiming.remove(job_id)
-        booking = self._ledger.booking_of[job_id]
+        booking = self._pool.booking_of[job_id]
         booking.started = self._now
         self._confirmed[job_id] = booking.placement
         self._changed = True
@@ -195,7 +195,7 @@ class Scheduler:
         """Put a job that lacks the locks on its cards back in its place. False if it was withdrawn."""
         if not self._awaits_locks(job_id):
             return False
-        booking = self._ledger.booking_of[job_id]
+        booking = self._pool.booking_of[job_id]
         # In this order, so that its group is never empty and keeps its limit.
         self.enqueue([job_id], booking.request, booking.chain[0].priority, booking.group)
         self.release(job_id, self._now)
@@ -203,12 +203,12 @@ class Scheduler:
 
     def release(self, job_id: int, now: float) -> None:
         """Pass a job's booking to its heir, else free it. An heir only leaves the chain."""
-        booking = self._ledger.booking_of.get(job_id)
+        booking = self._pool.booking_of.get(job_id)
         if booking is None:
             return
         self._claiming.discard(job_id)
         self._confirmed.pop(job_id, None)
-        self._ledger.leave(booking, job_id, now)
+        self._pool.leave(booking, job_id, now)
         if not booking.chain and booking.group in self._bounds.limits:
             self._reopen(booking.group)
             self._drop_unused_limit(booking.group)
@@ -217,7 +217,7 @@ class Scheduler:
 
     def retime(self, job_id: int, walltime: float) -> None:
         """Note a running job's new walltime."""
-        booking = self._ledger.booking_of.get(job_id)
+        booking = self._pool.booking_of.get(job_id)
         if booking and booking.chain[0].job_id == job_id:
             booking.walltime = walltime
             self._reconsider(instance_changed=False)
@@ -234,10 +234,10 @@ class Scheduler:
     ) -> None:
         """Book what a job held before a restart, or make it the heir of `after` again."""
         member = Member(job_id, priority)
-        if after is not None and (booking := self._ledger.booking_of.get(after)):
-            self._ledger.join(booking, member)
+        if after is not None and (booking := self._pool.booking_of.get(after)):
+            self._pool.join(booking, member)
         else:
-            self._ledger.adopt(member, request, placement, group, started)
+            self._pool.adopt(member, request, placement, group, started)
         self._reconsider(instance_changed=False)
 
     def follow(self, job_id: int) -> int | None:
@@ -252,15 +252,15 @@ class Scheduler:
         return self._heirs.recall(self._now)
 
     def validate(self) -> None:
-        """Recount everything from scratch; raise AssertionError if the books are wrong."""
-        self._ledger.validate()
+        """Recount everything from scratch; raise AssertionError if the accounts are wrong."""
+        self._pool.validate()
         self._queue.validate()
-        booked = self._ledger.booking_of
+        booked = self._pool.booking_of
         assert not any(self._queue.find(job_id) for job_id in booked), "a job is both booked and waiting"
         assert self._claiming | self._confirmed.keys() <= booked.keys()
         lanes = {lane for lanes in self._queue.lanes.values() for lane in lanes.values()}
         assert self._chooser.stuck <= lanes
-        assert self._bounds.limits.keys() <= {*self._queue.lanes, *self._ledger.running}, "a limit leaked"
+        assert self._bounds.limits.keys() <= {*self._queue.lanes, *self._pool.running}, "a limit leaked"
         for lane in lanes - self._chooser.stuck:
             assert lane.listed or self._bounds.is_full(lane.group), f"job {lane.head.first} is forgotten"
 
@@ -275,7 +275,7 @@ class Scheduler:
         run = lane.head
         job_id = run.first
         self._queue.remove(run, job_id)
-        booking = self._ledger.book(Member(job_id, run.priority), lane.request, spots, lane.group, self._now)
+        booking = self._pool.book(Member(job_id, run.priority), lane.request, spots, lane.group, self._now)
         if self.claim and lane.request.cards:
             self._claiming.add(job_id)
             if not self.claim(job_id, booking.placement):
@@ -290,7 +290,7 @@ class Scheduler:
         self._changed = True
 
     def _drop_unused_limit(self, group: int | None) -> None:
-        if group not in self._queue.lanes and group not in self._ledger.running:
+        if group not in self._queue.lanes and group not in self._pool.running:
             self._bounds.limits.pop(group, None)
 
     def _reconsider(self, instance_changed: bool = True) -> None:
@@ -304,10 +304,10 @@ class Scheduler:
         if not self._bounds.in_time(self._now + request.walltime):
             return reasons.OVERTIME
         nodes = list(self.nodes.values())
-        layout = self._ledger.layout(request)
+        layout = self._pool.layout(request)
         if layout is None:
             return f"waiting for a node that can hold it: {reasons.refusal(request, nodes)}"
-        if self._ledger.find(layout) is None:
+        if self._pool.find(layout) is None:
             return reasons.shortage(layout, nodes)
         first = self._queue.first()
         if first is None or first is lane:

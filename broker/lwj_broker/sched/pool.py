@@ -1,4 +1,4 @@
-"""The books: which job holds what on which node, and where there is room for another."""
+"""The resource pool: which job holds what on which node, and where there is room for another."""
 
 import math
 from collections import Counter
@@ -10,11 +10,11 @@ from lwj.resource.inventory import Inventory
 from lwj.units import WHOLE
 
 from . import seating
+from .free_nodes import FreeNodeIndex
 from .placing import Layout, choose_layout, place
 from .request import ResourceRequest
 from .room import Node, Spot
 from .seating import Placement
-from .vacancies import Vacancies
 
 CACHED_REQUESTS = 1024
 
@@ -47,7 +47,7 @@ class Booking:
         return self.started + self.walltime + (len(self.chain) - 1) * self.request.walltime
 
 
-class Ledger:
+class Pool:
     def __init__(self) -> None:
         self.nodes: dict[int, Node] = {}
         """In the order of their ranks."""
@@ -59,7 +59,7 @@ class Ledger:
         self.serial = 0
         self.free_cores = 0
         self.max_cards: int | None = None
-        self.vacancies = Vacancies()
+        self.free_nodes = FreeNodeIndex()
         self.layout = lru_cache(CACHED_REQUESTS)(self._choose_layout)
         """How the job would lie on the idle instance; None if it can never fit."""
         self.usable_layout = lru_cache(CACHED_REQUESTS)(self._choose_usable_layout)
@@ -72,19 +72,19 @@ class Ledger:
         if not in_order:
             self.nodes = dict(sorted(self.nodes.items()))
         self.free_cores += node.free.cores
-        self.vacancies.grown(node)
+        self.free_nodes.grown(node)
 
     def remove_node(self, rank: int) -> None:
         if node := self.nodes.pop(rank, None):
             self.free_cores -= node.free.cores
-            self.vacancies.remove(node)
+            self.free_nodes.remove(node)
         self._forget_layouts()
 
     def cap_cards(self, count: int | None) -> None:
         self.max_cards = count
         for node in self.nodes.values():
             node.max_cards = count
-            self.vacancies.grown(node)
+            self.free_nodes.grown(node)
         self._forget_layouts()
 
     def block(self, rank: int, gpu: int | None, cause: str, reason: str | None, passing: bool) -> bool:
@@ -93,7 +93,7 @@ class Ledger:
         if node is None:
             return False
         lasting = node.block(gpu, cause, reason, passing)
-        self.vacancies.grown(node)
+        self.free_nodes.grown(node)
         if lasting:
             self.usable_layout.cache_clear()
         return lasting
@@ -115,10 +115,10 @@ class Ledger:
         if not layout.crowded and request.ntasks * request.cores > self.free_cores:
             return None
         if request.ntasks == 1 and request.cards and request.cards.shared and len(self.nodes) > 1:
-            for room in self.vacancies.with_begun_cards(request):
+            for room in self.free_nodes.with_begun_cards(request):
                 if (spots := place(layout, [room])) and not room.is_idle(spots[0].portions[0][0]):
                     return spots
-        return place(layout, self.vacancies.rooms(request))
+        return place(layout, self.free_nodes.rooms(request))
 
     def wanted_cards(self, layout: Layout, rank: int) -> tuple[int, frozenset[int]] | None:
         """How many of a rank's cards the job would take with nothing else running, and which would do."""
@@ -186,7 +186,7 @@ class Ledger:
         assert self.free_cores == sum(node.free.cores for node in self.nodes.values())
         for node in self.nodes.values():
             self._validate_node(node)
-        self.vacancies.validate(self.nodes.values())
+        self.free_nodes.validate(self.nodes.values())
 
     def _validate_node(self, node: Node) -> None:
         left, cores, spots = node.idle.copy(), node.unowned_cores, {}
@@ -215,7 +215,7 @@ class Ledger:
             spot.node.free.take(spot)
             spot.node.bookings[booking] = spot
             self.free_cores -= spot.cores
-            self.vacancies.shrunk(spot.node, bool(spot.portions))
+            self.free_nodes.shrunk(spot.node, bool(spot.portions))
         return booking
 
     def _close(self, booking: Booking) -> None:
@@ -230,7 +230,7 @@ class Ledger:
                 node.unowned_cores |= owned
                 del node.bookings[booking]
                 self.free_cores += spot.cores
-                self.vacancies.grown(node, bool(spot.portions))
+                self.free_nodes.grown(node, bool(spot.portions))
 
     def _choose_layout(self, request: ResourceRequest) -> Layout | None:
         return choose_layout(request, self.nodes.values())

@@ -13,7 +13,7 @@ REMEMBERED_REQUESTS = 32
 BEGUN_NODES_TRIED = 16
 
 
-class Vacancies:
+class FreeNodeIndex:
     def __init__(self) -> None:
         self._nodes: dict[int, Node] = {}
         self._with_cores = 0
