@@ -28,7 +28,7 @@ INSTANCE_OPTIONS = (
     Option("mem", "memory of each rank", Size()),
     Option("gpu_discovery", "a program that prints each rank's GPUs as JSON", Text("SCRIPT")),
     Option("state_dir", "keep the state in DIR, and resume what is there", Text("DIR")),
-    Option("no_sched", "start every job at once, and book nothing", default=False),
+    Option("no_sched", "start every job at once, and allocate nothing", default=False),
     Option("config", "read settings from FILE instead of the user's file", Text("FILE")),
     Option("setattr", "set an attribute on every rank", Words("NAME=VALUE"), letter="S", default=()),
 )

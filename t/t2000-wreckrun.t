@@ -147,7 +147,7 @@ test_expect_success '-I and --jobid run while the instance is full' '
     test_prints 1 wreckrun --jobid $host sh -c "echo \$FLUX_JOB_SIZE"
 '
 
-test_expect_success '-P edits the record before the launch, and books nothing' '
+test_expect_success '-P edits the record before the launch, and allocates nothing' '
     test_prints edited wreckrun -P "lwj.cmdline = {\"echo\", \"edited\"}" echo typed
 '
 

@@ -3,7 +3,7 @@ test_description='lwj resources, drain and undrain, and cards that keep failing'
 . "$(dirname "$0")/harness.sh"
 test_under_lwj --gpus 2 --mem 8G
 
-test_expect_success 'lwj resources shows what is booked, and by whom' '
+test_expect_success 'lwj resources shows what is allocated, and by whom' '
     id=$(lwj submit -c 1.5 -g 0.25 --mem 2G gated booked) &&
     await_gate booked &&
     lwj resources >table &&

@@ -59,7 +59,7 @@ test_expect_success 'a state-pair queues a reserved job, but cannot end a runnin
     test_expect_code 42 flux jstat update 3 state-pair "{\"state-pair\": {\"ostate\": 24, \"nstate\": 52}}"
 '
 
-test_expect_success "what is written of a running job shows in its record, and changes no booking" '
+test_expect_success "what is written of a running job shows in its record, and changes no allocation" '
     for block in "{\"rdesc\":{\"walltime\":9000,\"ntasks\":128,\"nnodes\":64,\"ncores\":128,\"ngpus\":4}}" \
         "{\"R_lite\":[{\"children\":{\"core\":\"9\"},\"rank\":5}]}" "{\"state-pair\":{\"ostate\":13,\"nstate\":12}}"; do
         name=$(echo "$block" | cut -d \" -f 2) &&

@@ -104,7 +104,7 @@ FIELDS = (
     Field("on", "run on slurm, k8s or lsf; local overrides a default", _ENGINE, _GIVEN),
     Field("engine_arg", "add ARG to sbatch or bsub, such as a partition", Words(), _GIVEN),
     Field("gpu_provider", "on k8s, whose GPUs to ask for (default nvidia.com)", Text("DOMAIN"), _GIVEN),
-    Field("immediate", "start now, without the scheduler or a booking", SWITCH, _GIVEN_TO_RUN, letter="I"),
+    Field("immediate", "start now, without the scheduler or an allocation", SWITCH, _GIVEN_TO_RUN, letter="I"),
     Field("jobid", "run a task on each rank of job N, in its resources", Integer(1), _GIVEN_TO_RUN, "inside"),
     Field("pty", "give the task a terminal", SWITCH, _GIVEN_TO_RUN),
 
@@ -159,7 +159,7 @@ FIELDS = (
 
     # What the broker keeps for itself.
     Field("seats", "its place on each rank, from the grant to the end", Json("array"), 0),
-    Field("follows", "the job whose booking it was granted ahead", Integer(1), 0),
+    Field("follows", "the job whose allocation it was granted ahead", Integer(1), 0),
     Field("output_limit", "bytes of its output to keep, if the settings say", Integer(1), 0),
     Field("notes", "a state, and what the record shows in it in place of the truth", Json("array"), 0),
     Field("retry_time", "when the tasks of its lost attempt must be dead", _NUMBER, 0),

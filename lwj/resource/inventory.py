@@ -1,4 +1,4 @@
-"""What one rank owns. The scheduler books it, and the rank's shell turns indexes into names."""
+"""What one rank owns. The scheduler allocates it, and the rank's shell turns indexes into names."""
 
 from typing import NamedTuple
 

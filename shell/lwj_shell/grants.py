@@ -1,6 +1,6 @@
 """Which grant may start when. Pure.
 
-Grants that share a booking stand in one chain: the first runs, and each of the others waits until all
+Grants that share an allocation stand in one chain: the first runs, and each of the others waits until all
 before it are gone. A job's name keeps leading to its chain after the job has left it, because a grant
 that follows that job may already be on its way from the broker.
 """

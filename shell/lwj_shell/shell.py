@@ -253,7 +253,7 @@ class Shell:
             self._exit_if_done()
 
     def _report_progress(self, report: launch.Started | Ended) -> None:
-        """Hurry only when the chain runs low, and when no job is left in it to take the booking."""
+        """Hurry only when the chain runs low, and when no job is left in it to take the allocation."""
         length = self._grants.length_of_chain(report.job)
         if length == 1 or (length == _LOW_CHAIN and isinstance(report, Ended)):
             self._link.report(report)

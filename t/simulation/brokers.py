@@ -165,7 +165,7 @@ class Brokers:
 
     def validate_idle(self):
         assert not self._jobs.table.in_hand(), "the broker still has a job in hand"
-        assert not self._jobs.scheduler._pool.booking_of, "resources are still allocated"
+        assert not self._jobs.scheduler._pool.allocation_of, "resources are still allocated"
 
     # What the stand-ins call.
 

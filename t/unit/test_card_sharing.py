@@ -92,7 +92,7 @@ def test_freed_cards_gather_for_the_instance_that_has_waited_longest(ann, bob):
         ann.claim(card, card)
     bob.obstacles(2)
     ann.locks.release(0)
-    assert ann.obstacles(1, booked=[1, 2])[0] == "kept for the turn of an instance of user 4000002"
+    assert ann.obstacles(1, allocated=[1, 2])[0] == "kept for the turn of an instance of user 4000002"
     ann.locks.release(1)
     ann.locks.release(2)
     assert ann.obstacles(1).keys() == {0, 1}
@@ -102,9 +102,9 @@ def test_freed_cards_gather_for_the_instance_that_has_waited_longest(ann, bob):
 
 def test_no_more_shares_join_a_card_for_which_another_instance_waits(ann, bob):
     ann.claim(1, *ALL)
-    assert ann.obstacles(1, booked=ALL) == {}
+    assert ann.obstacles(1, allocated=ALL) == {}
     bob.obstacles(1)
-    assert ann.obstacles(1, booked=ALL, had_turn=True).keys() == set(ALL)
+    assert ann.obstacles(1, allocated=ALL, had_turn=True).keys() == set(ALL)
 
 
 def test_a_job_that_waits_for_an_outsider_keeps_no_cards(ann, bob):

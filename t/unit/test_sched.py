@@ -184,13 +184,13 @@ def test_placeholders_hold_any_count_that_the_mask_allows():
         box.check(request(g=3, mask=["4", "5"]))
 
 
-def test_unbooked_jobs_take_the_first_ranks_and_book_nothing():
+def test_unscheduled_jobs_take_the_first_ranks_and_allocate_nothing():
     box = Box(node(cores=2, gpus=4), node(cores=2, gpus=4), node(cores=2))
-    assert [seat[:4] for seat in box.place_unbooked(request(n=2))] == [(0, 0, 1, (0,)), (1, 1, 1, (0,))]
-    assert [seat.ntasks for seat in box.place_unbooked(request(n=5, N=2, c=4))] == [3, 2]
-    assert [seat.gpus for seat in box.place_unbooked(request(n=3, g=2))] == [((0, 1), (2, 3)), ((0, 1),)]
+    assert [seat[:4] for seat in box.place_unscheduled(request(n=2))] == [(0, 0, 1, (0,)), (1, 1, 1, (0,))]
+    assert [seat.ntasks for seat in box.place_unscheduled(request(n=5, N=2, c=4))] == [3, 2]
+    assert [seat.gpus for seat in box.place_unscheduled(request(n=3, g=2))] == [((0, 1), (2, 3)), ((0, 1),)]
     with pytest.raises(LwjError, match="5 GPUs"):
-        box.place_unbooked(request(g=5))
+        box.place_unscheduled(request(g=5))
     assert len(box.add(6)) == 6
 
 

@@ -1,4 +1,4 @@
-"""Random histories: nothing is overbooked or leaked, and every job that can fit runs in the end."""
+"""Random histories: nothing is overallocated or leaked, and every job that can fit runs in the end."""
 
 from collections import Counter
 from fractions import Fraction

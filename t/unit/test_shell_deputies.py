@@ -17,7 +17,7 @@ FIRST = 1_000_000  # Above the jobs that it took to bring the deputy on.
 
 
 class Chain:
-    """Grants for one booking on the second core, each following the last."""
+    """Grants for one allocation on the second core, each following the last."""
 
     def __init__(self, broker):
         self.broker = broker

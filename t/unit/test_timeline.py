@@ -6,7 +6,7 @@ import pytest
 
 from lwj.job.views import listing
 from lwj_cmd.timeline import drawing
-from lwj_cmd.timeline.bookings import CORE, GPU, Timeline
+from lwj_cmd.timeline.allocations import CORE, GPU, Timeline
 
 EPOCH = 1_700_000_000
 
@@ -42,7 +42,7 @@ def test_idle_time_counts_shares_and_a_job_that_still_runs():
     assert line.summary() == "2 jobs in 1m40s, 1 failed; 2 GPUs 62% idle; 2 cores 25% idle"
 
 
-def test_unbooked_jobs_that_overlap_count_once():
+def test_unscheduled_jobs_that_overlap_count_once():
     assert idle(timeline(job(1, 0, 50), job(2, 0, 50), job(3, 75, 100)), GPU) == [0.25, 1]
 
 

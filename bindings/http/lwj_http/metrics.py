@@ -34,14 +34,16 @@ def scrape(call: Call) -> Response:
     gauge("ranks_lost", "Ranks that have died or gone silent.").set(len(resources["lost"]))
     per_rank = {
         "cores": gauge("cores", "Cores.", "rank"),
-        "free_cores": gauge("cores_free", "Cores that no job has booked.", "rank"),
+        "free_cores": gauge("cores_free", "Cores that no job has allocated.", "rank"),
         "mem": gauge("memory_bytes", "Memory.", "rank"),
-        "free_mem": gauge("memory_free_bytes", "Memory that no job has booked.", "rank"),
+        "free_mem": gauge("memory_free_bytes", "Memory that no job has allocated.", "rank"),
     }
-    booked = gauge("gpu_booked_ratio", "The share of a GPU that jobs have booked.", "rank", "gpu", "state")
+    allocated = gauge(
+        "gpu_booked_ratio", "The share of a GPU that jobs have allocated.", "rank", "gpu", "state"
+    )
     for rank in resources["ranks"]:
         for key, metric in per_rank.items():
             metric.labels(rank["rank"]).set(rank[key])
         for gpu in rank["gpus"]:
-            booked.labels(rank["rank"], gpu["name"], gpu["state"]).set(gpu["booked"])
+            allocated.labels(rank["rank"], gpu["name"], gpu["state"]).set(gpu["booked"])
     return Response(generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})

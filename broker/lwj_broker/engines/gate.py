@@ -18,7 +18,7 @@ _MAY_BE_AWAY = f"WHERE {IS_OPEN} AND instr(own, CAST('engine-tag' AS BLOB))"
 
 
 class EngineGate:
-    """The last gate but the scheduler: a job for an engine stops here, and so books nothing."""
+    """The last gate but the scheduler: a job for an engine stops here, and so allocates nothing."""
 
     def __init__(self, broker: Broker, jobs: Jobs) -> None:
         self._broker = broker

@@ -31,7 +31,7 @@ class NodeShare(NamedTuple):
     megabytes: int
 
 
-class Allocation:
+class SlurmAllocation:
     """The allocation around this process, as scontrol shows it."""
 
     def __init__(self) -> None:
@@ -101,11 +101,11 @@ class Allocation:
         return ["srun", "--quiet", *place, *size, *cards, *_MANNER, *more, *wrapper]
 
 
-def allocation_of_whole_step() -> Allocation | None:
+def allocation_of_whole_step() -> SlurmAllocation | None:
     """The allocation, if this process is a task of a step that has all of it."""
     if not shutil.which("scontrol"):  # As in a container.
         return None
-    whole = Allocation()
+    whole = SlurmAllocation()
     return whole if whole.is_all_in_step(os.environ["SLURM_STEP_ID"]) else None
 
 

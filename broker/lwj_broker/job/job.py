@@ -14,7 +14,7 @@ class Spec:
 
     ids: range
     fields: dict[str, Any]
-    chain_length: int = 1  # How many of its jobs may share a booking, going by the latest that ended.
+    chain_length: int = 1  # How many of its jobs may share an allocation, going by the latest that ended.
 
 
 class Job:

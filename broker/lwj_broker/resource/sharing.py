@@ -118,24 +118,24 @@ class Sharing:
             return
         if watch.obstacles:
             self._set_obstacles(rank, watch, {})
-        if question.booked:  # A job may come that these keep from being placed, so that it claims nothing.
+        if question.allocated:  # A job may come that these keep from being placed, so that it claims nothing.
             self._survey_later(rank, watch)
 
     def _question(self, rank: int, watch: _Watch) -> Question:
         node = self._scheduler.nodes[rank]
         cards = range(len(watch.inventory.gpus))
         starting = {claim.job for claim in watch.asked}
-        booked = [card for card in cards if set(node.jobs_on(card)) - starting]
+        allocated = [card for card in cards if set(node.jobs_on(card)) - starting]
         if watch.asked:
             first = watch.asked[0].cards[rank]
-            return Question(booked, len(first), sorted(first), watch.had_turn, is_claim=True)
+            return Question(allocated, len(first), sorted(first), watch.had_turn, is_claim=True)
         count, suitable = self._scheduler.wanted_cards(rank) or (0, frozenset())
         most = self._scheduler.max_cards
-        if most is not None and len(booked) + count > most:
-            return Question(booked)
+        if most is not None and len(allocated) + count > most:
+            return Question(allocated)
         usable = [card for card in suitable if not self._drains.reason(rank, card)]
         # A job that lets its turn pass lacks something else, and must not keep cards from the others.
-        return Question(booked, count, usable, watch.had_turn or watch.turn_was_open)
+        return Question(allocated, count, usable, watch.had_turn or watch.turn_was_open)
 
     def _answered(
         self, rank: int, found: Iterable[Sequence[Any]], folder: str, holder: int, used: Sequence[int | None]
@@ -149,7 +149,7 @@ class Sharing:
             if cause == LOST and not self._drains.reason(rank, card):
                 self._drains.add(rank, card, reason)
         self._set_obstacles(rank, watch, obstacles)
-        free = set(watch.question.suitable).difference(obstacles, watch.question.booked)
+        free = set(watch.question.suitable).difference(obstacles, watch.question.allocated)
         watch.turn_was_open = not watch.asked and len(free) >= watch.question.needed
         watch.is_asking = False
         for claim in filter(self._is_live, watch.asked):

@@ -21,7 +21,7 @@ DISPLAY_SERVERS = ("Xorg", "Xwayland", "gnome-shell", "gnome-remote-de", "kwin_"
 
 
 class Question(NamedTuple):
-    booked: Sequence[int] = ()  # The cards on which this instance runs jobs.
+    allocated: Sequence[int] = ()  # The cards on which this instance runs jobs.
     needed: int = 0  # How many cards its next job needs; 0 if none waits.
     suitable: Sequence[int] = ()
     had_turn: bool = False  # It goes to the back of the queue.
@@ -61,7 +61,7 @@ class Surveyor:
             return [Obstacle(card, BUSY, hostlocks.explain(self._folder, error)) for card in self._uuids]
 
     def _look(self, folder: int, question: Question) -> list[Obstacle]:
-        found = {card: self._obstacle(folder, card, card in question.booked) for card in self._uuids}
+        found = {card: self._obstacle(folder, card, card in question.allocated) for card in self._uuids}
         obstacles = {card: obstacle for card, obstacle in found.items() if obstacle}
         # No turn brings a card that an outsider has, and waiting for it would idle the others.
         hopeless = {card for card, obstacle in obstacles.items() if obstacle.cause != HELD}
@@ -69,7 +69,7 @@ class Surveyor:
         self._room.post(folder, ticket)
         others = self._room.others(folder)
         usable = {card: uuid for card, uuid in self._uuids.items() if card not in obstacles}
-        free = [uuid for card, uuid in usable.items() if card not in question.booked]
+        free = [uuid for card, uuid in usable.items() if card not in question.allocated]
         dealt = deal(free, [*others, ticket] if ticket else others)
         # A card that is shared between jobs would never come free if more kept joining them.
         unserved = [
@@ -91,7 +91,7 @@ class Surveyor:
             return None
         return Ticket(self._waiting_since, self._holder, question.needed, tuple(suitable))
 
-    def _obstacle(self, folder: int, card: int, is_booked: bool) -> Obstacle | None:
+    def _obstacle(self, folder: int, card: int, is_allocated: bool) -> Obstacle | None:
         uuid = self._uuids[card]
         try:
             pids = self._driver.computing_pids(uuid)
@@ -110,7 +110,7 @@ class Surveyor:
                 return Obstacle(card, HELD, f"held by {_instance_of(holder)}")
         if self._skip_busy:
             for pid in pids:
-                if outsider := _outsider(pid, is_booked):
+                if outsider := _outsider(pid, is_allocated):
                     return Obstacle(card, BUSY, f"in use by {outsider}")
         return None
 

@@ -20,7 +20,7 @@ class Chooser:
         """Lanes that no job's end can help, set aside until the instance itself changes."""
 
     def choices(self, now: float) -> Iterator[tuple[Lane, list[Spot]]]:
-        """Each lane whose first job may start, best first. Book its spots before asking again."""
+        """Each lane whose first job may start, best first. Allocate its spots before asking again."""
         pool = self._pool
         first: tuple[Lane, Layout] | None = None
         for lane in self._queue.candidates():

@@ -1,7 +1,7 @@
-"""Who may be promised a booking before its job has ended, and when the promise should be taken back."""
+"""Who may be promised an allocation before its job has ended, and when the promise should be taken back."""
 
 from .bounds import Bounds
-from .pool import Booking, Member, Pool
+from .pool import Allocation, Member, Pool
 from .queue import Queue
 
 
@@ -12,34 +12,40 @@ class Heirs:
         self._bounds = bounds
 
     def follow(self, job_id: int, now: float) -> int | None:
-        booking = self._pool.booking_of.get(job_id)
-        if booking is None or booking.claimed:
+        allocation = self._pool.allocation_of.get(job_id)
+        if allocation is None or allocation.claimed:
             return None
-        lane = self._queue.lanes.get(booking.group, {}).get(booking.request)
-        if lane is None or not self._may_pass_on(booking, len(booking.chain) + 1, now):
+        lane = self._queue.lanes.get(allocation.group, {}).get(allocation.request)
+        if lane is None or not self._may_pass_on(allocation, len(allocation.chain) + 1, now):
             return None
         run = lane.head
         heir = Member(run.first, run.priority)
-        if self._outranked([heir], booking.group):
+        if self._outranked([heir], allocation.group):
             return None
         self._queue.remove(run, heir.job_id)
-        self._pool.join(booking, heir)
+        self._pool.join(allocation, heir)
         return heir.job_id
 
     def recall(self, now: float) -> list[int]:
         recalled = []
-        for booking in self._pool.with_heirs:
-            heirs = booking.chain[1:]
-            if self._may_pass_on(booking, len(booking.chain), now) and not self._fits_elsewhere(booking):
-                heirs = self._outranked(heirs, booking.group)
+        for allocation in self._pool.with_heirs:
+            heirs = allocation.chain[1:]
+            if self._may_pass_on(allocation, len(allocation.chain), now) and not self._fits_elsewhere(
+                allocation
+            ):
+                heirs = self._outranked(heirs, allocation.group)
             recalled += [heir.job_id for heir in heirs]
         return sorted(recalled)
 
-    def _may_pass_on(self, booking: Booking, length: int, now: float) -> bool:
-        """Whether the booking may last for a chain of this length."""
-        end = max(now, booking.started + length * booking.request.walltime)
+    def _may_pass_on(self, allocation: Allocation, length: int, now: float) -> bool:
+        """Whether the allocation may last for a chain of this length."""
+        end = max(now, allocation.started + length * allocation.request.walltime)
         bounds = self._bounds
-        return bounds.in_time(end) and not bounds.is_overfull(booking.group) and self._pool.is_open(booking)
+        return (
+            bounds.in_time(end)
+            and not bounds.is_overfull(allocation.group)
+            and self._pool.is_open(allocation)
+        )
 
     def _outranked(self, heirs: list[Member], group: int | None) -> list[Member]:
         """Those for whom a better job waits."""
@@ -49,8 +55,8 @@ class Heirs:
         best = min([(lane.head.order[0], lane.head.first) for lane in lanes if lane], default=None)
         return [heir for heir in heirs if best < (-heir.priority, heir.job_id)] if best else []
 
-    def _fits_elsewhere(self, booking: Booking) -> bool:
-        if not self._pool.free_cores or self._bounds.is_full(booking.group):
+    def _fits_elsewhere(self, allocation: Allocation) -> bool:
+        if not self._pool.free_cores or self._bounds.is_full(allocation.group):
             return False
-        layout = self._pool.usable_layout(booking.request)
+        layout = self._pool.usable_layout(allocation.request)
         return bool(layout and self._pool.find(layout))

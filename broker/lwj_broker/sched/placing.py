@@ -37,7 +37,7 @@ def choose_layout(request: ResourceRequest, nodes: Collection[Node]) -> Layout |
 
 
 def place(layout: Layout, rooms: Iterable[Room]) -> list[Spot] | None:
-    """Find the job a spot in some of the rooms, preferring earlier ones. Books nothing."""
+    """Find the job a spot in some of the rooms, preferring earlier ones. Allocates nothing."""
     request, nnodes, _, crowded = layout
     ntasks = request.ntasks
     offers = []

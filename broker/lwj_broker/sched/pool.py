@@ -25,7 +25,7 @@ class Member(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Booking:
+class Allocation:
     chain: list[Member]
     """The job that holds it, then its heirs."""
     request: ResourceRequest
@@ -36,7 +36,7 @@ class Booking:
     started: float
     walltime: float
     serial: int
-    """How many bookings were made before it."""
+    """How many allocations were made before it."""
     claimed: bool = False
     """Its cards had to be locked first. The locks are its job's alone, so it can have no heir."""
 
@@ -51,11 +51,11 @@ class Pool:
     def __init__(self) -> None:
         self.nodes: dict[int, Node] = {}
         """In the order of their ranks."""
-        self.bookings: set[Booking] = set()
-        self.booking_of: dict[int, Booking] = {}
-        self.with_heirs: set[Booking] = set()
+        self.allocations: set[Allocation] = set()
+        self.allocation_of: dict[int, Allocation] = {}
+        self.with_heirs: set[Allocation] = set()
         self.running: Counter[int | None] = Counter()
-        """Bookings by group."""
+        """Allocations by group."""
         self.serial = 0
         self.free_cores = 0
         self.max_cards: int | None = None
@@ -98,9 +98,9 @@ class Pool:
             self.usable_layout.cache_clear()
         return lasting
 
-    def is_open(self, booking: Booking) -> bool:
+    def is_open(self, allocation: Allocation) -> bool:
         """Whether nothing that it holds is blocked or gone."""
-        for spot in booking.spots:
+        for spot in allocation.spots:
             closed = spot.node.free.closed
             if not self.has(spot.node) or (closed and closed & {None, *(gpu for gpu, _ in spot.portions)}):
                 return False
@@ -132,57 +132,63 @@ class Pool:
                 return len({gpu for gpu, _ in spot.portions}), suitable
         return None
 
-    def book(
+    def allocate(
         self, member: Member, request: ResourceRequest, spots: list[Spot], group: int | None, now: float
-    ) -> Booking:
-        booking = self._open(member, request, spots, group, now)
+    ) -> Allocation:
+        allocation = self._open(member, request, spots, group, now)
         seats, first_task = [], 0
         for spot in spots:
             owned = seating.own_cores(spot, request)
-            booking.owned_cores.append(owned)
+            allocation.owned_cores.append(owned)
             seats.append(seating.seat(spot, request, first_task, owned))
             first_task += spot.ntasks
-        booking.placement = tuple(seats)
-        return booking
+        allocation.placement = tuple(seats)
+        return allocation
 
     def adopt(
         self, member: Member, request: ResourceRequest, placement: Placement, group: int | None, at: float
     ) -> None:
         seats = [seat for seat in placement if seat.rank in self.nodes]
         spots = [seating.spot_of(seat, request, self.nodes[seat.rank]) for seat in seats]
-        booking = self._open(member, request, spots, group, at)
-        booking.placement = placement
+        allocation = self._open(member, request, spots, group, at)
+        allocation.placement = placement
         for seat, spot in zip(seats, spots, strict=True):
             listed = 0 if request.cores % WHOLE else sum(1 << core for core in seat.cores)
-            booking.owned_cores.append(listed & spot.node.unowned_cores)
+            allocation.owned_cores.append(listed & spot.node.unowned_cores)
             spot.node.unowned_cores &= ~listed
 
-    def join(self, booking: Booking, heir: Member) -> None:
-        booking.chain.append(heir)
-        self.booking_of[heir.job_id] = booking
-        self.with_heirs.add(booking)
+    def join(self, allocation: Allocation, heir: Member) -> None:
+        allocation.chain.append(heir)
+        self.allocation_of[heir.job_id] = allocation
+        self.with_heirs.add(allocation)
 
-    def leave(self, booking: Booking, job_id: int, now: float) -> None:
-        """Take a job out of its chain; the last to leave frees the booking."""
-        del self.booking_of[job_id]
-        chain = booking.chain
+    def leave(self, allocation: Allocation, job_id: int, now: float) -> None:
+        """Take a job out of its chain; the last to leave frees the allocation."""
+        del self.allocation_of[job_id]
+        chain = allocation.chain
         if len(chain) == 2:
-            self.with_heirs.remove(booking)
+            self.with_heirs.remove(allocation)
         if chain[0].job_id != job_id:
-            booking.chain = [member for member in chain if member.job_id != job_id]
+            allocation.chain = [member for member in chain if member.job_id != job_id]
             return
         del chain[0]
         if chain:
-            booking.started, booking.walltime, booking.serial = now, booking.request.walltime, self.serial
+            allocation.started, allocation.walltime, allocation.serial = (
+                now,
+                allocation.request.walltime,
+                self.serial,
+            )
             self.serial += 1
         else:
-            self._close(booking)
+            self._close(allocation)
 
     def validate(self) -> None:
-        members = {member.job_id: booking for booking in self.bookings for member in booking.chain}
-        assert members == self.booking_of and len(members) == sum(len(it.chain) for it in self.bookings)
-        assert self.with_heirs == {booking for booking in self.bookings if len(booking.chain) > 1}
-        assert self.running == Counter(booking.group for booking in self.bookings)
+        members = {
+            member.job_id: allocation for allocation in self.allocations for member in allocation.chain
+        }
+        assert members == self.allocation_of and len(members) == sum(len(it.chain) for it in self.allocations)
+        assert self.with_heirs == {allocation for allocation in self.allocations if len(allocation.chain) > 1}
+        assert self.running == Counter(allocation.group for allocation in self.allocations)
         assert self.free_cores == sum(node.free.cores for node in self.nodes.values())
         for node in self.nodes.values():
             self._validate_node(node)
@@ -190,45 +196,47 @@ class Pool:
 
     def _validate_node(self, node: Node) -> None:
         left, cores, spots = node.idle.copy(), node.unowned_cores, {}
-        for booking in self.bookings:
-            for spot, owned in zip(booking.spots, booking.owned_cores, strict=True):
+        for allocation in self.allocations:
+            for spot, owned in zip(allocation.spots, allocation.owned_cores, strict=True):
                 if spot.node is node:
                     left.take(spot)
-                    assert not cores & owned, f"rank {node.rank}: a core is booked twice"
+                    assert not cores & owned, f"rank {node.rank}: a core is allocated twice"
                     cores |= owned
-                    spots[booking] = spot
+                    spots[allocation] = spot
         free = node.free
-        assert (left.cores, left.mem, left.cards) == (free.cores, free.mem, free.cards), "a booking leaked"
-        assert min(left.cores, left.mem, *left.cards) >= 0, f"rank {node.rank} is overbooked"
+        assert (left.cores, left.mem, left.cards) == (free.cores, free.mem, free.cards), (
+            "an allocation leaked"
+        )
+        assert min(left.cores, left.mem, *left.cards) >= 0, f"rank {node.rank} is overallocated"
         assert cores == (1 << node.inventory.cores) - 1, f"rank {node.rank}: a core is lost"
-        assert spots == node.bookings
+        assert spots == node.allocations
 
     def _open(
         self, member: Member, request: ResourceRequest, spots: list[Spot], group: int | None, at: float
-    ) -> Booking:
-        booking = Booking([member], request, group, spots, [], (), at, request.walltime, self.serial)
+    ) -> Allocation:
+        allocation = Allocation([member], request, group, spots, [], (), at, request.walltime, self.serial)
         self.serial += 1
-        self.bookings.add(booking)
-        self.booking_of[member.job_id] = booking
+        self.allocations.add(allocation)
+        self.allocation_of[member.job_id] = allocation
         self.running[group] += 1
         for spot in spots:
             spot.node.free.take(spot)
-            spot.node.bookings[booking] = spot
+            spot.node.allocations[allocation] = spot
             self.free_cores -= spot.cores
             self.free_nodes.shrunk(spot.node, bool(spot.portions))
-        return booking
+        return allocation
 
-    def _close(self, booking: Booking) -> None:
-        self.bookings.remove(booking)
-        self.running[booking.group] -= 1
-        if not self.running[booking.group]:
-            self.running.pop(booking.group)
-        for spot, owned in zip(booking.spots, booking.owned_cores, strict=True):
+    def _close(self, allocation: Allocation) -> None:
+        self.allocations.remove(allocation)
+        self.running[allocation.group] -= 1
+        if not self.running[allocation.group]:
+            self.running.pop(allocation.group)
+        for spot, owned in zip(allocation.spots, allocation.owned_cores, strict=True):
             node = spot.node
             if self.has(node):
                 node.free.give_back(spot)
                 node.unowned_cores |= owned
-                del node.bookings[booking]
+                del node.allocations[allocation]
                 self.free_cores += spot.cores
                 self.free_nodes.grown(node, bool(spot.portions))
 

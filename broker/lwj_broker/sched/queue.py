@@ -48,7 +48,7 @@ class Lane:
     listed: tuple[Order, "Lane"] | None = None
     """Its entry in its family; None while it is set aside."""
     first_since: tuple[int, int] | None = None
-    """Which of its jobs was last seen first in the whole queue, and how many bookings preceded that."""
+    """Which of its jobs was last seen first in the whole queue, and how many allocations preceded that."""
 
     @property
     def head(self) -> Run:

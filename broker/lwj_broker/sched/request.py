@@ -48,7 +48,7 @@ class GpuRequest(NamedTuple):
         return self.big_enough(gpu) and self.visible(gpu) and self.of_model(gpu)
 
     def units(self, gpu: Gpu) -> int:
-        """How much of a card a task books, out of `card_size`."""
+        """How much of a card a task allocates, out of `card_size`."""
         return max(min(self.thousandths, WHOLE) * (gpu.memory or 1), self.memory * WHOLE)
 
 

@@ -16,18 +16,18 @@ import math
 from collections.abc import Iterable, Iterator
 
 from .placing import Layout, place
-from .pool import Booking, Pool
+from .pool import Allocation, Pool
 from .room import Room, Spot
 
-BOOKINGS_PER_RELEASE = 64
-"""Planning looks at every booking, so a plan for many of them is kept through several releases."""
+ALLOCATIONS_PER_RELEASE = 64
+"""Planning looks at every allocation, so a plan for many of them is kept through several releases."""
 
 
 class Reservation:
     def __init__(self, job_id: int, layout: Layout, since: int, pool: Pool) -> None:
-        """Plan for a job that came to the front after `since` bookings had been made."""
+        """Plan for a job that came to the front after `since` allocations had been made."""
         self.job_id = job_id
-        self.releases_left = len(pool.bookings) // BOOKINGS_PER_RELEASE
+        self.releases_left = len(pool.allocations) // ALLOCATIONS_PER_RELEASE
         self.start = -math.inf
         """When the job will start at the latest; in the past if that is unknown."""
         self.betting = False
@@ -36,8 +36,8 @@ class Reservation:
         self._spare: dict[int, Room] = {}
         """By rank, what will be free beside the job. Nodes that the plan does not touch are left out."""
 
-        bookings = sorted(pool.bookings, key=lambda it: (it.end, it.serial < since, it.serial))
-        spots, pivot = self._imagine_ending(bookings)
+        allocations = sorted(pool.allocations, key=lambda it: (it.end, it.serial < since, it.serial))
+        spots, pivot = self._imagine_ending(allocations)
         if spots is None:
             spots = self._imagine_turn()
         elif pivot and pivot.end < math.inf:
@@ -72,15 +72,15 @@ class Reservation:
             self._spare[node.rank] = node.free.copy()
         return self._spare[node.rank]
 
-    def _imagine_ending(self, bookings: list[Booking]) -> tuple[list[Spot] | None, Booking | None]:
-        """End bookings in turn until the job fits; return its spots and the pivot."""
+    def _imagine_ending(self, allocations: list[Allocation]) -> tuple[list[Spot] | None, Allocation | None]:
+        """End allocations in turn until the job fits; return its spots and the pivot."""
         request, crowded = self.layout.request, self.layout.crowded
         nodes = self._pool.nodes
         capacities = {rank: node.free.capacity(request, crowded) for rank, node in nodes.items()}
         total = sum(capacities.values())
-        for booking in bookings:
+        for allocation in allocations:
             before = total
-            for spot in booking.spots:
+            for spot in allocation.spots:
                 if self._pool.has(spot.node):
                     room = self._future(spot)
                     room.give_back(spot)
@@ -91,7 +91,7 @@ class Reservation:
                 # What is busy anyway goes first, which leaves the most that is free now to others.
                 untouched = (node.free for rank, node in nodes.items() if rank not in self._spare)
                 if spots := place(self.layout, [*self._spare.values(), *untouched]):
-                    return spots, booking
+                    return spots, allocation
         return None, None
 
     def _imagine_turn(self) -> list[Spot]:

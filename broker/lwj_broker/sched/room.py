@@ -11,7 +11,7 @@ from lwj.units import WHOLE
 from .request import GpuRequest, ResourceRequest, card_size
 
 if TYPE_CHECKING:
-    from .pool import Booking
+    from .pool import Allocation
 
 Portion = tuple[int, int]
 """A card's index, and units of it."""
@@ -138,7 +138,7 @@ class Node:
         self.suitable: Callable[[GpuRequest], list[Portion]] = lru_cache(64)(
             partial(_suitable, inventory.gpus)
         )
-        """What a task would book of each card that suits it."""
+        """What a task would allocate of each card that suits it."""
         self.idle = Room(self, inventory.cores * WHOLE, inventory.mem, self.card_sizes.copy(), frozenset())
         """With no job and no block."""
         self.usable = self.idle.copy()
@@ -147,7 +147,7 @@ class Node:
         self.blocks: dict[int | None, dict[str, str]] = {}
         """By card, or None for the node: each cause and its reason."""
         self.passing: set[tuple[int | None, str]] = set()
-        self.bookings: dict[Booking, Spot] = {}
+        self.allocations: dict[Allocation, Spot] = {}
         self.unowned_cores = (1 << inventory.cores) - 1
         """A bit for each core that no job has to itself."""
 
@@ -173,10 +173,10 @@ class Node:
     def jobs_on(self, gpu: int | None = None) -> list[int]:
         """The jobs that hold some of a card, or of the node."""
         return sorted(
-            booking.chain[0].job_id
-            for booking, spot in self.bookings.items()
+            allocation.chain[0].job_id
+            for allocation, spot in self.allocations.items()
             if gpu is None or any(index == gpu for index, _ in spot.portions)
         )
 
-    def booked_share(self, gpu: int) -> float:
+    def allocated_share(self, gpu: int) -> float:
         return (self.card_sizes[gpu] - self.free.cards[gpu]) / self.card_sizes[gpu]

@@ -1,7 +1,7 @@
 """The scheduler's front: jobs come in, placements go out.
 
-A job is *waiting* in the queue, *claiming* (booked, while its cards are locked against other instances),
-*running* on its booking, or an *heir* that takes over a booking when the job before it ends.
+A job is *waiting* in the queue, *claiming* (allocated, while its cards are locked against other instances),
+*running* on its allocation, or an *heir* that takes over an allocation when the job before it ends.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,7 +16,7 @@ from .pool import Member, Pool
 from .queue import Lane, Queue
 from .request import ResourceRequest
 from .room import Node, Spot
-from .seating import Placement, unbooked_placement
+from .seating import Placement, unscheduled_placement
 
 
 class Scheduler:
@@ -54,7 +54,7 @@ class Scheduler:
 
     @property
     def max_cards(self) -> int | None:
-        """The most cards of one node that may be booked at once."""
+        """The most cards of one node that may be allocated at once."""
         return self._pool.max_cards
 
     @max_cards.setter
@@ -86,9 +86,9 @@ class Scheduler:
         if self._pool.layout(request) is None:
             raise reasons.refusal(request, list(self.nodes.values()))
 
-    def place_unbooked(self, request: ResourceRequest) -> Placement:
+    def place_unscheduled(self, request: ResourceRequest) -> Placement:
         """Place a job as wreck does without a scheduler, whatever else runs."""
-        return unbooked_placement(request, list(self.nodes.values()))
+        return unscheduled_placement(request, list(self.nodes.values()))
 
     # Waiting jobs
 
@@ -136,8 +136,8 @@ class Scheduler:
         """Why the job waits; empty if it does not."""
         if self._awaits_locks(job_id):
             return "waiting for the lock on its GPUs"
-        if booking := self._pool.booking_of.get(job_id):
-            holder = booking.chain[0].job_id
+        if allocation := self._pool.allocation_of.get(job_id):
+            holder = allocation.chain[0].job_id
             return "" if holder == job_id else f"next in line for the resources of job {holder}"
         run = self._queue.find(job_id)
         if run is None:
@@ -168,7 +168,7 @@ class Scheduler:
     # Starting and ending
 
     def schedule(self, now: float) -> list[tuple[int, Placement]]:
-        """Book every job that may start now, best first."""
+        """Allocate every job that may start now, best first."""
         self._now = now
         started: list[tuple[int, Placement]] = []
         while self._changed:  # `claim` may block a card or refuse a job, which calls for another pass
@@ -185,9 +185,9 @@ class Scheduler:
         if job_id not in self._claiming:
             return False
         self._claiming.remove(job_id)
-        booking = self._pool.booking_of[job_id]
-        booking.started = self._now
-        self._confirmed[job_id] = booking.placement
+        allocation = self._pool.allocation_of[job_id]
+        allocation.started = self._now
+        self._confirmed[job_id] = allocation.placement
         self._changed = True
         return True
 
@@ -195,31 +195,31 @@ class Scheduler:
         """Put a job that lacks the locks on its cards back in its place. False if it was withdrawn."""
         if not self._awaits_locks(job_id):
             return False
-        booking = self._pool.booking_of[job_id]
+        allocation = self._pool.allocation_of[job_id]
         # In this order, so that its group is never empty and keeps its limit.
-        self.enqueue([job_id], booking.request, booking.chain[0].priority, booking.group)
+        self.enqueue([job_id], allocation.request, allocation.chain[0].priority, allocation.group)
         self.release(job_id, self._now)
         return True
 
     def release(self, job_id: int, now: float) -> None:
-        """Pass a job's booking to its heir, else free it. An heir only leaves the chain."""
-        booking = self._pool.booking_of.get(job_id)
-        if booking is None:
+        """Pass a job's allocation to its heir, else free it. An heir only leaves the chain."""
+        allocation = self._pool.allocation_of.get(job_id)
+        if allocation is None:
             return
         self._claiming.discard(job_id)
         self._confirmed.pop(job_id, None)
-        self._pool.leave(booking, job_id, now)
-        if not booking.chain and booking.group in self._bounds.limits:
-            self._reopen(booking.group)
-            self._drop_unused_limit(booking.group)
+        self._pool.leave(allocation, job_id, now)
+        if not allocation.chain and allocation.group in self._bounds.limits:
+            self._reopen(allocation.group)
+            self._drop_unused_limit(allocation.group)
         self._chooser.note_release()
         self._changed = True
 
     def retime(self, job_id: int, walltime: float) -> None:
         """Note a running job's new walltime."""
-        booking = self._pool.booking_of.get(job_id)
-        if booking and booking.chain[0].job_id == job_id:
-            booking.walltime = walltime
+        allocation = self._pool.allocation_of.get(job_id)
+        if allocation and allocation.chain[0].job_id == job_id:
+            allocation.walltime = walltime
             self._reconsider(instance_changed=False)
 
     def adopt(
@@ -232,10 +232,10 @@ class Scheduler:
         group: int | None,
         after: int | None = None,
     ) -> None:
-        """Book what a job held before a restart, or make it the heir of `after` again."""
+        """Allocate what a job held before a restart, or make it the heir of `after` again."""
         member = Member(job_id, priority)
-        if after is not None and (booking := self._pool.booking_of.get(after)):
-            self._pool.join(booking, member)
+        if after is not None and (allocation := self._pool.allocation_of.get(after)):
+            self._pool.join(allocation, member)
         else:
             self._pool.adopt(member, request, placement, group, started)
         self._reconsider(instance_changed=False)
@@ -255,9 +255,11 @@ class Scheduler:
         """Recount everything from scratch; raise AssertionError if the accounts are wrong."""
         self._pool.validate()
         self._queue.validate()
-        booked = self._pool.booking_of
-        assert not any(self._queue.find(job_id) for job_id in booked), "a job is both booked and waiting"
-        assert self._claiming | self._confirmed.keys() <= booked.keys()
+        allocated = self._pool.allocation_of
+        assert not any(self._queue.find(job_id) for job_id in allocated), (
+            "a job is both allocated and waiting"
+        )
+        assert self._claiming | self._confirmed.keys() <= allocated.keys()
         lanes = {lane for lanes in self._queue.lanes.values() for lane in lanes.values()}
         assert self._chooser.stuck <= lanes
         assert self._bounds.limits.keys() <= {*self._queue.lanes, *self._pool.running}, "a limit leaked"
@@ -268,21 +270,23 @@ class Scheduler:
         return (lane for lanes in self._queue.lanes.values() for lane in lanes.values() if lane.runs)
 
     def _awaits_locks(self, job_id: int) -> bool:
-        """Whether the job is booked, but `schedule` has yet to hand it over."""
+        """Whether the job is allocated, but `schedule` has yet to hand it over."""
         return job_id in self._claiming or job_id in self._confirmed
 
     def _start(self, lane: Lane, spots: list[Spot], started: list[tuple[int, Placement]]) -> None:
         run = lane.head
         job_id = run.first
         self._queue.remove(run, job_id)
-        booking = self._pool.book(Member(job_id, run.priority), lane.request, spots, lane.group, self._now)
+        allocation = self._pool.allocate(
+            Member(job_id, run.priority), lane.request, spots, lane.group, self._now
+        )
         if self.claim and lane.request.cards:
             self._claiming.add(job_id)
-            if not self.claim(job_id, booking.placement):
-                booking.claimed = True
+            if not self.claim(job_id, allocation.placement):
+                allocation.claimed = True
                 return
             self._claiming.remove(job_id)
-        started.append((job_id, booking.placement))
+        started.append((job_id, allocation.placement))
 
     def _reopen(self, group: int | None) -> None:
         for lane in self._queue.lanes.get(group, {}).values():

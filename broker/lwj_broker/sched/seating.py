@@ -14,7 +14,7 @@ Placement = tuple[Seat, ...]
 
 
 def own_cores(spot: Spot, request: ResourceRequest) -> int:
-    """Take cores for a spot that was just booked; return them as bits.
+    """Take cores for a spot that was just allocated; return them as bits.
 
     Whole cores are the job's own, lowest first. Jobs with a fraction own none: see `_pooled_cores`.
     """
@@ -42,7 +42,7 @@ def spot_of(seat: Seat, request: ResourceRequest, node: Node) -> Spot:
     return Spot(node, seat.ntasks, cores, seat.ntasks * request.mem, portions)
 
 
-def unbooked_placement(request: ResourceRequest, nodes: Sequence[Node]) -> Placement:
+def unscheduled_placement(request: ResourceRequest, nodes: Sequence[Node]) -> Placement:
     """Wreck's placement: the first ranks, each numbering its cores and cards from 0.
 
     Cores and memory may be oversubscribed, but a task is never told of a card that is not there.

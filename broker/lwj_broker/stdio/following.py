@@ -75,7 +75,7 @@ class Following:
             id, warnings = added["first"], added["warnings"]
         job = self._jobs.table.get(id or 0)
         shown = _shown(job)
-        if submission and job.state == states.SUBMITTED and not self._jobs.dispatcher.books(shown):
+        if submission and job.state == states.SUBMITTED and not self._jobs.dispatcher.allocates(shown):
             shown["state"] = states.RESERVED  # It goes from there to starting, in this very round.
         request.send({"id": job.id, "job": shown, "warnings": warnings})
         if job.has_ended:

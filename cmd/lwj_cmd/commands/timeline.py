@@ -12,7 +12,7 @@ from lwj_cmd import selection
 from lwj_cmd.command import Given, command
 from lwj_cmd.terminal import say
 from lwj_cmd.timeline import drawing
-from lwj_cmd.timeline.bookings import Timeline
+from lwj_cmd.timeline.allocations import Timeline
 
 _OTHER_FORMATS = (".png", ".jpg", ".jpeg", ".pdf")
 

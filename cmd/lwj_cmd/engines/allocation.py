@@ -32,7 +32,7 @@ _LAST_SECONDS = 30  # For the other nodes' launchers to end after the first's.
 def fill(engine: str, given: Given, settings: Settings, flags: list[str]) -> int:
     environ = {name: value for name, value in os.environ.items() if name not in (SHARE_VARIABLE, "FLUX_URI")}
     if engine == "slurm":
-        spread = slurm_steps.Allocation().spread(
+        spread = slurm_steps.SlurmAllocation().spread(
             given.get("size"), terminal=not given.operands and os.isatty(0)
         )
         environ = slurm_steps.step_environ(environ)

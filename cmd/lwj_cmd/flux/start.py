@@ -28,7 +28,7 @@ def main(given: Given) -> int:
     if given["bootstrap"] == "selfpmi":
         values.setdefault("size", 1)
     if values.get("size", 1) > 1 and not given["sched"]:
-        # Nothing is booked, and each of wreck's ranks saw the whole host.
+        # Nothing is allocated, and each of wreck's ranks saw the whole host.
         values.setdefault("cores", len(os.sched_getaffinity(0)))
     if attributes := _attributes(",".join(given.get("broker_opts", ()))):
         values["setattr"] = [*values.get("setattr", ()), *attributes]

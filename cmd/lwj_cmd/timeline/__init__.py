@@ -1,1 +1,1 @@
-"""`lwj timeline`. `bookings` works out who held what, and `drawing` makes the picture."""
+"""`lwj timeline`. `allocations` works out who held what, and `drawing` makes the picture."""

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from lwj.errors import printable
 from lwj.units import format_duration
 from lwj_cmd.table import shortened
-from lwj_cmd.timeline.bookings import CORE, GPU, MOST_LANES, Booking, Lane, Run, Timeline
+from lwj_cmd.timeline.allocations import CORE, GPU, MOST_LANES, Lane, LaneAllocation, Run, Timeline
 
 MOST_BARS = 4000
 _LEFT, _PLOT, _RIGHT, _TOP = 110, 1000, 90, 92
@@ -73,7 +73,7 @@ class _Picture:
     def _shortest_bar(self) -> float:
         """The seconds that a job must exceed to get a bar of its own."""
         lanes = [lane for lanes in self._timeline.lanes.values() for lane in lanes if lane.units == 1]
-        lengths = (run.end - run.start for lane in lanes for run, _ in lane.bookings)
+        lengths = (run.end - run.start for lane in lanes for run, _ in lane.allocations)
         longest = heapq.nlargest(MOST_BARS + 1, lengths)
         return max([_NARROWEST_BAR / self._scale, *longest[MOST_BARS:]])
 
@@ -94,8 +94,8 @@ class _Picture:
 
     def _lane(self, lane: Lane, y: int, height: int) -> None:
         _add(self.svg, "rect", x=_LEFT, y=y, width=_PLOT, height=height, fill=_IDLE)
-        bars = [each for each in lane.bookings if lane.units == 1 and self._is_long(each.run)]
-        if len(bars) < len(lane.bookings):
+        bars = [each for each in lane.allocations if lane.units == 1 and self._is_long(each.run)]
+        if len(bars) < len(lane.allocations):
             self._profile(lane, y + height, height)
         for (run, share), below in _stacked(bars):
             self._bar(run, y + height * (1 - below - share), height * share)
@@ -159,16 +159,16 @@ def _width(text: str) -> float:
     return _LETTER * len(text)
 
 
-def _stacked(bookings: list[Booking]) -> Iterator[tuple[Booking, float]]:
-    """Each booking with the share of the lane below it: it takes the lowest gap that fits, else the top."""
+def _stacked(allocations: list[LaneAllocation]) -> Iterator[tuple[LaneAllocation, float]]:
+    """Each allocation with the share of the lane below it: it takes the lowest gap that fits, else the top."""
     held: list[tuple[float, float, float]] = []
-    for booking in sorted(bookings, key=lambda each: each.run.start):
-        held = sorted(each for each in held if each[2] > booking.run.start)
+    for allocation in sorted(allocations, key=lambda each: each.run.start):
+        held = sorted(each for each in held if each[2] > allocation.run.start)
         below = 0.0
         for low, high, _ in held:
-            if low - below >= booking.share - 1e-9:
+            if low - below >= allocation.share - 1e-9:
                 break
             below = max(below, high)
-        below = min(below, 1 - booking.share)
-        held.append((below, below + booking.share, booking.run.end))
-        yield booking, below
+        below = min(below, 1 - allocation.share)
+        held.append((below, below + allocation.share, allocation.run.end))
+        yield allocation, below

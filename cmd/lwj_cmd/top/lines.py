@@ -33,7 +33,7 @@ def summary(seen: Snapshot, width: int) -> Text:
     }
     cores, mem = plain(round(totals["cores"] - totals["free_cores"], 3)), totals["mem"] - totals["free_mem"]
     size = 10 if width >= WIDE else 0
-    booked = Text.assemble(
+    allocated = Text.assemble(
         ("cores ", DIM),
         _bar(cores, totals["cores"], size, BLUE),
         f"{cores}/{totals['cores']}",
@@ -41,8 +41,8 @@ def summary(seen: Snapshot, width: int) -> Text:
         _bar(mem, totals["mem"], size, BLUE),
         f"{format_size(mem)}/{format_size(totals['mem'])} ",
     )
-    gap = width - line.cell_len - booked.cell_len
-    return line + " " * gap + booked if gap > 1 else line
+    gap = width - line.cell_len - allocated.cell_len
+    return line + " " * gap + allocated if gap > 1 else line
 
 
 def cards(seen: Snapshot, width: int) -> list[Text]:
@@ -53,7 +53,7 @@ def cards(seen: Snapshot, width: int) -> list[Text]:
         [
             Text(printable(f"{rank['rank']}/{card['name']}" if seen.ranks[1:] else card["name"]), "bold"),
             Text(printable(card["model"] or NOTHING)),
-            _bar(card["booked"], 1, size, BLUE) + _booked(card),
+            _bar(card["booked"], 1, size, BLUE) + _allocated(card),
             _used(card, size),
             _holders(card, rank, jobs),
         ]
@@ -121,7 +121,7 @@ def _state(job: Body) -> Text:
     return Text(f"✗ exit {job['exit_code']}", RED) if job["exit_code"] else Text(f"✓ {state}", GREEN)
 
 
-def _booked(card: Body) -> str:
+def _allocated(card: Body) -> str:
     if card["memory"]:
         return f"{format_size(round(card['booked'] * card['memory']))}/{format_size(card['memory'])}"
     return f"{card['booked']:.0%}"

@@ -1,4 +1,4 @@
-"""Jobs that `--jobid` runs inside another, their host. Its booking lasts until they are gone too."""
+"""Jobs that `--jobid` runs inside another, their host. Its allocation lasts until they are gone too."""
 
 import signal
 import time
@@ -12,7 +12,7 @@ from lwj_broker.sched.scheduler import Scheduler
 
 
 class Guests:
-    """Also the gate at which a host's next attempt waits, for a job can have only one booking."""
+    """Also the gate at which a host's next attempt waits, for a job can have only one allocation."""
 
     def __init__(self, manager: JobManager, scheduler: Scheduler, launcher: Launcher) -> None:
         self._manager = manager
@@ -20,7 +20,7 @@ class Guests:
         self._scheduler = scheduler
         self._launcher = launcher
         self.by_host: dict[int, set[int]] = {}
-        self._outlived: set[int] = set()  # The hosts whose bookings only their guests still hold.
+        self._outlived: set[int] = set()  # The hosts whose allocations only their guests still hold.
         self._waiting: set[int] = set()  # Those of them that are to run again.
         manager.gates.append(self)
 
@@ -31,7 +31,7 @@ class Guests:
             self._kill(guest)
 
     def release(self, job: Job) -> None:
-        """Free the booking of a job that no shell has any more, or leave that to the last of its guests."""
+        """Free the allocation of a job that no shell has any more, or leave that to the last of its guests."""
         if job.id in self.by_host:
             self._outlived.add(job.id)
             for guest in self.by_host[job.id]:

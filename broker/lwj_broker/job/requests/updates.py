@@ -65,7 +65,7 @@ class Updates:
         self._manager.revise(job, changes)
         if not job.is_granted:
             return
-        if "max-running" in changes and self._dispatcher.books(job.fields):
+        if "max-running" in changes and self._dispatcher.allocates(job.fields):
             self._scheduler.change_limit(job.get("array"), changes["max-running"])
         if "walltime" in changes:
             self._scheduler.retime(job.id, changes["walltime"])

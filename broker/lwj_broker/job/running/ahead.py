@@ -1,4 +1,4 @@
-"""Granting ahead: short jobs wait in the shell, each for the booking of the one before it.
+"""Granting ahead: short jobs wait in the shell, each for the allocation of the one before it.
 
 That spares each job a round trip and an fsync. A reboot makes every granted job count as started, so
 chains grow only while jobs are ending quickly, and hold only a moment's work.
@@ -26,7 +26,7 @@ class Chains:
         self.recalled: set[int] = set()
 
     def begin(self, job: Job) -> None:
-        """The job has a booking of its own."""
+        """The job has an allocation of its own."""
         if len(job.spec.ids) > 1 and len(job.seats) == 1:
             self._chain_of[job.id] = chain = [job]
             self._to_grow[id(chain)] = chain

@@ -1,4 +1,4 @@
-"""Placements that go around the scheduler, and so book nothing."""
+"""Placements that go around the scheduler, and so allocate nothing."""
 
 from collections.abc import Container
 from typing import Any

@@ -35,7 +35,7 @@ class Dispatcher:
         self.awaits_shells = False  # Nothing is granted until it is known what they hold.
         self.grants = GrantWriter()
         self._chains = Chains()
-        self._unbooked: OrderedDict[int, None] = OrderedDict()
+        self._unscheduled: OrderedDict[int, None] = OrderedDict()
         self._guests = Guests(manager, scheduler, launcher)
         manager.gates.append(self)
         rounds.to_decide(self._grant_all)
@@ -44,7 +44,7 @@ class Dispatcher:
         """Grant nothing more, for the instance is ending."""
         self.is_halted = True
 
-    def books(self, job: Fields) -> bool:
+    def allocates(self, job: Fields) -> bool:
         """Whether the job goes through the scheduler."""
         return self._sched and not (job.get("immediate") or "inside" in job or "R_lite" in job)
 
@@ -54,10 +54,10 @@ class Dispatcher:
     def check(self, job: Fields) -> None:
         if "engine" in job:
             return  # Only the engine knows what it can hold.
-        if self.books(job):
+        if self.allocates(job):
             self._scheduler.check(ResourceRequest.of(job))
         else:
-            self._place_unbooked(job)
+            self._place_unscheduled(job)
 
     def can_hold(self, job: Fields) -> bool:
         try:
@@ -83,8 +83,8 @@ class Dispatcher:
         return host
 
     def keep(self, ids: Sequence[int], fields: Fields) -> bool:
-        if not self.books(fields):
-            self._unbooked.update(dict.fromkeys(ids))
+        if not self.allocates(fields):
+            self._unscheduled.update(dict.fromkeys(ids))
             return True
         group = fields.get("array")
         if group and "max-running" in fields:
@@ -93,7 +93,7 @@ class Dispatcher:
         return True
 
     def withdraw(self, job: Job) -> None:
-        self._unbooked.pop(job.id, None)
+        self._unscheduled.pop(job.id, None)
         self._scheduler.withdraw(job.id)
 
     def reason(self, job: Job) -> str | None:
@@ -101,7 +101,7 @@ class Dispatcher:
             return f"next after job {job.own['follows']}"
         if self.pause:
             return str(self.pause)
-        is_elsewhere = job.id in self._unbooked or "engine" in job.spec.fields
+        is_elsewhere = job.id in self._unscheduled or "engine" in job.spec.fields
         return None if is_elsewhere else self._scheduler.explain(job.id)
 
     def recall(self, job: Job) -> None:
@@ -111,11 +111,11 @@ class Dispatcher:
             self._launcher.order(job.ranks, Revoke(job.id))
 
     def adopt(self, job: Job, after: int | None) -> None:
-        """Book again what an earlier broker granted. A job that waits `after` another is asked back."""
+        """Allocate again what an earlier broker granted. A job that waits `after` another is asked back."""
         fields = job.spec.fields | job.own
         if "inside" in fields:
             self._guests.add(job)
-        elif self.books(fields):
+        elif self.allocates(fields):
             group = fields.get("array")
             started = fields.get("running-time", time.time())
             self._scheduler.adopt(
@@ -143,9 +143,9 @@ class Dispatcher:
         if self.is_halted or self.pause or self.awaits_shells:
             return
         table, scheduler = self._table, self._scheduler
-        while self._unbooked:
-            job_id, _ = self._unbooked.popitem(last=False)
-            self._grant_unbooked(table.get(job_id))
+        while self._unscheduled:
+            job_id, _ = self._unscheduled.popitem(last=False)
+            self._grant_unscheduled(table.get(job_id))
         for job_id, seats in scheduler.schedule(time.time()):
             job = table.get(job_id)
             self._grant(job, seats)
@@ -161,10 +161,10 @@ class Dispatcher:
                 table.save(heir)
                 self._chains.append(tail, heir)
 
-    def _grant_unbooked(self, job: Job) -> None:
+    def _grant_unscheduled(self, job: Job) -> None:
         fields = job.fields
         try:
-            seats = self._place_unbooked(fields)
+            seats = self._place_unscheduled(fields)
         except LwjError as error:
             self._manager.end_unstarted(job, states.FAILED, str(error))
             return
@@ -175,12 +175,12 @@ class Dispatcher:
         self._grant(job, seats)
         self._manager.move(job, states.STARTING)
 
-    def _place_unbooked(self, job: Fields) -> tuple[Seat, ...]:
+    def _place_unscheduled(self, job: Fields) -> tuple[Seat, ...]:
         if "inside" in job:
             return bypass.inside(self.host_of(job))
         if "R_lite" in job:
             return bypass.from_r_lite(job["R_lite"], job["ntasks"], self._scheduler.nodes)
-        return self._scheduler.place_unbooked(ResourceRequest.of(job))
+        return self._scheduler.place_unscheduled(ResourceRequest.of(job))
 
     def _grant(self, job: Job, seats: tuple[Seat, ...]) -> None:
         job.own["seats"] = seats

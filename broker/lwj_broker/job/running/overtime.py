@@ -26,7 +26,7 @@ class Overtime:
         self._look_later()
 
     def _check(self, job: Fields) -> None:
-        if job.get("walltime") and "engine" not in job and self._jobs.dispatcher.books(job):
+        if job.get("walltime") and "engine" not in job and self._jobs.dispatcher.allocates(job):
             left = max(0, self._deadline - job.get("running-time", time.time()))
             if job["walltime"] > left:
                 cause = f"the job cannot run: {OVERTIME}, which leaves it {left:.0f} s"

@@ -34,7 +34,7 @@ class Progress:
         self._dispatcher = dispatcher
         self._launcher = launcher
         self._rounds = rounds
-        # Told of each attempt's end, with its booking already freed.
+        # Told of each attempt's end, with its allocation already freed.
         self.on_result: list[Callable[[Job, Ended], object]] = []
         # Told, with the keys that the record will get, how a job has ended that still runs its epilog.
         self.on_outcome: list[Callable[[Job, dict[str, Any]], object]] = []

@@ -153,13 +153,13 @@ class Recovery:
         """Deal with what an earlier broker granted, and then let the shells' reports and new grants flow."""
         holdings = [each for each in self._first_words.values() if each.rank not in self._gone]
         found = _Findings(holdings, self.former_shells)
-        booked: set[int] = set()
+        allocated: set[int] = set()
         for holding in holdings:
             self._disown_strays(holding)
             for chain in holding.chains:
-                self._adopt(chain, holding.rank, found, booked)
+                self._adopt(chain, holding.rank, found, allocated)
         for job in list(self._granted.values()):
-            self._square(job, found, is_booked=job.id in booked)
+            self._square(job, found, is_allocated=job.id in allocated)
         fences = self._mend_fences(holdings)
         self._store.write("DELETE FROM shells")
         self._record(self._shells.values())
@@ -173,7 +173,7 @@ class Recovery:
         return job is not None and job.attempt == attempt and rank in job.ranks
 
     def _disown_strays(self, holding: Holding) -> None:
-        """Results that are recorded already, or tasks that nothing is booked for: the store was replaced."""
+        """Results that are recorded already, or tasks that nothing is allocated for: the store was replaced."""
         rank = holding.rank
         unended = {job for chain in holding.chains for job in chain}
         unended -= {job for job, attempt in holding.grants if self._is_granted(job, attempt, rank)}
@@ -183,16 +183,16 @@ class Recovery:
             elif not self._is_granted(job, attempt, rank):
                 self._launcher.order([rank], Acknowledge(job, attempt))
 
-    def _adopt(self, chain: Iterable[int], rank: int, found: _Findings, booked: set[int]) -> None:
+    def _adopt(self, chain: Iterable[int], rank: int, found: _Findings, allocated: set[int]) -> None:
         before = None
         for job_id in chain:
             job = self._granted.get(job_id)
-            if job and job_id not in booked and (rank, job_id, job.attempt) in found.held:
-                booked.add(job_id)
+            if job and job_id not in allocated and (rank, job_id, job.attempt) in found.held:
+                allocated.add(job_id)
                 self._dispatcher.adopt(job, after=before)
                 before = job_id
 
-    def _square(self, job: Job, found: _Findings, *, is_booked: bool) -> None:
+    def _square(self, job: Job, found: _Findings, *, is_allocated: bool) -> None:
         holders = found.holders(job)
         missing = [rank for rank in job.ranks if rank not in holders]
         replaced = [rank for rank in missing if rank not in found.survivors]
@@ -211,7 +211,7 @@ class Recovery:
             return
         self._launcher.inherit(job.ranks, job.id, job.attempt)
         if missing:
-            if not is_booked:
+            if not is_allocated:
                 self._dispatcher.adopt(job, after=None)
             self._launcher.grant_again(missing, self._dispatcher.grants.grant(job))
         # These orders may have died with the earlier broker.

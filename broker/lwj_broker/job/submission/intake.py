@@ -83,7 +83,7 @@ class Intake:
         except LwjError as error:
             self._manager.end_unstarted(job, states.FAILED, str(error))
             return
-        if self._dispatcher.books(job.fields):
+        if self._dispatcher.allocates(job.fields):
             self._manager.move(job, states.SUBMITTED)
         else:
             job.state = states.SUBMITTED
@@ -149,7 +149,7 @@ class Intake:
             job["array"] = table.last_id + 1
         state = states.RESERVED if reserve else states.SUBMITTED
         spec = table.add(job, state, indexes=indexes, lines=lines, token=token)
-        is_scheduled = not reserve and self._dispatcher.books(job)
+        is_scheduled = not reserve and self._dispatcher.allocates(job)
         self._manager.added(spec, states.WAITING if is_scheduled else [states.RESERVED])
         if not reserve:
             self._manager.queue(spec.ids, spec.fields)

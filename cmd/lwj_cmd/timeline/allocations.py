@@ -27,7 +27,7 @@ class Run(NamedTuple):
     exit_code: int | None
 
 
-class Booking(NamedTuple):
+class LaneAllocation(NamedTuple):
     run: Run
     share: float  # Of the lane.
 
@@ -38,12 +38,12 @@ class Lane:
 
     label: str
     units: int
-    bookings: list[Booking] = field(default_factory=list)
+    allocations: list[LaneAllocation] = field(default_factory=list)
 
     def load(self) -> Iterator[tuple[float, float, float]]:
-        """The stretches of time in which it was held, each with the share. Unbooked jobs may overlap."""
+        """The stretches of time in which it was held, each with the share. Unscheduled jobs may overlap."""
         steps: defaultdict[float, float] = defaultdict(float)
-        for run, share in self.bookings:
+        for run, share in self.allocations:
             steps[run.start] += share
             steps[run.end] -= share
         level = since = 0.0
@@ -114,4 +114,4 @@ class Timeline:
             known = [unit for unit in units if unit in self._lane_of]
             share = min(1, job[_TOTALS[kind]] / len(units)) if known else 0
             for lane, count in Counter(self._lane_of[unit] for unit in known).items():
-                lane.bookings.append(Booking(run, share * count / lane.units))
+                lane.allocations.append(LaneAllocation(run, share * count / lane.units))
