@@ -4,7 +4,7 @@ from collections import deque
 from functools import partial
 
 from lwj import wire
-from lwj.messages.launch import Ended, Grant, Seat, Started
+from lwj.messages.launch import Ended, Grant, NodeAllocation, Started
 from lwj.messages.stdio import Output, OutputTaken, Piece
 from lwj.output.spool import STDOUT
 from lwj_broker.launch.launcher import Launcher
@@ -61,8 +61,8 @@ class SimulatedTree:
                 self.overlays[receiver].receive(reader.next()[2])
 
     def grant(self, job, ranks):
-        seats = tuple(Seat(rank, task, 1, (0,)) for task, rank in enumerate(ranks))
-        self.launchers[0].order(ranks, Grant(job, 1, seats, b"", {}))
+        allocation = tuple(NodeAllocation(rank, task, 1, (0,)) for task, rank in enumerate(ranks))
+        self.launchers[0].order(ranks, Grant(job, 1, allocation, b"", {}))
         self.deliver()
 
     def report(self, reports):

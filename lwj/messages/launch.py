@@ -11,7 +11,7 @@ from lwj.messages.packing import message
 Attempts = tuple[tuple[int, int], ...]  # Each is (job, attempt).
 
 
-class Seat(NamedTuple):
+class NodeAllocation(NamedTuple):
     """A job's place on one rank. Cores and GPUs are indexes into that rank's inventory."""
 
     rank: int
@@ -79,7 +79,7 @@ class StandBy(NamedTuple):
     """Rank 0's broker has died, and this one is leaving. Keep the tasks through the silence, for the next."""
 
 
-@message("Grant", seats=Seat)
+@message("Grant", allocation=NodeAllocation)
 class Grant(NamedTuple):
     """Run a job. Its fields, by key, are `own` laid over `wire.unpack(shared)`.
 
@@ -91,7 +91,7 @@ class Grant(NamedTuple):
 
     job: int
     attempt: int
-    seats: tuple[Seat, ...]
+    allocation: tuple[NodeAllocation, ...]
     shared: bytes
     own: dict[str, Any]
     after: int | None = None  # Wait until every process of this job, and of those it waits for, is gone.

@@ -55,7 +55,7 @@ class Deputies:
 
     def take_chain(self, heir: Grant) -> bool:
         """Hand over the chain whose next job this is, if its cores have a deputy that is ready."""
-        cores = heir.seats[0].cores
+        cores = heir.allocation[0].cores
         number = cores[0] * self._shells // self._cores if cores else 0
         if not 0 < number < self._shells:
             return False

@@ -77,12 +77,20 @@ class Job:
         if not fields.get("cwd", "").startswith("/"):  # The shell moves about, so nothing is relative to it.
             fields["cwd"] = f"/{fields.get('cwd', '')}"
         self.options: dict[str, Any] = fields.get("options", {})
-        seats = grant.seats
-        self.seat = seats[0] if len(seats) == 1 else next(s for s in seats if s.rank == node.welcome.rank)
-        self.tasks = range(self.seat.first_task, self.seat.first_task + self.seat.ntasks)
-        self.environ, self.additions = submission.environments.of(grant, self.seat, fields.get("array-index"))
+        allocation = grant.allocation
+        self.node_allocation = (
+            allocation[0]
+            if len(allocation) == 1
+            else next(s for s in allocation if s.rank == node.welcome.rank)
+        )
+        self.tasks = range(
+            self.node_allocation.first_task, self.node_allocation.first_task + self.node_allocation.ntasks
+        )
+        self.environ, self.additions = submission.environments.of(
+            grant, self.node_allocation, fields.get("array-index")
+        )
         self.setups: dict[int, spawn.TaskSetup] = {}  # By task, for those that differ from the job.
-        self.memory_limit: int = fields.get("mem", 0) // fields["ntasks"] * self.seat.ntasks
+        self.memory_limit: int = fields.get("mem", 0) // fields["ntasks"] * self.node_allocation.ntasks
         self.preparations: list[Step] = []
         self.wind_ups: list[Step] = []
         self.pids: dict[int, int] = {}  # The task of each pid that was spawned.
@@ -114,7 +122,9 @@ class Job:
     def fail(self, message: str, exit_code: int | None = None) -> None:
         """End the job as one that could not start."""
         self.complain(message)
-        self._end_early(Verdict(f"rank {self.seat.rank}: {message}", time.time(), exit_code, True), True)
+        self._end_early(
+            Verdict(f"rank {self.node_allocation.rank}: {message}", time.time(), exit_code, True), True
+        )
 
     def abort(self, reason: str, exit_code: int | None) -> None:
         """End a running job on all of its nodes."""
@@ -128,7 +138,7 @@ class Job:
         self.verdict = self.verdict or Verdict(reason, time.time())
 
     def complain(self, message: str) -> None:
-        self.errors += (outcome.error_line(self.seat.rank, message),)
+        self.errors += (outcome.error_line(self.node_allocation.rank, message),)
 
     def roots(self) -> set[int]:
         """The processes from which all others of the job descend."""
@@ -219,7 +229,7 @@ class Job:
         # Once a job is being stopped, what its tasks then do is no cause but a consequence.
         if self.verdict is None and not self.stopper.number:
             self.verdict = verdict
-            if len(self.grant.seats) > 1:
+            if len(self.grant.allocation) > 1:
                 self.node.report(Abort(self.grant.job, self.grant.attempt))
         elif not at_once:
             return

@@ -39,18 +39,22 @@ class Invariants:
     # What really happens.
 
     def tasks_start(self, tasks, inventory, locked_gpus):
-        grant, seat = tasks.grant, tasks.seat
-        self._start(grant.job, grant.attempt, tuple(each.rank for each in grant.seats), seat.rank)
+        grant, node_allocation = tasks.grant, tasks.node_allocation
+        self._start(
+            grant.job, grant.attempt, tuple(each.rank for each in grant.allocation), node_allocation.rank
+        )
         self._tasks.append(tasks)
-        seats = [each.seat for each in self._tasks if each.seat.rank == seat.rank]
-        cores = [core for each in seats for core in each.cores]
-        assert len(cores) == len(set(cores)), f"a core is allocated twice: {seats}"
+        allocation = [
+            each.node_allocation for each in self._tasks if each.node_allocation.rank == node_allocation.rank
+        ]
+        cores = [core for each in allocation for core in each.cores]
+        assert len(cores) == len(set(cores)), f"a core is allocated twice: {allocation}"
         load = Counter()
-        for each in seats:
+        for each in allocation:
             for task, gpus in enumerate(each.gpus):
                 load.update(dict.fromkeys(gpus, each.shares[task] if each.shares else _WHOLE_GPU))
-        assert max(load.values(), default=0) <= _WHOLE_GPU, f"a GPU is allocated twice: {seats}"
-        uuids = {inventory.gpus[gpu].uuid for gpus in seat.gpus for gpu in gpus} - {None}
+        assert max(load.values(), default=0) <= _WHOLE_GPU, f"a GPU is allocated twice: {allocation}"
+        uuids = {inventory.gpus[gpu].uuid for gpus in node_allocation.gpus for gpu in gpus} - {None}
         assert uuids.issubset(locked_gpus), f"job {grant.job} starts on a GPU that it has not locked"
 
     def tasks_ended(self, tasks):

@@ -19,7 +19,7 @@ class Tasks:
     """The tasks of one attempt on one rank."""
 
     grant: launch.Grant
-    seat: launch.Seat
+    node_allocation: launch.NodeAllocation
     started: launch.Started
     exits_at: float
     status: int
@@ -109,7 +109,10 @@ class Shell:
         job, attempt, now = tasks.grant.job, tasks.grant.attempt, self._world.now
         is_late = tasks.deadline < tasks.exits_at
         status = int(signal.SIGALRM) if is_late else tasks.status
-        first, last = tasks.seat.first_task, tasks.seat.first_task + tasks.seat.ntasks - 1
+        first, last = (
+            tasks.node_allocation.first_task,
+            tasks.node_allocation.first_task + tasks.node_allocation.ntasks - 1,
+        )
         statuses = {status: f"{first}-{last}" if last > first else str(first)}
         ended = launch.Ended(job, attempt, statuses, now, now, reason=OUT_OF_TIME if is_late else None)
         self._world.note(self._name, "times out" if is_late else "ends", (job, attempt), statuses)
@@ -204,12 +207,14 @@ class Shell:
     def _start(self, grant):
         now, fields = self._world.now, wire.unpack(grant.shared) | grant.own
         seconds, exit_code = script_of(fields["cmdline"], grant.attempt)
-        seat = next(seat for seat in grant.seats if seat.rank == self._rank)
+        node_allocation = next(
+            node_allocation for node_allocation in grant.allocation if node_allocation.rank == self._rank
+        )
         started = launch.Started(grant.job, grant.attempt, now, now)
         exits_at = now + seconds * self._world.one_of(1, 1, 2)
-        tasks = Tasks(grant, seat, started, exits_at, exit_code << 8, fields.get("walltime"))
-        event = "starts a part of" if len(grant.seats) > 1 else "starts"
-        self._world.note(self._name, event, grant[:2], "on", seat)
+        tasks = Tasks(grant, node_allocation, started, exits_at, exit_code << 8, fields.get("walltime"))
+        event = "starts a part of" if len(grant.allocation) > 1 else "starts"
+        self._world.note(self._name, event, grant[:2], "on", node_allocation)
         self._node.invariants.tasks_start(tasks, self._node.inventory, self.gpu_locks.get(grant.job, ()))
         self._journal[grant.job, grant.attempt] = None
         self._running[grant.job] = tasks

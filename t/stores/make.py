@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 from lwj.job import outcome, states, views
 from lwj.job.totals import totals
-from lwj.messages.launch import Seat
+from lwj.messages.launch import NodeAllocation
 from lwj.output import spool
 from lwj_broker.job.manager import JobManager
 from lwj_broker.job.requests.tallies import Tallies
@@ -42,11 +42,14 @@ def add_jobs(manager):
         job = add(manager, state, "echo from the past; exit 3")
         job.own["exit_code"] = code
         if state == states.COMPLETE:
-            job.own |= {"seats": (Seat(0, 0, 1, (0,)),), "exit_status": outcome.exit_status({3 << 8: "0"}, 1)}
+            job.own |= {
+                "seats": (NodeAllocation(0, 0, 1, (0,)),),
+                "exit_status": outcome.exit_status({3 << 8: "0"}, 1),
+            }
         manager.end(job, state, TIME + 2)
     for core, state in enumerate(states.STARTED):
         job = add(manager, state, "sleep 600")
-        job.own |= {"seats": (Seat(0, 0, 1, (core,)),), "starting-time": TIME + 1}
+        job.own |= {"seats": (NodeAllocation(0, 0, 1, (core,)),), "starting-time": TIME + 1}
         manager.move(job, state)
     add(manager, "submitted", "echo $GREETING", after_any="8")
     add(manager, "array", "exit {{index}}", indexes=range(4, 6))

@@ -5,13 +5,16 @@ import sys
 import pytest
 
 from lwj.job import states
-from lwj.messages.launch import Seat
+from lwj.messages.launch import NodeAllocation
 from lwj_broker.job.job import Job, Spec
 from lwj_broker.job.running.ahead import Chains
 
 
 def begin(chains, spec):
-    jobs = [Job(job_id, states.RUNNING, spec, {"seats": (Seat(0, 0, 1, (0,)),)}) for job_id in spec.ids[:2]]
+    jobs = [
+        Job(job_id, states.RUNNING, spec, {"seats": (NodeAllocation(0, 0, 1, (0,)),)})
+        for job_id in spec.ids[:2]
+    ]
     for job in jobs:
         chains.begin(job)
     return jobs

@@ -69,7 +69,11 @@ SAMPLES = [
     launch.Grant(
         job=7,
         attempt=2,
-        seats=(launch.Seat(rank=1, first_task=3, ntasks=2, cores=(4, 5), gpus=((0,), (1,)), shares=(5, 6)),),
+        allocation=(
+            launch.NodeAllocation(
+                rank=1, first_task=3, ntasks=2, cores=(4, 5), gpus=((0,), (1,)), shares=(5, 6)
+            ),
+        ),
         shared=b"\x80",
         own={"array-index": 9},
         after=6,

@@ -65,10 +65,15 @@ class Box(Scheduler):
         return list(started)
 
     def cards(self, job_id):
-        return [index for seat in self.placed[job_id] for task in seat.gpus for index in task]
+        return [
+            index
+            for node_allocation in self.placed[job_id]
+            for task in node_allocation.gpus
+            for index in task
+        ]
 
     def tasks(self, job_id):
-        return {seat.rank: seat.ntasks for seat in self.placed[job_id]}
+        return {node_allocation.rank: node_allocation.ntasks for node_allocation in self.placed[job_id]}
 
 
 @pytest.mark.parametrize(
@@ -186,9 +191,18 @@ def test_placeholders_hold_any_count_that_the_mask_allows():
 
 def test_unscheduled_jobs_take_the_first_ranks_and_allocate_nothing():
     box = Box(node(cores=2, gpus=4), node(cores=2, gpus=4), node(cores=2))
-    assert [seat[:4] for seat in box.place_unscheduled(request(n=2))] == [(0, 0, 1, (0,)), (1, 1, 1, (0,))]
-    assert [seat.ntasks for seat in box.place_unscheduled(request(n=5, N=2, c=4))] == [3, 2]
-    assert [seat.gpus for seat in box.place_unscheduled(request(n=3, g=2))] == [((0, 1), (2, 3)), ((0, 1),)]
+    assert [node_allocation[:4] for node_allocation in box.place_unscheduled(request(n=2))] == [
+        (0, 0, 1, (0,)),
+        (1, 1, 1, (0,)),
+    ]
+    assert [node_allocation.ntasks for node_allocation in box.place_unscheduled(request(n=5, N=2, c=4))] == [
+        3,
+        2,
+    ]
+    assert [node_allocation.gpus for node_allocation in box.place_unscheduled(request(n=3, g=2))] == [
+        ((0, 1), (2, 3)),
+        ((0, 1),),
+    ]
     with pytest.raises(LwjError, match="5 GPUs"):
         box.place_unscheduled(request(g=5))
     assert len(box.add(6)) == 6

@@ -175,17 +175,23 @@ class Cluster(RuleBasedStateMachine):
     def check_start(self, job_id, placement):
         self.waiting.remove(job_id)
         fields = self.jobs[job_id][0]
-        tasks = [task for seat in placement for task in range(seat.first_task, seat.first_task + seat.ntasks)]
+        tasks = [
+            task
+            for node_allocation in placement
+            for task in range(node_allocation.first_task, node_allocation.first_task + node_allocation.ntasks)
+        ]
         assert tasks == list(range(fields["ntasks"]))
         assert len(placement) == fields.get("opts.nnodes", len(placement))
-        for seat in placement:
-            assert seat.cores and 0 < seat.ntasks <= fields.get("opts.tasks-per-node", seat.ntasks)
-            assert (seat.rank, None) not in self.blocks
+        for node_allocation in placement:
+            assert node_allocation.cores and 0 < node_allocation.ntasks <= fields.get(
+                "opts.tasks-per-node", node_allocation.ntasks
+            )
+            assert (node_allocation.rank, None) not in self.blocks
             wants_gpus = "opts.gpus-per-task" in fields or "opts.gpu-mem" in fields
-            assert len(seat.gpus) == (seat.ntasks if wants_gpus else 0)
-            for index in (index for task in seat.gpus for index in task):
-                card = self.inventories[seat.rank].gpus[index]
-                assert (seat.rank, index) not in self.blocks
+            assert len(node_allocation.gpus) == (node_allocation.ntasks if wants_gpus else 0)
+            for index in (index for task in node_allocation.gpus for index in task):
+                card = self.inventories[node_allocation.rank].gpus[index]
+                assert (node_allocation.rank, index) not in self.blocks
                 assert card.name in fields.get("gpu-mask", [card.name])
                 assert card.model == fields.get("opts.gpu-model", card.model).upper()
 
@@ -193,12 +199,14 @@ class Cluster(RuleBasedStateMachine):
         cores, mem, cards, owned = 0, 0, Counter(), []
         for job_id, placement in self.running.items():
             fields = self.jobs[job_id][0]
-            for seat in (seat for seat in placement if seat.rank == inventory.rank):
+            for node_allocation in (
+                node_allocation for node_allocation in placement if node_allocation.rank == inventory.rank
+            ):
                 each = exact(fields.get("opts.cores-per-task", 0))
-                cores += each * seat.ntasks or len(seat.cores)
-                owned += seat.cores if each.denominator == 1 else ()
-                mem += fields.get("opts.mem", 0) * seat.ntasks
-                for index in (index for task in seat.gpus for index in task):
+                cores += each * node_allocation.ntasks or len(node_allocation.cores)
+                owned += node_allocation.cores if each.denominator == 1 else ()
+                mem += fields.get("opts.mem", 0) * node_allocation.ntasks
+                for index in (index for task in node_allocation.gpus for index in task):
                     by_size = Fraction(fields.get("opts.gpu-mem", 0), inventory.gpus[index].memory)
                     cards[index] += max(min(exact(fields.get("opts.gpus-per-task", 0)), 1), by_size)
         assert cores <= inventory.cores and mem <= inventory.mem and len(owned) == len(set(owned))

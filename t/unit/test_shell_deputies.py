@@ -8,7 +8,17 @@ import time
 import pytest
 from test_shell_link import ABSENT_BROKER, GATE, PATIENCE, start  # noqa: F401  (`start` is a fixture.)
 
-from lwj.messages.launch import Acknowledge, Ended, Farewell, Quit, Revoke, Revoked, Seat, Signal, Started
+from lwj.messages.launch import (
+    Acknowledge,
+    Ended,
+    Farewell,
+    NodeAllocation,
+    Quit,
+    Revoke,
+    Revoked,
+    Signal,
+    Started,
+)
 from lwj.messages.stdio import Follow, Wrote
 from lwj.output import spool
 from lwj_shell.tracking.processes import is_running
@@ -24,7 +34,9 @@ class Chain:
         self.last = None
 
     def grant(self, job, script):
-        grant = self.broker.grant(job, script, after=self.last)._replace(seats=(Seat(0, 0, 1, (1,)),))
+        grant = self.broker.grant(job, script, after=self.last)._replace(
+            allocation=(NodeAllocation(0, 0, 1, (1,)),)
+        )
         self.last = job
         return grant
 

@@ -19,10 +19,10 @@ from lwj.messages.launch import (
     Farewell,
     Grant,
     Holding,
+    NodeAllocation,
     Quit,
     Revoke,
     Revoked,
-    Seat,
     Signal,
     StandBy,
     Started,
@@ -61,8 +61,8 @@ class Broker:
 
     def grant(self, job, script, after=None, ntasks=1):
         fields = {"ntasks": ntasks, "cwd": str(self.folder), "environ": {"PATH": os.defpath}}
-        seat = Seat(self.rank, 0, ntasks, (0,))
-        return Grant(job, 1, (seat,), wire.pack(fields), {"cmdline": ["sh", "-c", script]}, after)
+        node_allocation = NodeAllocation(self.rank, 0, ntasks, (0,))
+        return Grant(job, 1, (node_allocation,), wire.pack(fields), {"cmdline": ["sh", "-c", script]}, after)
 
     def next(self, kind):
         """The earliest report of this kind that has not been taken."""

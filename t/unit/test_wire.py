@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from lwj import wire
 from lwj.errors import LwjError
 from lwj.limits import FRAME_BYTES
-from lwj.messages.launch import Abort, Grant, Seat, Welcome
+from lwj.messages.launch import Abort, Grant, NodeAllocation, Welcome
 from lwj.messages.packing import frames_of, unpack_messages
 
 TEXT = st.text() | st.binary().map(lambda data: data.decode(errors="surrogateescape"))
@@ -84,7 +84,10 @@ def test_a_batch_that_no_frame_holds_goes_in_several(monkeypatch):
 
 
 def test_messages_of_older_and_newer_releases_are_understood():
-    seat = Seat(0, 0, 1, (0,))
+    node_allocation = NodeAllocation(0, 0, 1, (0,))
     older = ("Welcome", (1, "uri", "state", "run", "journals"))
-    newer = ("Grant", (7, 1, [(*seat, "more")], b"", {}, None, "more"))
-    assert unpack_messages(wire.pack([older, newer])) == [Welcome(*older[1]), Grant(7, 1, (seat,), b"", {})]
+    newer = ("Grant", (7, 1, [(*node_allocation, "more")], b"", {}, None, "more"))
+    assert unpack_messages(wire.pack([older, newer])) == [
+        Welcome(*older[1]),
+        Grant(7, 1, (node_allocation,), b"", {}),
+    ]

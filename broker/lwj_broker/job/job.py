@@ -5,7 +5,7 @@ from typing import Any
 
 from lwj.idset import IdSet
 from lwj.job import states
-from lwj.messages.launch import Seat
+from lwj.messages.launch import NodeAllocation
 
 
 @dataclass(slots=True, eq=False)
@@ -47,26 +47,26 @@ class Job:
         return "seats" in self.own and not self.has_ended
 
     @property
-    def seats(self) -> tuple[Seat, ...]:
-        seats: tuple[Seat, ...] = self.own.get("seats", ())
-        return seats
+    def allocation(self) -> tuple[NodeAllocation, ...]:
+        allocation: tuple[NodeAllocation, ...] = self.own.get("seats", ())
+        return allocation
 
     @property
     def ranks(self) -> list[int]:
-        return [seat.rank for seat in self.seats]
+        return [node_allocation.rank for node_allocation in self.allocation]
 
     @property
     def fields(self) -> dict[str, Any]:
         """All of it, by key, for `lwj.job.views`."""
         fields = {**self.spec.fields, **self.own, "id": self.id, "state": self.state}
-        if self.seats and "follows" not in fields:
-            fields["nnodes"] = self.own.get("nnodes") or len(self.seats)
-            fields.setdefault("R_lite", [_r_lite(seat) for seat in self.seats])
+        if self.allocation and "follows" not in fields:
+            fields["nnodes"] = self.own.get("nnodes") or len(self.allocation)
+            fields.setdefault("R_lite", [_r_lite(node_allocation) for node_allocation in self.allocation])
         return fields
 
 
-def _r_lite(seat: Seat) -> dict[str, Any]:
-    children = {"core": str(IdSet(seat.cores))}
-    if seat.gpus:
-        children["gpu"] = str(IdSet(gpu for gpus in seat.gpus for gpu in gpus))
-    return {"children": children, "rank": seat.rank}
+def _r_lite(node_allocation: NodeAllocation) -> dict[str, Any]:
+    children = {"core": str(IdSet(node_allocation.cores))}
+    if node_allocation.gpus:
+        children["gpu"] = str(IdSet(gpu for gpus in node_allocation.gpus for gpu in gpus))
+    return {"children": children, "rank": node_allocation.rank}

@@ -18,7 +18,7 @@ from lwj.errors import LwjError
 from lwj.idset import LARGEST_ID
 from lwj.job import states
 from lwj.limits import JOB_BYTES
-from lwj.messages.launch import Seat
+from lwj.messages.launch import NodeAllocation
 from lwj.units import format_size
 from lwj_broker.job.job import Job, Spec
 from lwj_broker.storage.store import Store, to_blob, to_text
@@ -171,7 +171,7 @@ class JobTable:
         if line is not None:
             own.setdefault("cmdline", ["sh", "-c", to_text(line)])
         if "seats" in own:
-            own["seats"] = tuple(map(Seat._make, wire.unpack(wire.pack(own["seats"]), lists=False)))
+            own["seats"] = tuple(map(NodeAllocation._make, wire.unpack(wire.pack(own["seats"]), lists=False)))
         return Job(job_id, states.NAMES[state], self.spec(spec), own)
 
     def _read_spec(self, first: int) -> Spec:

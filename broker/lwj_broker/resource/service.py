@@ -113,9 +113,14 @@ class Resources:
             self._scheduler.remove_node(rank)
 
     def _judge_cards(self, job: Job, result: Ended) -> None:
-        if not job.seats[0].gpus or not _tells_of_its_card(job, result):
+        if not job.allocation[0].gpus or not _tells_of_its_card(job, result):
             return
-        cards = frozenset((seat.rank, card) for seat in job.seats for cards in seat.gpus for card in cards)
+        cards = frozenset(
+            (node_allocation.rank, card)
+            for node_allocation in job.allocation
+            for cards in node_allocation.gpus
+            for card in cards
+        )
         if not all(map(self._exists, cards)):
             return
         started = job.get("starting-time", result.completing_time)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from lwj.messages.launch import Claim, Claimed, Holding, Seat, Unclaim
+from lwj.messages.launch import Claim, Claimed, Holding, NodeAllocation, Unclaim
 from lwj.resource.inventory import Inventory
 from lwj_broker.broker import Broker
 from lwj_broker.job.module import Jobs
@@ -83,8 +83,12 @@ class Sharing:
         self._due.add(rank)
         self._rounds.wake()
 
-    def _claim(self, job: int, placement: Sequence[Seat]) -> bool:
-        cards = {seat.rank: set().union(*seat.gpus) for seat in placement if seat.rank in self.watches}
+    def _claim(self, job: int, placement: Sequence[NodeAllocation]) -> bool:
+        cards = {
+            node_allocation.rank: set().union(*node_allocation.gpus)
+            for node_allocation in placement
+            if node_allocation.rank in self.watches
+        }
         if not cards:
             return True
         claim = self._claims[job] = _Claim(job, next(self._serials), cards, set(cards))

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from lwj.resource.inventory import Inventory
 from lwj.units import WHOLE
 
-from . import seating
+from . import node_allocations
 from .free_nodes import FreeNodeIndex
+from .node_allocations import Placement
 from .placing import Layout, choose_layout, place
 from .request import ResourceRequest
 from .room import Node, Spot
-from .seating import Placement
 
 CACHED_REQUESTS = 1024
 
@@ -136,24 +136,24 @@ class Pool:
         self, member: Member, request: ResourceRequest, spots: list[Spot], group: int | None, now: float
     ) -> Allocation:
         allocation = self._open(member, request, spots, group, now)
-        seats, first_task = [], 0
+        parts, first_task = [], 0
         for spot in spots:
-            owned = seating.own_cores(spot, request)
+            owned = node_allocations.own_cores(spot, request)
             allocation.owned_cores.append(owned)
-            seats.append(seating.seat(spot, request, first_task, owned))
+            parts.append(node_allocations.assign(spot, request, first_task, owned))
             first_task += spot.ntasks
-        allocation.placement = tuple(seats)
+        allocation.placement = tuple(parts)
         return allocation
 
     def adopt(
         self, member: Member, request: ResourceRequest, placement: Placement, group: int | None, at: float
     ) -> None:
-        seats = [seat for seat in placement if seat.rank in self.nodes]
-        spots = [seating.spot_of(seat, request, self.nodes[seat.rank]) for seat in seats]
+        parts = [part for part in placement if part.rank in self.nodes]
+        spots = [node_allocations.spot_of(part, request, self.nodes[part.rank]) for part in parts]
         allocation = self._open(member, request, spots, group, at)
         allocation.placement = placement
-        for seat, spot in zip(seats, spots, strict=True):
-            listed = 0 if request.cores % WHOLE else sum(1 << core for core in seat.cores)
+        for part, spot in zip(parts, spots, strict=True):
+            listed = 0 if request.cores % WHOLE else sum(1 << core for core in part.cores)
             allocation.owned_cores.append(listed & spot.node.unowned_cores)
             spot.node.unowned_cores &= ~listed
 

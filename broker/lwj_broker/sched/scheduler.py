@@ -12,11 +12,11 @@ from . import reasons
 from .bounds import Bounds
 from .chooser import Chooser
 from .heirs import Heirs
+from .node_allocations import Placement, unscheduled_placement
 from .pool import Member, Pool
 from .queue import Lane, Queue
 from .request import ResourceRequest
 from .room import Node, Spot
-from .seating import Placement, unscheduled_placement
 
 
 class Scheduler:

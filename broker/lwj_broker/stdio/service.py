@@ -67,7 +67,7 @@ class Stdio:
 
     def _close_output(self, job: Job) -> None:
         """A job that failed may have been lost with an earlier broker, which relayed its output."""
-        if job.id in self._relayed or len(job.seats) > 1 or job.state == states.FAILED:
+        if job.id in self._relayed or len(job.allocation) > 1 or job.state == states.FAILED:
             self._relayed.discard(job.id)
             self._launcher.order([0], CloseOutput(job.id))
 

@@ -106,9 +106,9 @@ class Timeline:
         self.runs.append(run)
         for kind in self.lanes:
             units = [
-                (kind, seat["rank"], index)
-                for seat in job["R_lite"]
-                for index in IdSet.parse(seat.get("children", {}).get(kind, ""))
+                (kind, node_allocation["rank"], index)
+                for node_allocation in job["R_lite"]
+                for index in IdSet.parse(node_allocation.get("children", {}).get(kind, ""))
             ]
             # A rank that has been lost has no lanes, and neither have placeholders.
             known = [unit for unit in units if unit in self._lane_of]

@@ -28,7 +28,7 @@ def add_to(job: Job) -> None:
         _bind(job, per_task=options["cpu-affinity"] == "per-task")
     if job.memory_limit:
         job.preparations.append(_make_cgroup)
-    if pytorch.wants_port(fields, job.seat):
+    if pytorch.wants_port(fields, job.node_allocation):
         job.preparations.append(_agree_on_master)
     if fields["ntasks"] > 1 and not options.get("no-pmi-server"):
         job.preparations.append(openmpi.prepare)
@@ -60,7 +60,7 @@ def _set_up_tasks(job: Job) -> None:
 
 def _bind(job: Job, per_task: bool) -> None:
     known = job.node.inventory.cpus or sorted(job.node.cpus)
-    cpus = [known[core % len(known)] for core in job.seat.cores]
+    cpus = [known[core % len(known)] for core in job.node_allocation.cores]
     for local, task in enumerate(job.tasks):
         first, end = (position * len(cpus) // len(job.tasks) for position in (local, local + 1))
         own = cpus[first : max(end, first + 1)] if per_task else cpus
@@ -83,18 +83,18 @@ def _agree_on_master(job: Job) -> None:
         if job.fields["ntasks"] == 1:  # It may start workers itself, on a port that its submitter chose.
             ports = dict.fromkeys(pytorch.LAUNCHER_PORTS, variables["MASTER_PORT"])
             job.environ = environment.encode(ports) | job.environ
-        if pytorch.wants_ranks(job.fields, job.seat):
+        if pytorch.wants_ranks(job.fields, job.node_allocation):
             job.environ |= environment.encode(variables)
         job.prepare()
 
-    seats = job.grant.seats
+    allocation = job.grant.allocation
     master = {}
-    if job.seat == seats[0]:
+    if job.node_allocation == allocation[0]:
         port = Port()
         job.cleanups += (port.release,)
-        address = job.node.welcome.address if len(seats) > 1 else "127.0.0.1"
+        address = job.node.welcome.address if len(allocation) > 1 else "127.0.0.1"
         master = {"MASTER_ADDR": address, "MASTER_PORT": str(port.number)}
-    if len(seats) == 1:
+    if len(allocation) == 1:
         agreed(master)
     else:
         job.on_fence = agreed

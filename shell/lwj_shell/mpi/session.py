@@ -49,7 +49,7 @@ class Session:
     def fence(self, values: dict[str, str]) -> None:
         assert self._server is not None
         grant = self.job.grant
-        if len(grant.seats) == 1:
+        if len(grant.allocation) == 1:
             self._server.release({})
         else:
             self.job.on_fence = self._server.release
@@ -62,8 +62,8 @@ class Session:
     def _hear(self, task: int, data: bytes) -> None:
         job = self.job
         if self._server is None:
-            sizes = [seat.ntasks for seat in job.grant.seats]
-            self._server = Server(self, f"lwj.{job.grant.job}", sizes, job.seat.ntasks)
+            sizes = [node_allocation.ntasks for node_allocation in job.grant.allocation]
+            self._server = Server(self, f"lwj.{job.grant.job}", sizes, job.node_allocation.ntasks)
             for gone in job.statuses:
                 self._server.task_exited(gone)
         self._trace(task, "C", data)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from lwj.gpu_masks import MASK_ORIGIN, gpu_variables, mask_origin
-from lwj.messages.launch import Grant, Seat
+from lwj.messages.launch import Grant, NodeAllocation
 from lwj.resource.inventory import Gpu, Inventory
 from lwj.resource.share import SHARE_VARIABLE, Share
 from lwj.units import WHOLE, from_thousandths, to_thousandths
@@ -71,15 +71,17 @@ class Environments:
         self._options = fields.get("options", {})
         self._inventory = inventory
         self._base = encode({**_submitted(fields.get("environ", {})), "FLUX_URI": uri})
-        self._by_place: dict[tuple[Seat, ...], tuple[Environ, Additions]] = {}
+        self._by_place: dict[tuple[NodeAllocation, ...], tuple[Environ, Additions]] = {}
 
-    def of(self, grant: Grant, seat: Seat, index: int | None) -> tuple[Environ, Additions]:
+    def of(
+        self, grant: Grant, node_allocation: NodeAllocation, index: int | None
+    ) -> tuple[Environ, Additions]:
         """The job's own copy of what its tasks here share, and what each adds, which must not be changed."""
-        place = self._by_place.get(grant.seats)
+        place = self._by_place.get(grant.allocation)
         if place is None:
             if len(self._by_place) >= _MOST_PLACES:
                 self._by_place.clear()
-            place = self._by_place[grant.seats] = self._build(grant.seats, seat)
+            place = self._by_place[grant.allocation] = self._build(grant.allocation, node_allocation)
         common = place[0].copy()
         common[b"FLUX_JOB_ID"] = job = b"%d" % grant.job
         common[b"FLUX_JOB_KVSPATH"] = b"lwj." + job
@@ -87,37 +89,50 @@ class Environments:
             common[b"LWJ_ARRAY_INDEX"] = b"%d" % index
         return common, place[1]
 
-    def _build(self, seats: Sequence[Seat], seat: Seat) -> tuple[Environ, Additions]:
+    def _build(
+        self, allocation: Sequence[NodeAllocation], node_allocation: NodeAllocation
+    ) -> tuple[Environ, Additions]:
         size = self._fields["ntasks"]
-        millicores = self._millicores(seat)
+        millicores = self._millicores(node_allocation)
         defaults = {"OMP_NUM_THREADS": _threads(millicores), **(_OPENMPI_ON_ITS_OWN if size == 1 else {})}
         changes: dict[str, object] = {
             "FLUX_JOB_SIZE": size,
-            "FLUX_JOB_NNODES": len(seats),
-            "FLUX_NODE_ID": seats.index(seat),
-            "FLUX_LOCAL_RANKS": ",".join(map(str, range(seat.first_task, seat.first_task + seat.ntasks))),
-            **self._gpu_mask(sorted({gpu for gpus in seat.gpus for gpu in gpus})),
+            "FLUX_JOB_NNODES": len(allocation),
+            "FLUX_NODE_ID": allocation.index(node_allocation),
+            "FLUX_LOCAL_RANKS": ",".join(
+                map(
+                    str,
+                    range(node_allocation.first_task, node_allocation.first_task + node_allocation.ntasks),
+                )
+            ),
+            **self._gpu_mask(sorted({gpu for gpus in node_allocation.gpus for gpu in gpus})),
         }
         if not self._options.get("no-pmi-server"):
             changes["PMI_SIZE"] = size
         if wants_pmi_socket(self._fields):
             changes["PMI_FD"] = PMI_FD
-        if pytorch.wants_ranks(self._fields, seat):
-            changes |= pytorch.of_node(size, seats, seat)
+        if pytorch.wants_ranks(self._fields, node_allocation):
+            changes |= pytorch.of_node(size, allocation, node_allocation)
         common = changed(encode(defaults) | self._base, changes)
-        return common, Additions(lambda local: self._of_task(seat, local, millicores))
+        return common, Additions(lambda local: self._of_task(node_allocation, local, millicores))
 
-    def _of_task(self, seat: Seat, local: int, millicores: int) -> Environ:
-        task, here = b"%d" % (seat.first_task + local), b"%d" % local
-        gpus = seat.gpus[local] if seat.gpus else ()
-        cards = tuple(self._part(gpu, seat.shares[local] if seat.shares else WHOLE) for gpu in gpus)
-        memory = self._fields.get("mem", 0) // self._fields["ntasks"] or self._inventory.mem // seat.ntasks
+    def _of_task(self, node_allocation: NodeAllocation, local: int, millicores: int) -> Environ:
+        task, here = b"%d" % (node_allocation.first_task + local), b"%d" % local
+        gpus = node_allocation.gpus[local] if node_allocation.gpus else ()
+        cards = tuple(
+            self._part(gpu, node_allocation.shares[local] if node_allocation.shares else WHOLE)
+            for gpu in gpus
+        )
+        memory = (
+            self._fields.get("mem", 0) // self._fields["ntasks"]
+            or self._inventory.mem // node_allocation.ntasks
+        )
         share = Share(millicores, memory, cards, self._inventory.vendor)
         own = {b"FLUX_TASK_RANK": task, b"FLUX_TASK_LOCAL_ID": here}
         own[SHARE_VARIABLE.encode()] = os.fsencode(share.encode())
         if not self._options.get("no-pmi-server"):
             own[b"PMI_RANK"] = task
-        if pytorch.wants_ranks(self._fields, seat):
+        if pytorch.wants_ranks(self._fields, node_allocation):
             own |= pytorch.of_task(task, here)
         if gpus:
             own |= encode(_gpu_amounts(cards))
@@ -125,10 +140,14 @@ class Environments:
                 own |= encode(self._gpu_mask(gpus))
         return own
 
-    def _millicores(self, seat: Seat) -> int:
+    def _millicores(self, node_allocation: NodeAllocation) -> int:
         if "opts.cores-per-task" in self._fields:
             return to_thousandths(self._fields["opts.cores-per-task"])
-        return max(min(WHOLE * len(seat.cores) // seat.ntasks, WHOLE), 1) if seat.cores else WHOLE
+        return (
+            max(min(WHOLE * len(node_allocation.cores) // node_allocation.ntasks, WHOLE), 1)
+            if node_allocation.cores
+            else WHOLE
+        )
 
     def _gpu_mask(self, gpus: Sequence[int]) -> _Changes:
         if self._options.get("gpubind") in ("off", False) or not (gpus or self._inventory.gpus):

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lwj.messages.launch import Seat
+from lwj.messages.launch import NodeAllocation
 
 # What a process that starts its own workers reads: Lightning the first, and torchrun the second.
 LAUNCHER_PORTS = ("MASTER_PORT", "PET_MASTER_PORT")
@@ -19,21 +19,23 @@ VARIABLES = (
 )
 
 
-def wants_port(fields: Mapping[str, Any], seat: Seat) -> bool:
-    return (_counts_tasks(fields) or _is_launcher(fields, seat)) and _is_on(fields)
+def wants_port(fields: Mapping[str, Any], node_allocation: NodeAllocation) -> bool:
+    return (_counts_tasks(fields) or _is_launcher(fields, node_allocation)) and _is_on(fields)
 
 
-def wants_ranks(fields: Mapping[str, Any], seat: Seat) -> bool:
-    return _counts_tasks(fields) and not _is_launcher(fields, seat) and _is_on(fields)
+def wants_ranks(fields: Mapping[str, Any], node_allocation: NodeAllocation) -> bool:
+    return _counts_tasks(fields) and not _is_launcher(fields, node_allocation) and _is_on(fields)
 
 
-def of_node(size: int, seats: Sequence[Seat], seat: Seat) -> dict[str, int]:
-    node = seats.index(seat)
+def of_node(
+    size: int, allocation: Sequence[NodeAllocation], node_allocation: NodeAllocation
+) -> dict[str, int]:
+    node = allocation.index(node_allocation)
     return {
         "WORLD_SIZE": size,
         "ROLE_WORLD_SIZE": size,
-        "LOCAL_WORLD_SIZE": seat.ntasks,
-        "GROUP_WORLD_SIZE": len(seats),
+        "LOCAL_WORLD_SIZE": node_allocation.ntasks,
+        "GROUP_WORLD_SIZE": len(allocation),
         "GROUP_RANK": node,
         "NODE_RANK": node,  # Lightning prefers this one, so the submitter's must not get through.
     }
@@ -51,6 +53,6 @@ def _counts_tasks(fields: Mapping[str, Any]) -> bool:
     return fields["ntasks"] > 1 or "opts.ntasks" in fields
 
 
-def _is_launcher(fields: Mapping[str, Any], seat: Seat) -> bool:
+def _is_launcher(fields: Mapping[str, Any], node_allocation: NodeAllocation) -> bool:
     """A lone task with several GPUs starts a process for each, which Lightning won't under LOCAL_RANK."""
-    return fields["ntasks"] == 1 and bool(seat.gpus) and len(seat.gpus[0]) > 1
+    return fields["ntasks"] == 1 and bool(node_allocation.gpus) and len(node_allocation.gpus[0]) > 1

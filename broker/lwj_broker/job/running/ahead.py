@@ -27,7 +27,7 @@ class Chains:
 
     def begin(self, job: Job) -> None:
         """The job has an allocation of its own."""
-        if len(job.spec.ids) > 1 and len(job.seats) == 1:
+        if len(job.spec.ids) > 1 and len(job.allocation) == 1:
             self._chain_of[job.id] = chain = [job]
             self._to_grow[id(chain)] = chain
 

@@ -5,35 +5,37 @@ from typing import Any
 
 from lwj.errors import LwjError, counted, quoted
 from lwj.idset import IdSet
-from lwj.messages.launch import Seat
+from lwj.messages.launch import NodeAllocation
 from lwj_broker.job.job import Job
 
 _MOST_PER_RANK = 1 << 16
 
 
-def inside(host: Job) -> tuple[Seat, ...]:
+def inside(host: Job) -> tuple[NodeAllocation, ...]:
     """One task on each of a job's ranks, with all that the job has there."""
-    seats = []
-    for task, seat in enumerate(host.seats):
-        gpus = tuple(sorted({gpu for gpus in seat.gpus for gpu in gpus}))
-        seats.append(Seat(seat.rank, task, 1, seat.cores, (gpus,) if gpus else ()))
-    return tuple(seats)
+    allocation = []
+    for task, node_allocation in enumerate(host.allocation):
+        gpus = tuple(sorted({gpu for gpus in node_allocation.gpus for gpu in gpus}))
+        allocation.append(
+            NodeAllocation(node_allocation.rank, task, 1, node_allocation.cores, (gpus,) if gpus else ())
+        )
+    return tuple(allocation)
 
 
-def from_r_lite(r_lite: list[Any], ntasks: int, ranks: Container[int]) -> tuple[Seat, ...]:
+def from_r_lite(r_lite: list[Any], ntasks: int, ranks: Container[int]) -> tuple[NodeAllocation, ...]:
     """Deal the tasks in blocks over the ranks that a script wrote into the record."""
     if not 0 < len(r_lite) <= ntasks:
         raise LwjError(f"R_lite has {counted(len(r_lite), 'rank')} for {counted(ntasks, 'task')}; correct it")
     each, extra = divmod(ntasks, len(r_lite))
-    seats: dict[int, Seat] = {}
+    allocation: dict[int, NodeAllocation] = {}
     for node, entry in enumerate(r_lite):
         rank, cores, gpus = _read(entry)
-        if rank not in ranks or rank in seats:
+        if rank not in ranks or rank in allocation:
             raise LwjError(f"R_lite names rank {rank} twice, or the instance lacks it; correct it")
         count = each + (node < extra)
         per_task = tuple(gpus[task::count] or gpus for task in range(count)) if gpus else ()
-        seats[rank] = Seat(rank, node * each + min(node, extra), count, cores, per_task)
-    return tuple(seats.values())
+        allocation[rank] = NodeAllocation(rank, node * each + min(node, extra), count, cores, per_task)
+    return tuple(allocation.values())
 
 
 def _read(entry: Any) -> tuple[int, tuple[int, ...], tuple[int, ...]]:

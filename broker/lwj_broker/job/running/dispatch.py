@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from lwj.errors import LwjError
 from lwj.job import states
-from lwj.messages.launch import Revoke, Seat
+from lwj.messages.launch import NodeAllocation, Revoke
 from lwj.units import from_thousandths
 from lwj_broker.job.gates.guests import Guests
 from lwj_broker.job.job import Job
@@ -121,7 +121,7 @@ class Dispatcher:
             self._scheduler.adopt(
                 job.id,
                 ResourceRequest.of(fields),
-                job.seats,
+                job.allocation,
                 started,
                 fields.get("priority", 0),
                 group,
@@ -146,9 +146,9 @@ class Dispatcher:
         while self._unscheduled:
             job_id, _ = self._unscheduled.popitem(last=False)
             self._grant_unscheduled(table.get(job_id))
-        for job_id, seats in scheduler.schedule(time.time()):
+        for job_id, allocation in scheduler.schedule(time.time()):
             job = table.get(job_id)
-            self._grant(job, seats)
+            self._grant(job, allocation)
             self._manager.move(job, states.RUNREQUEST)
             self._chains.begin(job)
         for job_id in scheduler.recall():
@@ -157,14 +157,14 @@ class Dispatcher:
             if tail.id not in self._guests.by_host and (heir_id := scheduler.follow(tail.id)) is not None:
                 heir = table.get(heir_id)
                 heir.own["follows"] = tail.id
-                self._grant(heir, tail.seats)
+                self._grant(heir, tail.allocation)
                 table.save(heir)
                 self._chains.append(tail, heir)
 
     def _grant_unscheduled(self, job: Job) -> None:
         fields = job.fields
         try:
-            seats = self._place_unscheduled(fields)
+            allocation = self._place_unscheduled(fields)
         except LwjError as error:
             self._manager.end_unstarted(job, states.FAILED, str(error))
             return
@@ -172,20 +172,22 @@ class Dispatcher:
             self._guests.add(job)
             for heir in self._chains.heirs_of(self.host_of(fields)):
                 self.recall(heir)
-        self._grant(job, seats)
+        self._grant(job, allocation)
         self._manager.move(job, states.STARTING)
 
-    def _place_unscheduled(self, job: Fields) -> tuple[Seat, ...]:
+    def _place_unscheduled(self, job: Fields) -> tuple[NodeAllocation, ...]:
         if "inside" in job:
             return bypass.inside(self.host_of(job))
         if "R_lite" in job:
             return bypass.from_r_lite(job["R_lite"], job["ntasks"], self._scheduler.nodes)
         return self._scheduler.place_unscheduled(ResourceRequest.of(job))
 
-    def _grant(self, job: Job, seats: tuple[Seat, ...]) -> None:
-        job.own["seats"] = seats
-        if seats[0].shares and not job.get("opts.gpus-per-task"):
+    def _grant(self, job: Job, allocation: tuple[NodeAllocation, ...]) -> None:
+        job.own["seats"] = allocation
+        if allocation[0].shares and not job.get("opts.gpus-per-task"):
             # What share `--gpu-mem` comes to depends on the cards.
-            job.own["ngpus"] = from_thousandths(sum(sum(seat.shares) for seat in seats))
+            job.own["ngpus"] = from_thousandths(
+                sum(sum(node_allocation.shares) for node_allocation in allocation)
+            )
         self._table.granted[job.id] = job
         self._launcher.order(job.ranks, self.grants.grant(job))

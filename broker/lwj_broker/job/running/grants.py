@@ -22,10 +22,10 @@ class GrantWriter:
 
     def grant(self, job: Job) -> Grant:
         own = job.own.copy()
-        seats, after = own.pop("seats"), own.pop("follows", None)
+        allocation, after = own.pop("seats"), own.pop("follows", None)
         for hook in self.own_hooks:
             hook(job, own)
-        return Grant(job.id, job.attempt, seats, self._shared(job.spec), own, after)
+        return Grant(job.id, job.attempt, allocation, self._shared(job.spec), own, after)
 
     def _pack_shared(self, spec: Spec) -> bytes:
         fields = spec.fields.copy()

@@ -137,11 +137,11 @@ class Recovery:
 
     def _after_its_shell(self, job: Job, holding: Holding) -> list[Message]:
         """What the shell that died under this broker would have had to say of a job."""
-        if len(job.seats) == 1 and _is_known_unbegun(job, holding.rank, holding.cleared):
+        if len(job.allocation) == 1 and _is_known_unbegun(job, holding.rank, holding.cleared):
             return [Revoked(job.id, job.attempt)]
         ended = _lost(job, _shell_died(self._shells[holding.rank]), holding.rank)
         self._remember(job, ended)
-        return [ended] if len(job.seats) == 1 else [Abort(job.id, job.attempt), ended]
+        return [ended] if len(job.allocation) == 1 else [Abort(job.id, job.attempt), ended]
 
     def _remember(self, job: Job, loss: Ended) -> None:
         """No shell will know of the loss, should this broker die before the job has ended."""
@@ -223,7 +223,10 @@ class Recovery:
     def _needs_locks(self, job: Job, ranks: Collection[int]) -> bool:
         """A shell lets go of the cards for which no grant came, so another instance may have them by now."""
         return any(
-            seat.gpus and seat.rank in ranks and seat.rank in self._locking_ranks for seat in job.seats
+            node_allocation.gpus
+            and node_allocation.rank in ranks
+            and node_allocation.rank in self._locking_ranks
+            for node_allocation in job.allocation
         )
 
     def _mend_fences(self, holdings: Iterable[Holding]) -> defaultdict[int, list[Fence]]:

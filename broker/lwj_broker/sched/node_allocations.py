@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lwj.messages.launch import Seat
+from lwj.messages.launch import NodeAllocation
 from lwj.units import WHOLE
 
 from . import reasons
@@ -10,7 +10,7 @@ from .placing import choose_layout, deal, place
 from .request import GpuRequest, ResourceRequest
 from .room import Node, Spot, tasks_per_placeholder
 
-Placement = tuple[Seat, ...]
+Placement = tuple[NodeAllocation, ...]
 
 
 def own_cores(spot: Spot, request: ResourceRequest) -> int:
@@ -28,18 +28,18 @@ def own_cores(spot: Spot, request: ResourceRequest) -> int:
     return before ^ left
 
 
-def seat(spot: Spot, request: ResourceRequest, first_task: int, owned: int) -> Seat:
+def assign(spot: Spot, request: ResourceRequest, first_task: int, owned: int) -> NodeAllocation:
     cores = _bits(owned) if owned else _pooled_cores(spot.node)
-    return Seat(spot.node.rank, first_task, spot.ntasks, cores, *_cards(spot, request.cards))
+    return NodeAllocation(spot.node.rank, first_task, spot.ntasks, cores, *_cards(spot, request.cards))
 
 
-def spot_of(seat: Seat, request: ResourceRequest, node: Node) -> Spot:
-    """The inverse of `seat`. Cards that have vanished since are left out."""
-    cores = seat.ntasks * request.cores if request.cores_stated else len(seat.cores) * WHOLE
+def spot_of(part: NodeAllocation, request: ResourceRequest, node: Node) -> Spot:
+    """The inverse of `assign`. Cards that have vanished since are left out."""
+    cores = part.ntasks * request.cores if request.cores_stated else len(part.cores) * WHOLE
     gpus, wanted = node.inventory.gpus, request.cards
-    indexes = [index for task in seat.gpus for index in task if index < len(gpus)]
+    indexes = [index for task in part.gpus for index in task if index < len(gpus)]
     portions = tuple((index, wanted.units(gpus[index])) for index in indexes) if wanted else ()
-    return Spot(node, seat.ntasks, cores, seat.ntasks * request.mem, portions)
+    return Spot(node, part.ntasks, cores, part.ntasks * request.mem, portions)
 
 
 def unscheduled_placement(request: ResourceRequest, nodes: Sequence[Node]) -> Placement:
@@ -59,12 +59,12 @@ def unscheduled_placement(request: ResourceRequest, nodes: Sequence[Node]) -> Pl
         spots = [room.spot(lenient, ntasks, crowded=True) for room, ntasks in shares]
     else:
         spots = place(layout, rooms) or []
-    seats, first_task = [], 0
+    parts, first_task = [], 0
     for spot in spots:
         ncores = min(-(-spot.ntasks * request.cores // WHOLE), spot.node.inventory.cores)
-        seats.append(seat(spot, request, first_task, (1 << ncores) - 1))
+        parts.append(assign(spot, request, first_task, (1 << ncores) - 1))
         first_task += spot.ntasks
-    return tuple(seats)
+    return tuple(parts)
 
 
 def _bits(mask: int) -> tuple[int, ...]:
