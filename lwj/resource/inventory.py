@@ -13,7 +13,7 @@ class Gpu(NamedTuple):
     model: str | None = None
     uuid: str | None = None  # Set for a real card, which other instances may want too.
     number: str | None = None  # What a mask calls it by position, where `name` is a UUID.
-    portion: int = WHOLE  # Thousandths of the physical card: fewer where a parent job has a share of it.
+    share: int = WHOLE  # Thousandths of the physical card: fewer where a parent job has a share of it.
 
     def answers_to(self, name: str) -> bool:
         """Whether an entry of a mask means this card. The start of a UUID is enough, as in CUDA."""

@@ -33,9 +33,9 @@ class Share(NamedTuple):
 def _encode_card(card: Gpu) -> str:
     """The name comes last, for it may hold a slash."""
     model = (card.model or "").translate(_SEPARATORS_TO_SPACES)
-    return f"{card.portion}/{card.memory or ''}/{model}/{card.name}"
+    return f"{card.share}/{card.memory or ''}/{model}/{card.name}"
 
 
 def _decode_card(text: str) -> Gpu:
-    portion, memory, model, name = text.split("/", 3)
-    return Gpu(name, int(memory) if memory else None, model or None, portion=int(portion))
+    share, memory, model, name = text.split("/", 3)
+    return Gpu(name, int(memory) if memory else None, model or None, share=int(share))

@@ -107,7 +107,7 @@ def test_cores_and_memory_follow_the_grant_and_are_divided(discover):
     assert (second.cores, second.mem, second.cpus) == (3, 3 * G, (12, 13, 14, 15))
     assert discover({"LSB_JOBID": "7", "LSB_MCPU_HOSTS": f"elsewhere 5 {os.uname().nodename} 3"}).cores == 3
     child = discover({"LWJ_SHARE": f"2500:{G}:nvidia:250/{4 * G}//1"})
-    assert (child.cores, child.mem, child.gpus) == (2, G, (Gpu("1", 4 * G, "T4", portion=250),))
+    assert (child.cores, child.mem, child.gpus) == (2, G, (Gpu("1", 4 * G, "T4", share=250),))
     assert discover(slurm | {"SLURM_CPUS_ON_NODE": "12"}).cores == 8
     task = discover(slurm | {"SLURM_STEP_NUM_TASKS": "3", "SLURM_GPUS_ON_NODE": "3", CVD: "1"})
     assert (task.cores, task.mem) == (2, 2 * G)

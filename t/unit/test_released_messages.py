@@ -59,7 +59,7 @@ SAMPLES = [
         cores=2,
         mem=1 << 34,
         cpus=(4, 5),
-        gpus=(Gpu(name="GPU-a", memory=1 << 36, model="H100", uuid="GPU-ab", number="3", portion=500),),
+        gpus=(Gpu(name="GPU-a", memory=1 << 36, model="H100", uuid="GPU-ab", number="3", share=500),),
         vendor="amd",
         gpu_source="a script",
         placeholders=True,

@@ -7,7 +7,7 @@ from .placing import Layout
 from .pool import Pool
 from .queue import Lane, Queue
 from .reservation import Reservation
-from .room import Spot
+from .room import NodeUsage
 
 
 class Chooser:
@@ -19,16 +19,16 @@ class Chooser:
         self.stuck: set[Lane] = set()
         """Lanes that no job's end can help, set aside until the instance itself changes."""
 
-    def choices(self, now: float) -> Iterator[tuple[Lane, list[Spot]]]:
-        """Each lane whose first job may start, best first. Allocate its spots before asking again."""
+    def choices(self, now: float) -> Iterator[tuple[Lane, list[NodeUsage]]]:
+        """Each lane whose first job may start, best first. Allocate its usages before asking again."""
         pool = self._pool
         first: tuple[Lane, Layout] | None = None
         for lane in self._queue.candidates():
             layout = self._eligible(lane, now)
             if layout is None:
                 continue
-            spots = pool.find(layout)
-            if spots is None:
+            usages = pool.find(layout)
+            if usages is None:
                 if first is None:
                     first = lane, layout
                     self._note_first(lane)
@@ -38,9 +38,9 @@ class Chooser:
             if first is None:
                 self._reservation = None
             else:
-                spots = self._reserve(*first).admit(layout, spots, now)
-            if spots:
-                yield lane, spots
+                usages = self._reserve(*first).admit(layout, usages, now)
+            if usages:
+                yield lane, usages
 
     def note_release(self) -> None:
         if self._reservation:

@@ -8,38 +8,38 @@ from lwj.units import WHOLE
 from . import reasons
 from .placing import choose_layout, deal, place
 from .request import GpuRequest, ResourceRequest
-from .room import Node, Spot, tasks_per_placeholder
+from .room import Node, NodeUsage, tasks_per_placeholder
 
 Placement = tuple[NodeAllocation, ...]
 
 
-def own_cores(spot: Spot, request: ResourceRequest) -> int:
-    """Take cores for a spot that was just allocated; return them as bits.
+def own_cores(usage: NodeUsage, request: ResourceRequest) -> int:
+    """Take cores for a usage that was just allocated; return them as bits.
 
     Whole cores are the job's own, lowest first. Jobs with a fraction own none: see `_pooled_cores`.
     """
     if request.cores % WHOLE:
         return 0
-    node = spot.node
+    node = usage.node
     before = left = node.unowned_cores
-    for _ in range(spot.cores // WHOLE):
+    for _ in range(usage.cores // WHOLE):
         left &= left - 1
     node.unowned_cores = left
     return before ^ left
 
 
-def assign(spot: Spot, request: ResourceRequest, first_task: int, owned: int) -> NodeAllocation:
-    cores = _bits(owned) if owned else _pooled_cores(spot.node)
-    return NodeAllocation(spot.node.rank, first_task, spot.ntasks, cores, *_cards(spot, request.cards))
+def assign(usage: NodeUsage, request: ResourceRequest, first_task: int, owned: int) -> NodeAllocation:
+    cores = _bits(owned) if owned else _pooled_cores(usage.node)
+    return NodeAllocation(usage.node.rank, first_task, usage.ntasks, cores, *_cards(usage, request.cards))
 
 
-def spot_of(part: NodeAllocation, request: ResourceRequest, node: Node) -> Spot:
+def usage_of(part: NodeAllocation, request: ResourceRequest, node: Node) -> NodeUsage:
     """The inverse of `assign`. Cards that have vanished since are left out."""
     cores = part.ntasks * request.cores if request.cores_stated else len(part.cores) * WHOLE
     gpus, wanted = node.inventory.gpus, request.cards
     indexes = [index for task in part.gpus for index in task if index < len(gpus)]
-    portions = tuple((index, wanted.units(gpus[index])) for index in indexes) if wanted else ()
-    return Spot(node, part.ntasks, cores, part.ntasks * request.mem, portions)
+    gpu_shares = tuple((index, wanted.units(gpus[index])) for index in indexes) if wanted else ()
+    return NodeUsage(node, part.ntasks, cores, part.ntasks * request.mem, gpu_shares)
 
 
 def unscheduled_placement(request: ResourceRequest, nodes: Sequence[Node]) -> Placement:
@@ -56,14 +56,14 @@ def unscheduled_placement(request: ResourceRequest, nodes: Sequence[Node]) -> Pl
     counts = deal(request.ntasks, [request.ntasks] * count)
     shares = list(zip(rooms, counts, strict=False))
     if all(room.capacity(lenient, crowded=True) >= ntasks for room, ntasks in shares):
-        spots = [room.spot(lenient, ntasks, crowded=True) for room, ntasks in shares]
+        usages = [room.usage(lenient, ntasks, crowded=True) for room, ntasks in shares]
     else:
-        spots = place(layout, rooms) or []
+        usages = place(layout, rooms) or []
     parts, first_task = [], 0
-    for spot in spots:
-        ncores = min(-(-spot.ntasks * request.cores // WHOLE), spot.node.inventory.cores)
-        parts.append(assign(spot, request, first_task, (1 << ncores) - 1))
-        first_task += spot.ntasks
+    for usage in usages:
+        ncores = min(-(-usage.ntasks * request.cores // WHOLE), usage.node.inventory.cores)
+        parts.append(assign(usage, request, first_task, (1 << ncores) - 1))
+        first_task += usage.ntasks
     return tuple(parts)
 
 
@@ -82,18 +82,22 @@ def _pooled_cores(node: Node) -> tuple[int, ...]:
     return _bits(node.unowned_cores)[-pooled // WHOLE :]
 
 
-def _cards(spot: Spot, wanted: GpuRequest | None) -> tuple[tuple[tuple[int, ...], ...], tuple[int, ...]]:
+def _cards(
+    usage: NodeUsage, wanted: GpuRequest | None
+) -> tuple[tuple[tuple[int, ...], ...], tuple[int, ...]]:
     """Each task's cards, and its share of one."""
     if wanted is None:
         return (), ()
     each = wanted.per_task
-    if spot.node.inventory.placeholders:
+    if usage.node.inventory.placeholders:
         sharing = tasks_per_placeholder(wanted)
-        indexes = [number // sharing for number in range(spot.ntasks * each)]
-        shares = (wanted.thousandths or WHOLE,) * spot.ntasks if wanted.shared else ()
+        indexes = [number // sharing for number in range(usage.ntasks * each)]
+        shares = (wanted.thousandths or WHOLE,) * usage.ntasks if wanted.shared else ()
     else:
-        indexes = [index for index, _ in spot.portions]
-        sizes = spot.node.card_sizes
+        indexes = [index for index, _ in usage.gpu_shares]
+        sizes = usage.node.card_sizes
         # Rounded down, so that tasks which cap themselves by their shares never add up to more than a card.
-        shares = tuple(units * WHOLE // sizes[i] or 1 for i, units in spot.portions) if wanted.shared else ()
+        shares = (
+            tuple(units * WHOLE // sizes[i] or 1 for i, units in usage.gpu_shares) if wanted.shared else ()
+        )
     return tuple([tuple(indexes[start : start + each]) for start in range(0, len(indexes), each)]), shares

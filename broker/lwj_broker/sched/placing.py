@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from .request import ResourceRequest
-from .room import Node, Room, Spot
+from .room import Node, NodeUsage, Room
 
 
 class Layout(NamedTuple):
@@ -36,15 +36,15 @@ def choose_layout(request: ResourceRequest, nodes: Collection[Node]) -> Layout |
     return None
 
 
-def place(layout: Layout, rooms: Iterable[Room]) -> list[Spot] | None:
-    """Find the job a spot in some of the rooms, preferring earlier ones. Allocates nothing."""
+def place(layout: Layout, rooms: Iterable[Room]) -> list[NodeUsage] | None:
+    """Find the job a usage in some of the rooms, preferring earlier ones. Allocates nothing."""
     request, nnodes, _, crowded = layout
     ntasks = request.ntasks
     offers = []
     for room in rooms:
         capacity = room.capacity(request, crowded)
         if capacity >= ntasks and nnodes <= 1:
-            return [room.spot(request, ntasks, crowded)]
+            return [room.usage(request, ntasks, crowded)]
         if capacity:
             offers.append((room, capacity))
     if len(offers) < max(nnodes, 2):
@@ -56,7 +56,7 @@ def place(layout: Layout, rooms: Iterable[Room]) -> list[Spot] | None:
     if crowded and not layout.even:
         limits = _in_proportion_to_cores(ntasks, chosen)
     counts = deal(ntasks, limits)
-    return [room.spot(request, count, crowded) for (room, _), count in zip(chosen, counts, strict=True)]
+    return [room.usage(request, count, crowded) for (room, _), count in zip(chosen, counts, strict=True)]
 
 
 def deal(ntasks: int, limits: Sequence[int]) -> list[int]:

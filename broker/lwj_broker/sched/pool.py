@@ -14,7 +14,7 @@ from .free_nodes import FreeNodeIndex
 from .node_allocations import Placement
 from .placing import Layout, choose_layout, place
 from .request import ResourceRequest
-from .room import Node, Spot
+from .room import Node, NodeUsage
 
 CACHED_REQUESTS = 1024
 
@@ -30,7 +30,7 @@ class Allocation:
     """The job that holds it, then its heirs."""
     request: ResourceRequest
     group: int | None
-    spots: list[Spot]
+    usages: list[NodeUsage]
     owned_cores: list[int]
     placement: Placement
     started: float
@@ -100,24 +100,26 @@ class Pool:
 
     def is_open(self, allocation: Allocation) -> bool:
         """Whether nothing that it holds is blocked or gone."""
-        for spot in allocation.spots:
-            closed = spot.node.free.closed
-            if not self.has(spot.node) or (closed and closed & {None, *(gpu for gpu, _ in spot.portions)}):
+        for usage in allocation.usages:
+            closed = usage.node.free.closed
+            if not self.has(usage.node) or (
+                closed and closed & {None, *(gpu for gpu, _ in usage.gpu_shares)}
+            ):
                 return False
         return True
 
     def has(self, node: Node) -> bool:
         return self.nodes.get(node.rank) is node
 
-    def find(self, layout: Layout) -> list[Spot] | None:
+    def find(self, layout: Layout) -> list[NodeUsage] | None:
         """Where the job fits now."""
         request = layout.request
         if not layout.crowded and request.ntasks * request.cores > self.free_cores:
             return None
         if request.ntasks == 1 and request.cards and request.cards.shared and len(self.nodes) > 1:
             for room in self.free_nodes.with_begun_cards(request):
-                if (spots := place(layout, [room])) and not room.is_idle(spots[0].portions[0][0]):
-                    return spots
+                if (usages := place(layout, [room])) and not room.is_idle(usages[0].gpu_shares[0][0]):
+                    return usages
         return place(layout, self.free_nodes.rooms(request))
 
     def wanted_cards(self, layout: Layout, rank: int) -> tuple[int, frozenset[int]] | None:
@@ -126,22 +128,22 @@ class Pool:
         if node is None or wanted is None:
             return None
         others = (other.usable for other in self.nodes.values() if other is not node)
-        for spot in place(layout, [node.usable, *others]) or []:
-            if spot.node is node and spot.portions:
+        for usage in place(layout, [node.usable, *others]) or []:
+            if usage.node is node and usage.gpu_shares:
                 suitable = frozenset(gpu for gpu, _ in node.suitable(wanted) if gpu not in node.usable.closed)
-                return len({gpu for gpu, _ in spot.portions}), suitable
+                return len({gpu for gpu, _ in usage.gpu_shares}), suitable
         return None
 
     def allocate(
-        self, member: Member, request: ResourceRequest, spots: list[Spot], group: int | None, now: float
+        self, member: Member, request: ResourceRequest, usages: list[NodeUsage], group: int | None, now: float
     ) -> Allocation:
-        allocation = self._open(member, request, spots, group, now)
+        allocation = self._open(member, request, usages, group, now)
         parts, first_task = [], 0
-        for spot in spots:
-            owned = node_allocations.own_cores(spot, request)
+        for usage in usages:
+            owned = node_allocations.own_cores(usage, request)
             allocation.owned_cores.append(owned)
-            parts.append(node_allocations.assign(spot, request, first_task, owned))
-            first_task += spot.ntasks
+            parts.append(node_allocations.assign(usage, request, first_task, owned))
+            first_task += usage.ntasks
         allocation.placement = tuple(parts)
         return allocation
 
@@ -149,13 +151,13 @@ class Pool:
         self, member: Member, request: ResourceRequest, placement: Placement, group: int | None, at: float
     ) -> None:
         parts = [part for part in placement if part.rank in self.nodes]
-        spots = [node_allocations.spot_of(part, request, self.nodes[part.rank]) for part in parts]
-        allocation = self._open(member, request, spots, group, at)
+        usages = [node_allocations.usage_of(part, request, self.nodes[part.rank]) for part in parts]
+        allocation = self._open(member, request, usages, group, at)
         allocation.placement = placement
-        for part, spot in zip(parts, spots, strict=True):
+        for part, usage in zip(parts, usages, strict=True):
             listed = 0 if request.cores % WHOLE else sum(1 << core for core in part.cores)
-            allocation.owned_cores.append(listed & spot.node.unowned_cores)
-            spot.node.unowned_cores &= ~listed
+            allocation.owned_cores.append(listed & usage.node.unowned_cores)
+            usage.node.unowned_cores &= ~listed
 
     def join(self, allocation: Allocation, heir: Member) -> None:
         allocation.chain.append(heir)
@@ -195,35 +197,35 @@ class Pool:
         self.free_nodes.validate(self.nodes.values())
 
     def _validate_node(self, node: Node) -> None:
-        left, cores, spots = node.idle.copy(), node.unowned_cores, {}
+        left, cores, usages = node.idle.copy(), node.unowned_cores, {}
         for allocation in self.allocations:
-            for spot, owned in zip(allocation.spots, allocation.owned_cores, strict=True):
-                if spot.node is node:
-                    left.take(spot)
+            for usage, owned in zip(allocation.usages, allocation.owned_cores, strict=True):
+                if usage.node is node:
+                    left.take(usage)
                     assert not cores & owned, f"rank {node.rank}: a core is allocated twice"
                     cores |= owned
-                    spots[allocation] = spot
+                    usages[allocation] = usage
         free = node.free
         assert (left.cores, left.mem, left.cards) == (free.cores, free.mem, free.cards), (
             "an allocation leaked"
         )
         assert min(left.cores, left.mem, *left.cards) >= 0, f"rank {node.rank} is overallocated"
         assert cores == (1 << node.inventory.cores) - 1, f"rank {node.rank}: a core is lost"
-        assert spots == node.allocations
+        assert usages == node.allocations
 
     def _open(
-        self, member: Member, request: ResourceRequest, spots: list[Spot], group: int | None, at: float
+        self, member: Member, request: ResourceRequest, usages: list[NodeUsage], group: int | None, at: float
     ) -> Allocation:
-        allocation = Allocation([member], request, group, spots, [], (), at, request.walltime, self.serial)
+        allocation = Allocation([member], request, group, usages, [], (), at, request.walltime, self.serial)
         self.serial += 1
         self.allocations.add(allocation)
         self.allocation_of[member.job_id] = allocation
         self.running[group] += 1
-        for spot in spots:
-            spot.node.free.take(spot)
-            spot.node.allocations[allocation] = spot
-            self.free_cores -= spot.cores
-            self.free_nodes.shrunk(spot.node, bool(spot.portions))
+        for usage in usages:
+            usage.node.free.take(usage)
+            usage.node.allocations[allocation] = usage
+            self.free_cores -= usage.cores
+            self.free_nodes.shrunk(usage.node, bool(usage.gpu_shares))
         return allocation
 
     def _close(self, allocation: Allocation) -> None:
@@ -231,14 +233,14 @@ class Pool:
         self.running[allocation.group] -= 1
         if not self.running[allocation.group]:
             self.running.pop(allocation.group)
-        for spot, owned in zip(allocation.spots, allocation.owned_cores, strict=True):
-            node = spot.node
+        for usage, owned in zip(allocation.usages, allocation.owned_cores, strict=True):
+            node = usage.node
             if self.has(node):
-                node.free.give_back(spot)
+                node.free.give_back(usage)
                 node.unowned_cores |= owned
                 del node.allocations[allocation]
-                self.free_cores += spot.cores
-                self.free_nodes.grown(node, bool(spot.portions))
+                self.free_cores += usage.cores
+                self.free_nodes.grown(node, bool(usage.gpu_shares))
 
     def _choose_layout(self, request: ResourceRequest) -> Layout | None:
         return choose_layout(request, self.nodes.values())

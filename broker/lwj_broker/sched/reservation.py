@@ -17,7 +17,7 @@ from collections.abc import Iterable, Iterator
 
 from .placing import Layout, place
 from .pool import Allocation, Pool
-from .room import Room, Spot
+from .room import NodeUsage, Room
 
 ALLOCATIONS_PER_RELEASE = 64
 """Planning looks at every allocation, so a plan for many of them is kept through several releases."""
@@ -37,28 +37,28 @@ class Reservation:
         """By rank, what will be free beside the job. Nodes that the plan does not touch are left out."""
 
         allocations = sorted(pool.allocations, key=lambda it: (it.end, it.serial < since, it.serial))
-        spots, pivot = self._imagine_ending(allocations)
-        if spots is None:
-            spots = self._imagine_turn()
+        usages, pivot = self._imagine_ending(allocations)
+        if usages is None:
+            usages = self._imagine_turn()
         elif pivot and pivot.end < math.inf:
             self.start = pivot.end
         elif pivot:
             self.betting = pivot.serial < since
-        self._spare = {spot.node.rank: self._future(spot) for spot in spots}
-        for spot in spots:
-            self._spare[spot.node.rank].take(spot)
+        self._spare = {usage.node.rank: self._future(usage) for usage in usages}
+        for usage in usages:
+            self._spare[usage.node.rank].take(usage)
 
-    def admit(self, layout: Layout, spots: list[Spot], now: float) -> list[Spot] | None:
-        """Where a later job, which fits now in `spots`, may run without starving the first."""
+    def admit(self, layout: Layout, usages: list[NodeUsage], now: float) -> list[NodeUsage] | None:
+        """Where a later job, which fits now in `usages`, may run without starving the first."""
         walltime = layout.request.walltime
         if walltime and now + walltime <= self.start:
-            return spots
+            return usages
         beside = place(layout, self._narrow(self._pool.free_nodes.rooms(layout.request)))
         if beside is None:
-            return spots if self.betting else None
-        for spot in beside:
-            if spare := self._spare.get(spot.node.rank):
-                spare.take(spot)
+            return usages if self.betting else None
+        for usage in beside:
+            if spare := self._spare.get(usage.node.rank):
+                spare.take(usage)
         return beside
 
     def _narrow(self, rooms: Iterable[Room]) -> Iterator[Room]:
@@ -66,36 +66,38 @@ class Reservation:
             spare = self._spare.get(room.node.rank)
             yield room.within(spare) if spare else room
 
-    def _future(self, spot: Spot) -> Room:
-        node = spot.node
+    def _future(self, usage: NodeUsage) -> Room:
+        node = usage.node
         if node.rank not in self._spare:
             self._spare[node.rank] = node.free.copy()
         return self._spare[node.rank]
 
-    def _imagine_ending(self, allocations: list[Allocation]) -> tuple[list[Spot] | None, Allocation | None]:
-        """End allocations in turn until the job fits; return its spots and the pivot."""
+    def _imagine_ending(
+        self, allocations: list[Allocation]
+    ) -> tuple[list[NodeUsage] | None, Allocation | None]:
+        """End allocations in turn until the job fits; return its usages and the pivot."""
         request, crowded = self.layout.request, self.layout.crowded
         nodes = self._pool.nodes
         capacities = {rank: node.free.capacity(request, crowded) for rank, node in nodes.items()}
         total = sum(capacities.values())
         for allocation in allocations:
             before = total
-            for spot in allocation.spots:
-                if self._pool.has(spot.node):
-                    room = self._future(spot)
-                    room.give_back(spot)
+            for usage in allocation.usages:
+                if self._pool.has(usage.node):
+                    room = self._future(usage)
+                    room.give_back(usage)
                     capacity = room.capacity(request, crowded)
-                    total += capacity - capacities[spot.node.rank]
-                    capacities[spot.node.rank] = capacity
+                    total += capacity - capacities[usage.node.rank]
+                    capacities[usage.node.rank] = capacity
             if total > before and total >= request.ntasks:
                 # What is busy anyway goes first, which leaves the most that is free now to others.
                 untouched = (node.free for rank, node in nodes.items() if rank not in self._spare)
-                if spots := place(self.layout, [*self._spare.values(), *untouched]):
-                    return spots, allocation
+                if usages := place(self.layout, [*self._spare.values(), *untouched]):
+                    return usages, allocation
         return None, None
 
-    def _imagine_turn(self) -> list[Spot]:
+    def _imagine_turn(self) -> list[NodeUsage]:
         """Plan on cards that other instances hold. That may take days, so only cards are kept."""
         self._spare = {rank: node.usable.copy() for rank, node in self._pool.nodes.items()}
-        spots = place(self.layout, self._spare.values()) or []
-        return [spot._replace(cores=0, mem=0) for spot in spots]
+        usages = place(self.layout, self._spare.values()) or []
+        return [usage._replace(cores=0, mem=0) for usage in usages]

@@ -13,18 +13,18 @@ from .request import GpuRequest, ResourceRequest, card_size
 if TYPE_CHECKING:
     from .pool import Allocation
 
-Portion = tuple[int, int]
+GpuShare = tuple[int, int]
 """A card's index, and units of it."""
 
 
-class Spot(NamedTuple):
+class NodeUsage(NamedTuple):
     """What a job takes of one node."""
 
     node: "Node"
     ntasks: int
     cores: int
     mem: int
-    portions: tuple[Portion, ...]
+    gpu_shares: tuple[GpuShare, ...]
     """In the order of the tasks."""
 
 
@@ -49,16 +49,16 @@ class Room:
         cards = list(map(min, self.cards, other.cards))
         return Room(self.node, min(self.cores, other.cores), min(self.mem, other.mem), cards, self.closed)
 
-    def take(self, spot: Spot) -> None:
-        self.cores -= spot.cores
-        self.mem -= spot.mem
-        for index, units in spot.portions:
+    def take(self, usage: NodeUsage) -> None:
+        self.cores -= usage.cores
+        self.mem -= usage.mem
+        for index, units in usage.gpu_shares:
             self.cards[index] -= units
 
-    def give_back(self, spot: Spot) -> None:
-        self.cores += spot.cores
-        self.mem += spot.mem
-        for index, units in spot.portions:
+    def give_back(self, usage: NodeUsage) -> None:
+        self.cores += usage.cores
+        self.mem += usage.mem
+        for index, units in usage.gpu_shares:
             self.cards[index] += units
 
     def is_idle(self, gpu: int) -> bool:
@@ -88,19 +88,19 @@ class Room:
             return len(wanted.mask) * tasks_per_placeholder(wanted) // wanted.per_task
         return sum([self.cards[index] // units for index, units in self._offered(wanted)]) // wanted.per_task
 
-    def spot(self, request: ResourceRequest, ntasks: int, crowded: bool) -> Spot:
-        """The spot for so many tasks, which must fit."""
+    def usage(self, request: ResourceRequest, ntasks: int, crowded: bool) -> NodeUsage:
+        """The usage for so many tasks, which must fit."""
         cores = min(ntasks * request.cores, self.cores) if crowded else ntasks * request.cores
-        portions: list[Portion] = []
+        gpu_shares: list[GpuShare] = []
         if request.cards and not self.node.inventory.placeholders:
             count = ntasks * request.cards.per_task
             for index, units in self._offered(request.cards):
-                portions += [(index, units)] * min(self.cards[index] // units, count - len(portions))
-                if len(portions) == count:
+                gpu_shares += [(index, units)] * min(self.cards[index] // units, count - len(gpu_shares))
+                if len(gpu_shares) == count:
                     break
-        return Spot(self.node, ntasks, cores, ntasks * request.mem, tuple(portions))
+        return NodeUsage(self.node, ntasks, cores, ntasks * request.mem, tuple(gpu_shares))
 
-    def _offered(self, wanted: GpuRequest) -> list[Portion]:
+    def _offered(self, wanted: GpuRequest) -> list[GpuShare]:
         """The cards with room for a task, in the order to fill them: the fullest, then the earliest."""
         node, left, sizes = self.node, self.cards, self.node.card_sizes
         fitting = [it for it in node.suitable(wanted) if left[it[0]] >= it[1] and it[0] not in self.closed]
@@ -125,7 +125,7 @@ def tasks_per_placeholder(wanted: GpuRequest) -> int:
     return WHOLE // wanted.thousandths if 0 < wanted.thousandths < WHOLE else 1
 
 
-def _suitable(gpus: tuple[Gpu, ...], wanted: GpuRequest) -> list[Portion]:
+def _suitable(gpus: tuple[Gpu, ...], wanted: GpuRequest) -> list[GpuShare]:
     return [(index, wanted.units(gpu)) for index, gpu in enumerate(gpus) if wanted.suits(gpu)]
 
 
@@ -135,7 +135,7 @@ class Node:
         self.rank = inventory.rank
         self.max_cards = max_cards
         self.card_sizes = [card_size(gpu) for gpu in inventory.gpus]
-        self.suitable: Callable[[GpuRequest], list[Portion]] = lru_cache(64)(
+        self.suitable: Callable[[GpuRequest], list[GpuShare]] = lru_cache(64)(
             partial(_suitable, inventory.gpus)
         )
         """What a task would allocate of each card that suits it."""
@@ -147,7 +147,7 @@ class Node:
         self.blocks: dict[int | None, dict[str, str]] = {}
         """By card, or None for the node: each cause and its reason."""
         self.passing: set[tuple[int | None, str]] = set()
-        self.allocations: dict[Allocation, Spot] = {}
+        self.allocations: dict[Allocation, NodeUsage] = {}
         self.unowned_cores = (1 << inventory.cores) - 1
         """A bit for each core that no job has to itself."""
 
@@ -174,8 +174,8 @@ class Node:
         """The jobs that hold some of a card, or of the node."""
         return sorted(
             allocation.chain[0].job_id
-            for allocation, spot in self.allocations.items()
-            if gpu is None or any(index == gpu for index, _ in spot.portions)
+            for allocation, usage in self.allocations.items()
+            if gpu is None or any(index == gpu for index, _ in usage.gpu_shares)
         )
 
     def allocated_share(self, gpu: int) -> float:

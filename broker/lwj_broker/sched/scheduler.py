@@ -16,7 +16,7 @@ from .node_allocations import Placement, unscheduled_placement
 from .pool import Member, Pool
 from .queue import Lane, Queue
 from .request import ResourceRequest
-from .room import Node, Spot
+from .room import Node, NodeUsage
 
 
 class Scheduler:
@@ -174,8 +174,8 @@ class Scheduler:
         while self._changed:  # `claim` may block a card or refuse a job, which calls for another pass
             self._changed = False
             self._reasons.clear()
-            for lane, spots in self._chooser.choices(now):
-                self._start(lane, spots, started)
+            for lane, usages in self._chooser.choices(now):
+                self._start(lane, usages, started)
             started += self._confirmed.items()
             self._confirmed.clear()
         return started
@@ -273,12 +273,12 @@ class Scheduler:
         """Whether the job is allocated, but `schedule` has yet to hand it over."""
         return job_id in self._claiming or job_id in self._confirmed
 
-    def _start(self, lane: Lane, spots: list[Spot], started: list[tuple[int, Placement]]) -> None:
+    def _start(self, lane: Lane, usages: list[NodeUsage], started: list[tuple[int, Placement]]) -> None:
         run = lane.head
         job_id = run.first
         self._queue.remove(run, job_id)
         allocation = self._pool.allocate(
-            Member(job_id, run.priority), lane.request, spots, lane.group, self._now
+            Member(job_id, run.priority), lane.request, usages, lane.group, self._now
         )
         if self.claim and lane.request.cards:
             self._claiming.add(job_id)

@@ -161,7 +161,7 @@ class Environments:
         card, asked = self._card(gpu), self._fields.get("opts.gpu-mem")
         is_by_memory = thousandths < WHOLE and not self._fields.get("opts.gpus-per-task")
         memory = asked if is_by_memory else (card.memory or 0) * thousandths // WHOLE or asked
-        return Gpu(card.name, memory, card.model, portion=max(card.portion * thousandths // WHOLE, 1))
+        return Gpu(card.name, memory, card.model, share=max(card.share * thousandths // WHOLE, 1))
 
     def _card(self, gpu: int) -> Gpu:
         cards = self._inventory.gpus
@@ -172,7 +172,7 @@ class Environments:
 
 def _gpu_amounts(cards: Sequence[Gpu]) -> _Changes:
     return {
-        "LWJ_GPU_FRACTION": from_thousandths(min(card.portion for card in cards)),
+        "LWJ_GPU_FRACTION": from_thousandths(min(card.share for card in cards)),
         "LWJ_GPU_MEM": min(card.memory or 0 for card in cards) or None,
     }
 
