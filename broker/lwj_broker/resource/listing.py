@@ -6,7 +6,7 @@ from typing import Any
 from lwj.units import from_thousandths
 from lwj_broker.overlay.membership import Membership
 from lwj_broker.resource.drains import DRAINED, Drains
-from lwj_broker.sched.room import Node
+from lwj_broker.sched.resources import Node
 
 UsedMemory = Sequence[int | None]  # By card; empty where no driver tells.
 

@@ -28,7 +28,7 @@ SURVEY_PATIENCE = 5
 CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGSEGV)
 
 
-class Resources:
+class ResourceService:
     def __init__(self, broker: Broker, store: Store, jobs: Jobs) -> None:
         self._broker = broker
         self._jobs = jobs

@@ -7,7 +7,7 @@ from .placing import Layout
 from .pool import Pool
 from .queue import Lane, Queue
 from .reservation import Reservation
-from .room import NodeUsage
+from .resources import NodeUsage
 
 
 class Chooser:
@@ -58,7 +58,7 @@ class Chooser:
     def _eligible(self, lane: Lane, now: float) -> Layout | None:
         """The lane's layout, if only room is lacking. Otherwise the lane is set aside."""
         if not self._bounds.is_full(lane.group):
-            layout = self._pool.usable_layout(lane.request)
+            layout = self._pool.allocatable_layout(lane.request)
             if layout and self._bounds.in_time(now + lane.request.walltime):
                 return layout
             self.stuck.add(lane)

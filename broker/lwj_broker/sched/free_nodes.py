@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from .request import ResourceRequest
-from .room import Node, Room
+from .resources import Node, Resources
 
 REMEMBERED_REQUESTS = 32
 BEGUN_NODES_TRIED = 16
@@ -22,15 +22,18 @@ class FreeNodeIndex:
         self._too_full: dict[ResourceRequest, int] = {}
         """For recent requests, the ranks that had no room for a task and have gained none since."""
 
-    def rooms(self, request: ResourceRequest) -> Iterator[Room]:
-        """The free room of the nodes that might take a task. For a share, those with a begun card lead."""
+    def candidates(self, request: ResourceRequest) -> Iterator[Resources]:
+        """The free resources of the nodes that might take a task.
+
+        For a share, those with a begun card lead.
+        """
         ranks = self._ranks(request)
         if request.cards and request.cards.shared:
             begun = ranks & self._with_begun_cards
             return chain(self._each(begun, request), self._each(ranks ^ begun, request))
         return self._each(ranks, request)
 
-    def with_begun_cards(self, request: ResourceRequest) -> Iterator[Room]:
+    def with_begun_cards(self, request: ResourceRequest) -> Iterator[Resources]:
         return islice(self._each(self._ranks(request) & self._with_begun_cards, request), BEGUN_NODES_TRIED)
 
     def shrunk(self, node: Node, cards_too: bool = True) -> None:
@@ -68,13 +71,13 @@ class FreeNodeIndex:
         ranks = self._with_cores & self._with_cards if request.cards else self._with_cores
         return ranks & ~self._too_full.get(request, 0) if self._too_full else ranks
 
-    def _each(self, ranks: int, request: ResourceRequest) -> Iterator[Room]:
+    def _each(self, ranks: int, request: ResourceRequest) -> Iterator[Resources]:
         while ranks:
             bit = ranks & -ranks
             ranks ^= bit
-            room = self._nodes[bit.bit_length() - 1].free
-            yield room
-            if ranks and not room.capacity(request):
+            resources = self._nodes[bit.bit_length() - 1].free
+            yield resources
+            if ranks and not resources.capacity(request):
                 if request not in self._too_full and len(self._too_full) == REMEMBERED_REQUESTS:
                     del self._too_full[next(iter(self._too_full))]
                 self._too_full[request] = self._too_full.get(request, 0) | bit

@@ -58,5 +58,5 @@ class Heirs:
     def _fits_elsewhere(self, allocation: Allocation) -> bool:
         if not self._pool.free_cores or self._bounds.is_full(allocation.group):
             return False
-        layout = self._pool.usable_layout(allocation.request)
+        layout = self._pool.allocatable_layout(allocation.request)
         return bool(layout and self._pool.find(layout))

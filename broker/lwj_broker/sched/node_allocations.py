@@ -8,7 +8,7 @@ from lwj.units import WHOLE
 from . import reasons
 from .placing import choose_layout, deal, place
 from .request import GpuRequest, ResourceRequest
-from .room import Node, NodeUsage, tasks_per_placeholder
+from .resources import Node, NodeUsage, tasks_per_placeholder
 
 Placement = tuple[NodeAllocation, ...]
 
@@ -49,16 +49,16 @@ def unscheduled_placement(request: ResourceRequest, nodes: Sequence[Node]) -> Pl
     """
     lenient = request._replace(cores=WHOLE, cores_stated=False, mem=0)
     count = request.nnodes or min(request.ntasks, len(nodes))
-    rooms = [node.idle for node in nodes]
+    candidates = [node.total for node in nodes]
     layout = choose_layout(lenient, nodes)
     if layout is None:
         raise reasons.refusal(lenient, nodes)
     counts = deal(request.ntasks, [request.ntasks] * count)
-    shares = list(zip(rooms, counts, strict=False))
-    if all(room.capacity(lenient, crowded=True) >= ntasks for room, ntasks in shares):
-        usages = [room.usage(lenient, ntasks, crowded=True) for room, ntasks in shares]
+    shares = list(zip(candidates, counts, strict=False))
+    if all(resources.capacity(lenient, crowded=True) >= ntasks for resources, ntasks in shares):
+        usages = [resources.usage(lenient, ntasks, crowded=True) for resources, ntasks in shares]
     else:
-        usages = place(layout, rooms) or []
+        usages = place(layout, candidates) or []
     parts, first_task = [], 0
     for usage in usages:
         ncores = min(-(-usage.ntasks * request.cores // WHOLE), usage.node.inventory.cores)

@@ -1,11 +1,11 @@
-"""Fitting a job's tasks into rooms: which nodes, and how many tasks on each."""
+"""Fitting a job's tasks into free resources: which nodes, and how many tasks on each."""
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from .request import ResourceRequest
-from .room import Node, NodeUsage, Room
+from .resources import Node, NodeUsage, Resources
 
 
 class Layout(NamedTuple):
@@ -26,27 +26,27 @@ def choose_layout(request: ResourceRequest, nodes: Collection[Node]) -> Layout |
         if request.nnodes:
             layouts = [Layout(request, request.nnodes, even, crowded) for even in (True, False)]
         elif crowded:
-            suitable = sum(node.idle.capacity(request, crowded) > 0 for node in nodes)
+            suitable = sum(node.total.capacity(request, crowded) > 0 for node in nodes)
             layouts = [Layout(request, min(suitable, request.ntasks), False, crowded)]
         else:
             layouts = [Layout(request, 0, False, crowded)]
         for layout in layouts:
-            if place(layout, (node.idle for node in nodes)):
+            if place(layout, (node.total for node in nodes)):
                 return layout
     return None
 
 
-def place(layout: Layout, rooms: Iterable[Room]) -> list[NodeUsage] | None:
-    """Find the job a usage in some of the rooms, preferring earlier ones. Allocates nothing."""
+def place(layout: Layout, candidates: Iterable[Resources]) -> list[NodeUsage] | None:
+    """Find the job a usage in some of the free resources, preferring earlier ones. Allocates nothing."""
     request, nnodes, _, crowded = layout
     ntasks = request.ntasks
     offers = []
-    for room in rooms:
-        capacity = room.capacity(request, crowded)
+    for resources in candidates:
+        capacity = resources.capacity(request, crowded)
         if capacity >= ntasks and nnodes <= 1:
-            return [room.usage(request, ntasks, crowded)]
+            return [resources.usage(request, ntasks, crowded)]
         if capacity:
-            offers.append((room, capacity))
+            offers.append((resources, capacity))
     if len(offers) < max(nnodes, 2):
         return None
     chosen = _exactly(layout, offers) if nnodes else _fewest(ntasks, offers)
@@ -56,7 +56,9 @@ def place(layout: Layout, rooms: Iterable[Room]) -> list[NodeUsage] | None:
     if crowded and not layout.even:
         limits = _in_proportion_to_cores(ntasks, chosen)
     counts = deal(ntasks, limits)
-    return [room.usage(request, count, crowded) for (room, _), count in zip(chosen, counts, strict=True)]
+    return [
+        resources.usage(request, count, crowded) for (resources, _), count in zip(chosen, counts, strict=True)
+    ]
 
 
 def deal(ntasks: int, limits: Sequence[int]) -> list[int]:
@@ -76,7 +78,7 @@ def deal(ntasks: int, limits: Sequence[int]) -> list[int]:
     return counts
 
 
-Offer = tuple[Room, int]
+Offer = tuple[Resources, int]
 """A room, and how many of the job's tasks it could take."""
 
 
@@ -84,13 +86,13 @@ def _by_rank(offers: Iterable[Offer]) -> list[Offer]:
     return sorted(offers, key=lambda offer: offer[0].node.rank)
 
 
-def _roomiest_first(offers: Iterable[Offer]) -> list[Offer]:
+def _largest_first(offers: Iterable[Offer]) -> list[Offer]:
     return sorted(offers, key=lambda offer: -offer[1])
 
 
 def _fewest(ntasks: int, offers: list[Offer]) -> list[Offer]:
     chosen = []
-    for offer in _roomiest_first(offers):
+    for offer in _largest_first(offers):
         chosen.append(offer)
         ntasks -= offer[1]
         if ntasks <= 0:
@@ -101,14 +103,14 @@ def _fewest(ntasks: int, offers: list[Offer]) -> list[Offer]:
 def _exactly(layout: Layout, offers: list[Offer]) -> list[Offer]:
     """Choose `layout.nnodes` offers, or none."""
     if not layout.even:
-        chosen = _roomiest_first(offers)[: layout.nnodes]
+        chosen = _largest_first(offers)[: layout.nnodes]
     else:
         each, extra = divmod(layout.request.ntasks, layout.nnodes)
-        larger = [room for room, capacity in offers if capacity > each][:extra]
+        larger = [resources for resources, capacity in offers if capacity > each][:extra]
         taken = set(larger)
-        others = [room for room, capacity in offers if capacity >= each and room not in taken]
-        chosen = [(room, each + 1) for room in larger]
-        chosen += [(room, each) for room in others[: layout.nnodes - extra]]
+        others = [resources for resources, capacity in offers if capacity >= each and resources not in taken]
+        chosen = [(resources, each + 1) for resources in larger]
+        chosen += [(resources, each) for resources in others[: layout.nnodes - extra]]
     return _by_rank(chosen) if len(chosen) == layout.nnodes else []
 
 
@@ -116,6 +118,6 @@ def _in_proportion_to_cores(ntasks: int, offers: list[Offer]) -> list[int]:
     """Lower the offers to the fewest tasks per core that still hold the job."""
 
     def limits(per_core: int) -> list[int]:
-        return [min(capacity, per_core * room.node.inventory.cores) for room, capacity in offers]
+        return [min(capacity, per_core * resources.node.inventory.cores) for resources, capacity in offers]
 
     return limits(bisect_left(range(ntasks), ntasks, key=lambda per_core: sum(limits(per_core))))

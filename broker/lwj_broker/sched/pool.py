@@ -14,7 +14,7 @@ from .free_nodes import FreeNodeIndex
 from .node_allocations import Placement
 from .placing import Layout, choose_layout, place
 from .request import ResourceRequest
-from .room import Node, NodeUsage
+from .resources import Node, NodeUsage
 
 CACHED_REQUESTS = 1024
 
@@ -62,7 +62,7 @@ class Pool:
         self.free_nodes = FreeNodeIndex()
         self.layout = lru_cache(CACHED_REQUESTS)(self._choose_layout)
         """How the job would lie on the idle instance; None if it can never fit."""
-        self.usable_layout = lru_cache(CACHED_REQUESTS)(self._choose_usable_layout)
+        self.allocatable_layout = lru_cache(CACHED_REQUESTS)(self._choose_allocatable_layout)
         """The same, but None also while it needs something that is drained or an outsider's."""
 
     def add_node(self, inventory: Inventory) -> None:
@@ -95,7 +95,7 @@ class Pool:
         lasting = node.block(gpu, cause, reason, passing)
         self.free_nodes.grown(node)
         if lasting:
-            self.usable_layout.cache_clear()
+            self.allocatable_layout.cache_clear()
         return lasting
 
     def is_open(self, allocation: Allocation) -> bool:
@@ -117,20 +117,24 @@ class Pool:
         if not layout.crowded and request.ntasks * request.cores > self.free_cores:
             return None
         if request.ntasks == 1 and request.cards and request.cards.shared and len(self.nodes) > 1:
-            for room in self.free_nodes.with_begun_cards(request):
-                if (usages := place(layout, [room])) and not room.is_idle(usages[0].gpu_shares[0][0]):
+            for resources in self.free_nodes.with_begun_cards(request):
+                if (usages := place(layout, [resources])) and not resources.is_idle(
+                    usages[0].gpu_shares[0][0]
+                ):
                     return usages
-        return place(layout, self.free_nodes.rooms(request))
+        return place(layout, self.free_nodes.candidates(request))
 
     def wanted_cards(self, layout: Layout, rank: int) -> tuple[int, frozenset[int]] | None:
         """How many of a rank's cards the job would take with nothing else running, and which would do."""
         node, wanted = self.nodes.get(rank), layout.request.cards
         if node is None or wanted is None:
             return None
-        others = (other.usable for other in self.nodes.values() if other is not node)
-        for usage in place(layout, [node.usable, *others]) or []:
+        others = (other.allocatable for other in self.nodes.values() if other is not node)
+        for usage in place(layout, [node.allocatable, *others]) or []:
             if usage.node is node and usage.gpu_shares:
-                suitable = frozenset(gpu for gpu, _ in node.suitable(wanted) if gpu not in node.usable.closed)
+                suitable = frozenset(
+                    gpu for gpu, _ in node.suitable(wanted) if gpu not in node.allocatable.closed
+                )
                 return len({gpu for gpu, _ in usage.gpu_shares}), suitable
         return None
 
@@ -197,7 +201,7 @@ class Pool:
         self.free_nodes.validate(self.nodes.values())
 
     def _validate_node(self, node: Node) -> None:
-        left, cores, usages = node.idle.copy(), node.unowned_cores, {}
+        left, cores, usages = node.total.copy(), node.unowned_cores, {}
         for allocation in self.allocations:
             for usage, owned in zip(allocation.usages, allocation.owned_cores, strict=True):
                 if usage.node is node:
@@ -245,10 +249,12 @@ class Pool:
     def _choose_layout(self, request: ResourceRequest) -> Layout | None:
         return choose_layout(request, self.nodes.values())
 
-    def _choose_usable_layout(self, request: ResourceRequest) -> Layout | None:
+    def _choose_allocatable_layout(self, request: ResourceRequest) -> Layout | None:
         layout = self.layout(request)
-        return layout if layout and place(layout, (node.usable for node in self.nodes.values())) else None
+        return (
+            layout if layout and place(layout, (node.allocatable for node in self.nodes.values())) else None
+        )
 
     def _forget_layouts(self) -> None:
         self.layout.cache_clear()
-        self.usable_layout.cache_clear()
+        self.allocatable_layout.cache_clear()

@@ -9,7 +9,7 @@ from lwj.units import WHOLE, format_size, from_thousandths
 
 from .placing import Layout
 from .request import GpuRequest, ResourceRequest
-from .room import Node
+from .resources import Node
 
 MOST_NAMED = 4
 _TRY_GPUS = "to try a script without them, run it under lwj start --gpus N"
@@ -24,44 +24,47 @@ def refusal(request: ResourceRequest, nodes: Sequence[Node]) -> LwjError:
         return LwjError(f"the job needs {counted(request.nnodes or 1, 'node')}, but {there}")
     if request.cards and (problem := _unsuitable(request.cards, nodes) or _too_few_cards(request, nodes)):
         return LwjError(problem)
-    if request.cores_stated and sum(node.idle.cores // request.cores for node in nodes) < request.ntasks:
+    if request.cores_stated and sum(node.total.cores // request.cores for node in nodes) < request.ntasks:
         cores = [node.inventory.cores for node in nodes]
         return LwjError(f"{_sum(request, _cores, request.cores)}, but {_there(cores, str)}; lower -c or -n")
-    if request.mem and sum(node.idle.mem // request.mem for node in nodes) < request.ntasks:
+    if request.mem and sum(node.total.mem // request.mem for node in nodes) < request.ntasks:
         there = _there([node.inventory.mem for node in nodes], format_size)
         return LwjError(f"{_sum(request, _memory, request.mem)}, but {there}; lower --mem or -n")
     crowded = not request.cores_stated
-    capacities = sorted((node.idle.capacity(request, crowded) for node in nodes), reverse=True)
+    capacities = sorted((node.total.capacity(request, crowded) for node in nodes), reverse=True)
     suitable = sum(map(bool, capacities))
     if suitable < request.nnodes:
         held = f"only {suitable} can hold one of its tasks; lower -N, or ask for less for each task"
         return LwjError(f"the job needs {request.nnodes} nodes, but {held}")
     chosen = capacities[: request.nnodes or None]
-    room = f"{counted(len(chosen), 'node')} can hold only {sum(chosen)} of that size"
+    resources = f"{counted(len(chosen), 'node')} can hold only {sum(chosen)} of that size"
     remedy = "raise -t or lower -n" if request.tasks_per_node else "lower -n, or ask for less for each task"
-    return LwjError(f"the job has {counted(request.ntasks, 'task')}, but {room}; {remedy}")
+    return LwjError(f"the job has {counted(request.ntasks, 'task')}, but {resources}; {remedy}")
 
 
 def shortage(layout: Layout, nodes: Sequence[Node]) -> str:
     """For a job that fits the idle instance, but not what is free."""
     request, ntasks = layout.request, layout.request.ntasks
-    rooms = [node.free for node in nodes if None not in node.blocks]
+    candidates = [node.free for node in nodes if None not in node.blocks]
     closed = _listed(f"rank {node.rank}: {_why(node, None)}" for node in nodes if None in node.blocks)
-    if len(rooms) < (layout.nnodes or 1):
-        return f"needs {counted(layout.nnodes or 1, 'node')}, {len(rooms)} open{closed}"
+    if len(candidates) < (layout.nnodes or 1):
+        return f"needs {counted(layout.nnodes or 1, 'node')}, {len(candidates)} open{closed}"
     lacking = []
-    if request.cards and sum(room.card_capacity(request.cards) for room in rooms) < ntasks:
-        lacking.append(_card_shortage(request.cards, ntasks, [room.node for room in rooms]))
-    if request.mem and sum(room.mem // request.mem for room in rooms) < ntasks:
-        free = format_size(sum(room.mem for room in rooms))
+    if request.cards and sum(resources.card_capacity(request.cards) for resources in candidates) < ntasks:
+        lacking.append(_card_shortage(request.cards, ntasks, [resources.node for resources in candidates]))
+    if request.mem and sum(resources.mem // request.mem for resources in candidates) < ntasks:
+        free = format_size(sum(resources.mem for resources in candidates))
         lacking.append(f"{_memory(ntasks * request.mem)}, {free} free")
-    cores = sum(room.cores for room in rooms)
-    if layout.crowded and sum(room.cores == room.node.idle.cores for room in rooms) < layout.nnodes:
+    cores = sum(resources.cores for resources in candidates)
+    if (
+        layout.crowded
+        and sum(resources.cores == resources.node.total.cores for resources in candidates) < layout.nnodes
+    ):
         lacking.append(f"all the cores of {counted(layout.nnodes, 'node')}, {from_thousandths(cores)} free")
-    elif not layout.crowded and sum(room.cores // request.cores for room in rooms) < ntasks:
+    elif not layout.crowded and sum(resources.cores // request.cores for resources in candidates) < ntasks:
         lacking.append(f"{_cores(ntasks * request.cores)}, {from_thousandths(cores)} free")
     if not lacking:
-        fitting = sum(room.capacity(request, layout.crowded) for room in rooms)
+        fitting = sum(resources.capacity(request, layout.crowded) for resources in candidates)
         spread = f" on {counted(layout.nnodes, 'node')}" if layout.nnodes else ""
         lacking.append(f"room for {counted(ntasks, 'task')}{spread}; the free resources hold {fitting}")
     return f"needs {' and '.join(lacking)}{closed}"
@@ -121,7 +124,7 @@ def _unsuitable(wanted: GpuRequest, nodes: Sequence[Node]) -> str | None:
 def _too_few_cards(request: ResourceRequest, nodes: Sequence[Node]) -> str | None:
     wanted = request.cards
     assert wanted is not None
-    if sum(node.idle.card_capacity(wanted) for node in nodes) >= request.ntasks:
+    if sum(node.total.card_capacity(wanted) for node in nodes) >= request.ntasks:
         return None
     if wanted.thousandths:
         need = _sum(request, _gpus, wanted.thousandths)

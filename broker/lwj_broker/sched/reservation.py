@@ -17,7 +17,7 @@ from collections.abc import Iterable, Iterator
 
 from .placing import Layout, place
 from .pool import Allocation, Pool
-from .room import NodeUsage, Room
+from .resources import NodeUsage, Resources
 
 ALLOCATIONS_PER_RELEASE = 64
 """Planning looks at every allocation, so a plan for many of them is kept through several releases."""
@@ -33,7 +33,7 @@ class Reservation:
         self.betting = False
         self.layout = layout
         self._pool = pool
-        self._spare: dict[int, Room] = {}
+        self._spare: dict[int, Resources] = {}
         """By rank, what will be free beside the job. Nodes that the plan does not touch are left out."""
 
         allocations = sorted(pool.allocations, key=lambda it: (it.end, it.serial < since, it.serial))
@@ -53,7 +53,7 @@ class Reservation:
         walltime = layout.request.walltime
         if walltime and now + walltime <= self.start:
             return usages
-        beside = place(layout, self._narrow(self._pool.free_nodes.rooms(layout.request)))
+        beside = place(layout, self._narrow(self._pool.free_nodes.candidates(layout.request)))
         if beside is None:
             return usages if self.betting else None
         for usage in beside:
@@ -61,12 +61,12 @@ class Reservation:
                 spare.take(usage)
         return beside
 
-    def _narrow(self, rooms: Iterable[Room]) -> Iterator[Room]:
-        for room in rooms:
-            spare = self._spare.get(room.node.rank)
-            yield room.within(spare) if spare else room
+    def _narrow(self, candidates: Iterable[Resources]) -> Iterator[Resources]:
+        for resources in candidates:
+            spare = self._spare.get(resources.node.rank)
+            yield resources.within(spare) if spare else resources
 
-    def _future(self, usage: NodeUsage) -> Room:
+    def _future(self, usage: NodeUsage) -> Resources:
         node = usage.node
         if node.rank not in self._spare:
             self._spare[node.rank] = node.free.copy()
@@ -84,9 +84,9 @@ class Reservation:
             before = total
             for usage in allocation.usages:
                 if self._pool.has(usage.node):
-                    room = self._future(usage)
-                    room.give_back(usage)
-                    capacity = room.capacity(request, crowded)
+                    resources = self._future(usage)
+                    resources.give_back(usage)
+                    capacity = resources.capacity(request, crowded)
                     total += capacity - capacities[usage.node.rank]
                     capacities[usage.node.rank] = capacity
             if total > before and total >= request.ntasks:
@@ -98,6 +98,6 @@ class Reservation:
 
     def _imagine_turn(self) -> list[NodeUsage]:
         """Plan on cards that other instances hold. That may take days, so only cards are kept."""
-        self._spare = {rank: node.usable.copy() for rank, node in self._pool.nodes.items()}
+        self._spare = {rank: node.allocatable.copy() for rank, node in self._pool.nodes.items()}
         usages = place(self.layout, self._spare.values()) or []
         return [usage._replace(cores=0, mem=0) for usage in usages]

@@ -16,7 +16,7 @@ from .node_allocations import Placement, unscheduled_placement
 from .pool import Member, Pool
 from .queue import Lane, Queue
 from .request import ResourceRequest
-from .room import Node, NodeUsage
+from .resources import Node, NodeUsage
 
 
 class Scheduler:
@@ -160,7 +160,7 @@ class Scheduler:
         for lane in self._queue.candidates():
             request = lane.request
             if request.cards and not self._bounds.is_full(lane.group):
-                layout = self._pool.usable_layout(request)
+                layout = self._pool.allocatable_layout(request)
                 if layout and (wish := self._pool.wanted_cards(layout, rank)):
                     return wish
         return None

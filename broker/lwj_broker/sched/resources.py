@@ -1,4 +1,4 @@
-"""A node, and the room on it: what is left of its cores, its memory and each of its cards."""
+"""A node, and its resources: what is left of its cores, its memory and each of its cards."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -28,7 +28,7 @@ class NodeUsage(NamedTuple):
     """In the order of the tasks."""
 
 
-class Room:
+class Resources:
     __slots__ = ("cards", "closed", "cores", "mem", "node")
 
     def __init__(
@@ -41,13 +41,15 @@ class Room:
         self.closed = closed
         """The cards on which nothing may start; None stands for the whole node."""
 
-    def copy(self) -> "Room":
-        return Room(self.node, self.cores, self.mem, self.cards.copy(), self.closed)
+    def copy(self) -> "Resources":
+        return Resources(self.node, self.cores, self.mem, self.cards.copy(), self.closed)
 
-    def within(self, other: "Room") -> "Room":
+    def within(self, other: "Resources") -> "Resources":
         """What is left in both."""
         cards = list(map(min, self.cards, other.cards))
-        return Room(self.node, min(self.cores, other.cores), min(self.mem, other.mem), cards, self.closed)
+        return Resources(
+            self.node, min(self.cores, other.cores), min(self.mem, other.mem), cards, self.closed
+        )
 
     def take(self, usage: NodeUsage) -> None:
         self.cores -= usage.cores
@@ -69,7 +71,7 @@ class Room:
         if None in self.closed:
             return 0
         if crowded:
-            tasks = request.ntasks if 0 < self.cores == self.node.idle.cores else 0
+            tasks = request.ntasks if 0 < self.cores == self.node.total.cores else 0
         else:
             tasks = self.cores // request.cores
         if request.mem:
@@ -139,11 +141,13 @@ class Node:
             partial(_suitable, inventory.gpus)
         )
         """What a task would allocate of each card that suits it."""
-        self.idle = Room(self, inventory.cores * WHOLE, inventory.mem, self.card_sizes.copy(), frozenset())
+        self.total = Resources(
+            self, inventory.cores * WHOLE, inventory.mem, self.card_sizes.copy(), frozenset()
+        )
         """With no job and no block."""
-        self.usable = self.idle.copy()
+        self.allocatable = self.total.copy()
         """With no job, but without what is drained or an outsider's."""
-        self.free = self.idle.copy()
+        self.free = self.total.copy()
         self.blocks: dict[int | None, dict[str, str]] = {}
         """By card, or None for the node: each cause and its reason."""
         self.passing: set[tuple[int | None, str]] = set()
@@ -152,7 +156,7 @@ class Node:
         """A bit for each core that no job has to itself."""
 
     def block(self, gpu: int | None, cause: str, reason: str | None, passing: bool = False) -> bool:
-        """Set a block, or lift it if there is no reason. True if that changes what is `usable`."""
+        """Set a block, or lift it if there is no reason. True if that changes what is `allocatable`."""
         causes = self.blocks.setdefault(gpu, {})
         self.passing.discard((gpu, cause))
         if reason is None:
@@ -163,12 +167,12 @@ class Node:
                 self.passing.add((gpu, cause))
         if not causes:
             del self.blocks[gpu]
-        before = self.usable.closed
+        before = self.allocatable.closed
         self.free.closed = frozenset(self.blocks)
-        self.usable.closed = frozenset(
+        self.allocatable.closed = frozenset(
             gpu for gpu, causes in self.blocks.items() for cause in causes if (gpu, cause) not in self.passing
         )
-        return self.usable.closed != before
+        return self.allocatable.closed != before
 
     def jobs_on(self, gpu: int | None = None) -> list[int]:
         """The jobs that hold some of a card, or of the node."""
