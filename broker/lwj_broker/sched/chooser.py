@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from .bounds import Bounds
 from .placing import Layout
 from .pool import Pool
-from .queue import Lane, Queue
+from .queue import Bucket, Queue
 from .reservation import Reservation
 from .resources import NodeUsage
 
@@ -16,22 +16,22 @@ class Chooser:
         self._queue = queue
         self._bounds = bounds
         self._reservation: Reservation | None = None
-        self.stuck: set[Lane] = set()
-        """Lanes that no job's end can help, set aside until the instance itself changes."""
+        self.stuck: set[Bucket] = set()
+        """Buckets that no job's end can help, set aside until the instance itself changes."""
 
-    def choices(self, now: float) -> Iterator[tuple[Lane, list[NodeUsage]]]:
-        """Each lane whose first job may start, best first. Allocate its usages before asking again."""
+    def choices(self, now: float) -> Iterator[tuple[Bucket, list[NodeUsage]]]:
+        """Each bucket whose first job may start, best first. Allocate its usages before asking again."""
         pool = self._pool
-        first: tuple[Lane, Layout] | None = None
-        for lane in self._queue.candidates():
-            layout = self._eligible(lane, now)
+        first: tuple[Bucket, Layout] | None = None
+        for bucket in self._queue.candidates():
+            layout = self._eligible(bucket, now)
             if layout is None:
                 continue
             usages = pool.find(layout)
             if usages is None:
                 if first is None:
-                    first = lane, layout
-                    self._note_first(lane)
+                    first = bucket, layout
+                    self._note_first(bucket)
                 if not pool.free_cores:
                     return
                 continue
@@ -40,7 +40,7 @@ class Chooser:
             else:
                 usages = self._reserve(*first).admit(layout, usages, now)
             if usages:
-                yield lane, usages
+                yield bucket, usages
 
     def note_release(self) -> None:
         if self._reservation:
@@ -50,29 +50,29 @@ class Chooser:
 
     def reconsider(self, instance_changed: bool) -> None:
         if instance_changed:
-            for lane in self.stuck:
-                self._queue.restore(lane)
+            for bucket in self.stuck:
+                self._queue.restore(bucket)
             self.stuck.clear()
         self._reservation = None
 
-    def _eligible(self, lane: Lane, now: float) -> Layout | None:
-        """The lane's layout, if only room is lacking. Otherwise the lane is set aside."""
-        if not self._bounds.is_full(lane.group):
-            layout = self._pool.allocatable_layout(lane.request)
-            if layout and self._bounds.in_time(now + lane.request.walltime):
+    def _eligible(self, bucket: Bucket, now: float) -> Layout | None:
+        """The bucket's layout, if only room is lacking. Otherwise the bucket is set aside."""
+        if not self._bounds.is_full(bucket.group):
+            layout = self._pool.allocatable_layout(bucket.request)
+            if layout and self._bounds.in_time(now + bucket.request.walltime):
                 return layout
-            self.stuck.add(lane)
-        self._queue.set_aside(lane)
+            self.stuck.add(bucket)
+        self._queue.set_aside(bucket)
         return None
 
-    def _note_first(self, lane: Lane) -> None:
-        job_id = lane.head.first
-        if lane.first_since is None or lane.first_since[0] != job_id:
-            lane.first_since = (job_id, self._pool.serial)
+    def _note_first(self, bucket: Bucket) -> None:
+        job_id = bucket.head.first
+        if bucket.first_since is None or bucket.first_since[0] != job_id:
+            bucket.first_since = (job_id, self._pool.serial)
 
-    def _reserve(self, lane: Lane, layout: Layout) -> Reservation:
-        assert lane.first_since is not None
-        job_id, since = lane.first_since
+    def _reserve(self, bucket: Bucket, layout: Layout) -> Reservation:
+        assert bucket.first_since is not None
+        job_id, since = bucket.first_since
         kept = self._reservation
         if kept is None or kept.job_id != job_id or kept.layout != layout:
             kept = self._reservation = Reservation(job_id, layout, since, self._pool)

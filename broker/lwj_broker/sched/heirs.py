@@ -15,10 +15,10 @@ class Heirs:
         allocation = self._pool.allocation_of.get(job_id)
         if allocation is None or allocation.claimed:
             return None
-        lane = self._queue.lanes.get(allocation.group, {}).get(allocation.request)
-        if lane is None or not self._may_pass_on(allocation, len(allocation.chain) + 1, now):
+        bucket = self._queue.buckets.get(allocation.group, {}).get(allocation.request)
+        if bucket is None or not self._may_pass_on(allocation, len(allocation.chain) + 1, now):
             return None
-        run = lane.head
+        run = bucket.head
         heir = Member(run.first, run.priority)
         if self._outranked([heir], allocation.group):
             return None
@@ -49,10 +49,10 @@ class Heirs:
 
     def _outranked(self, heirs: list[Member], group: int | None) -> list[Member]:
         """Those for whom a better job waits."""
-        lanes = [self._queue.first()]
-        if group in self._bounds.limits:  # Its lanes are set aside while it is full.
-            lanes += self._queue.lanes.get(group, {}).values()
-        best = min([(lane.head.order[0], lane.head.first) for lane in lanes if lane], default=None)
+        buckets = [self._queue.first()]
+        if group in self._bounds.limits:  # Its buckets are set aside while it is full.
+            buckets += self._queue.buckets.get(group, {}).values()
+        best = min([(bucket.head.order[0], bucket.head.first) for bucket in buckets if bucket], default=None)
         return [heir for heir in heirs if best < (-heir.priority, heir.job_id)] if best else []
 
     def _fits_elsewhere(self, allocation: Allocation) -> bool:

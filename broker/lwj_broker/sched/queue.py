@@ -1,8 +1,8 @@
 """The waiting jobs, arranged so that a decision never depends on how many there are.
 
 Consecutive ids queued together are one *run*, so an array of a million is one object. Runs of the same
-request and group form a *lane*: if its first job does not fit, none does. Lanes of similar requests form a
-*family*, and a pass gives up on a family after `DEPTH` lanes that do not fit. Thus a crowd of GPU jobs,
+request and group form a *bucket*: if its first job does not fit, none does. Buckets of similar requests form
+a *family*, and a pass gives up on a family after `DEPTH` buckets that do not fit. Thus a crowd of GPU jobs,
 all different, neither slows a decision nor hides a job that only needs a core.
 """
 
@@ -28,7 +28,7 @@ class Run:
     order: Order
     first: int
     last: int
-    lane: "Lane"
+    bucket: "Bucket"
 
     def __lt__(self, other: "Run") -> bool:
         return self.order < other.order
@@ -39,13 +39,13 @@ class Run:
 
 
 @dataclass(slots=True, eq=False)
-class Lane:
+class Bucket:
     request: ResourceRequest
     group: int | None
     runs: list[Run] = field(default_factory=list)
     """A heap. An emptied run stays in it until it comes to the top, or such runs are the majority."""
     emptied: int = 0
-    listed: tuple[Order, "Lane"] | None = None
+    listed: tuple[Order, "Bucket"] | None = None
     """Its entry in its family; None while it is set aside."""
     first_since: tuple[int, int] | None = None
     """Which of its jobs was last seen first in the whole queue, and how many allocations preceded that."""
@@ -74,25 +74,25 @@ def _stretches(ids: Sequence[int]) -> Iterator[tuple[int, int]]:
 
 class Queue:
     def __init__(self) -> None:
-        self.lanes: dict[int | None, dict[ResourceRequest, Lane]] = {}
+        self.buckets: dict[int | None, dict[ResourceRequest, Bucket]] = {}
         """By group, then by request."""
         self._runs = SortedDict()  # by last id
         self._families: dict[Family, SortedList] = {}
 
     def add(self, ids: Sequence[int], request: ResourceRequest, priority: int, group: int | None) -> None:
         for first, last in _stretches(ids):
-            lanes = self.lanes.setdefault(group, {})
-            lane = lanes.get(request)
-            if lane is None:
-                lane = lanes[request] = Lane(request, group)
+            buckets = self.buckets.setdefault(group, {})
+            bucket = buckets.get(request)
+            if bucket is None:
+                bucket = buckets[request] = Bucket(request, group)
             run = self._runs.get(first - 1)
-            if run and run.lane is lane and run.priority == priority:
+            if run and run.bucket is bucket and run.priority == priority:
                 # Jobs that come one by one, as released ones do, then cost no more than an array.
                 self._runs[last] = self._runs.pop(run.last)
                 run.order, run.last = (-priority, last), last
             else:
-                self._add_run(Run((-priority, last), first, last, lane))
-            self.restore(lane)
+                self._add_run(Run((-priority, last), first, last, bucket))
+            self.restore(bucket)
 
     def find(self, job_id: int) -> Run | None:
         index = self._runs.bisect_left(job_id)
@@ -103,90 +103,90 @@ class Queue:
 
     def remove(self, run: Run, job_id: int) -> None:
         """Take one job out of the run that holds it."""
-        first, lane = run.first, run.lane
+        first, bucket = run.first, run.bucket
         run.first = job_id + 1
         if first == job_id < run.last:
             return
         if first < job_id:
-            self._add_run(Run((run.order[0], job_id - 1), first, job_id - 1, lane))
+            self._add_run(Run((run.order[0], job_id - 1), first, job_id - 1, bucket))
         if job_id == run.last:
             del self._runs[run.last]
-            self._drop_emptied_run(lane)
-        if lane.runs:
-            self.restore(lane)
+            self._drop_emptied_run(bucket)
+        if bucket.runs:
+            self.restore(bucket)
             return
-        self.set_aside(lane)
-        del self.lanes[lane.group][lane.request]
-        if not self.lanes[lane.group]:
-            del self.lanes[lane.group]
+        self.set_aside(bucket)
+        del self.buckets[bucket.group][bucket.request]
+        if not self.buckets[bucket.group]:
+            del self.buckets[bucket.group]
 
-    def set_aside(self, lane: Lane) -> None:
-        """Hide a lane from `candidates`, so that jobs which cannot start take no one's turn."""
-        if lane.listed is not None:
-            family = self._families[lane.request.family]
-            family.remove(lane.listed)
-            lane.listed = None
+    def set_aside(self, bucket: Bucket) -> None:
+        """Hide a bucket from `candidates`, so that jobs which cannot start take no one's turn."""
+        if bucket.listed is not None:
+            family = self._families[bucket.request.family]
+            family.remove(bucket.listed)
+            bucket.listed = None
             if not family:
-                del self._families[lane.request.family]
+                del self._families[bucket.request.family]
 
-    def restore(self, lane: Lane) -> None:
-        """Show a lane to `candidates`, at the place of its first job."""
-        order = lane.head.order
-        if lane.listed is not None and lane.listed[0] == order:
+    def restore(self, bucket: Bucket) -> None:
+        """Show a bucket to `candidates`, at the place of its first job."""
+        order = bucket.head.order
+        if bucket.listed is not None and bucket.listed[0] == order:
             return
-        family = self._families.get(lane.request.family)
+        family = self._families.get(bucket.request.family)
         if family is None:
-            family = self._families[lane.request.family] = SortedList()
-        if lane.listed is not None:
-            family.remove(lane.listed)
-        lane.listed = (order, lane)
-        family.add(lane.listed)
+            family = self._families[bucket.request.family] = SortedList()
+        if bucket.listed is not None:
+            family.remove(bucket.listed)
+        bucket.listed = (order, bucket)
+        family.add(bucket.listed)
 
-    def first(self) -> Lane | None:
-        """The lane of the best job that is not set aside."""
+    def first(self) -> Bucket | None:
+        """The bucket of the best job that is not set aside."""
         best = min([family[0] for family in self._families.values()], default=None)
         return best[1] if best else None
 
-    def candidates(self) -> Iterator[Lane]:
-        """Yield lanes, best first.
+    def candidates(self) -> Iterator[Bucket]:
+        """Yield buckets, best first.
 
-        The caller may take a lane's first job or set the lane aside. If it does neither, the lane is
+        The caller may take a bucket's first job or set the bucket aside. If it does neither, the bucket is
         passed over for the rest of this pass.
         """
         turns = [(family[0], 0, family) for family in self._families.values()]
         heapq.heapify(turns)
         while turns:
             entry, passed, family = heapq.heappop(turns)
-            lane = entry[1]
-            first = lane.head.first
-            yield lane
-            if lane.listed is entry and lane.head.first == first:
+            bucket = entry[1]
+            first = bucket.head.first
+            yield bucket
+            if bucket.listed is entry and bucket.head.first == first:
                 passed += 1
             if passed < min(DEPTH, len(family)):
                 heapq.heappush(turns, (family[passed], passed, family))
 
     def validate(self) -> None:
-        lanes = [lane for lanes in self.lanes.values() for lane in lanes.values()]
-        runs = [run for lane in lanes for run in lane.runs if run.first <= run.last]
+        buckets = [bucket for buckets in self.buckets.values() for bucket in buckets.values()]
+        runs = [run for bucket in buckets for run in bucket.runs if run.first <= run.last]
         runs.sort(key=lambda run: run.last)
-        assert runs == list(self._runs.values()), "a run is missing from its lane or from the index"
+        assert runs == list(self._runs.values()), "a run is missing from its bucket or from the index"
         assert all(a.last < b.first for a, b in itertools.pairwise(runs)), "a job is queued twice"
-        for lane in lanes:
-            live = [run for run in lane.runs if run.first <= run.last]
-            assert lane.head is min(live) and lane.emptied == len(lane.runs) - len(live)
-        listed = sorted((lane.head.order, lane) for lane in lanes if lane.listed)
+        for bucket in buckets:
+            live = [run for run in bucket.runs if run.first <= run.last]
+            assert bucket.head is min(live) and bucket.emptied == len(bucket.runs) - len(live)
+        listed = sorted((bucket.head.order, bucket) for bucket in buckets if bucket.listed)
         assert listed == sorted(entry for family in self._families.values() for entry in family)
 
     def _add_run(self, run: Run) -> None:
         self._runs[run.last] = run
-        heapq.heappush(run.lane.runs, run)
+        heapq.heappush(run.bucket.runs, run)
 
     @staticmethod
-    def _drop_emptied_run(lane: Lane) -> None:
-        lane.emptied += 1
-        if 2 * lane.emptied > len(lane.runs):
-            lane.runs = sorted(run for run in lane.runs if run.first <= run.last)
-            lane.emptied = 0
-        while lane.runs and lane.head.first > lane.head.last:
-            heapq.heappop(lane.runs)
-            lane.emptied -= 1
+    def _drop_emptied_run(bucket: Bucket) -> None:
+        bucket.emptied += 1
+        if 2 * bucket.emptied > len(bucket.runs):
+            bucket.runs = sorted(run for run in bucket.runs if run.first <= run.last)
+            bucket.emptied = 0
+        while bucket.runs and bucket.head.first > bucket.head.last:
+            heapq.heappop(bucket.runs)
+            bucket.emptied -= 1

@@ -14,7 +14,7 @@ from .chooser import Chooser
 from .heirs import Heirs
 from .node_allocations import Placement, unscheduled_placement
 from .pool import Member, Pool
-from .queue import Lane, Queue
+from .queue import Bucket, Queue
 from .request import ResourceRequest
 from .resources import Node, NodeUsage
 
@@ -34,7 +34,7 @@ class Scheduler:
         self._confirmed: dict[int, Placement] = {}
         self._changed = False
         self._now = 0.0
-        self._reasons: dict[Lane, str] = {}
+        self._reasons: dict[Bucket, str] = {}
 
     # What there is
 
@@ -121,9 +121,9 @@ class Scheduler:
         if run is None:
             return False
         self._queue.remove(run, job_id)
-        if not run.lane.runs:
-            self._chooser.stuck.discard(run.lane)
-            self._drop_unused_limit(run.lane.group)
+        if not run.bucket.runs:
+            self._chooser.stuck.discard(run.bucket)
+            self._drop_unused_limit(run.bucket.group)
         self._changed = True
         return True
 
@@ -142,24 +142,24 @@ class Scheduler:
         run = self._queue.find(job_id)
         if run is None:
             return ""
-        if self._changed or run.lane not in self._reasons:
-            self._reasons[run.lane] = self._explain(run.lane)
-        return self._reasons[run.lane]
+        if self._changed or run.bucket not in self._reasons:
+            self._reasons[run.bucket] = self._explain(run.bucket)
+        return self._reasons[run.bucket]
 
     def has_gpu_job_waiting(self) -> bool:
-        return any(lane.request.cards for lane in self._waiting_lanes())
+        return any(bucket.request.cards for bucket in self._waiting_buckets())
 
     def overdue(self, now: float) -> int | None:
         """A waiting job that it is too late to start, if there is one."""
-        lanes = self._waiting_lanes()
-        late = (lane for lane in lanes if not self._bounds.in_time(now + lane.request.walltime))
-        return next((lane.head.first for lane in late), None)
+        buckets = self._waiting_buckets()
+        late = (bucket for bucket in buckets if not self._bounds.in_time(now + bucket.request.walltime))
+        return next((bucket.head.first for bucket in late), None)
 
     def wanted_cards(self, rank: int) -> tuple[int, frozenset[int]] | None:
         """For the first waiting job that could use this rank's cards: how many it needs, and which suit."""
-        for lane in self._queue.candidates():
-            request = lane.request
-            if request.cards and not self._bounds.is_full(lane.group):
+        for bucket in self._queue.candidates():
+            request = bucket.request
+            if request.cards and not self._bounds.is_full(bucket.group):
                 layout = self._pool.allocatable_layout(request)
                 if layout and (wish := self._pool.wanted_cards(layout, rank)):
                     return wish
@@ -174,8 +174,8 @@ class Scheduler:
         while self._changed:  # `claim` may block a card or refuse a job, which calls for another pass
             self._changed = False
             self._reasons.clear()
-            for lane, usages in self._chooser.choices(now):
-                self._start(lane, usages, started)
+            for bucket, usages in self._chooser.choices(now):
+                self._start(bucket, usages, started)
             started += self._confirmed.items()
             self._confirmed.clear()
         return started
@@ -260,27 +260,31 @@ class Scheduler:
             "a job is both allocated and waiting"
         )
         assert self._claiming | self._confirmed.keys() <= allocated.keys()
-        lanes = {lane for lanes in self._queue.lanes.values() for lane in lanes.values()}
-        assert self._chooser.stuck <= lanes
-        assert self._bounds.limits.keys() <= {*self._queue.lanes, *self._pool.running}, "a limit leaked"
-        for lane in lanes - self._chooser.stuck:
-            assert lane.listed or self._bounds.is_full(lane.group), f"job {lane.head.first} is forgotten"
+        buckets = {bucket for buckets in self._queue.buckets.values() for bucket in buckets.values()}
+        assert self._chooser.stuck <= buckets
+        assert self._bounds.limits.keys() <= {*self._queue.buckets, *self._pool.running}, "a limit leaked"
+        for bucket in buckets - self._chooser.stuck:
+            assert bucket.listed or self._bounds.is_full(bucket.group), (
+                f"job {bucket.head.first} is forgotten"
+            )
 
-    def _waiting_lanes(self) -> Iterator[Lane]:
-        return (lane for lanes in self._queue.lanes.values() for lane in lanes.values() if lane.runs)
+    def _waiting_buckets(self) -> Iterator[Bucket]:
+        return (
+            bucket for buckets in self._queue.buckets.values() for bucket in buckets.values() if bucket.runs
+        )
 
     def _awaits_locks(self, job_id: int) -> bool:
         """Whether the job is allocated, but `schedule` has yet to hand it over."""
         return job_id in self._claiming or job_id in self._confirmed
 
-    def _start(self, lane: Lane, usages: list[NodeUsage], started: list[tuple[int, Placement]]) -> None:
-        run = lane.head
+    def _start(self, bucket: Bucket, usages: list[NodeUsage], started: list[tuple[int, Placement]]) -> None:
+        run = bucket.head
         job_id = run.first
         self._queue.remove(run, job_id)
         allocation = self._pool.allocate(
-            Member(job_id, run.priority), lane.request, usages, lane.group, self._now
+            Member(job_id, run.priority), bucket.request, usages, bucket.group, self._now
         )
-        if self.claim and lane.request.cards:
+        if self.claim and bucket.request.cards:
             self._claiming.add(job_id)
             if not self.claim(job_id, allocation.placement):
                 allocation.claimed = True
@@ -289,22 +293,22 @@ class Scheduler:
         started.append((job_id, allocation.placement))
 
     def _reopen(self, group: int | None) -> None:
-        for lane in self._queue.lanes.get(group, {}).values():
-            self._queue.restore(lane)
+        for bucket in self._queue.buckets.get(group, {}).values():
+            self._queue.restore(bucket)
         self._changed = True
 
     def _drop_unused_limit(self, group: int | None) -> None:
-        if group not in self._queue.lanes and group not in self._pool.running:
+        if group not in self._queue.buckets and group not in self._pool.running:
             self._bounds.limits.pop(group, None)
 
     def _reconsider(self, instance_changed: bool = True) -> None:
         self._chooser.reconsider(instance_changed)
         self._changed = True
 
-    def _explain(self, lane: Lane) -> str:
-        request = lane.request
-        if self._bounds.is_full(lane.group):
-            return f"its array is limited to {self._bounds.limits[lane.group]} running (--max-running)"
+    def _explain(self, bucket: Bucket) -> str:
+        request = bucket.request
+        if self._bounds.is_full(bucket.group):
+            return f"its array is limited to {self._bounds.limits[bucket.group]} running (--max-running)"
         if not self._bounds.in_time(self._now + request.walltime):
             return reasons.OVERTIME
         nodes = list(self.nodes.values())
@@ -314,6 +318,6 @@ class Scheduler:
         if self._pool.find(layout) is None:
             return reasons.shortage(layout, nodes)
         first = self._queue.first()
-        if first is None or first is lane:
+        if first is None or first is bucket:
             return "about to start"
         return f"behind job {first.head.first}, for which the free resources are kept"
