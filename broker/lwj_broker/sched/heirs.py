@@ -1,15 +1,15 @@
 """Who may be promised an allocation before its job has ended, and when the promise should be taken back."""
 
-from .bounds import Bounds
+from .limits import Limits
 from .pool import Allocation, Member, Pool
 from .queue import Queue
 
 
 class Heirs:
-    def __init__(self, pool: Pool, queue: Queue, bounds: Bounds) -> None:
+    def __init__(self, pool: Pool, queue: Queue, limits: Limits) -> None:
         self._pool = pool
         self._queue = queue
-        self._bounds = bounds
+        self._limits = limits
 
     def follow(self, job_id: int, now: float) -> int | None:
         allocation = self._pool.allocation_of.get(job_id)
@@ -40,23 +40,23 @@ class Heirs:
     def _may_pass_on(self, allocation: Allocation, length: int, now: float) -> bool:
         """Whether the allocation may last for a chain of this length."""
         end = max(now, allocation.started + length * allocation.request.walltime)
-        bounds = self._bounds
+        limits = self._limits
         return (
-            bounds.in_time(end)
-            and not bounds.is_overfull(allocation.group)
+            limits.in_time(end)
+            and not limits.is_overfull(allocation.group)
             and self._pool.is_open(allocation)
         )
 
     def _outranked(self, heirs: list[Member], group: int | None) -> list[Member]:
         """Those for whom a better job waits."""
         buckets = [self._queue.first()]
-        if group in self._bounds.limits:  # Its buckets are set aside while it is full.
+        if group in self._limits.max_running:  # Its buckets are set aside while it is full.
             buckets += self._queue.buckets.get(group, {}).values()
         best = min([(bucket.head.order[0], bucket.head.first) for bucket in buckets if bucket], default=None)
         return [heir for heir in heirs if best < (-heir.priority, heir.job_id)] if best else []
 
     def _fits_elsewhere(self, allocation: Allocation) -> bool:
-        if not self._pool.free_cores or self._bounds.is_full(allocation.group):
+        if not self._pool.free_cores or self._limits.is_full(allocation.group):
             return False
         layout = self._pool.allocatable_layout(allocation.request)
         return bool(layout and self._pool.find(layout))

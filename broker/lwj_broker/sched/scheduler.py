@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from lwj.resource.inventory import Inventory
 
 from . import reasons
-from .bounds import Bounds
-from .chooser import Chooser
+from .backfill import Backfill
 from .heirs import Heirs
+from .limits import Limits
 from .node_allocations import Placement, unscheduled_placement
 from .pool import Member, Pool
 from .queue import Bucket, Queue
@@ -27,9 +27,9 @@ class Scheduler:
         """Told when a job that waits for that is withdrawn."""
         self._pool = Pool()
         self._queue = Queue()
-        self._bounds = Bounds(self._pool.running)
-        self._heirs = Heirs(self._pool, self._queue, self._bounds)
-        self._chooser = Chooser(self._pool, self._queue, self._bounds)
+        self._limits = Limits(self._pool.running)
+        self._heirs = Heirs(self._pool, self._queue, self._limits)
+        self._backfill = Backfill(self._pool, self._queue, self._limits)
         self._claiming: set[int] = set()
         self._confirmed: dict[int, Placement] = {}
         self._changed = False
@@ -45,11 +45,11 @@ class Scheduler:
     @property
     def deadline(self) -> float | None:
         """The end of the batch allocation: no job starts whose walltime passes it."""
-        return self._bounds.deadline
+        return self._limits.deadline
 
     @deadline.setter
     def deadline(self, deadline: float | None) -> None:
-        self._bounds.deadline = deadline
+        self._limits.deadline = deadline
         self._reconsider()
 
     @property
@@ -101,9 +101,9 @@ class Scheduler:
     def limit(self, group: int, max_running: int | None) -> None:
         """The limit goes with the last of the group's jobs here, so say it again with each `enqueue`."""
         if max_running:
-            self._bounds.limits[group] = max_running
+            self._limits.max_running[group] = max_running
         else:
-            self._bounds.limits.pop(group, None)
+            self._limits.max_running.pop(group, None)
         self._reopen(group)
 
     def change_limit(self, group: int, max_running: int) -> None:
@@ -122,7 +122,7 @@ class Scheduler:
             return False
         self._queue.remove(run, job_id)
         if not run.bucket.runs:
-            self._chooser.stuck.discard(run.bucket)
+            self._backfill.stuck.discard(run.bucket)
             self._drop_unused_limit(run.bucket.group)
         self._changed = True
         return True
@@ -152,14 +152,14 @@ class Scheduler:
     def overdue(self, now: float) -> int | None:
         """A waiting job that it is too late to start, if there is one."""
         buckets = self._waiting_buckets()
-        late = (bucket for bucket in buckets if not self._bounds.in_time(now + bucket.request.walltime))
+        late = (bucket for bucket in buckets if not self._limits.in_time(now + bucket.request.walltime))
         return next((bucket.head.first for bucket in late), None)
 
     def wanted_cards(self, rank: int) -> tuple[int, frozenset[int]] | None:
         """For the first waiting job that could use this rank's cards: how many it needs, and which suit."""
         for bucket in self._queue.candidates():
             request = bucket.request
-            if request.cards and not self._bounds.is_full(bucket.group):
+            if request.cards and not self._limits.is_full(bucket.group):
                 layout = self._pool.allocatable_layout(request)
                 if layout and (wish := self._pool.wanted_cards(layout, rank)):
                     return wish
@@ -174,7 +174,7 @@ class Scheduler:
         while self._changed:  # `claim` may block a card or refuse a job, which calls for another pass
             self._changed = False
             self._reasons.clear()
-            for bucket, usages in self._chooser.choices(now):
+            for bucket, usages in self._backfill.choices(now):
                 self._start(bucket, usages, started)
             started += self._confirmed.items()
             self._confirmed.clear()
@@ -209,10 +209,10 @@ class Scheduler:
         self._claiming.discard(job_id)
         self._confirmed.pop(job_id, None)
         self._pool.leave(allocation, job_id, now)
-        if not allocation.chain and allocation.group in self._bounds.limits:
+        if not allocation.chain and allocation.group in self._limits.max_running:
             self._reopen(allocation.group)
             self._drop_unused_limit(allocation.group)
-        self._chooser.note_release()
+        self._backfill.note_release()
         self._changed = True
 
     def retime(self, job_id: int, walltime: float) -> None:
@@ -261,10 +261,12 @@ class Scheduler:
         )
         assert self._claiming | self._confirmed.keys() <= allocated.keys()
         buckets = {bucket for buckets in self._queue.buckets.values() for bucket in buckets.values()}
-        assert self._chooser.stuck <= buckets
-        assert self._bounds.limits.keys() <= {*self._queue.buckets, *self._pool.running}, "a limit leaked"
-        for bucket in buckets - self._chooser.stuck:
-            assert bucket.listed or self._bounds.is_full(bucket.group), (
+        assert self._backfill.stuck <= buckets
+        assert self._limits.max_running.keys() <= {*self._queue.buckets, *self._pool.running}, (
+            "a limit leaked"
+        )
+        for bucket in buckets - self._backfill.stuck:
+            assert bucket.listed or self._limits.is_full(bucket.group), (
                 f"job {bucket.head.first} is forgotten"
             )
 
@@ -299,17 +301,17 @@ class Scheduler:
 
     def _drop_unused_limit(self, group: int | None) -> None:
         if group not in self._queue.buckets and group not in self._pool.running:
-            self._bounds.limits.pop(group, None)
+            self._limits.max_running.pop(group, None)
 
     def _reconsider(self, instance_changed: bool = True) -> None:
-        self._chooser.reconsider(instance_changed)
+        self._backfill.reconsider(instance_changed)
         self._changed = True
 
     def _explain(self, bucket: Bucket) -> str:
         request = bucket.request
-        if self._bounds.is_full(bucket.group):
-            return f"its array is limited to {self._bounds.limits[bucket.group]} running (--max-running)"
-        if not self._bounds.in_time(self._now + request.walltime):
+        if self._limits.is_full(bucket.group):
+            return f"its array is limited to {self._limits.max_running[bucket.group]} running (--max-running)"
+        if not self._limits.in_time(self._now + request.walltime):
             return reasons.OVERTIME
         nodes = list(self.nodes.values())
         layout = self._pool.layout(request)

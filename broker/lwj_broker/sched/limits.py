@@ -3,18 +3,18 @@
 from collections import Counter
 
 
-class Bounds:
+class Limits:
     def __init__(self, running: Counter[int | None]) -> None:
         self._running = running
-        self.limits: dict[int | None, int] = {}
+        self.max_running: dict[int | None, int] = {}
         self.deadline: float | None = None
 
     def is_full(self, group: int | None) -> bool:
-        return group in self.limits and self._running[group] >= self.limits[group]
+        return group in self.max_running and self._running[group] >= self.max_running[group]
 
     def is_overfull(self, group: int | None) -> bool:
         """Its limit was lowered while its jobs ran."""
-        return group in self.limits and self._running[group] > self.limits[group]
+        return group in self.max_running and self._running[group] > self.max_running[group]
 
     def in_time(self, end: float) -> bool:
         return self.deadline is None or end <= self.deadline

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .bounds import Bounds
+from .limits import Limits
 from .placing import Layout
 from .pool import Pool
 from .queue import Bucket, Queue
@@ -10,11 +10,11 @@ from .reservation import Reservation
 from .resources import NodeUsage
 
 
-class Chooser:
-    def __init__(self, pool: Pool, queue: Queue, bounds: Bounds) -> None:
+class Backfill:
+    def __init__(self, pool: Pool, queue: Queue, limits: Limits) -> None:
         self._pool = pool
         self._queue = queue
-        self._bounds = bounds
+        self._limits = limits
         self._reservation: Reservation | None = None
         self.stuck: set[Bucket] = set()
         """Buckets that no job's end can help, set aside until the instance itself changes."""
@@ -57,9 +57,9 @@ class Chooser:
 
     def _eligible(self, bucket: Bucket, now: float) -> Layout | None:
         """The bucket's layout, if only room is lacking. Otherwise the bucket is set aside."""
-        if not self._bounds.is_full(bucket.group):
+        if not self._limits.is_full(bucket.group):
             layout = self._pool.allocatable_layout(bucket.request)
-            if layout and self._bounds.in_time(now + bucket.request.walltime):
+            if layout and self._limits.in_time(now + bucket.request.walltime):
                 return layout
             self.stuck.add(bucket)
         self._queue.set_aside(bucket)
