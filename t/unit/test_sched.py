@@ -145,7 +145,7 @@ def test_deal():
     assert deal(4, [2, 2]) == [2, 2]
 
 
-def test_a_crowded_job_takes_every_core():
+def test_an_oversubscribed_job_takes_every_core():
     box = Box(node(cores=2))
     assert (box.add(), box.add(n=8), box.end(1), box.add()) == ([1], [], [2], [])
 

@@ -55,8 +55,8 @@ def unscheduled_placement(request: ResourceRequest, nodes: Sequence[Node]) -> Pl
         raise reasons.refusal(lenient, nodes)
     counts = deal(request.ntasks, [request.ntasks] * count)
     shares = list(zip(candidates, counts, strict=False))
-    if all(resources.capacity(lenient, crowded=True) >= ntasks for resources, ntasks in shares):
-        usages = [resources.usage(lenient, ntasks, crowded=True) for resources, ntasks in shares]
+    if all(resources.capacity(lenient, oversubscribed=True) >= ntasks for resources, ntasks in shares):
+        usages = [resources.usage(lenient, ntasks, oversubscribed=True) for resources, ntasks in shares]
     else:
         usages = place(layout, candidates) or []
     parts, first_task = [], 0

@@ -16,20 +16,20 @@ class Layout(NamedTuple):
     """0 for the fewest that fit."""
     even: bool
     """Whether the nodes' numbers of tasks must differ by at most one."""
-    crowded: bool
+    oversubscribed: bool
     """Whether the tasks outnumber the cores, and so share those of their nodes."""
 
 
 def choose_layout(request: ResourceRequest, nodes: Collection[Node]) -> Layout | None:
     """The strictest layout that fits these nodes when they are idle, if any does."""
-    for crowded in (False,) if request.cores_stated else (False, True):
+    for oversubscribed in (False,) if request.cores_stated else (False, True):
         if request.nnodes:
-            layouts = [Layout(request, request.nnodes, even, crowded) for even in (True, False)]
-        elif crowded:
-            suitable = sum(node.total.capacity(request, crowded) > 0 for node in nodes)
-            layouts = [Layout(request, min(suitable, request.ntasks), False, crowded)]
+            layouts = [Layout(request, request.nnodes, even, oversubscribed) for even in (True, False)]
+        elif oversubscribed:
+            suitable = sum(node.total.capacity(request, oversubscribed) > 0 for node in nodes)
+            layouts = [Layout(request, min(suitable, request.ntasks), False, oversubscribed)]
         else:
-            layouts = [Layout(request, 0, False, crowded)]
+            layouts = [Layout(request, 0, False, oversubscribed)]
         for layout in layouts:
             if place(layout, (node.total for node in nodes)):
                 return layout
@@ -38,13 +38,13 @@ def choose_layout(request: ResourceRequest, nodes: Collection[Node]) -> Layout |
 
 def place(layout: Layout, candidates: Iterable[Resources]) -> list[NodeUsage] | None:
     """Find the job a usage in some of the free resources, preferring earlier ones. Allocates nothing."""
-    request, nnodes, _, crowded = layout
+    request, nnodes, _, oversubscribed = layout
     ntasks = request.ntasks
     offers = []
     for resources in candidates:
-        capacity = resources.capacity(request, crowded)
+        capacity = resources.capacity(request, oversubscribed)
         if capacity >= ntasks and nnodes <= 1:
-            return [resources.usage(request, ntasks, crowded)]
+            return [resources.usage(request, ntasks, oversubscribed)]
         if capacity:
             offers.append((resources, capacity))
     if len(offers) < max(nnodes, 2):
@@ -53,11 +53,12 @@ def place(layout: Layout, candidates: Iterable[Resources]) -> list[NodeUsage] | 
     limits = [capacity for _, capacity in chosen]
     if sum(limits) < ntasks:
         return None
-    if crowded and not layout.even:
+    if oversubscribed and not layout.even:
         limits = _in_proportion_to_cores(ntasks, chosen)
     counts = deal(ntasks, limits)
     return [
-        resources.usage(request, count, crowded) for (resources, _), count in zip(chosen, counts, strict=True)
+        resources.usage(request, count, oversubscribed)
+        for (resources, _), count in zip(chosen, counts, strict=True)
     ]
 
 

@@ -114,7 +114,7 @@ class Pool:
     def find(self, layout: Layout) -> list[NodeUsage] | None:
         """Where the job fits now."""
         request = layout.request
-        if not layout.crowded and request.ntasks * request.cores > self.free_cores:
+        if not layout.oversubscribed and request.ntasks * request.cores > self.free_cores:
             return None
         if request.ntasks == 1 and request.cards and request.cards.shared and len(self.nodes) > 1:
             for resources in self.free_nodes.with_begun_cards(request):

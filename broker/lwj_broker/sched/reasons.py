@@ -30,8 +30,8 @@ def refusal(request: ResourceRequest, nodes: Sequence[Node]) -> LwjError:
     if request.mem and sum(node.total.mem // request.mem for node in nodes) < request.ntasks:
         there = _there([node.inventory.mem for node in nodes], format_size)
         return LwjError(f"{_sum(request, _memory, request.mem)}, but {there}; lower --mem or -n")
-    crowded = not request.cores_stated
-    capacities = sorted((node.total.capacity(request, crowded) for node in nodes), reverse=True)
+    oversubscribed = not request.cores_stated
+    capacities = sorted((node.total.capacity(request, oversubscribed) for node in nodes), reverse=True)
     suitable = sum(map(bool, capacities))
     if suitable < request.nnodes:
         held = f"only {suitable} can hold one of its tasks; lower -N, or ask for less for each task"
@@ -57,14 +57,17 @@ def shortage(layout: Layout, nodes: Sequence[Node]) -> str:
         lacking.append(f"{_memory(ntasks * request.mem)}, {free} free")
     cores = sum(resources.cores for resources in candidates)
     if (
-        layout.crowded
+        layout.oversubscribed
         and sum(resources.cores == resources.node.total.cores for resources in candidates) < layout.nnodes
     ):
         lacking.append(f"all the cores of {counted(layout.nnodes, 'node')}, {from_thousandths(cores)} free")
-    elif not layout.crowded and sum(resources.cores // request.cores for resources in candidates) < ntasks:
+    elif (
+        not layout.oversubscribed
+        and sum(resources.cores // request.cores for resources in candidates) < ntasks
+    ):
         lacking.append(f"{_cores(ntasks * request.cores)}, {from_thousandths(cores)} free")
     if not lacking:
-        fitting = sum(resources.capacity(request, layout.crowded) for resources in candidates)
+        fitting = sum(resources.capacity(request, layout.oversubscribed) for resources in candidates)
         spread = f" on {counted(layout.nnodes, 'node')}" if layout.nnodes else ""
         lacking.append(f"room for {counted(ntasks, 'task')}{spread}; the free resources hold {fitting}")
     return f"needs {' and '.join(lacking)}{closed}"

@@ -76,9 +76,9 @@ class Reservation:
         self, allocations: list[Allocation]
     ) -> tuple[list[NodeUsage] | None, Allocation | None]:
         """End allocations in turn until the job fits; return its usages and the pivot."""
-        request, crowded = self.layout.request, self.layout.crowded
+        request, oversubscribed = self.layout.request, self.layout.oversubscribed
         nodes = self._pool.nodes
-        capacities = {rank: node.free.capacity(request, crowded) for rank, node in nodes.items()}
+        capacities = {rank: node.free.capacity(request, oversubscribed) for rank, node in nodes.items()}
         total = sum(capacities.values())
         for allocation in allocations:
             before = total
@@ -86,7 +86,7 @@ class Reservation:
                 if self._pool.has(usage.node):
                     resources = self._future(usage)
                     resources.give_back(usage)
-                    capacity = resources.capacity(request, crowded)
+                    capacity = resources.capacity(request, oversubscribed)
                     total += capacity - capacities[usage.node.rank]
                     capacities[usage.node.rank] = capacity
             if total > before and total >= request.ntasks:

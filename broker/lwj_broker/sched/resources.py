@@ -66,11 +66,11 @@ class Resources:
     def is_idle(self, gpu: int) -> bool:
         return self.cards[gpu] == self.node.card_sizes[gpu]
 
-    def capacity(self, request: ResourceRequest, crowded: bool = False) -> int:
-        """How many of the job's tasks fit. Crowded tasks need all the cores, however many they are."""
+    def capacity(self, request: ResourceRequest, oversubscribed: bool = False) -> int:
+        """How many of the job's tasks fit. Oversubscribed tasks need all the cores, however many they are."""
         if None in self.closed:
             return 0
-        if crowded:
+        if oversubscribed:
             tasks = request.ntasks if 0 < self.cores == self.node.total.cores else 0
         else:
             tasks = self.cores // request.cores
@@ -90,9 +90,9 @@ class Resources:
             return len(wanted.mask) * tasks_per_placeholder(wanted) // wanted.per_task
         return sum([self.cards[index] // units for index, units in self._offered(wanted)]) // wanted.per_task
 
-    def usage(self, request: ResourceRequest, ntasks: int, crowded: bool) -> NodeUsage:
+    def usage(self, request: ResourceRequest, ntasks: int, oversubscribed: bool) -> NodeUsage:
         """The usage for so many tasks, which must fit."""
-        cores = min(ntasks * request.cores, self.cores) if crowded else ntasks * request.cores
+        cores = min(ntasks * request.cores, self.cores) if oversubscribed else ntasks * request.cores
         gpu_shares: list[GpuShare] = []
         if request.cards and not self.node.inventory.placeholders:
             count = ntasks * request.cards.per_task
