@@ -46,7 +46,7 @@ test_expect_success 'a grant that never reached the shell is made again, and so 
     test_prints "$(seq 7)" sort granted
 '
 
-test_expect_success 'jobs that were granted ahead go on while there is no broker, and run once' '
+test_expect_success 'jobs that were prefetched go on while there is no broker, and run once' '
     resumable ahead --cores 1 &&
     lwj submit --array 1-300 sh -c "echo {{index}} >>indexes; test {{index}} != 150 || gated middle" &&
     await_gate middle && broker=$(broker_pid) && kill -STOP "$broker" &&

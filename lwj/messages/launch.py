@@ -158,7 +158,7 @@ class Holding(NamedTuple):
     rank: int
     shell: tuple[Any, ...]  # Its `ShellId`.
     grants: Attempts  # All whose results have not been acknowledged.
-    chains: tuple[tuple[int, ...], ...]  # Each job that runs, followed by those that wait for it.
+    queues: tuple[tuple[int, ...], ...]  # Each job that runs, followed by those that wait for it.
     # By rank, the predecessors of which no process is left, with what each had begun, if that is known.
     cleared: dict[int, Attempts | None]
     fences: tuple[FenceCount, ...]

@@ -1,9 +1,9 @@
-"""Several shells on one rank: chains of short jobs are handed to deputies, a block of cores to each.
+"""Several shells on one rank: prefetch queues of short jobs are handed to deputies, a block of cores to each.
 
 One process spawns one task at a time, which would cap a big node. Deputies are hired only when that shows,
-and nothing outside this shell knows of them. Their chains stay in its `Grants` and follow their reports, so
-it answers a new broker for them. Their tasks wear its tags and its journal names theirs, so a successor
-clears up after them.
+and nothing outside this shell knows of them. Their prefetch queues stay in its `Grants` and follow their
+reports, so it answers a new broker for them. Their tasks wear its tags and its journal names theirs, so a
+successor clears up after them.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from lwj_shell.log import log
 from lwj_shell.node import Node
 from lwj_shell.recovery.journal import Journal
 
-_WORTH_A_SHELL = 100  # Jobs that were granted ahead. Starting a shell costs about as much as they did.
+_WORTH_A_SHELL = 100  # Jobs that were prefetched. Starting a shell costs about as much as they did.
 _ENOUGH_SHELLS = 8  # To keep a broker busy.
 _ABOUT_A_RUN = (Revoke, Signal, SetWalltime, Input, Resize, OutputTaken)
 
@@ -44,7 +44,7 @@ class Deputies:
         self._cores = max(node.inventory.cores, 1)
         wanted = node.welcome.shells or min(self._cores, len(node.cpus), _ENOUGH_SHELLS)
         self._shells = wanted if node.tags.are_worn else 1
-        self._heirs_kept = 0
+        self._prefetched_jobs_kept = 0
         self._hired: dict[int, Deputy | None] = {}  # By number, from 1. None is not tried again.
         self._unacknowledged: dict[tuple[int, int], Deputy] = {}
         self._is_quitting = False
@@ -53,21 +53,21 @@ class Deputies:
     def __iter__(self) -> Iterator[Deputy]:
         return (deputy for deputy in self._hired.values() if deputy and deputy.connection.is_open)
 
-    def take_chain(self, heir: Grant) -> bool:
-        """Hand over the chain whose next job this is, if its cores have a deputy that is ready."""
-        cores = heir.allocation[0].cores
+    def take_queue(self, prefetched_job: Grant) -> bool:
+        """Hand over the prefetch queue whose next job this is, if its cores have a deputy that is ready."""
+        cores = prefetched_job.allocation[0].cores
         number = cores[0] * self._shells // self._cores if cores else 0
         if not 0 < number < self._shells:
             return False
         if number not in self._hired:
-            self._heirs_kept += 1
-            if self._heirs_kept >= _WORTH_A_SHELL:
+            self._prefetched_jobs_kept += 1
+            if self._prefetched_jobs_kept >= _WORTH_A_SHELL:
                 self._hire(number)
         deputy = self._hired.get(number)
         if not (deputy and deputy.is_ready and deputy.connection.is_open):
             return False
         before = None
-        for grant in self._grants.hand_over(heir.job, number):
+        for grant in self._grants.hand_over(prefetched_job.job, number):
             self._pass_on(deputy, grant, before)
             before = grant.job
         return True
@@ -116,7 +116,7 @@ class Deputies:
         return True
 
     def _pass_on(self, deputy: Deputy, grant: Grant, after: int | None) -> None:
-        """The grant's own `after` may name a job that left the chain before the deputy had it."""
+        """The grant's own `after` may name a job that left the prefetch queue before the deputy had it."""
         for follow in self._node.stdio.follows(grant.job):
             deputy.tell(follow)
         deputy.tell(grant if grant.after == after else grant._replace(after=after))

@@ -1,8 +1,8 @@
 """Which grant may start when. Pure.
 
-Grants that share an allocation stand in one chain: the first runs, and each of the others waits until all
-before it are gone. A job's name keeps leading to its chain after the job has left it, because a grant
-that follows that job may already be on its way from the broker.
+Grants that share an allocation stand in one prefetch queue: the first runs, and each of the others waits
+until all before it are gone. A job's name keeps leading to its prefetch queue after the job has left it,
+because a grant that follows that job may already be on its way from the broker.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from lwj.messages.launch import Ended, Grant, Started
 Results = dict[tuple[int, int], tuple[Started | None, Ended]]  # By (job, attempt).
 
 
-class _Chain(deque[Grant]):
+class _PrefetchQueue(deque[Grant]):
     revoked: tuple[int, ...] = ()
     deputy = 0  # The number of the shell that runs it; 0 is this one.
 
@@ -23,7 +23,7 @@ class _Chain(deque[Grant]):
 class Grants:
     def __init__(self) -> None:
         self.held: dict[tuple[int, int], None] = {}  # Each (job, attempt), in order, until acknowledged.
-        self._chains: dict[int, _Chain] = {}
+        self._queues: dict[int, _PrefetchQueue] = {}
 
     def add(self, grant: Grant) -> bool:
         """Whether to start it now. A grant that is held already is ignored."""
@@ -31,66 +31,66 @@ class Grants:
         if attempt in self.held:
             return False
         self.held[attempt] = None
-        chain = None if grant.after is None else self._chains.get(grant.after)
-        if chain is None:
-            chain = _Chain()
-        self._chains[grant.job] = chain
-        chain.append(grant)
-        return len(chain) == 1
+        queue = None if grant.after is None else self._queues.get(grant.after)
+        if queue is None:
+            queue = _PrefetchQueue()
+        self._queues[grant.job] = queue
+        queue.append(grant)
+        return len(queue) == 1
 
     def waiting(self, job: int) -> Grant | None:
         """The job's grant, if it is here and has not started."""
-        chain = self._chains.get(job)
-        if not chain or chain[0].job == job:
+        queue = self._queues.get(job)
+        if not queue or queue[0].job == job:
             return None
-        return next((grant for grant in chain if grant.job == job), None)
+        return next((grant for grant in queue if grant.job == job), None)
 
-    def chains(self) -> tuple[tuple[int, ...], ...]:
+    def queues(self) -> tuple[tuple[int, ...], ...]:
         """Each job that runs, followed by those that wait for it."""
-        running = (chain for job, chain in self._chains.items() if chain and chain[0].job == job)
-        return tuple(tuple(grant.job for grant in chain) for chain in running)
+        running = (queue for job, queue in self._queues.items() if queue and queue[0].job == job)
+        return tuple(tuple(grant.job for grant in queue) for queue in running)
 
     def before_last(self, job: int) -> int | None:
-        """Which job the last of this one's chain waits for."""
-        chain = self._chains[job]
-        return chain[-2].job if len(chain) > 1 else None
+        """Which job the last of this one's prefetch queue waits for."""
+        queue = self._queues[job]
+        return queue[-2].job if len(queue) > 1 else None
 
     def hand_over(self, job: int, deputy: int) -> Sequence[Grant]:
-        """Note that a deputy runs the job's chain from now on, and return the chain."""
-        chain = self._chains[job]
-        chain.deputy = deputy
-        return chain
+        """Note that a deputy runs the job's prefetch queue from now on, and return the prefetch queue."""
+        queue = self._queues[job]
+        queue.deputy = deputy
+        return queue
 
     def deputy_of(self, job: int | None) -> int:
-        return self._chains[job].deputy if job in self._chains else 0
+        return self._queues[job].deputy if job in self._queues else 0
 
-    def length_of_chain(self, job: int) -> int:
-        return len(self._chains[job])
+    def length_of_queue(self, job: int) -> int:
+        return len(self._queues[job])
 
     def revoke(self, job: int) -> Grant | None:
         grant = self.waiting(job)
         if grant is not None:
-            chain = self._chains[job]
-            chain.remove(grant)
-            if job not in chain.revoked:
-                chain.revoked += (job,)
+            queue = self._queues[job]
+            queue.remove(grant)
+            if job not in queue.revoked:
+                queue.revoked += (job,)
             del self.held[job, grant.attempt]
         return grant
 
     def end(self, job: int) -> Grant | None:
         """Note that every process of a job is gone. Returns the grant to start in its place."""
-        chain = self._chains[job]
-        chain.popleft()
-        if chain:
-            return chain[0]
-        for revoked in chain.revoked:
-            if self._chains.get(revoked) is chain:
-                del self._chains[revoked]
-        chain.revoked = ()
+        queue = self._queues[job]
+        queue.popleft()
+        if queue:
+            return queue[0]
+        for revoked in queue.revoked:
+            if self._queues.get(revoked) is queue:
+                del self._queues[revoked]
+        queue.revoked = ()
         return None
 
     def forget(self, job: int, attempt: int) -> None:
         """Drop a job that has ended, once the broker has its result."""
         del self.held[job, attempt]
         if (job, attempt + 1) not in self.held:
-            self._chains.pop(job, None)
+            self._queues.pop(job, None)

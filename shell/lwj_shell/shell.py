@@ -33,7 +33,9 @@ from lwj_shell.tracking.processes import kill_trees
 
 _QUIT_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _RELAY_SECONDS = 5  # Time enough for a command that was warned with this shell to pass the warning on.
-_LOW_CHAIN = 5  # A chain that is down to so many grants lasts about as long as it takes to fetch more.
+_LOW_QUEUE = (
+    5  # A prefetch queue that is down to so many grants lasts about as long as it takes to fetch more.
+)
 
 
 class Shell:
@@ -127,8 +129,8 @@ class Shell:
             self._patience.cancel()
         if welcome.rank > 0:
             self._silence.watch(welcome.silence)
-        report, held, chains = self._link.report, tuple(self._grants.held), self._grants.chains()
-        report(launch.Holding(welcome.rank, self._id, held, chains, cleared, self._reminders.fences))
+        report, held, queues = self._link.report, tuple(self._grants.held), self._grants.queues()
+        report(launch.Holding(welcome.rank, self._id, held, queues, cleared, self._reminders.fences))
         self._reminders.repeat_aborts()
         for job in self._jobs.values():
             if job.started:
@@ -246,16 +248,16 @@ class Shell:
         if job.postscripts:
             self._owing_postscript[ended.job, ended.attempt] = job
         self._report_progress(ended)
-        heir = self._grants.end(ended.job)
-        if heir and not self._deputies.take_chain(heir):
-            self._start(heir)
+        prefetched_job = self._grants.end(ended.job)
+        if prefetched_job and not self._deputies.take_queue(prefetched_job):
+            self._start(prefetched_job)
         if self._is_quitting:
             self._exit_if_done()
 
     def _report_progress(self, report: launch.Started | Ended) -> None:
-        """Hurry only when the chain runs low, and when no job is left in it to take the allocation."""
-        length = self._grants.length_of_chain(report.job)
-        if length == 1 or (length == _LOW_CHAIN and isinstance(report, Ended)):
+        """Hurry only when the prefetch queue runs low, and when no job is left in it to take the allocation."""
+        length = self._grants.length_of_queue(report.job)
+        if length == 1 or (length == _LOW_QUEUE and isinstance(report, Ended)):
             self._link.report(report)
         else:
             self._link.report_soon(report)

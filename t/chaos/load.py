@@ -53,7 +53,7 @@ class Load:
             self._run("lwj", "wait", ids)
 
     def array(self, dice):
-        """Jobs so short that they are granted ahead. A hold has some of those recalled."""
+        """Jobs so short that they are prefetched. A hold has some of those recalled."""
         if ids := self._submit(Submission(0, ARRAY_SIZE), "0", f"--array=1-{ARRAY_SIZE}"):
             if dice.random() < 0.5:
                 is_answered = self._run("lwj", "hold", ids, codes=(0, 1)) is not None

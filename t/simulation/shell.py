@@ -148,7 +148,7 @@ class Shell:
         held = tuple(self.grants.held)
         self._world.note(self._name, "is adopted" if held else "is greeted", held, "cleared", cleared)
         self._is_greeted = True
-        self._report(launch.Holding(self._rank, self._id, held, self.grants.chains(), cleared, ()))
+        self._report(launch.Holding(self._rank, self._id, held, self.grants.queues(), cleared, ()))
         for tasks in self._running.values():
             self._report(tasks.started)
         for started, ended in self._results.values():

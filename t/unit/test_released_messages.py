@@ -89,7 +89,7 @@ SAMPLES = [
         rank=1,
         shell=SHELL[:8],
         grants=((7, 2), (8, 1)),
-        chains=((7, 8),),
+        queues=((7, 8),),
         cleared={0: ((5, 1),), 2: None},
         fences=(
             launch.FenceCount(job=7, attempt=2, passed=3, released_with={"a": "b"}, waiting_with={"c": "d"}),

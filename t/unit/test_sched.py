@@ -386,24 +386,24 @@ def test_reasons_name_the_resource_and_its_holders():
     ]
 
 
-def test_heirs_inherit_in_order():
+def test_prefetched_jobs_inherit_in_order():
     box = Box(node(cores=1))
     box.add(4)
-    assert (box.follow(1), box.follow(2), box.recall()) == (2, 3, [])
+    assert (box.prefetch(1), box.prefetch(2), box.recall()) == (2, 3, [])
     box.release(2, 0)
     box.enqueue([2], request(), 0)
     assert (box.recall(), box.end(1), box.end(3)) == ([3], [], [2])
 
 
-def test_heirs_give_way_to_a_better_job_a_block_and_free_room():
+def test_prefetched_jobs_give_way_to_a_better_job_a_block_and_free_room():
     box = Box(node(gpus=2))
     box.add(9, g=1)
-    assert box.follow(1) == 3
+    assert box.prefetch(1) == 3
     box.add(g=2, priority=1)
-    assert (box.follow(2), box.recall()) == (None, [3])
+    assert (box.prefetch(2), box.recall()) == (None, [3])
     box.withdraw(10)
     box.block(0, 0, "drain", "drained")
-    assert (box.follow(3), box.recall()) == (None, [3])
+    assert (box.prefetch(3), box.recall()) == (None, [3])
     box.unblock(0, 0, "drain")
     for job_id in range(4, 10):
         box.withdraw(job_id)

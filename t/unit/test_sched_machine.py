@@ -51,7 +51,7 @@ class Cluster(RuleBasedStateMachine):
         self.now = 0
         self.jobs = {}  # id -> (fields, priority, group)
         self.waiting, self.held, self.done = set(), set(), set()
-        self.running, self.heirs = {}, {}  # by id: the placement; the heirs in order
+        self.running, self.prefetched_jobs = {}, {}  # by id: the placement; the prefetched jobs in order
         self.blocks, self.limits = {}, {}
         self.restart()
 
@@ -65,7 +65,7 @@ class Cluster(RuleBasedStateMachine):
             scheduler.block(rank, gpu, "test", "taken", passing)
         for holder, placement in self.running.items():
             after = None
-            for job_id in (holder, *self.heirs[holder]):
+            for job_id in (holder, *self.prefetched_jobs[holder]):
                 fields, priority, group = self.jobs[job_id]
                 scheduler.adopt(
                     job_id, ResourceRequest.of(fields), placement, self.now, priority, group, after
@@ -100,11 +100,14 @@ class Cluster(RuleBasedStateMachine):
         self.end(data.draw(st.sampled_from(sorted(self.running))))
 
     def end(self, job_id):
-        placement, heirs = self.running.pop(job_id), self.heirs.pop(job_id)
+        placement, prefetched_jobs = self.running.pop(job_id), self.prefetched_jobs.pop(job_id)
         self.done.add(job_id)
         self.scheduler.release(job_id, self.now)
-        if heirs:
-            self.running[heirs[0]], self.heirs[heirs[0]] = placement, heirs[1:]
+        if prefetched_jobs:
+            self.running[prefetched_jobs[0]], self.prefetched_jobs[prefetched_jobs[0]] = (
+                placement,
+                prefetched_jobs[1:],
+            )
 
     @precondition(lambda self: self.waiting)
     @rule(data=st.data(), hold=st.booleans())
@@ -142,18 +145,24 @@ class Cluster(RuleBasedStateMachine):
 
     @precondition(lambda self: self.running)
     @rule()
-    def grant_ahead(self):
+    def prefetch(self):
         for holder, placement in self.running.items():
-            if heir := self.scheduler.follow([holder, *self.heirs[holder]][-1]):
-                self.check_start(heir, placement)
-                assert ResourceRequest.of(self.jobs[heir][0]) == ResourceRequest.of(self.jobs[holder][0])
-                self.heirs[holder].append(heir)
+            if prefetched_job := self.scheduler.prefetch([holder, *self.prefetched_jobs[holder]][-1]):
+                self.check_start(prefetched_job, placement)
+                assert ResourceRequest.of(self.jobs[prefetched_job][0]) == ResourceRequest.of(
+                    self.jobs[holder][0]
+                )
+                self.prefetched_jobs[holder].append(prefetched_job)
 
-    @precondition(lambda self: any(self.heirs.values()))
+    @precondition(lambda self: any(self.prefetched_jobs.values()))
     @rule()
     def revoke(self):
         for job_id in self.scheduler.recall():
-            next(heirs for heirs in self.heirs.values() if job_id in heirs).remove(job_id)
+            next(
+                prefetched_jobs
+                for prefetched_jobs in self.prefetched_jobs.values()
+                if job_id in prefetched_jobs
+            ).remove(job_id)
             self.scheduler.release(job_id, self.now)
             self.enqueue(job_id)
             self.waiting.add(job_id)
@@ -162,7 +171,7 @@ class Cluster(RuleBasedStateMachine):
     def schedule_and_audit(self):
         for job_id, placement in self.scheduler.schedule(self.now):
             self.check_start(job_id, placement)
-            self.running[job_id], self.heirs[job_id] = placement, []
+            self.running[job_id], self.prefetched_jobs[job_id] = placement, []
             group = self.jobs[job_id][2]
             if group in self.limits:
                 assert sum(self.jobs[other][2] == group for other in self.running) <= self.limits[group]

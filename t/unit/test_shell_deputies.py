@@ -26,7 +26,7 @@ from lwj_shell.tracking.processes import is_running
 FIRST = 1_000_000  # Above the jobs that it took to bring the deputy on.
 
 
-class Chain:
+class PrefetchQueue:
     """Grants for one allocation on the second core, each following the last."""
 
     def __init__(self, broker):
@@ -54,12 +54,12 @@ class Chain:
 
 
 @pytest.fixture
-def chain(start):  # noqa: F811
+def queue(start):  # noqa: F811
     broker = start()
-    chain = Chain(broker)
-    chain.holding = broker.connect(restart=ABSENT_BROKER, silence=PATIENCE, shells=2)
-    chain.await_deputy()
-    return chain
+    queue = PrefetchQueue(broker)
+    queue.holding = broker.connect(restart=ABSENT_BROKER, silence=PATIENCE, shells=2)
+    queue.await_deputy()
+    return queue
 
 
 def await_death(pid):
@@ -69,36 +69,36 @@ def await_death(pid):
         time.sleep(0.01)
 
 
-def test_a_deputy_keeps_the_order_and_obeys_revokes_and_signals(chain):
-    broker = chain.broker
+def test_a_deputy_keeps_the_order_and_obeys_revokes_and_signals(queue):
+    broker = queue.broker
     broker.order(
-        chain.grant(FIRST, "echo $PPID >up; exec sleep 1000"), chain.grant(FIRST + 1, "echo 1 >>log")
+        queue.grant(FIRST, "echo $PPID >up; exec sleep 1000"), queue.grant(FIRST + 1, "echo 1 >>log")
     )
-    broker.order(Revoke(FIRST + 1), *(chain.grant(FIRST + n, f"echo {n} >>log") for n in (2, 3)))
+    broker.order(Revoke(FIRST + 1), *(queue.grant(FIRST + n, f"echo {n} >>log") for n in (2, 3)))
     assert broker.next(Revoked).job == FIRST + 1
-    assert int(broker.await_line("up")) == chain.parent
+    assert int(broker.await_line("up")) == queue.parent
     assert not (broker.folder / "log").exists()
     broker.order(Signal(FIRST, signal.SIGTERM))
     assert [broker.next(Ended).statuses for _ in range(3)] == [{signal.SIGTERM: "0"}, {0: "0"}, {0: "0"}]
     assert (broker.folder / "log").read_text() == "2\n3\n"
 
 
-def test_a_reader_who_came_before_the_grant_hears_of_output(chain):
-    broker, folder = chain.broker, spool.folder_in(str(chain.broker.folder))
+def test_a_reader_who_came_before_the_grant_hears_of_output(queue):
+    broker, folder = queue.broker, spool.folder_in(str(queue.broker.folder))
     os.makedirs(folder, exist_ok=True)
-    broker.order(Follow(FIRST, b"reader", 0, None), chain.grant(FIRST, f"echo hello; {GATE}"))
+    broker.order(Follow(FIRST, b"reader", 0, None), queue.grant(FIRST, f"echo hello; {GATE}"))
     assert broker.next(Wrote).job == FIRST
     assert spool.size(spool.path_of(folder, FIRST)) == spool.HEADER.size + len("hello\n")
 
 
-def test_the_shell_answers_a_new_broker_for_its_deputy(chain):
-    broker, unacknowledged = chain.broker, chain.last
-    broker.order(chain.grant(FIRST, GATE), chain.grant(FIRST + 1, "exit 7"))
+def test_the_shell_answers_a_new_broker_for_its_deputy(queue):
+    broker, unacknowledged = queue.broker, queue.last
+    broker.order(queue.grant(FIRST, GATE), queue.grant(FIRST + 1, "exit 7"))
     broker.next(Started)
     broker.link.close()
     holding = broker.connect()
     assert holding.grants == ((unacknowledged, 1), (FIRST, 1), (FIRST + 1, 1))
-    assert holding.chains == ((FIRST, FIRST + 1),)
+    assert holding.queues == ((FIRST, FIRST + 1),)
     assert {broker.next(Started).job, broker.next(Started).job} == {unacknowledged, FIRST}
     assert broker.next(Ended).job == unacknowledged
     (broker.folder / "open").touch()
@@ -106,49 +106,49 @@ def test_the_shell_answers_a_new_broker_for_its_deputy(chain):
 
 
 @pytest.mark.parametrize("fate", [signal.SIGSTOP, signal.SIGKILL])
-def test_a_successor_clears_up_after_the_deputy_too(start, chain, fate):  # noqa: F811
-    broker = chain.broker
+def test_a_successor_clears_up_after_the_deputy_too(start, queue, fate):  # noqa: F811
+    broker = queue.broker
     broker.order(
-        chain.grant(FIRST, "setsid env -i sleep 1000 & echo $! >pid; wait"), chain.grant(FIRST + 1, ":")
+        queue.grant(FIRST, "setsid env -i sleep 1000 & echo $! >pid; wait"), queue.grant(FIRST + 1, ":")
     )
     task = int(broker.await_line("pid"))
     broker.shell.send_signal(signal.SIGSTOP)
-    os.kill(chain.parent, fate)
+    os.kill(queue.parent, fate)
     broker.shell.kill()
     (broker.folder / "shell").unlink()
-    begun = start().connect(predecessors=(chain.holding.shell,)).cleared[0]
+    begun = start().connect(predecessors=(queue.holding.shell,)).cleared[0]
     assert (FIRST, 1) in begun and (FIRST + 1, 1) not in begun
-    assert not is_running(task) and not is_running(chain.parent)
+    assert not is_running(task) and not is_running(queue.parent)
 
 
-def test_a_deputy_that_dies_with_jobs_brings_the_shell_down(chain):
-    broker = chain.broker
-    broker.order(chain.grant(FIRST, "echo $$ >pid; exec sleep 1000"))
+def test_a_deputy_that_dies_with_jobs_brings_the_shell_down(queue):
+    broker = queue.broker
+    broker.order(queue.grant(FIRST, "echo $$ >pid; exec sleep 1000"))
     task = int(broker.await_line("pid"))
-    os.kill(chain.parent, signal.SIGKILL)
+    os.kill(queue.parent, signal.SIGKILL)
     broker.shell.wait(PATIENCE)
     assert not is_running(task)
 
 
-def test_a_deputy_that_dies_idle_is_done_without(chain):
-    broker = chain.broker
-    broker.order(Acknowledge(chain.last, 1), broker.grant(FIRST, "true"))
+def test_a_deputy_that_dies_idle_is_done_without(queue):
+    broker = queue.broker
+    broker.order(Acknowledge(queue.last, 1), broker.grant(FIRST, "true"))
     broker.next(Ended)
-    os.kill(chain.parent, signal.SIGKILL)
-    await_death(chain.parent)
+    os.kill(queue.parent, signal.SIGKILL)
+    await_death(queue.parent)
     broker.order(broker.grant(FIRST + 1, "true"))
     broker.next(Ended)
-    chain.last = None
-    broker.order(chain.grant(FIRST + 2, "true"), chain.grant(FIRST + 3, "echo $PPID >parent"))
+    queue.last = None
+    broker.order(queue.grant(FIRST + 2, "true"), queue.grant(FIRST + 3, "echo $PPID >parent"))
     assert [broker.next(Ended).job, broker.next(Ended).job] == [FIRST + 2, FIRST + 3]
     assert int(broker.await_line("parent")) == broker.shell.pid
 
 
-def test_quit_waits_for_the_results_of_the_deputy(chain):
-    broker = chain.broker
-    broker.order(chain.grant(FIRST, "exec sleep 1000"), chain.grant(FIRST + 1, "true"), Quit())
+def test_quit_waits_for_the_results_of_the_deputy(queue):
+    broker = queue.broker
+    broker.order(queue.grant(FIRST, "exec sleep 1000"), queue.grant(FIRST + 1, "true"), Quit())
     assert broker.next(Revoked).job == FIRST + 1
     assert broker.next(Ended).statuses == {signal.SIGTERM: "0"}
     assert broker.next(Farewell) == ()
     assert broker.shell.wait(PATIENCE) == 0
-    assert not is_running(chain.parent)
+    assert not is_running(queue.parent)

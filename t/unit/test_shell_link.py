@@ -121,7 +121,7 @@ def test_a_grant_that_comes_twice_runs_once(broker):
     assert (broker.folder / "log").read_text() == "ran\n"
 
 
-def test_heirs_run_in_turn_and_a_revoked_one_keeps_its_place_for_those_behind(broker):
+def test_prefetched_jobs_run_in_turn_and_a_revoked_one_keeps_its_place_for_those_behind(broker):
     broker.order(broker.grant(1, f"{GATE}; echo 1 >>log"), broker.grant(2, "echo 2 >>log", after=1))
     broker.order(Revoke(1), Revoke(2), broker.grant(3, "echo 3 >>log", after=2))
     broker.order(broker.grant(4, "echo 4 >>log", after=3), Signal(4, signal.SIGTERM, then_kill=True))
@@ -132,7 +132,7 @@ def test_heirs_run_in_turn_and_a_revoked_one_keeps_its_place_for_those_behind(br
     assert (broker.folder / "log").read_text() == "1\n3\n"
 
 
-def test_an_heir_starts_only_when_the_orphans_of_its_forerunner_are_gone(broker):
+def test_a_prefetched_job_starts_only_when_the_orphans_of_its_forerunner_are_gone(broker):
     first = broker.grant(1, "setsid env -i sleep 1000 & echo $! >pid")
     broker.order(first, broker.grant(2, "! kill -0 $(cat pid)", after=1))
     assert [broker.next(Ended).statuses for _ in range(2)] == [{0: "0"}, {0: "0"}]
@@ -145,7 +145,7 @@ def test_a_new_broker_hears_of_all_that_was_not_acknowledged(broker):
     broker.await_line("up")
     broker.link.close()
     holding = broker.connect()
-    assert (holding.grants, holding.chains) == (((2, 1), (3, 1), (4, 1)), ((3, 4),))
+    assert (holding.grants, holding.queues) == (((2, 1), (3, 1), (4, 1)), ((3, 4),))
     assert broker.next(Ended).statuses == {7 << 8: "0"}
     assert {broker.next(Started).job, broker.next(Started).job} == {2, 3}
     (broker.folder / "open").touch()

@@ -172,10 +172,10 @@ def test_a_lease_keeps_other_hosts_out_until_its_holder_is_silent(tmp_path):
         assert owner.stdout.readline() == "mine\n"
         with claim("b", 5000) as rival:
             assert f"is in use by process {owner.pid} on" in rival.stdout.readline()
-    with claim("b", 3) as heir:
-        assert heir.stdout.readline() == "mine\n"
+    with claim("b", 3) as prefetched_job:
+        assert prefetched_job.stdout.readline() == "mine\n"
         with open(tmp_path / "usurper", "w") as record:
             record.write("another\nc\n1\n0")
-        while heir.poll() is None:  # Its own renewal may undo one such takeover.
+        while prefetched_job.poll() is None:  # Its own renewal may undo one such takeover.
             shutil.copy(tmp_path / "usurper", tmp_path / "lease")
-        assert heir.returncode == 1
+        assert prefetched_job.returncode == 1

@@ -14,7 +14,7 @@ class Spec:
 
     ids: range
     fields: dict[str, Any]
-    chain_length: int = 1  # How many of its jobs may share an allocation, going by the latest that ended.
+    queue_length: int = 1  # How many of its jobs may share an allocation, going by the latest that ended.
 
 
 class Job:
@@ -43,7 +43,7 @@ class Job:
 
     @property
     def is_granted(self) -> bool:
-        """Whether shells have it. A job that was granted ahead is still `submitted`."""
+        """Whether shells have it. A job that was prefetched is still `submitted`."""
         return "seats" in self.own and not self.has_ended
 
     @property

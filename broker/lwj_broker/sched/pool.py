@@ -26,8 +26,8 @@ class Member(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Allocation:
-    chain: list[Member]
-    """The job that holds it, then its heirs."""
+    prefetch_queue: list[Member]
+    """The job that holds it, then its prefetched jobs."""
     request: ResourceRequest
     group: int | None
     usages: list[NodeUsage]
@@ -38,13 +38,13 @@ class Allocation:
     serial: int
     """How many allocations were made before it."""
     claimed: bool = False
-    """Its cards had to be locked first. The locks are its job's alone, so it can have no heir."""
+    """Its cards had to be locked first. The locks are its job's alone, so it can have no prefetched job."""
 
     @property
     def end(self) -> float:
-        if not self.walltime or (len(self.chain) > 1 and not self.request.walltime):
+        if not self.walltime or (len(self.prefetch_queue) > 1 and not self.request.walltime):
             return math.inf
-        return self.started + self.walltime + (len(self.chain) - 1) * self.request.walltime
+        return self.started + self.walltime + (len(self.prefetch_queue) - 1) * self.request.walltime
 
 
 class Pool:
@@ -53,7 +53,7 @@ class Pool:
         """In the order of their ranks."""
         self.allocations: set[Allocation] = set()
         self.allocation_of: dict[int, Allocation] = {}
-        self.with_heirs: set[Allocation] = set()
+        self.with_prefetched: set[Allocation] = set()
         self.running: Counter[int | None] = Counter()
         """Allocations by group."""
         self.serial = 0
@@ -163,22 +163,22 @@ class Pool:
             allocation.owned_cores.append(listed & usage.node.unowned_cores)
             usage.node.unowned_cores &= ~listed
 
-    def join(self, allocation: Allocation, heir: Member) -> None:
-        allocation.chain.append(heir)
-        self.allocation_of[heir.job_id] = allocation
-        self.with_heirs.add(allocation)
+    def join(self, allocation: Allocation, prefetched_job: Member) -> None:
+        allocation.prefetch_queue.append(prefetched_job)
+        self.allocation_of[prefetched_job.job_id] = allocation
+        self.with_prefetched.add(allocation)
 
     def leave(self, allocation: Allocation, job_id: int, now: float) -> None:
-        """Take a job out of its chain; the last to leave frees the allocation."""
+        """Take a job out of its prefetch queue; the last to leave frees the allocation."""
         del self.allocation_of[job_id]
-        chain = allocation.chain
-        if len(chain) == 2:
-            self.with_heirs.remove(allocation)
-        if chain[0].job_id != job_id:
-            allocation.chain = [member for member in chain if member.job_id != job_id]
+        prefetch_queue = allocation.prefetch_queue
+        if len(prefetch_queue) == 2:
+            self.with_prefetched.remove(allocation)
+        if prefetch_queue[0].job_id != job_id:
+            allocation.prefetch_queue = [member for member in prefetch_queue if member.job_id != job_id]
             return
-        del chain[0]
-        if chain:
+        del prefetch_queue[0]
+        if prefetch_queue:
             allocation.started, allocation.walltime, allocation.serial = (
                 now,
                 allocation.request.walltime,
@@ -190,10 +190,16 @@ class Pool:
 
     def validate(self) -> None:
         members = {
-            member.job_id: allocation for allocation in self.allocations for member in allocation.chain
+            member.job_id: allocation
+            for allocation in self.allocations
+            for member in allocation.prefetch_queue
         }
-        assert members == self.allocation_of and len(members) == sum(len(it.chain) for it in self.allocations)
-        assert self.with_heirs == {allocation for allocation in self.allocations if len(allocation.chain) > 1}
+        assert members == self.allocation_of and len(members) == sum(
+            len(it.prefetch_queue) for it in self.allocations
+        )
+        assert self.with_prefetched == {
+            allocation for allocation in self.allocations if len(allocation.prefetch_queue) > 1
+        }
         assert self.running == Counter(allocation.group for allocation in self.allocations)
         assert self.free_cores == sum(node.free.cores for node in self.nodes.values())
         for node in self.nodes.values():

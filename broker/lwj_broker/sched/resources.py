@@ -177,7 +177,7 @@ class Node:
     def jobs_on(self, gpu: int | None = None) -> list[int]:
         """The jobs that hold some of a card, or of the node."""
         return sorted(
-            allocation.chain[0].job_id
+            allocation.prefetch_queue[0].job_id
             for allocation, usage in self.allocations.items()
             if gpu is None or any(index == gpu for index, _ in usage.gpu_shares)
         )

@@ -1,7 +1,7 @@
 """The scheduler's front: jobs come in, placements go out.
 
 A job is *waiting* in the queue, *claiming* (allocated, while its cards are locked against other instances),
-*running* on its allocation, or an *heir* that takes over an allocation when the job before it ends.
+*running* on its allocation, or a *prefetched job* that takes over an allocation when the job before it ends.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,10 +10,10 @@ from lwj.resource.inventory import Inventory
 
 from . import reasons
 from .backfill import Backfill
-from .heirs import Heirs
 from .limits import Limits
 from .node_allocations import Placement, unscheduled_placement
 from .pool import Member, Pool
+from .prefetch import Prefetcher
 from .queue import Bucket, Queue
 from .request import ResourceRequest
 from .resources import Node, NodeUsage
@@ -28,7 +28,7 @@ class Scheduler:
         self._pool = Pool()
         self._queue = Queue()
         self._limits = Limits(self._pool.running)
-        self._heirs = Heirs(self._pool, self._queue, self._limits)
+        self._prefetcher = Prefetcher(self._pool, self._queue, self._limits)
         self._backfill = Backfill(self._pool, self._queue, self._limits)
         self._claiming: set[int] = set()
         self._confirmed: dict[int, Placement] = {}
@@ -112,7 +112,7 @@ class Scheduler:
         self._drop_unused_limit(group)
 
     def withdraw(self, job_id: int) -> bool:
-        """Take a job out if `schedule` or `follow` has not handed it over yet."""
+        """Take a job out if `schedule` or `prefetch` has not handed it over yet."""
         if self._awaits_locks(job_id):
             self.release(job_id, self._now)
             self.unclaim(job_id)
@@ -137,7 +137,7 @@ class Scheduler:
         if self._awaits_locks(job_id):
             return "waiting for the lock on its GPUs"
         if allocation := self._pool.allocation_of.get(job_id):
-            holder = allocation.chain[0].job_id
+            holder = allocation.prefetch_queue[0].job_id
             return "" if holder == job_id else f"next in line for the resources of job {holder}"
         run = self._queue.find(job_id)
         if run is None:
@@ -197,19 +197,22 @@ class Scheduler:
             return False
         allocation = self._pool.allocation_of[job_id]
         # In this order, so that its group is never empty and keeps its limit.
-        self.enqueue([job_id], allocation.request, allocation.chain[0].priority, allocation.group)
+        self.enqueue([job_id], allocation.request, allocation.prefetch_queue[0].priority, allocation.group)
         self.release(job_id, self._now)
         return True
 
     def release(self, job_id: int, now: float) -> None:
-        """Pass a job's allocation to its heir, else free it. An heir only leaves the chain."""
+        """Pass a job's allocation to its prefetched job, else free it.
+
+        A prefetched job only leaves the prefetch queue.
+        """
         allocation = self._pool.allocation_of.get(job_id)
         if allocation is None:
             return
         self._claiming.discard(job_id)
         self._confirmed.pop(job_id, None)
         self._pool.leave(allocation, job_id, now)
-        if not allocation.chain and allocation.group in self._limits.max_running:
+        if not allocation.prefetch_queue and allocation.group in self._limits.max_running:
             self._reopen(allocation.group)
             self._drop_unused_limit(allocation.group)
         self._backfill.note_release()
@@ -218,7 +221,7 @@ class Scheduler:
     def retime(self, job_id: int, walltime: float) -> None:
         """Note a running job's new walltime."""
         allocation = self._pool.allocation_of.get(job_id)
-        if allocation and allocation.chain[0].job_id == job_id:
+        if allocation and allocation.prefetch_queue[0].job_id == job_id:
             allocation.walltime = walltime
             self._reconsider(instance_changed=False)
 
@@ -232,7 +235,7 @@ class Scheduler:
         group: int | None,
         after: int | None = None,
     ) -> None:
-        """Allocate what a job held before a restart, or make it the heir of `after` again."""
+        """Allocate what a job held before a restart, or make it the prefetched job of `after` again."""
         member = Member(job_id, priority)
         if after is not None and (allocation := self._pool.allocation_of.get(after)):
             self._pool.join(allocation, member)
@@ -240,16 +243,19 @@ class Scheduler:
             self._pool.adopt(member, request, placement, group, started)
         self._reconsider(instance_changed=False)
 
-    def follow(self, job_id: int) -> int | None:
-        """Make the job that would start next the heir of this one, if it is of the same request and group."""
-        return self._heirs.follow(job_id, self._now)
+    def prefetch(self, job_id: int) -> int | None:
+        """Make the job that would start next the prefetched job of this one, if it is of the same request and
+        group.
+        """
+        return self._prefetcher.prefetch(job_id, self._now)
 
     def recall(self) -> list[int]:
-        """The heirs that `follow` would not choose any more, or that could start at once elsewhere.
+        """The prefetched jobs that `prefetch` would not choose any more, or that could start at once
+        elsewhere.
 
         The caller revokes them. One that had not started is then released, and enqueued again.
         """
-        return self._heirs.recall(self._now)
+        return self._prefetcher.recall(self._now)
 
     def validate(self) -> None:
         """Recount everything from scratch; raise AssertionError if the accounts are wrong."""

@@ -13,8 +13,8 @@ from lwj_broker.job.gates.guests import Guests
 from lwj_broker.job.job import Job
 from lwj_broker.job.manager import Fields, JobManager
 from lwj_broker.job.running import bypass
-from lwj_broker.job.running.ahead import Chains
 from lwj_broker.job.running.grants import GrantWriter
+from lwj_broker.job.running.prefetch import PrefetchQueues
 from lwj_broker.launch.launcher import Launcher
 from lwj_broker.rounds import Rounds
 from lwj_broker.sched.request import ResourceRequest
@@ -34,7 +34,7 @@ class Dispatcher:
         self.pause: LwjError | None = None  # Why nothing is granted for now.
         self.awaits_shells = False  # Nothing is granted until it is known what they hold.
         self.grants = GrantWriter()
-        self._chains = Chains()
+        self._queues = PrefetchQueues()
         self._unscheduled: OrderedDict[int, None] = OrderedDict()
         self._guests = Guests(manager, scheduler, launcher)
         manager.gates.append(self)
@@ -106,8 +106,8 @@ class Dispatcher:
 
     def recall(self, job: Job) -> None:
         """Ask for a grant back. If the job has not started, it will be queued again."""
-        if job.id not in self._chains.recalled:
-            self._chains.recalled.add(job.id)
+        if job.id not in self._queues.recalled:
+            self._queues.recalled.add(job.id)
             self._launcher.order(job.ranks, Revoke(job.id))
 
     def adopt(self, job: Job, after: int | None) -> None:
@@ -133,7 +133,7 @@ class Dispatcher:
     def release(self, job: Job, ran_for: float | None) -> None:
         """No shell has the job any more."""
         del self._table.granted[job.id]
-        self._chains.leave(job, ran_for)
+        self._queues.leave(job, ran_for)
         if self._guests.by_host:
             self._guests.release(job)
         else:
@@ -150,16 +150,19 @@ class Dispatcher:
             job = table.get(job_id)
             self._grant(job, allocation)
             self._manager.move(job, states.RUNREQUEST)
-            self._chains.begin(job)
+            self._queues.begin(job)
         for job_id in scheduler.recall():
             self.recall(table.granted[job_id])
-        for tail in self._chains.open_tails():
-            if tail.id not in self._guests.by_host and (heir_id := scheduler.follow(tail.id)) is not None:
-                heir = table.get(heir_id)
-                heir.own["follows"] = tail.id
-                self._grant(heir, tail.allocation)
-                table.save(heir)
-                self._chains.append(tail, heir)
+        for tail in self._queues.open_tails():
+            if (
+                tail.id not in self._guests.by_host
+                and (prefetched_id := scheduler.prefetch(tail.id)) is not None
+            ):
+                prefetched_job = table.get(prefetched_id)
+                prefetched_job.own["follows"] = tail.id
+                self._grant(prefetched_job, tail.allocation)
+                table.save(prefetched_job)
+                self._queues.append(tail, prefetched_job)
 
     def _grant_unscheduled(self, job: Job) -> None:
         fields = job.fields
@@ -170,8 +173,8 @@ class Dispatcher:
             return
         if "inside" in fields:
             self._guests.add(job)
-            for heir in self._chains.heirs_of(self.host_of(fields)):
-                self.recall(heir)
+            for prefetched_job in self._queues.prefetched_behind(self.host_of(fields)):
+                self.recall(prefetched_job)
         self._grant(job, allocation)
         self._manager.move(job, states.STARTING)
 

@@ -156,8 +156,8 @@ class Recovery:
         allocated: set[int] = set()
         for holding in holdings:
             self._disown_strays(holding)
-            for chain in holding.chains:
-                self._adopt(chain, holding.rank, found, allocated)
+            for queue in holding.queues:
+                self._adopt(queue, holding.rank, found, allocated)
         for job in list(self._granted.values()):
             self._square(job, found, is_allocated=job.id in allocated)
         fences = self._mend_fences(holdings)
@@ -175,7 +175,7 @@ class Recovery:
     def _disown_strays(self, holding: Holding) -> None:
         """Results that are recorded already, or tasks that nothing is allocated for: the store was replaced."""
         rank = holding.rank
-        unended = {job for chain in holding.chains for job in chain}
+        unended = {job for queue in holding.queues for job in queue}
         unended -= {job for job, attempt in holding.grants if self._is_granted(job, attempt, rank)}
         for job, attempt in holding.grants:
             if job in unended:
@@ -183,9 +183,9 @@ class Recovery:
             elif not self._is_granted(job, attempt, rank):
                 self._launcher.order([rank], Acknowledge(job, attempt))
 
-    def _adopt(self, chain: Iterable[int], rank: int, found: _Findings, allocated: set[int]) -> None:
+    def _adopt(self, queue: Iterable[int], rank: int, found: _Findings, allocated: set[int]) -> None:
         before = None
-        for job_id in chain:
+        for job_id in queue:
             job = self._granted.get(job_id)
             if job and job_id not in allocated and (rank, job_id, job.attempt) in found.held:
                 allocated.add(job_id)
