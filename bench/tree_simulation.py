@@ -4,7 +4,7 @@ from collections import deque
 from functools import partial
 
 from lwj import wire
-from lwj.messages.launch import Ended, Grant, NodeAllocation, Started
+from lwj.messages.launch import Ended, NodeAllocation, Started, StartRequest
 from lwj.messages.stdio import Output, OutputTaken, Piece
 from lwj.output.spool import STDOUT
 from lwj_broker.launch.launcher import Launcher
@@ -60,9 +60,9 @@ class SimulatedTree:
                 reader.feed(data)
                 self.overlays[receiver].receive(reader.next()[2])
 
-    def grant(self, job, ranks):
+    def dispatch(self, job, ranks):
         allocation = tuple(NodeAllocation(rank, task, 1, (0,)) for task, rank in enumerate(ranks))
-        self.launchers[0].order(ranks, Grant(job, 1, allocation, b"", {}))
+        self.launchers[0].order(ranks, StartRequest(job, 1, allocation, b"", {}))
         self.deliver()
 
     def report(self, reports):
@@ -74,7 +74,7 @@ class SimulatedTree:
     def print_everywhere(self, job):
         """A line from a task on every other rank, and the answers. Only these frames are counted."""
         ranks = range(1, len(self.overlays))
-        self.grant(job, ranks)
+        self.dispatch(job, ranks)
         self.frames_at_root = 0
         self.listen(Output)
         lines = (Piece(rank, rank, 1, 1, ((STDOUT, rank, b"a line\n"),)) for rank in ranks)
@@ -88,12 +88,12 @@ class SimulatedTree:
         return self
 
     def run_everywhere(self, job):
-        """One job with a task on every rank, from its grant to its end."""
+        """One job with a task on every rank, from its start request to its end."""
         ranks = range(len(self.overlays))
-        self.grant(job, ranks)
-        granted = [rank for rank in ranks if self.orders[rank]]
-        self.report((rank, Started(job, 1, 0.0, 1.0)) for rank in granted)
-        self.report((rank, Ended(job, 1, {0: str(rank)}, 2.0, 3.0)) for rank in granted)
+        self.dispatch(job, ranks)
+        dispatched = [rank for rank in ranks if self.orders[rank]]
+        self.report((rank, Started(job, 1, 0.0, 1.0)) for rank in dispatched)
+        self.report((rank, Ended(job, 1, {0: str(rank)}, 2.0, 3.0)) for rank in dispatched)
         if self.heard[-1].statuses != {0: f"0-{ranks[-1]}"}:
             raise AssertionError(f"not every task was accounted for: {self.heard}")
         return self

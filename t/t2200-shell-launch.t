@@ -108,7 +108,7 @@ test_expect_success 'each task may have its own environment and folder' '
 1: task own" sort by-task
 '
 
-test_expect_success 'what is written for a job in the KVS cannot outgrow its grant' '
+test_expect_success 'what is written for a job in the KVS cannot outgrow its start request' '
     huge() { printf "{\"A\": \"" && head -c "$1" /dev/zero | tr "\0" x && printf "\"}"; } &&
     id=$(lwj submit --hold -n 2 touch outgrown) &&
     huge 17000000 | test_refused "limit of 16M" kvs put -r "lwj.$id.environ=-" &&

@@ -31,7 +31,7 @@ test_expect_success 'an adopted job keeps its GPU, and drains, keys and watchers
     kvs put answer=2 && wait $! && test_prints "$(seq 2)" cat watched
 '
 
-test_expect_success 'a grant that never reached the shell is made again, and so is a cancellation' '
+test_expect_success 'a start request that never reached the shell is made again, and so is a cancellation' '
     resumable frozen --cores 8 &&
     doomed=$(lwj submit gated doomed) && await_gate doomed &&
     shell=$(shell_pid) && kill -STOP "$shell" &&

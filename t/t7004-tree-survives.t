@@ -60,7 +60,7 @@ test_expect_success 'tasks that end, write or call lwj while there is no broker 
     test_prints "0 1" eval "lwj logs $calls | sort | xargs"
 '
 
-test_expect_success 'a grant and a cancellation that reached only some ranks are made again' '
+test_expect_success 'a start request and a cancellation that reached only some ranks are made again' '
     resumable half --size 2 --cores 2 --config tree.toml &&
     doomed=$(lwj submit -N 2 gated doomed) && await_gate doomed 2 &&
     deaf=$(broker_of 1) && kill -STOP "$deaf" &&

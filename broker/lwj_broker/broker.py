@@ -63,7 +63,9 @@ class Broker:
         # Called on rank 0 when all ranks are in, before any report or request is heard.
         self.on_whole: list[Callable[[], object]] = []
         self.before_leaving: list[Callable[[], Awaitable[object]]] = []
-        self.former_shells: tuple[ShellId, ...] = ()  # On rank 0, those that an earlier broker gave grants.
+        self.former_shells: tuple[
+            ShellId, ...
+        ] = ()  # On rank 0, those that an earlier broker gave start requests.
         self._is_whole = False
         self._is_standing_by = False
         self._joining_is_over = trio.Event()

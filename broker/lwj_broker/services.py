@@ -36,11 +36,13 @@ def add_root_services(broker: Broker, store: Store) -> None:
     broker.membership.on_loss(lambda rank, _reason: jobs.recovery.stop_awaiting(rank))
     broker.membership.on_departure = jobs.recovery.stop_awaiting
     lifetime.active_jobs = lambda: jobs.manager.open_count
-    lifetime.unsettled_while(lambda: jobs.table.granted or jobs.dispatcher.awaits_shells)
+    lifetime.unsettled_while(lambda: jobs.table.dispatched or jobs.dispatcher.awaits_shells)
     lifetime.on_stop(jobs.dispatcher.halt)
     EngineGate(broker, jobs)
     _mind_the_allocation(broker, jobs)
-    jobs.dispatcher.grants.own_hooks.append(plugin_finder(broker.attributes.values, broker.config.started_in))
+    jobs.dispatcher.start_requests.own_hooks.append(
+        plugin_finder(broker.attributes.values, broker.config.started_in)
+    )
 
     _add_workflows(broker, store, jobs)
 

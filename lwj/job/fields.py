@@ -158,7 +158,7 @@ FIELDS = (
     _time("cancelled", "it was cancelled"),
 
     # What the broker keeps for itself.
-    Field("seats", "its place on each rank, from the grant to the end", Json("array"), 0),
+    Field("seats", "its place on each rank, from the start request to the end", Json("array"), 0),
     Field("follows", "the job whose allocation it was prefetched", Integer(1), 0),
     Field("output_limit", "bytes of its output to keep, if the settings say", Integer(1), 0),
     Field("notes", "a state, and what the record shows in it in place of the truth", Json("array"), 0),
@@ -168,7 +168,7 @@ FIELDS = (
     Field("engine_tag", "names all that is made for the attempt that is on an engine", Text(), 0),
     Field("engine_line", "how much of that attempt's transcript has been taken in", Integer(), 0),
     Field("engine_verdict", "how that attempt ended, until its traces are gone", Json("object"), 0),
-    Field("stopping", "its user cancelled it after the grant", SWITCH, 0),
+    Field("stopping", "its user cancelled it after the start request", SWITCH, 0),
     Field("walltime_signal", "the name or number of the signal for the walltime", Text(), 0),
     Field("by_task", "a task's own environ and cwd, by task id", Json("object"), 0),
 )

@@ -1,6 +1,6 @@
 """Orders from the job module to the shells, and reports back.
 
-A grant is committed before it is sent. A shell runs each (job, attempt) at most once, answers it with
+A start request is committed before it is sent. A shell runs each (job, attempt) at most once, answers it with
 exactly one `Ended` or `Revoked`, and repeats `Ended` to each new broker until it is acknowledged.
 """
 
@@ -47,7 +47,7 @@ class FenceCount(NamedTuple):
 
 @message("Welcome", predecessors=ShellId, siblings=ShellId)
 class Welcome(NamedTuple):
-    """A broker's first order on each connection. The rank's `Inventory` follows, before any grant."""
+    """A broker's first order on each connection. The rank's `Inventory` follows, before any start request."""
 
     rank: int
     uri: str  # This rank's broker, for the tasks.
@@ -61,7 +61,9 @@ class Welcome(NamedTuple):
     restart: tuple[str, ...] = ()  # The command for a new broker, should this one die.
     outlasts_brokers: bool = False  # If not, the tasks are killed as soon as no broker can be started.
     scratch: tuple[str, ...] = ()  # Folders that are of no use once the broker has died.
-    predecessors: tuple[ShellId, ...] = ()  # Shells that were given grants; this one may be among them.
+    predecessors: tuple[
+        ShellId, ...
+    ] = ()  # Shells that were given start requests; this one may be among them.
     siblings: tuple[ShellId, ...] = ()  # Of other ranks: orphans, maybe, but not this one's to kill.
     shells: int | None = None  # The most that the rank may run; by default, that follows its cores.
     deputy_journal: str | None = None  # Set when it is a shell that welcomes a deputy of its own.
@@ -80,7 +82,7 @@ class StandBy(NamedTuple):
 
 
 @message("Grant", allocation=NodeAllocation)
-class Grant(NamedTuple):
+class StartRequest(NamedTuple):
     """Run a job. Its fields, by key, are `own` laid over `wire.unpack(shared)`.
 
     All jobs of one submission have the same `shared` bytes, so what follows from them can be cached by
@@ -99,7 +101,7 @@ class Grant(NamedTuple):
 
 @message("Claim")
 class Claim(NamedTuple):
-    """Before a grant: lock all of these cards against other instances, or none, until the job ends."""
+    """Before a start request: lock all of these cards against other instances, or none, until the job ends."""
 
     job: int
     serial: int  # A job may claim many times; the report repeats this.
@@ -110,7 +112,7 @@ class Claim(NamedTuple):
 
 @message("Unclaim")
 class Unclaim(NamedTuple):
-    """The grant will not come."""
+    """The start request will not come."""
 
     job: int
 
@@ -125,7 +127,7 @@ class Claimed(NamedTuple):
 
 @message("Revoke")
 class Revoke(NamedTuple):
-    """Give a grant back if it has not started; if it has, nothing happens."""
+    """Give a start request back if it has not started; if it has, nothing happens."""
 
     job: int
 
@@ -153,11 +155,14 @@ class Acknowledge(NamedTuple):
 
 @message("Holding", fences=FenceCount)
 class Holding(NamedTuple):
-    """A shell's first report to each broker. `Started` and `Ended` follow for the grants that got so far."""
+    """A shell's first report to each broker.
+
+    `Started` and `Ended` follow for the start requests that got so far.
+    """
 
     rank: int
     shell: tuple[Any, ...]  # Its `ShellId`.
-    grants: Attempts  # All whose results have not been acknowledged.
+    attempts: Attempts  # All whose results have not been acknowledged.
     queues: tuple[tuple[int, ...], ...]  # Each job that runs, followed by those that wait for it.
     # By rank, the predecessors of which no process is left, with what each had begun, if that is known.
     cleared: dict[int, Attempts | None]

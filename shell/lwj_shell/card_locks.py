@@ -41,7 +41,7 @@ class CardLocks:
             os.set_inheritable(descriptor, inheritable)
 
     def release_unused(self, started: Container[int]) -> None:
-        """Drop the claims for which an earlier broker sent no grant. The new one makes its own."""
+        """Drop the claims for which an earlier broker sent no start request. The new one makes its own."""
         for job in list(self.descriptors):
             if job not in started:
                 self.release(job)

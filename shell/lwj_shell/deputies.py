@@ -1,9 +1,9 @@
 """Several shells on one rank: prefetch queues of short jobs are handed to deputies, a block of cores to each.
 
 One process spawns one task at a time, which would cap a big node. Deputies are hired only when that shows,
-and nothing outside this shell knows of them. Their prefetch queues stay in its `Grants` and follow their
-reports, so it answers a new broker for them. Their tasks wear its tags and its journal names theirs, so a
-successor clears up after them.
+and nothing outside this shell knows of them. Their prefetch queues stay in its `StartRequests` and follow
+their reports, so it answers a new broker for them. Their tasks wear its tags and its journal names theirs, so
+a successor clears up after them.
 """
 
 from __future__ import annotations
@@ -12,14 +12,24 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from lwj.errors import LwjError
-from lwj.messages.launch import Acknowledge, Ended, Grant, Quit, Revoke, Revoked, SetWalltime, Signal, Started
+from lwj.messages.launch import (
+    Acknowledge,
+    Ended,
+    Quit,
+    Revoke,
+    Revoked,
+    SetWalltime,
+    Signal,
+    Started,
+    StartRequest,
+)
 from lwj.messages.packing import Message
 from lwj.messages.stdio import Follow, Input, OutputTaken, Resize, Unfollow
 from lwj_shell.deputy import Deputy
-from lwj_shell.grants import Grants, Results
 from lwj_shell.log import log
 from lwj_shell.node import Node
 from lwj_shell.recovery.journal import Journal
+from lwj_shell.start_requests import Results, StartRequests
 
 _WORTH_A_SHELL = 100  # Jobs that were prefetched. Starting a shell costs about as much as they did.
 _ENOUGH_SHELLS = 8  # To keep a broker busy.
@@ -30,14 +40,14 @@ class Deputies:
     def __init__(
         self,
         node: Node,
-        grants: Grants,
+        start_requests: StartRequests,
         results: Results,
         journal: Journal,
         on_end: Callable[[bool], object],
     ) -> None:
         """`on_end` hears of each deputy's end, and whether it took jobs with it."""
         self._node = node
-        self._grants = grants
+        self._start_requests = start_requests
         self._results = results
         self._journal = journal
         self._on_end = on_end
@@ -53,7 +63,7 @@ class Deputies:
     def __iter__(self) -> Iterator[Deputy]:
         return (deputy for deputy in self._hired.values() if deputy and deputy.connection.is_open)
 
-    def take_queue(self, prefetched_job: Grant) -> bool:
+    def take_queue(self, prefetched_job: StartRequest) -> bool:
         """Hand over the prefetch queue whose next job this is, if its cores have a deputy that is ready."""
         cores = prefetched_job.allocation[0].cores
         number = cores[0] * self._shells // self._cores if cores else 0
@@ -67,17 +77,17 @@ class Deputies:
         if not (deputy and deputy.is_ready and deputy.connection.is_open):
             return False
         before = None
-        for grant in self._grants.hand_over(prefetched_job.job, number):
-            self._pass_on(deputy, grant, before)
-            before = grant.job
+        for start_request in self._start_requests.hand_over(prefetched_job.job, number):
+            self._pass_on(deputy, start_request, before)
+            before = start_request.job
         return True
 
     def relay(self, order: Any) -> bool:
         """Pass an order to the deputies that it concerns. Returns whether it is theirs alone."""
         if not self._hired:
             return False
-        if isinstance(order, Grant):
-            return self._relay_grant(order)
+        if isinstance(order, StartRequest):
+            return self._relay_start_request(order)
         if isinstance(order, Acknowledge):
             if deputy := self._unacknowledged.pop(order, None):
                 deputy.tell(order)
@@ -105,21 +115,27 @@ class Deputies:
             log(f"cannot start another job shell, so this one goes on alone: {error}")
 
     def _deputy_of(self, job: int | None) -> Deputy | None:
-        return self._hired.get(self._grants.deputy_of(job))
+        return self._hired.get(self._start_requests.deputy_of(job))
 
-    def _relay_grant(self, grant: Grant) -> bool:
-        deputy = self._deputy_of(grant.after)
-        if deputy is None or self._is_quitting or (grant.job, grant.attempt) in self._grants.held:
+    def _relay_start_request(self, start_request: StartRequest) -> bool:
+        deputy = self._deputy_of(start_request.after)
+        if (
+            deputy is None
+            or self._is_quitting
+            or (start_request.job, start_request.attempt) in self._start_requests.held
+        ):
             return False
-        self._grants.add(grant)
-        self._pass_on(deputy, grant, self._grants.before_last(grant.job))
+        self._start_requests.add(start_request)
+        self._pass_on(deputy, start_request, self._start_requests.before_last(start_request.job))
         return True
 
-    def _pass_on(self, deputy: Deputy, grant: Grant, after: int | None) -> None:
-        """The grant's own `after` may name a job that left the prefetch queue before the deputy had it."""
-        for follow in self._node.stdio.follows(grant.job):
+    def _pass_on(self, deputy: Deputy, start_request: StartRequest, after: int | None) -> None:
+        """The start request's own `after` may name a job that left the prefetch queue before the deputy had
+        it.
+        """
+        for follow in self._node.stdio.follows(start_request.job):
             deputy.tell(follow)
-        deputy.tell(grant if grant.after == after else grant._replace(after=after))
+        deputy.tell(start_request if start_request.after == after else start_request._replace(after=after))
 
     def _hear(self, deputy: Deputy, report: Any) -> None:
         if isinstance(report, Started):
@@ -128,11 +144,11 @@ class Deputies:
             attempt = report.job, report.attempt
             self._results[attempt] = self.started.pop(report.job, None), report
             self._unacknowledged[attempt] = deputy
-            self._grants.end(report.job)
+            self._start_requests.end(report.job)
         elif isinstance(report, Revoked):
-            self._grants.revoke(report.job)
+            self._start_requests.revoke(report.job)
         self._node.report(report)
 
     def _ended(self, deputy: Deputy) -> None:
-        had_jobs = any(self._deputy_of(job) is deputy for job, _ in self._grants.held)
+        had_jobs = any(self._deputy_of(job) is deputy for job, _ in self._start_requests.held)
         self._on_end(had_jobs and not (self._is_quitting and deputy.has_left_nothing))

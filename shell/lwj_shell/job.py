@@ -1,4 +1,4 @@
-"""One job on this node, from its grant to its `Ended`.
+"""One job on this node, from its start request to its `Ended`.
 
     preparations -> spawn -> all of its processes are gone -> wind-ups -> output is spooled -> Ended
 
@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from lwj.errors import LwjError
 from lwj.idset import IdSet
 from lwj.job import outcome
-from lwj.messages.launch import Abort, Ended, Grant, Started
+from lwj.messages.launch import Abort, Ended, Started, StartRequest
 from lwj_shell.mpi.session import Session
 from lwj_shell.starting import commands, spawn
 from lwj_shell.tracking import memory
@@ -64,20 +64,20 @@ class Job:
     def __init__(
         self,
         node: Node,
-        grant: Grant,
+        start_request: StartRequest,
         on_start: Callable[[Started], None],
         on_end: Callable[[Job, Ended], None],
     ) -> None:
         self.node = node
-        self.grant = grant
+        self.start_request = start_request
         self.starting_time = self.completing_time = time.time()
         self.tag = node.tags.new()
-        self.submission = submission = node.submissions.of(grant)
-        self.fields = fields = submission.fields | grant.own
+        self.submission = submission = node.submissions.of(start_request)
+        self.fields = fields = submission.fields | start_request.own
         if not fields.get("cwd", "").startswith("/"):  # The shell moves about, so nothing is relative to it.
             fields["cwd"] = f"/{fields.get('cwd', '')}"
         self.options: dict[str, Any] = fields.get("options", {})
-        allocation = grant.allocation
+        allocation = start_request.allocation
         self.node_allocation = (
             allocation[0]
             if len(allocation) == 1
@@ -87,7 +87,7 @@ class Job:
             self.node_allocation.first_task, self.node_allocation.first_task + self.node_allocation.ntasks
         )
         self.environ, self.additions = submission.environments.of(
-            grant, self.node_allocation, fields.get("array-index")
+            start_request, self.node_allocation, fields.get("array-index")
         )
         self.setups: dict[int, spawn.TaskSetup] = {}  # By task, for those that differ from the job.
         self.memory_limit: int = fields.get("mem", 0) // fields["ntasks"] * self.node_allocation.ntasks
@@ -198,8 +198,8 @@ class Job:
 
     def result(self) -> Ended:
         ended = Ended(
-            self.grant.job,
-            self.grant.attempt,
+            self.start_request.job,
+            self.start_request.attempt,
             _tasks_by_status(self.statuses),
             self.completing_time,
             time.time(),
@@ -216,10 +216,12 @@ class Job:
 
     def _spawn(self) -> None:
         self._is_preparing = False
-        grant, node = self.grant, self.node
+        start_request, node = self.start_request, self.node
         stopped = bool(self.options.get("stop-children-in-exec"))
         spawn.spawn_tasks(self, stopped)
-        self.started = Started(grant.job, grant.attempt, self.starting_time, time.time(), stopped)
+        self.started = Started(
+            start_request.job, start_request.attempt, self.starting_time, time.time(), stopped
+        )
         self._on_start(self.started)
         node.sampler.wake()
         if walltime := self.fields.get("walltime"):
@@ -229,8 +231,8 @@ class Job:
         # Once a job is being stopped, what its tasks then do is no cause but a consequence.
         if self.verdict is None and not self.stopper.number:
             self.verdict = verdict
-            if len(self.grant.allocation) > 1:
-                self.node.report(Abort(self.grant.job, self.grant.attempt))
+            if len(self.start_request.allocation) > 1:
+                self.node.report(Abort(self.start_request.job, self.start_request.attempt))
         elif not at_once:
             return
         self.stopper.stop(signal.SIGKILL if at_once else signal.SIGTERM)

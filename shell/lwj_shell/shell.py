@@ -11,11 +11,10 @@ from typing import Any
 
 from lwj.host.signals import WARNING_SIGNALS
 from lwj.messages import launch
-from lwj.messages.launch import Claim, Claimed, Ended, Grant, ShellId, Unclaim, Welcome
+from lwj.messages.launch import Claim, Claimed, Ended, ShellId, StartRequest, Unclaim, Welcome
 from lwj.resource.inventory import Inventory
 from lwj_shell.deputies import Deputies
 from lwj_shell.features import steps
-from lwj_shell.grants import Grants, Results
 from lwj_shell.job import Job, Postscript
 from lwj_shell.link import Link
 from lwj_shell.log import log
@@ -26,6 +25,7 @@ from lwj_shell.recovery.journal import Journal
 from lwj_shell.recovery.keeper import Keeper
 from lwj_shell.recovery.reminders import Reminders
 from lwj_shell.recovery.silence import Silence
+from lwj_shell.start_requests import Results, StartRequests
 from lwj_shell.starting import commands
 from lwj_shell.stdio import Stdio
 from lwj_shell.tracking.children import Children
@@ -33,9 +33,8 @@ from lwj_shell.tracking.processes import kill_trees
 
 _QUIT_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _RELAY_SECONDS = 5  # Time enough for a command that was warned with this shell to pass the warning on.
-_LOW_QUEUE = (
-    5  # A prefetch queue that is down to so many grants lasts about as long as it takes to fetch more.
-)
+# A prefetch queue that is down to so many start requests lasts about as long as it takes to fetch more.
+_LOW_QUEUE = 5
 
 
 class Shell:
@@ -52,7 +51,7 @@ class Shell:
         self._keeper = Keeper(self._loop, self._children, vigil, self._do_without_broker)
         self._warned_at: dict[int, float] = {}  # By signal.
         self._watch_signals()
-        self._grants = Grants()
+        self._start_requests = StartRequests()
         self._jobs: dict[int, Job] = {}  # Those that have started and not ended.
         self._results: Results = {}  # Unacknowledged.
         self._reminders = Reminders(self._link.report)
@@ -70,7 +69,7 @@ class Shell:
             Inventory: self._set_up,
             Claim: self._claim,
             Unclaim: lambda order: self._node.card_locks.release(order.job),
-            Grant: self._take,
+            StartRequest: self._take,
             launch.Revoke: lambda order: self._revoke(order.job),
             launch.Signal: self._signal,
             launch.SetWalltime: self._set_walltime,
@@ -129,7 +128,11 @@ class Shell:
             self._patience.cancel()
         if welcome.rank > 0:
             self._silence.watch(welcome.silence)
-        report, held, queues = self._link.report, tuple(self._grants.held), self._grants.queues()
+        report, held, queues = (
+            self._link.report,
+            tuple(self._start_requests.held),
+            self._start_requests.queues(),
+        )
         report(launch.Holding(welcome.rank, self._id, held, queues, cleared, self._reminders.fences))
         self._reminders.repeat_aborts()
         for job in self._jobs.values():
@@ -153,7 +156,7 @@ class Shell:
                 self._loop, self._children, self._reminders.report, self._jobs, self._welcome, inventory
             )
             self._deputies = Deputies(
-                self._node, self._grants, self._results, self._journal, self._lose_deputy
+                self._node, self._start_requests, self._results, self._journal, self._lose_deputy
             )
             self._is_set_up = True
 
@@ -176,7 +179,7 @@ class Shell:
     def _do_without_broker(self) -> None:
         """Keep the tasks and their results for a broker that the user starts, while there can be one."""
         welcome = self._welcome
-        if self._grants.held and welcome.outlasts_brokers and os.path.isdir(welcome.state_dir):
+        if self._start_requests.held and welcome.outlasts_brokers and os.path.isdir(welcome.state_dir):
             self._patience = self._loop.call_later(welcome.silence, self._do_without_broker)
         else:
             self._give_up()
@@ -204,8 +207,8 @@ class Shell:
             self._loop.call_later(self._welcome.kill_grace, lambda: kill_trees(self._postscripts))
             self._deputies.quit()
         self._is_quitting = True
-        for job_id, _ in list(self._grants.held):
-            if not self._grants.deputy_of(job_id):
+        for job_id, _ in list(self._start_requests.held):
+            if not self._start_requests.deputy_of(job_id):
                 self._revoke(job_id)
         for job in list(self._jobs.values()):
             job.stopper.stop(signal.SIGTERM)
@@ -222,19 +225,19 @@ class Shell:
         failure = self._node.card_locks.claim(order)
         self._link.report(Claimed(order.job, order.serial, self._welcome.rank, failure))
 
-    def _take(self, grant: Grant) -> None:
-        if self._is_quitting and (grant.job, grant.attempt) not in self._grants.held:
-            self._link.report(launch.Revoked(grant.job, grant.attempt))
-        elif self._grants.add(grant):
-            self._start(grant)
+    def _take(self, start_request: StartRequest) -> None:
+        if self._is_quitting and (start_request.job, start_request.attempt) not in self._start_requests.held:
+            self._link.report(launch.Revoked(start_request.job, start_request.attempt))
+        elif self._start_requests.add(start_request):
+            self._start(start_request)
 
-    def _start(self, grant: Grant) -> None:
-        failure = grant.own.get("refusal")
+    def _start(self, start_request: StartRequest) -> None:
+        failure = start_request.own.get("refusal")
         try:  # First of all, so that not even a job that crashes the shell is begun twice.
-            self._journal.note(grant.job, grant.attempt)
+            self._journal.note(start_request.job, start_request.attempt)
         except OSError as error:
             failure = f"cannot start the job: {commands.explain(error)}"
-        job = self._jobs[grant.job] = Job(self._node, grant, self._report_progress, self._end)
+        job = self._jobs[start_request.job] = Job(self._node, start_request, self._report_progress, self._end)
         if failure:
             job.fail(failure)
         else:
@@ -248,7 +251,7 @@ class Shell:
         if job.postscripts:
             self._owing_postscript[ended.job, ended.attempt] = job
         self._report_progress(ended)
-        prefetched_job = self._grants.end(ended.job)
+        prefetched_job = self._start_requests.end(ended.job)
         if prefetched_job and not self._deputies.take_queue(prefetched_job):
             self._start(prefetched_job)
         if self._is_quitting:
@@ -256,15 +259,15 @@ class Shell:
 
     def _report_progress(self, report: launch.Started | Ended) -> None:
         """Hurry only when the prefetch queue runs low, and when no job is left in it to take the allocation."""
-        length = self._grants.length_of_queue(report.job)
+        length = self._start_requests.length_of_queue(report.job)
         if length == 1 or (length == _LOW_QUEUE and isinstance(report, Ended)):
             self._link.report(report)
         else:
             self._link.report_soon(report)
 
     def _revoke(self, job_id: int) -> None:
-        if grant := self._grants.revoke(job_id):
-            self._link.report(launch.Revoked(grant.job, grant.attempt))
+        if start_request := self._start_requests.revoke(job_id):
+            self._link.report(launch.Revoked(start_request.job, start_request.attempt))
 
     def _signal(self, order: launch.Signal) -> None:
         job = self._jobs.get(order.job)
@@ -290,19 +293,19 @@ class Shell:
     def _set_walltime(self, order: launch.SetWalltime) -> None:
         if job := self._jobs.get(order.job):
             job.stopper.set_walltime(order.seconds)
-        elif grant := self._grants.waiting(order.job):
-            grant.own["walltime"] = order.seconds
+        elif start_request := self._start_requests.waiting(order.job):
+            start_request.own["walltime"] = order.seconds
 
     def _release_fence(self, order: launch.FenceRelease) -> None:
         self._reminders.pass_fence(order)
         job = self._jobs.get(order.job)
-        if job and job.grant.attempt == order.attempt and job.on_fence:
+        if job and job.start_request.attempt == order.attempt and job.on_fence:
             release, job.on_fence = job.on_fence, None
             release(order.puts)
 
     def _forget(self, order: launch.Acknowledge) -> None:
         if self._results.pop(order, None):
-            self._grants.forget(*order)
+            self._start_requests.forget(*order)
             self._journal.forget(*order)
             self._reminders.forget(order)
             if self._owing_postscript and (job := self._owing_postscript.pop(order, None)):
@@ -318,7 +321,7 @@ class Shell:
         try:
             pid = postscript(job, exited)
         except OSError as error:
-            log(f"job {job.grant.job}: cannot start its postscript: {commands.explain(error)}")
+            log(f"job {job.start_request.job}: cannot start its postscript: {commands.explain(error)}")
         else:
             if pid:
                 self._postscripts.add(pid)

@@ -39,9 +39,12 @@ class Invariants:
     # What really happens.
 
     def tasks_start(self, tasks, inventory, locked_gpus):
-        grant, node_allocation = tasks.grant, tasks.node_allocation
+        start_request, node_allocation = tasks.start_request, tasks.node_allocation
         self._start(
-            grant.job, grant.attempt, tuple(each.rank for each in grant.allocation), node_allocation.rank
+            start_request.job,
+            start_request.attempt,
+            tuple(each.rank for each in start_request.allocation),
+            node_allocation.rank,
         )
         self._tasks.append(tasks)
         allocation = [
@@ -55,7 +58,7 @@ class Invariants:
                 load.update(dict.fromkeys(gpus, each.shares[task] if each.shares else _WHOLE_GPU))
         assert max(load.values(), default=0) <= _WHOLE_GPU, f"a GPU is allocated twice: {allocation}"
         uuids = {inventory.gpus[gpu].uuid for gpus in node_allocation.gpus for gpu in gpus} - {None}
-        assert uuids.issubset(locked_gpus), f"job {grant.job} starts on a GPU that it has not locked"
+        assert uuids.issubset(locked_gpus), f"job {start_request.job} starts on a GPU that it has not locked"
 
     def tasks_ended(self, tasks):
         self._tasks.remove(tasks)
@@ -79,7 +82,7 @@ class Invariants:
         is_new = attempt.places == places and place not in attempt.started
         assert is_new, f"attempt {number} of job {job} starts twice"
         attempt.started.add(place)
-        alive = self._on_engine | {tasks.grant[:2] for tasks in self._tasks}
+        alive = self._on_engine | {tasks.start_request[:2] for tasks in self._tasks}
         assert all(each == (job, number) for each in alive if each[0] == job), (
             f"job {job} runs beside its retry"
         )
@@ -98,7 +101,7 @@ class Invariants:
         for parent in IdSet.parse(fields.get("after_any", "")):
             assert self._records[parent]["state"] in states.ENDED, f"job {job} starts before {parent} ends"
         running = {job, *(each for each, _ in self._on_engine)}
-        running |= {tasks.grant.job for tasks in self._tasks if not tasks.is_orphan}
+        running |= {tasks.start_request.job for tasks in self._tasks if not tasks.is_orphan}
         of_array = [each for each in running if self._records[each]["name"] == record["name"]]
         assert len(of_array) <= submission.max_running, f"jobs {of_array} pass their array's --max-running"
 
@@ -137,7 +140,7 @@ class Invariants:
     def _check_end(self, record):
         job, number = record["id"], record["attempt"]
         attempt = self._attempts.get((job, number))
-        alive = self._on_engine | {tasks.grant[:2] for tasks in self._tasks if not tasks.is_orphan}
+        alive = self._on_engine | {tasks.start_request[:2] for tasks in self._tasks if not tasks.is_orphan}
         assert (job, number) not in alive, f"job {job} has ended, but still runs"
         if record["exit_code"] == 0:
             assert attempt and attempt.succeeded, f"job {job} counts as a success, but is none"

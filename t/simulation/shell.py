@@ -8,7 +8,7 @@ from lwj import wire
 from lwj.job.outcome import OUT_OF_TIME
 from lwj.messages import launch
 from lwj.messages.packing import unpack_messages
-from lwj_shell.grants import Grants
+from lwj_shell.start_requests import StartRequests
 
 from .user import script_of
 from .world import Connection
@@ -18,7 +18,7 @@ from .world import Connection
 class Tasks:
     """The tasks of one attempt on one rank."""
 
-    grant: launch.Grant
+    start_request: launch.StartRequest
     node_allocation: launch.NodeAllocation
     started: launch.Started
     exits_at: float
@@ -86,7 +86,7 @@ class Shell:
         number = self._world.random.getrandbits(30)
         self._id = launch.ShellId(self._rank, node.inventory.host, "boot", "pids", number, 0, "uri", "")
         self._journal = node.journals[self._id] = {}
-        self.grants = Grants()
+        self.start_requests = StartRequests()
         self.gpu_locks = {}  # The UUIDs, by job.
         self._running = {}
         self._results = {}  # Until they are acknowledged.
@@ -99,14 +99,14 @@ class Shell:
     def die(self):
         """The broker may never get the last of what it had to say."""
         self._world.note(self._name, "dies")
-        self._node.invariants.results_lost(self.grants.held)
+        self._node.invariants.results_lost(self.start_requests.held)
         reports = self._connection.reports
         for _ in range(self._world.random.randint(0, len(reports.items))):
             reports.items.pop()
         reports.put(None)
 
     def end(self, tasks):
-        job, attempt, now = tasks.grant.job, tasks.grant.attempt, self._world.now
+        job, attempt, now = tasks.start_request.job, tasks.start_request.attempt, self._world.now
         is_late = tasks.deadline < tasks.exits_at
         status = int(signal.SIGALRM) if is_late else tasks.status
         first, last = (
@@ -121,7 +121,7 @@ class Shell:
         self.gpu_locks.pop(job, None)
         self._results[job, attempt] = tasks.started, ended
         self._report(ended)
-        if prefetched := self.grants.end(job):
+        if prefetched := self.start_requests.end(job):
             self._world.note(self._name, "takes a prefetched job", prefetched.job)
             self._start(prefetched)
 
@@ -145,10 +145,10 @@ class Shell:
                 cleared[former.rank] = tuple(node.journals[former])
                 for tasks in [tasks for tasks, shell in node.tasks.items() if shell._id == former]:
                     node.remove(tasks)
-        held = tuple(self.grants.held)
+        held = tuple(self.start_requests.held)
         self._world.note(self._name, "is adopted" if held else "is greeted", held, "cleared", cleared)
         self._is_greeted = True
-        self._report(launch.Holding(self._rank, self._id, held, self.grants.queues(), cleared, ()))
+        self._report(launch.Holding(self._rank, self._id, held, self.start_requests.queues(), cleared, ()))
         for tasks in self._running.values():
             self._report(tasks.started)
         for started, ended in self._results.values():
@@ -169,16 +169,16 @@ class Shell:
     def _on_unclaim(self, order):
         self.gpu_locks.pop(order.job, None)
 
-    def _on_grant(self, grant):
-        if self.grants.add(grant):
-            self._start(grant)
+    def _on_start_request(self, start_request):
+        if self.start_requests.add(start_request):
+            self._start(start_request)
         else:
-            self._world.note(self._name, "keeps", grant[:2], "after", grant.after)
+            self._world.note(self._name, "keeps", start_request[:2], "after", start_request.after)
 
     def _on_revoke(self, order):
-        if grant := self.grants.revoke(order.job):
-            self._world.note(self._name, "gives back", grant[:2])
-            self._report(launch.Revoked(grant.job, grant.attempt))
+        if start_request := self.start_requests.revoke(order.job):
+            self._world.note(self._name, "gives back", start_request[:2])
+            self._report(launch.Revoked(start_request.job, start_request.attempt))
 
     def _on_signal(self, order):
         self._world.note(self._name, "signals", order.job, "with", order.number)
@@ -192,31 +192,37 @@ class Shell:
     def _on_setwalltime(self, order):
         if tasks := self._running.get(order.job):
             tasks.walltime = order.seconds
-        elif grant := self.grants.waiting(order.job):
-            grant.own["walltime"] = order.seconds
+        elif start_request := self.start_requests.waiting(order.job):
+            start_request.own["walltime"] = order.seconds
 
     def _on_acknowledge(self, order):
         if self._results.pop(order, None):
             self._world.note(self._name, "forgets", tuple(order))
-            self.grants.forget(*order)
+            self.start_requests.forget(*order)
             del self._journal[order]
 
     def _on_closeoutput(self, _order):
         """The tasks print nothing."""
 
-    def _start(self, grant):
-        now, fields = self._world.now, wire.unpack(grant.shared) | grant.own
-        seconds, exit_code = script_of(fields["cmdline"], grant.attempt)
+    def _start(self, start_request):
+        now, fields = self._world.now, wire.unpack(start_request.shared) | start_request.own
+        seconds, exit_code = script_of(fields["cmdline"], start_request.attempt)
         node_allocation = next(
-            node_allocation for node_allocation in grant.allocation if node_allocation.rank == self._rank
+            node_allocation
+            for node_allocation in start_request.allocation
+            if node_allocation.rank == self._rank
         )
-        started = launch.Started(grant.job, grant.attempt, now, now)
+        started = launch.Started(start_request.job, start_request.attempt, now, now)
         exits_at = now + seconds * self._world.one_of(1, 1, 2)
-        tasks = Tasks(grant, node_allocation, started, exits_at, exit_code << 8, fields.get("walltime"))
-        event = "starts a part of" if len(grant.allocation) > 1 else "starts"
-        self._world.note(self._name, event, grant[:2], "on", node_allocation)
-        self._node.invariants.tasks_start(tasks, self._node.inventory, self.gpu_locks.get(grant.job, ()))
-        self._journal[grant.job, grant.attempt] = None
-        self._running[grant.job] = tasks
+        tasks = Tasks(
+            start_request, node_allocation, started, exits_at, exit_code << 8, fields.get("walltime")
+        )
+        event = "starts a part of" if len(start_request.allocation) > 1 else "starts"
+        self._world.note(self._name, event, start_request[:2], "on", node_allocation)
+        self._node.invariants.tasks_start(
+            tasks, self._node.inventory, self.gpu_locks.get(start_request.job, ())
+        )
+        self._journal[start_request.job, start_request.attempt] = None
+        self._running[start_request.job] = tasks
         self._node.tasks[tasks] = self
         self._report(started)

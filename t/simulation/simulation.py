@@ -101,7 +101,7 @@ class Simulation:
         self._brokers.validate_idle()
         assert not self._engine.jobs, "the engine is left with a job"
         for shell in (node.shell for node in self._nodes if node.shell):
-            assert not shell.grants.held, f"a shell is left with {list(shell.grants.held)}"
+            assert not shell.start_requests.held, f"a shell is left with {list(shell.start_requests.held)}"
             assert not shell.gpu_locks, f"a shell is left with locks on {shell.gpu_locks}"
 
     def validate(self):

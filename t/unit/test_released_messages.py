@@ -66,7 +66,7 @@ SAMPLES = [
     ),
     launch.Quit(linger=True),
     launch.StandBy(),
-    launch.Grant(
+    launch.StartRequest(
         job=7,
         attempt=2,
         allocation=(
@@ -88,7 +88,7 @@ SAMPLES = [
     launch.Holding(
         rank=1,
         shell=SHELL[:8],
-        grants=((7, 2), (8, 1)),
+        attempts=((7, 2), (8, 1)),
         queues=((7, 8),),
         cleared={0: ((5, 1),), 2: None},
         fences=(

@@ -27,18 +27,18 @@ FIRST = 1_000_000  # Above the jobs that it took to bring the deputy on.
 
 
 class PrefetchQueue:
-    """Grants for one allocation on the second core, each following the last."""
+    """Start requests for one allocation on the second core, each following the last."""
 
     def __init__(self, broker):
         self.broker = broker
         self.last = None
 
-    def grant(self, job, script):
-        grant = self.broker.grant(job, script, after=self.last)._replace(
+    def start_request(self, job, script):
+        start_request = self.broker.start_request(job, script, after=self.last)._replace(
             allocation=(NodeAllocation(0, 0, 1, (1,)),)
         )
         self.last = job
-        return grant
+        return start_request
 
     def await_deputy(self):
         """Run short jobs until one has a parent other than the shell. The last stays unacknowledged."""
@@ -46,7 +46,7 @@ class PrefetchQueue:
         self.parent = broker.shell.pid
         while self.parent == broker.shell.pid:
             assert time.monotonic() < deadline
-            broker.order(*(self.grant(next(ids), "echo $PPID >parent") for _ in range(10)))
+            broker.order(*(self.start_request(next(ids), "echo $PPID >parent") for _ in range(10)))
             ended = [broker.next(Ended).job for _ in range(10)]
             broker.order(*(Acknowledge(job, 1) for job in [ended[0] - 1, *ended[:-1]]))
             self.parent = int(broker.await_line("parent"))
@@ -72,9 +72,10 @@ def await_death(pid):
 def test_a_deputy_keeps_the_order_and_obeys_revokes_and_signals(queue):
     broker = queue.broker
     broker.order(
-        queue.grant(FIRST, "echo $PPID >up; exec sleep 1000"), queue.grant(FIRST + 1, "echo 1 >>log")
+        queue.start_request(FIRST, "echo $PPID >up; exec sleep 1000"),
+        queue.start_request(FIRST + 1, "echo 1 >>log"),
     )
-    broker.order(Revoke(FIRST + 1), *(queue.grant(FIRST + n, f"echo {n} >>log") for n in (2, 3)))
+    broker.order(Revoke(FIRST + 1), *(queue.start_request(FIRST + n, f"echo {n} >>log") for n in (2, 3)))
     assert broker.next(Revoked).job == FIRST + 1
     assert int(broker.await_line("up")) == queue.parent
     assert not (broker.folder / "log").exists()
@@ -83,21 +84,21 @@ def test_a_deputy_keeps_the_order_and_obeys_revokes_and_signals(queue):
     assert (broker.folder / "log").read_text() == "2\n3\n"
 
 
-def test_a_reader_who_came_before_the_grant_hears_of_output(queue):
+def test_a_reader_who_came_before_the_start_request_hears_of_output(queue):
     broker, folder = queue.broker, spool.folder_in(str(queue.broker.folder))
     os.makedirs(folder, exist_ok=True)
-    broker.order(Follow(FIRST, b"reader", 0, None), queue.grant(FIRST, f"echo hello; {GATE}"))
+    broker.order(Follow(FIRST, b"reader", 0, None), queue.start_request(FIRST, f"echo hello; {GATE}"))
     assert broker.next(Wrote).job == FIRST
     assert spool.size(spool.path_of(folder, FIRST)) == spool.HEADER.size + len("hello\n")
 
 
 def test_the_shell_answers_a_new_broker_for_its_deputy(queue):
     broker, unacknowledged = queue.broker, queue.last
-    broker.order(queue.grant(FIRST, GATE), queue.grant(FIRST + 1, "exit 7"))
+    broker.order(queue.start_request(FIRST, GATE), queue.start_request(FIRST + 1, "exit 7"))
     broker.next(Started)
     broker.link.close()
     holding = broker.connect()
-    assert holding.grants == ((unacknowledged, 1), (FIRST, 1), (FIRST + 1, 1))
+    assert holding.attempts == ((unacknowledged, 1), (FIRST, 1), (FIRST + 1, 1))
     assert holding.queues == ((FIRST, FIRST + 1),)
     assert {broker.next(Started).job, broker.next(Started).job} == {unacknowledged, FIRST}
     assert broker.next(Ended).job == unacknowledged
@@ -109,7 +110,8 @@ def test_the_shell_answers_a_new_broker_for_its_deputy(queue):
 def test_a_successor_clears_up_after_the_deputy_too(start, queue, fate):  # noqa: F811
     broker = queue.broker
     broker.order(
-        queue.grant(FIRST, "setsid env -i sleep 1000 & echo $! >pid; wait"), queue.grant(FIRST + 1, ":")
+        queue.start_request(FIRST, "setsid env -i sleep 1000 & echo $! >pid; wait"),
+        queue.start_request(FIRST + 1, ":"),
     )
     task = int(broker.await_line("pid"))
     broker.shell.send_signal(signal.SIGSTOP)
@@ -123,7 +125,7 @@ def test_a_successor_clears_up_after_the_deputy_too(start, queue, fate):  # noqa
 
 def test_a_deputy_that_dies_with_jobs_brings_the_shell_down(queue):
     broker = queue.broker
-    broker.order(queue.grant(FIRST, "echo $$ >pid; exec sleep 1000"))
+    broker.order(queue.start_request(FIRST, "echo $$ >pid; exec sleep 1000"))
     task = int(broker.await_line("pid"))
     os.kill(queue.parent, signal.SIGKILL)
     broker.shell.wait(PATIENCE)
@@ -132,21 +134,23 @@ def test_a_deputy_that_dies_with_jobs_brings_the_shell_down(queue):
 
 def test_a_deputy_that_dies_idle_is_done_without(queue):
     broker = queue.broker
-    broker.order(Acknowledge(queue.last, 1), broker.grant(FIRST, "true"))
+    broker.order(Acknowledge(queue.last, 1), broker.start_request(FIRST, "true"))
     broker.next(Ended)
     os.kill(queue.parent, signal.SIGKILL)
     await_death(queue.parent)
-    broker.order(broker.grant(FIRST + 1, "true"))
+    broker.order(broker.start_request(FIRST + 1, "true"))
     broker.next(Ended)
     queue.last = None
-    broker.order(queue.grant(FIRST + 2, "true"), queue.grant(FIRST + 3, "echo $PPID >parent"))
+    broker.order(queue.start_request(FIRST + 2, "true"), queue.start_request(FIRST + 3, "echo $PPID >parent"))
     assert [broker.next(Ended).job, broker.next(Ended).job] == [FIRST + 2, FIRST + 3]
     assert int(broker.await_line("parent")) == broker.shell.pid
 
 
 def test_quit_waits_for_the_results_of_the_deputy(queue):
     broker = queue.broker
-    broker.order(queue.grant(FIRST, "exec sleep 1000"), queue.grant(FIRST + 1, "true"), Quit())
+    broker.order(
+        queue.start_request(FIRST, "exec sleep 1000"), queue.start_request(FIRST + 1, "true"), Quit()
+    )
     assert broker.next(Revoked).job == FIRST + 1
     assert broker.next(Ended).statuses == {signal.SIGTERM: "0"}
     assert broker.next(Farewell) == ()

@@ -17,7 +17,6 @@ from lwj.messages.launch import (
     Acknowledge,
     Ended,
     Farewell,
-    Grant,
     Holding,
     NodeAllocation,
     Quit,
@@ -26,6 +25,7 @@ from lwj.messages.launch import (
     Signal,
     StandBy,
     Started,
+    StartRequest,
     Welcome,
 )
 from lwj.messages.packing import pack_messages, unpack_messages
@@ -59,10 +59,12 @@ class Broker:
     def order(self, *orders):
         self.link.sendall(wire.frame(wire.ITEM, 0, pack_messages(orders)))
 
-    def grant(self, job, script, after=None, ntasks=1):
+    def start_request(self, job, script, after=None, ntasks=1):
         fields = {"ntasks": ntasks, "cwd": str(self.folder), "environ": {"PATH": os.defpath}}
         node_allocation = NodeAllocation(self.rank, 0, ntasks, (0,))
-        return Grant(job, 1, (node_allocation,), wire.pack(fields), {"cmdline": ["sh", "-c", script]}, after)
+        return StartRequest(
+            job, 1, (node_allocation,), wire.pack(fields), {"cmdline": ["sh", "-c", script]}, after
+        )
 
     def next(self, kind):
         """The earliest report of this kind that has not been taken."""
@@ -112,19 +114,21 @@ def is_gone(pid):
     return not os.path.exists(f"/proc/{pid}")
 
 
-def test_a_grant_that_comes_twice_runs_once(broker):
-    grant = broker.grant(1, "echo ran >>log; exit 3")
-    broker.order(grant, grant)
+def test_a_start_request_that_comes_twice_runs_once(broker):
+    start_request = broker.start_request(1, "echo ran >>log; exit 3")
+    broker.order(start_request, start_request)
     assert broker.next(Ended).statuses == {3 << 8: "0"}
-    broker.order(grant, broker.grant(2, "true", after=1))
+    broker.order(start_request, broker.start_request(2, "true", after=1))
     assert broker.next(Ended).job == 2
     assert (broker.folder / "log").read_text() == "ran\n"
 
 
 def test_prefetched_jobs_run_in_turn_and_a_revoked_one_keeps_its_place_for_those_behind(broker):
-    broker.order(broker.grant(1, f"{GATE}; echo 1 >>log"), broker.grant(2, "echo 2 >>log", after=1))
-    broker.order(Revoke(1), Revoke(2), broker.grant(3, "echo 3 >>log", after=2))
-    broker.order(broker.grant(4, "echo 4 >>log", after=3), Signal(4, signal.SIGTERM, then_kill=True))
+    broker.order(
+        broker.start_request(1, f"{GATE}; echo 1 >>log"), broker.start_request(2, "echo 2 >>log", after=1)
+    )
+    broker.order(Revoke(1), Revoke(2), broker.start_request(3, "echo 3 >>log", after=2))
+    broker.order(broker.start_request(4, "echo 4 >>log", after=3), Signal(4, signal.SIGTERM, then_kill=True))
     assert [broker.next(Revoked).job, broker.next(Revoked).job] == [2, 4]
     assert [report.job for report in broker.reports] == [1]
     (broker.folder / "open").touch()
@@ -133,19 +137,23 @@ def test_prefetched_jobs_run_in_turn_and_a_revoked_one_keeps_its_place_for_those
 
 
 def test_a_prefetched_job_starts_only_when_the_orphans_of_its_forerunner_are_gone(broker):
-    first = broker.grant(1, "setsid env -i sleep 1000 & echo $! >pid")
-    broker.order(first, broker.grant(2, "! kill -0 $(cat pid)", after=1))
+    first = broker.start_request(1, "setsid env -i sleep 1000 & echo $! >pid")
+    broker.order(first, broker.start_request(2, "! kill -0 $(cat pid)", after=1))
     assert [broker.next(Ended).statuses for _ in range(2)] == [{0: "0"}, {0: "0"}]
 
 
 def test_a_new_broker_hears_of_all_that_was_not_acknowledged(broker):
-    broker.order(broker.grant(1, "true"), broker.grant(2, "exit 7", after=1))
+    broker.order(broker.start_request(1, "true"), broker.start_request(2, "exit 7", after=1))
     broker.next(Ended), broker.next(Ended)
-    broker.order(Acknowledge(1, 1), broker.grant(3, f"echo >up; {GATE}"), broker.grant(4, "true", after=3))
+    broker.order(
+        Acknowledge(1, 1),
+        broker.start_request(3, f"echo >up; {GATE}"),
+        broker.start_request(4, "true", after=3),
+    )
     broker.await_line("up")
     broker.link.close()
     holding = broker.connect()
-    assert (holding.grants, holding.queues) == (((2, 1), (3, 1), (4, 1)), ((3, 4),))
+    assert (holding.attempts, holding.queues) == (((2, 1), (3, 1), (4, 1)), ((3, 4),))
     assert broker.next(Ended).statuses == {7 << 8: "0"}
     assert {broker.next(Started).job, broker.next(Started).job} == {2, 3}
     (broker.folder / "open").touch()
@@ -153,7 +161,7 @@ def test_a_new_broker_hears_of_all_that_was_not_acknowledged(broker):
 
 
 def test_the_journal_names_a_job_before_it_runs(broker):
-    broker.order(broker.grant(5, "cat starts.* >seen"))
+    broker.order(broker.start_request(5, "cat starts.* >seen"))
     assert broker.await_line("seen") == "5 1"
 
 
@@ -161,7 +169,7 @@ def test_the_journal_names_a_job_before_it_runs(broker):
 def test_tasks_die_when_no_broker_comes_back(start, settings):
     broker = start()
     broker.connect(**settings)
-    broker.order(broker.grant(1, "trap '' TERM; setsid sleep 1000 & echo $! >pid; wait"))
+    broker.order(broker.start_request(1, "trap '' TERM; setsid sleep 1000 & echo $! >pid; wait"))
     pid = broker.await_line("pid")
     broker.link.close()
     assert broker.shell.wait(PATIENCE) == 0
@@ -171,7 +179,7 @@ def test_tasks_die_when_no_broker_comes_back(start, settings):
 def test_a_rank_that_hears_nothing_kills_its_tasks(start):
     broker = start()
     broker.connect(rank=1, silence=PATIENCE)
-    broker.order(broker.grant(1, "echo $$ >pid; exec sleep 1000"))
+    broker.order(broker.start_request(1, "echo $$ >pid; exec sleep 1000"))
     pid = broker.await_line("pid")
     broker.order(Welcome(1, "local:///none", *[str(broker.folder)] * 3, silence=0.2))
     assert broker.shell.wait(PATIENCE) == 0
@@ -181,14 +189,14 @@ def test_a_rank_that_hears_nothing_kills_its_tasks(start):
 def test_a_rank_that_stands_by_keeps_its_tasks_for_the_next_broker_but_only_through_the_silence(start):
     broker = start()
     broker.connect(rank=1, silence=PATIENCE)
-    broker.order(broker.grant(1, "echo $$ >pid; exec sleep 1000"))
+    broker.order(broker.start_request(1, "echo $$ >pid; exec sleep 1000"))
     pid = broker.await_line("pid")
     broker.order(StandBy())
     broker.link.shutdown(socket.SHUT_WR)
     while broker.link.recv(65536):
         pass
     broker.link.close()
-    assert broker.connect(rank=1, silence=PATIENCE).grants == ((1, 1),)
+    assert broker.connect(rank=1, silence=PATIENCE).start_requests == ((1, 1),)
     broker.order(Welcome(1, "local:///none", *[str(broker.folder)] * 3, silence=0.2), StandBy())
     broker.link.close()
     assert broker.shell.wait(PATIENCE) == 0
@@ -196,7 +204,7 @@ def test_a_rank_that_stands_by_keeps_its_tasks_for_the_next_broker_but_only_thro
 
 
 def test_quit_signals_the_running_job_and_gives_back_the_waiting_one(broker):
-    broker.order(broker.grant(1, "exec sleep 1000"), broker.grant(2, "true", after=1), Quit())
+    broker.order(broker.start_request(1, "exec sleep 1000"), broker.start_request(2, "true", after=1), Quit())
     assert broker.next(Revoked).job == 2
     assert broker.next(Ended).statuses == {signal.SIGTERM: "0"}
     assert broker.shell.wait(PATIENCE) == 0
@@ -206,7 +214,9 @@ def test_quit_signals_the_running_job_and_gives_back_the_waiting_one(broker):
 def test_a_job_with_too_many_tasks_for_the_descriptors_starts_none(start):
     broker = start(limits="ulimit -n 64")
     broker.connect()
-    broker.order(broker.grant(1, "touch ran", ntasks=100_000), broker.grant(2, "true", ntasks=2))
+    broker.order(
+        broker.start_request(1, "touch ran", ntasks=100_000), broker.start_request(2, "true", ntasks=2)
+    )
     assert "100000 tasks need 400000 file descriptors" in broker.next(Ended).reason
     assert broker.next(Ended).statuses == {0: "0-1"}
     assert not (broker.folder / "ran").exists()
@@ -215,13 +225,13 @@ def test_a_job_with_too_many_tasks_for_the_descriptors_starts_none(start):
 def test_running_out_of_descriptors_fails_only_the_jobs_that_get_none(start):
     broker = start(limits="ulimit -n 40")
     broker.connect()
-    broker.order(*(broker.grant(job, GATE) for job in range(1, 21)))
+    broker.order(*(broker.start_request(job, GATE) for job in range(1, 21)))
     results = [broker.next(Ended)]
     (broker.folder / "open").touch()
     results += [broker.next(Ended) for _ in range(19)]
     assert all("Too many open files; raise ulimit -n" in ended.reason for ended in results if ended.failed)
     assert {(ended.failed, *ended.statuses) for ended in results} == {(True,), (False, 0)}
-    broker.order(broker.grant(21, "true"))
+    broker.order(broker.start_request(21, "true"))
     assert broker.next(Ended).statuses == {0: "0"}
 
 
@@ -229,18 +239,18 @@ def test_a_log_that_takes_nothing_does_not_end_the_shell(start):
     broker = start(limits="exec 2>/dev/full")
     broker.connect()
     (broker.folder / "gone").mkdir()
-    grant = broker.grant(1, "rmdir ../gone")
-    grant.own.update({"cwd": f"{broker.folder}/gone", "epilog.post": "true"})
-    broker.order(grant)
+    start_request = broker.start_request(1, "rmdir ../gone")
+    start_request.own.update({"cwd": f"{broker.folder}/gone", "epilog.post": "true"})
+    broker.order(start_request)
     assert broker.next(Ended).statuses == {0: "0"}
-    broker.order(Acknowledge(1, 1), broker.grant(2, "true"))
+    broker.order(Acknowledge(1, 1), broker.start_request(2, "true"))
     assert broker.next(Ended).statuses == {0: "0"}
 
 
 def test_a_relative_folder_starts_at_the_root_for_every_task(broker):
-    grant = broker.grant(1, "touch ran.$FLUX_TASK_RANK", ntasks=2)
-    grant.own["cwd"] = str(broker.folder).lstrip("/")
-    broker.order(grant)
+    start_request = broker.start_request(1, "touch ran.$FLUX_TASK_RANK", ntasks=2)
+    start_request.own["cwd"] = str(broker.folder).lstrip("/")
+    broker.order(start_request)
     assert broker.next(Ended).statuses == {0: "0-1"}
     assert len(list(broker.folder.glob("ran.*"))) == 2
 
@@ -250,8 +260,8 @@ def test_running_out_of_processes_fails_one_job(broker):
         pytest.skip("root has no limit on processes")
     limits = resource.prlimit(broker.shell.pid, resource.RLIMIT_NPROC)
     resource.prlimit(broker.shell.pid, resource.RLIMIT_NPROC, (1, limits[1]))
-    broker.order(broker.grant(1, "true"))
+    broker.order(broker.start_request(1, "true"))
     assert "raise ulimit -u" in broker.next(Ended).reason
     resource.prlimit(broker.shell.pid, resource.RLIMIT_NPROC, limits)
-    broker.order(broker.grant(2, "true"))
+    broker.order(broker.start_request(2, "true"))
     assert broker.next(Ended).statuses == {0: "0"}

@@ -64,7 +64,7 @@ def output(rank, size):
 def test_bulk_output_does_not_wait_for_more():
     tree = SimulatedTree(7, 2)
     tree.listen(Output)
-    tree.grant(1, [3, 4])
+    tree.dispatch(1, [3, 4])
     tree.report([(3, output(3, 1 << 20)), (4, output(4, 1))])
     assert tree.heard == [output(3, 1 << 20), output(4, 1)]
 
@@ -72,7 +72,7 @@ def test_bulk_output_does_not_wait_for_more():
 def test_an_end_does_not_overtake_output():
     tree = SimulatedTree(7, 2)
     tree.listen(Output)
-    tree.grant(1, [3, 4])
+    tree.dispatch(1, [3, 4])
     tree.report([(3, output(3, 1)), (3, ended(0)), (4, ended(1))])
     assert [type(report) for report in tree.heard] == [Output, Ended]
 
@@ -86,7 +86,7 @@ def test_an_order_reaches_no_shell_on_the_way():
 
 def test_the_end_waits_for_every_rank_and_takes_the_cause_from_the_one_that_failed():
     tree = SimulatedTree(7, 2)
-    tree.grant(1, [0, 3, 4])
+    tree.dispatch(1, [0, 3, 4])
     tree.report([(0, Started(1, 1, 0.0, 1.0)), (0, ended(0, 9, cpu_time=1, peak_mem=5, reason="killed"))])
     tree.report([(3, Started(1, 1, 0.0, 1.0)), (3, ended(1, 9, cpu_time=2, peak_mem=7))])
     assert tree.heard == []
@@ -97,7 +97,7 @@ def test_the_end_waits_for_every_rank_and_takes_the_cause_from_the_one_that_fail
 def test_each_fence_gathers_the_puts_of_all_ranks():
     tree = SimulatedTree(4, 2)
     tree.listen(Fence)
-    tree.grant(1, [1, 2, 3])
+    tree.dispatch(1, [1, 2, 3])
     for word in "ab":
         tree.report((rank, Fence(1, 1, {f"{word}{rank}": "x"})) for rank in (1, 2, 3))
     assert [sorted(fence.puts) for fence in tree.heard] == [["a1", "a2", "a3"], ["b1", "b2", "b3"]]
@@ -106,7 +106,7 @@ def test_each_fence_gathers_the_puts_of_all_ranks():
 def test_a_job_is_completing_once_no_rank_has_tasks():
     tree = SimulatedTree(2, 2)
     tree.listen(Completing)
-    tree.grant(1, [0, 1])
+    tree.dispatch(1, [0, 1])
     tree.report([(0, Completing(1, 1, 2.0, ended(0)))])
     assert tree.heard == []
     tree.report([(1, ended(1))])
@@ -117,8 +117,8 @@ def test_a_lost_rank_aborts_its_job_which_ends_when_the_other_ranks_do():
     tree, losses = SimulatedTree(7, 2), []
     tree.listen(Abort)
     tree.memberships[0].on_loss(lambda rank, reason: losses.append(rank))
-    tree.grant(1, [2, 3])
-    tree.grant(2, [5])
+    tree.dispatch(1, [2, 3])
+    tree.dispatch(2, [5])
     cut(tree, 1)
     assert (losses, tree.heard, set(tree.memberships[6].lost)) == ([1, 3, 4], [Abort(1, 1)], {1, 3, 4})
     tree.report([(2, ended(0, 9))])
@@ -126,18 +126,18 @@ def test_a_lost_rank_aborts_its_job_which_ends_when_the_other_ranks_do():
     assert tree.heard[1].reason == "rank 1 on node was lost, and with it ranks 3-4: it went silent"
 
 
-def test_a_grant_that_crosses_the_loss_on_its_way_down_is_answered():
+def test_a_start_request_that_crosses_the_loss_on_its_way_down_is_answered():
     tree = SimulatedTree(4, 2)
     cut(tree, 3)
-    tree.grant(1, [3])
+    tree.dispatch(1, [3])
     assert [(type(report), report.failed) for report in tree.heard] == [(Ended, True)]
 
 
-def test_a_grant_comes_back_only_if_no_rank_has_started_it():
+def test_a_start_request_comes_back_only_if_no_rank_has_started_it():
     tree = SimulatedTree(4, 2)
     tree.listen(Abort, Revoked)
-    tree.grant(1, [2, 3])
-    tree.grant(2, [3])
+    tree.dispatch(1, [2, 3])
+    tree.dispatch(2, [3])
     tree.report([(3, Revoked(1, 1)), (3, Revoked(2, 1))])
     assert tree.heard == [Abort(1, 1), Revoked(2, 1)]
     tree.report([(2, ended(0, 15))])
@@ -147,7 +147,7 @@ def test_a_grant_comes_back_only_if_no_rank_has_started_it():
 def test_a_fence_that_an_ended_rank_will_never_reach_aborts_the_job():
     tree = SimulatedTree(2, 2)
     tree.listen(Abort, Fence)
-    tree.grant(1, [0, 1])
+    tree.dispatch(1, [0, 1])
     tree.report([(0, Fence(1, 1, {})), (1, ended(1))])
     assert tree.heard == [Abort(1, 1, "the tasks of one rank ended while others wait for them in PMI")]
 

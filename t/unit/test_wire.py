@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from lwj import wire
 from lwj.errors import LwjError
 from lwj.limits import FRAME_BYTES
-from lwj.messages.launch import Abort, Grant, NodeAllocation, Welcome
+from lwj.messages.launch import Abort, NodeAllocation, StartRequest, Welcome
 from lwj.messages.packing import frames_of, unpack_messages
 
 TEXT = st.text() | st.binary().map(lambda data: data.decode(errors="surrogateescape"))
@@ -89,5 +89,5 @@ def test_messages_of_older_and_newer_releases_are_understood():
     newer = ("Grant", (7, 1, [(*node_allocation, "more")], b"", {}, None, "more"))
     assert unpack_messages(wire.pack([older, newer])) == [
         Welcome(*older[1]),
-        Grant(7, 1, (node_allocation,), b"", {}),
+        StartRequest(7, 1, (node_allocation,), b"", {}),
     ]

@@ -42,7 +42,7 @@ class Job:
         return self.state in states.ENDED
 
     @property
-    def is_granted(self) -> bool:
+    def is_dispatched(self) -> bool:
         """Whether shells have it. A job that was prefetched is still `submitted`."""
         return "seats" in self.own and not self.has_ended
 

@@ -134,7 +134,7 @@ class JobManager:
         own = {**job.own, **changes}
         own.pop("state", None)
         revised = Job(job.id, job.state, job.spec, {k: v for k, v in own.items() if v is not None})
-        waits = job.state in states.WAITING and not job.is_granted
+        waits = job.state in states.WAITING and not job.is_dispatched
         if waits and any(key.startswith("opts.") for key in changes):
             revised.own.update(totals(revised.fields))
         if waits and check:
@@ -144,7 +144,7 @@ class JobManager:
     def revise(self, job: Job, changes: Fields, check: Callable[[Fields], object] | None = None) -> None:
         """Change fields, by key; `None` removes one. A waiting job is queued anew, if `check` accepts it."""
         revised = self.revised(job, changes, check)
-        is_queued = job.state == states.SUBMITTED and not job.is_granted
+        is_queued = job.state == states.SUBMITTED and not job.is_dispatched
         if is_queued:
             self.withdraw(job)
         job.own = revised.own

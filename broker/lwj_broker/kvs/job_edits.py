@@ -74,7 +74,7 @@ class JobEdits:
     def apply(self) -> None:
         for job_id, changes in self._changes.items():
             job = self._jobs.table.get(job_id)
-            if job.is_granted:
+            if job.is_dispatched:
                 self._jobs.updates.change(job, changes)
             elif changes:
                 self._jobs.manager.revise(job, changes)
@@ -104,7 +104,7 @@ def _check_writable(job: Job, changes: dict[str, Any]) -> None:
             raise _refusal(path, "only the broker writes it; use a key of your own")
         if key == "on":
             raise _refusal(path, "a job's engine is fixed when it is submitted; use lwj rerun --on")
-        if job.is_granted and key not in _WRITABLE_WHILE_RUNNING:
+        if job.is_dispatched and key not in _WRITABLE_WHILE_RUNNING:
             raise _refusal(
                 path, f"the job has been started; only {', '.join(_WRITABLE_WHILE_RUNNING)} can change"
             )

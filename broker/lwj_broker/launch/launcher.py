@@ -1,6 +1,6 @@
 """The launcher: what services on rank 0 use to talk to any rank's shell. Pure.
 
-Every `Grant` is answered by exactly one `Ended` or `Revoked`. When a rank is lost, the broker above it
+Every `StartRequest` is answered by exactly one `Ended` or `Revoked`. When a rank is lost, the broker above it
 answers in its place, so the job ends, as failed, once its tasks on the other ranks are gone. When a shell
 dies, its own broker does, in words that rank 0 gives it.
 """
@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from lwj.messages.launch import Abort, Ended, Grant, Revoked
+from lwj.messages.launch import Abort, Ended, Revoked, StartRequest
 from lwj.messages.packing import Message, pack_messages, unpack_messages
 from lwj.messages.stdio import Output
 from lwj_broker.launch.merge import MERGES, Gathering
@@ -37,7 +37,7 @@ class Launcher:
         overlay.on("answer-for-shell", self._speak_for_shell)
         overlay.on("inherit", self.inherit)
         overlay.on("order", lambda ranks, packed: self.order(ranks, *unpack_messages(packed)))
-        overlay.on("grant-again", lambda packed: tell_shell(*unpack_messages(packed)))
+        overlay.on("start-again", lambda packed: tell_shell(*unpack_messages(packed)))
         overlay.on("reports", lambda child, packed: self.hear(child, unpack_messages(packed)))
 
     def listen(self, kind: type[Report], handler: Callable[[Report], None]) -> None:
@@ -55,11 +55,11 @@ class Launcher:
         packed = pack_messages([order])
         for child, beyond in routes.items():
             self._overlay.send([child], "order", beyond, packed)
-        if isinstance(order, Grant):
+        if isinstance(order, StartRequest):
             self._expect(branches, order.job, order.attempt)
 
     def inherit(self, ranks: Iterable[int], job: int, attempt: int, loss: Ended | None = None) -> None:
-        """Await the reports of a job that an earlier broker granted to these ranks.
+        """Await the reports of a job that an earlier broker dispatched to these ranks.
 
         With a `loss`, it had parts on others too, and fails so once those on these are gone.
         """
@@ -72,9 +72,9 @@ class Launcher:
         elif routes.keys() != {self._rank}:
             self._expect(list(routes), job, attempt)
 
-    def grant_again(self, ranks: Iterable[int], grant: Grant) -> None:
-        """Send an inherited job's grant to those of its ranks that it never reached."""
-        self._overlay.send(ranks, "grant-again", pack_messages([grant]))
+    def start_again(self, ranks: Iterable[int], start_request: StartRequest) -> None:
+        """Send an inherited job's start request to those of its ranks that it never reached."""
+        self._overlay.send(ranks, "start-again", pack_messages([start_request]))
 
     def hear(self, branch: int, reports: Iterable[Message]) -> None:
         """Take the reports of a child, or with this rank as `branch`, of the shell here."""

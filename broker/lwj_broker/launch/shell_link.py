@@ -1,8 +1,9 @@
 """The connection to this rank's job shell, and to each that replaces it. A round's orders go in one frame.
 
 Every shell first says what it is `Holding`. From a shell's death until rank 0 has answered that report of
-the next, orders are dropped. So rank 0 knows that no grant from before its answer reaches the new shell.
-The shell's further reports are kept back until that answer, by when the ranks above know what to expect.
+the next, orders are dropped. So rank 0 knows that no start request from before its answer reaches the new
+shell. The shell's further reports are kept back until that answer, by when the ranks above know what to
+expect.
 """
 
 import os
@@ -21,7 +22,7 @@ from lwj_broker.config import Config
 from lwj_broker.launch import shell_process
 from lwj_broker.rounds import Rounds
 
-_ORDERS_PER_FRAME = 64  # Each grant may carry an environment, and a frame's size is limited.
+_ORDERS_PER_FRAME = 64  # Each start request may carry an environment, and a frame's size is limited.
 
 
 class ShellLink:

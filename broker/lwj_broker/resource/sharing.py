@@ -100,7 +100,7 @@ class Sharing:
     def _after_scheduling(self) -> None:
         while self._confirmed:
             claim = self._confirmed.pop()
-            if self._is_live(claim) and claim.job in self._jobs.table.granted:
+            if self._is_live(claim) and claim.job in self._jobs.table.dispatched:
                 del self._claims[claim.job]
             elif self._is_live(claim):  # Nothing may start for now.
                 self._give_up(claim)

@@ -21,7 +21,7 @@ class Attached:
 
     @handles("stdio.resize")
     def resize(self, request: Request, id: int, rows: int, columns: int) -> None:
-        if job := self._jobs.table.granted.get(id):
+        if job := self._jobs.table.dispatched.get(id):
             self._launcher.order(job.ranks, Resize(id, rows & 0xFFFF, columns & 0xFFFF))
 
     @handles("stdio.launch", Effect.CHANGES)

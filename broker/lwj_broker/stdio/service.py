@@ -51,10 +51,10 @@ class Stdio:
     def _inherit(self, holding: Holding) -> None:
         """An earlier broker may have relayed all the output that these jobs will ever write."""
         if holding.rank:
-            self._relayed.update(job for job, _ in holding.grants if job in self._jobs.table.granted)
+            self._relayed.update(job for job, _ in holding.attempts if job in self._jobs.table.dispatched)
 
     def _pass_down(self, output: Output) -> None:
-        job = self._jobs.table.granted.get(output.job)
+        job = self._jobs.table.dispatched.get(output.job)
         if job and job.attempt == output.attempt:
             self._relayed.add(job.id)
             self._launcher.order([0], output)

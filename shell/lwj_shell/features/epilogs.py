@@ -31,7 +31,9 @@ def run_epilog(job: Job) -> None:
     if job.started is None:
         job.wind_up()
         return
-    job.node.report(Completing(job.grant.job, job.grant.attempt, job.completing_time, job.result()))
+    job.node.report(
+        Completing(job.start_request.job, job.start_request.attempt, job.completing_time, job.result())
+    )
     try:
         job.aides = frozenset([_run(job, job.fields["epilog.pre"], job.tag, exited)])
     except OSError as error:

@@ -108,7 +108,7 @@ class Plugins:
 
     def _fail(self, message: str) -> None:
         self._is_dismissed = True
-        if self._job.grant.job in self._job.node.jobs:
+        if self._job.start_request.job in self._job.node.jobs:
             self._job.fail(message, outcome.NEVER_RAN)
 
     def _proceed(self) -> None:
@@ -151,9 +151,9 @@ def _introduction(job: Job) -> said.LoadPlugins:
     return said.LoadPlugins(
         files=job.fields["plugins"],
         uri=job.node.welcome.uri,
-        job=job.grant.job,
-        node=job.grant.allocation.index(job.node_allocation),
-        tasks_per_node=tuple(node_allocation.ntasks for node_allocation in job.grant.allocation),
+        job=job.start_request.job,
+        node=job.start_request.allocation.index(job.node_allocation),
+        tasks_per_node=tuple(node_allocation.ntasks for node_allocation in job.start_request.allocation),
         argv=tuple(spawn.command_line(job.fields)),
         options=job.options,
         cwd=job.fields["cwd"],

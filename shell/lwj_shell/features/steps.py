@@ -87,7 +87,7 @@ def _agree_on_master(job: Job) -> None:
             job.environ |= environment.encode(variables)
         job.prepare()
 
-    allocation = job.grant.allocation
+    allocation = job.start_request.allocation
     master = {}
     if job.node_allocation == allocation[0]:
         port = Port()
@@ -98,4 +98,4 @@ def _agree_on_master(job: Job) -> None:
         agreed(master)
     else:
         job.on_fence = agreed
-        job.node.report(Fence(job.grant.job, job.grant.attempt, master))
+        job.node.report(Fence(job.start_request.job, job.start_request.attempt, master))

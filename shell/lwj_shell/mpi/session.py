@@ -48,12 +48,12 @@ class Session:
 
     def fence(self, values: dict[str, str]) -> None:
         assert self._server is not None
-        grant = self.job.grant
-        if len(grant.allocation) == 1:
+        start_request = self.job.start_request
+        if len(start_request.allocation) == 1:
             self._server.release({})
         else:
             self.job.on_fence = self._server.release
-            self.job.node.report(Fence(grant.job, grant.attempt, values))
+            self.job.node.report(Fence(start_request.job, start_request.attempt, values))
 
     def abort(self, reason: str, exit_code: int | None) -> None:
         worst = max(map(outcome.exit_code, self.job.statuses.values()), default=0)
@@ -62,8 +62,8 @@ class Session:
     def _hear(self, task: int, data: bytes) -> None:
         job = self.job
         if self._server is None:
-            sizes = [node_allocation.ntasks for node_allocation in job.grant.allocation]
-            self._server = Server(self, f"lwj.{job.grant.job}", sizes, job.node_allocation.ntasks)
+            sizes = [node_allocation.ntasks for node_allocation in job.start_request.allocation]
+            self._server = Server(self, f"lwj.{job.start_request.job}", sizes, job.node_allocation.ntasks)
             for gone in job.statuses:
                 self._server.task_exited(gone)
         self._trace(task, "C", data)

@@ -1,1 +1,1 @@
-"""Turning a grant into processes: their commands, environments and limits."""
+"""Turning a start request into processes: their commands, environments and limits."""

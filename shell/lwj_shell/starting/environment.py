@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from lwj.gpu_masks import MASK_ORIGIN, gpu_variables, mask_origin
-from lwj.messages.launch import Grant, NodeAllocation
+from lwj.messages.launch import NodeAllocation, StartRequest
 from lwj.resource.inventory import Gpu, Inventory
 from lwj.resource.share import SHARE_VARIABLE, Share
 from lwj.units import WHOLE, from_thousandths, to_thousandths
@@ -74,16 +74,18 @@ class Environments:
         self._by_place: dict[tuple[NodeAllocation, ...], tuple[Environ, Additions]] = {}
 
     def of(
-        self, grant: Grant, node_allocation: NodeAllocation, index: int | None
+        self, start_request: StartRequest, node_allocation: NodeAllocation, index: int | None
     ) -> tuple[Environ, Additions]:
         """The job's own copy of what its tasks here share, and what each adds, which must not be changed."""
-        place = self._by_place.get(grant.allocation)
+        place = self._by_place.get(start_request.allocation)
         if place is None:
             if len(self._by_place) >= _MOST_PLACES:
                 self._by_place.clear()
-            place = self._by_place[grant.allocation] = self._build(grant.allocation, node_allocation)
+            place = self._by_place[start_request.allocation] = self._build(
+                start_request.allocation, node_allocation
+            )
         common = place[0].copy()
-        common[b"FLUX_JOB_ID"] = job = b"%d" % grant.job
+        common[b"FLUX_JOB_ID"] = job = b"%d" % start_request.job
         common[b"FLUX_JOB_KVSPATH"] = b"lwj." + job
         if index is not None:
             common[b"LWJ_ARRAY_INDEX"] = b"%d" % index

@@ -43,10 +43,10 @@ def spawn_tasks(job: Job, stopped: bool) -> None:
     argv = command_line(fields)
     umask = os.umask(fields.get("umask", DEFAULT_UMASK))
     try:
-        job.stdio = node.stdio.open(job.grant.job, job.grant.attempt, fields, job.tasks)
+        job.stdio = node.stdio.open(job.start_request.job, job.start_request.attempt, fields, job.tasks)
         job.stdio.target.on_failure = lambda reason: job.fail(reason, outcome.NEVER_RAN)
         node.tags.wear(job.tag)
-        node.card_locks.pass_on(job.grant.job, True)
+        node.card_locks.pass_on(job.start_request.job, True)
         if job.cgroup:
             job.cgroup.enter()
         for local, task in enumerate(job.tasks):
@@ -55,7 +55,7 @@ def spawn_tasks(job: Job, stopped: bool) -> None:
         os.umask(umask)
         os.chdir("/")  # Staying would keep the user's file system busy.
         node.tags.wear(node.tags.own)
-        node.card_locks.pass_on(job.grant.job, False)
+        node.card_locks.pass_on(job.start_request.job, False)
         if job.cgroup:
             job.cgroup.leave()
 
@@ -111,7 +111,7 @@ def _run(
 
 
 def _plain_line(job: Job, argv: list[str], environ: Environ) -> list[str] | None:
-    is_line = "cmdline" in job.grant.own and argv[:-1] == ["sh", "-c"]
+    is_line = "cmdline" in job.start_request.own and argv[:-1] == ["sh", "-c"]
     return plain_lines.words_of(argv[-1], environ, job.fields["cwd"]) if is_line else None
 
 
@@ -119,7 +119,7 @@ def _find(job: Job, command: str, environ: Environ, is_like_the_job: bool) -> by
     """An array or a job of many tasks searches PATH once."""
     if not is_like_the_job:
         return commands.find(command, environ)
-    key = job.fields.get("array", job.grant.job), command
+    key = job.fields.get("array", job.start_request.job), command
     last_key, path = job.submission.found
     if key != last_key:
         path = commands.find(command, environ)

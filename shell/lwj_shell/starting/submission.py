@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from lwj import wire
-from lwj.messages.launch import Grant
+from lwj.messages.launch import StartRequest
 from lwj.resource.inventory import Inventory
 from lwj_shell.starting import restraints
 from lwj_shell.starting.environment import Environments
@@ -36,13 +36,13 @@ class Submissions:
         self._inventory = inventory
         self._cached: dict[bytes, Submission] = {}
 
-    def of(self, grant: Grant) -> Submission:
-        submission = self._cached.get(grant.shared)
+    def of(self, start_request: StartRequest) -> Submission:
+        submission = self._cached.get(start_request.shared)
         if submission is None:
             if len(self._cached) >= _MOST_CACHED:
                 del self._cached[next(iter(self._cached))]
-            submission = Submission(wire.unpack(grant.shared), self._uri, self._inventory)
-            self._cached[grant.shared] = submission
-        if _SHAPING.isdisjoint(grant.own):
+            submission = Submission(wire.unpack(start_request.shared), self._uri, self._inventory)
+            self._cached[start_request.shared] = submission
+        if _SHAPING.isdisjoint(start_request.own):
             return submission
-        return Submission(submission.fields | grant.own, self._uri, self._inventory)
+        return Submission(submission.fields | start_request.own, self._uri, self._inventory)

@@ -59,7 +59,8 @@ class Orphans:
         # It has reset its limits, or is a helper's. Weaker signs remain.
         session, named = os.getsid(pid), processes.job_named_by(pid, self._uri)
         return next(
-            (job for job in self._jobs.values() if session in job.pids or job.grant.job == named), None
+            (job for job in self._jobs.values() if session in job.pids or job.start_request.job == named),
+            None,
         )
 
     def _exited(self, pid: int, _status: int, usage: struct_rusage) -> None:

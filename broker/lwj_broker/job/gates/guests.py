@@ -27,7 +27,7 @@ class Guests:
     def add(self, guest: Job) -> None:
         host = guest.get("inside")
         self.by_host.setdefault(host, set()).add(guest.id)
-        if host not in self._table.granted:  # It ended under an earlier broker.
+        if host not in self._table.dispatched:  # It ended under an earlier broker.
             self._kill(guest)
 
     def release(self, job: Job) -> None:
@@ -35,7 +35,7 @@ class Guests:
         if job.id in self.by_host:
             self._outlived.add(job.id)
             for guest in self.by_host[job.id]:
-                self._kill(self._table.granted[guest])
+                self._kill(self._table.dispatched[guest])
         else:
             self._scheduler.release(job.id, time.time())
         host = job.get("inside")

@@ -47,7 +47,7 @@ class Holds:
     def _hold(self, job: Job) -> None:
         if job.state in states.WAITING and not job.get("hold"):
             self._manager.revise(job, {"hold": True})
-            if job.is_granted:
+            if job.is_dispatched:
                 self._dispatcher.recall(job)
 
     def _release(self, job: Job) -> None:

@@ -63,7 +63,7 @@ class Updates:
         if job.has_ended or not changes:
             return
         self._manager.revise(job, changes)
-        if not job.is_granted:
+        if not job.is_dispatched:
             return
         if "max-running" in changes and self._dispatcher.allocates(job.fields):
             self._scheduler.change_limit(job.get("array"), changes["max-running"])

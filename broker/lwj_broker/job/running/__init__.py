@@ -1,1 +1,1 @@
-"""From the scheduler to the shells and back: grants, reports, signals and recovery."""
+"""From the scheduler to the shells and back: start requests, reports, signals and recovery."""

@@ -44,7 +44,7 @@ class Control:
 
     def cancel(self, job: Job, number: int = SIGTERM) -> None:
         """End a job in any state, with no retry. One that runs gets this signal, and then SIGKILL."""
-        if job.is_granted:
+        if job.is_dispatched:
             job.own["stopping"] = True
             self._manager.table.save(job)
             self.stop(job, number)

@@ -1,4 +1,4 @@
-"""From the queue to the shells: the last gate, where jobs wait for resources and are then granted."""
+"""From the queue to the shells: the last gate, where jobs wait for resources and are then dispatched."""
 
 import time
 from bisect import bisect_left
@@ -13,8 +13,8 @@ from lwj_broker.job.gates.guests import Guests
 from lwj_broker.job.job import Job
 from lwj_broker.job.manager import Fields, JobManager
 from lwj_broker.job.running import bypass
-from lwj_broker.job.running.grants import GrantWriter
 from lwj_broker.job.running.prefetch import PrefetchQueues
+from lwj_broker.job.running.start_requests import StartRequestWriter
 from lwj_broker.launch.launcher import Launcher
 from lwj_broker.rounds import Rounds
 from lwj_broker.sched.request import ResourceRequest
@@ -31,17 +31,17 @@ class Dispatcher:
         self._launcher = launcher
         self._sched = sched
         self.is_halted = False
-        self.pause: LwjError | None = None  # Why nothing is granted for now.
-        self.awaits_shells = False  # Nothing is granted until it is known what they hold.
-        self.grants = GrantWriter()
+        self.pause: LwjError | None = None  # Why nothing is dispatched for now.
+        self.awaits_shells = False  # Nothing is dispatched until it is known what they hold.
+        self.start_requests = StartRequestWriter()
         self._queues = PrefetchQueues()
         self._unscheduled: OrderedDict[int, None] = OrderedDict()
         self._guests = Guests(manager, scheduler, launcher)
         manager.gates.append(self)
-        rounds.to_decide(self._grant_all)
+        rounds.to_decide(self._dispatch_all)
 
     def halt(self) -> None:
-        """Grant nothing more, for the instance is ending."""
+        """Start request nothing more, for the instance is ending."""
         self.is_halted = True
 
     def allocates(self, job: Fields) -> bool:
@@ -78,7 +78,7 @@ class Dispatcher:
 
     def host_of(self, job: Fields) -> Job:
         host = self._table.get(job["inside"])
-        if not host.is_granted or host.state == states.SUBMITTED:
+        if not host.is_dispatched or host.state == states.SUBMITTED:
             raise LwjError(f"job {host.id} is {host.state}; --jobid needs one that is running")
         return host
 
@@ -105,13 +105,16 @@ class Dispatcher:
         return None if is_elsewhere else self._scheduler.explain(job.id)
 
     def recall(self, job: Job) -> None:
-        """Ask for a grant back. If the job has not started, it will be queued again."""
+        """Ask for a start request back. If the job has not started, it will be queued again."""
         if job.id not in self._queues.recalled:
             self._queues.recalled.add(job.id)
             self._launcher.order(job.ranks, Revoke(job.id))
 
     def adopt(self, job: Job, after: int | None) -> None:
-        """Allocate again what an earlier broker granted. A job that waits `after` another is asked back."""
+        """Allocate again what an earlier broker dispatched.
+
+        A job that waits `after` another is asked back.
+        """
         fields = job.spec.fields | job.own
         if "inside" in fields:
             self._guests.add(job)
@@ -132,27 +135,27 @@ class Dispatcher:
 
     def release(self, job: Job, ran_for: float | None) -> None:
         """No shell has the job any more."""
-        del self._table.granted[job.id]
+        del self._table.dispatched[job.id]
         self._queues.leave(job, ran_for)
         if self._guests.by_host:
             self._guests.release(job)
         else:
             self._scheduler.release(job.id, time.time())
 
-    def _grant_all(self) -> None:
+    def _dispatch_all(self) -> None:
         if self.is_halted or self.pause or self.awaits_shells:
             return
         table, scheduler = self._table, self._scheduler
         while self._unscheduled:
             job_id, _ = self._unscheduled.popitem(last=False)
-            self._grant_unscheduled(table.get(job_id))
+            self._dispatch_unscheduled(table.get(job_id))
         for job_id, allocation in scheduler.schedule(time.time()):
             job = table.get(job_id)
-            self._grant(job, allocation)
+            self._dispatch(job, allocation)
             self._manager.move(job, states.RUNREQUEST)
             self._queues.begin(job)
         for job_id in scheduler.recall():
-            self.recall(table.granted[job_id])
+            self.recall(table.dispatched[job_id])
         for tail in self._queues.open_tails():
             if (
                 tail.id not in self._guests.by_host
@@ -160,11 +163,11 @@ class Dispatcher:
             ):
                 prefetched_job = table.get(prefetched_id)
                 prefetched_job.own["follows"] = tail.id
-                self._grant(prefetched_job, tail.allocation)
+                self._dispatch(prefetched_job, tail.allocation)
                 table.save(prefetched_job)
                 self._queues.append(tail, prefetched_job)
 
-    def _grant_unscheduled(self, job: Job) -> None:
+    def _dispatch_unscheduled(self, job: Job) -> None:
         fields = job.fields
         try:
             allocation = self._place_unscheduled(fields)
@@ -175,7 +178,7 @@ class Dispatcher:
             self._guests.add(job)
             for prefetched_job in self._queues.prefetched_behind(self.host_of(fields)):
                 self.recall(prefetched_job)
-        self._grant(job, allocation)
+        self._dispatch(job, allocation)
         self._manager.move(job, states.STARTING)
 
     def _place_unscheduled(self, job: Fields) -> tuple[NodeAllocation, ...]:
@@ -185,12 +188,12 @@ class Dispatcher:
             return bypass.from_r_lite(job["R_lite"], job["ntasks"], self._scheduler.nodes)
         return self._scheduler.place_unscheduled(ResourceRequest.of(job))
 
-    def _grant(self, job: Job, allocation: tuple[NodeAllocation, ...]) -> None:
+    def _dispatch(self, job: Job, allocation: tuple[NodeAllocation, ...]) -> None:
         job.own["seats"] = allocation
         if allocation[0].shares and not job.get("opts.gpus-per-task"):
             # What share `--gpu-mem` comes to depends on the cards.
             job.own["ngpus"] = from_thousandths(
                 sum(sum(node_allocation.shares) for node_allocation in allocation)
             )
-        self._table.granted[job.id] = job
-        self._launcher.order(job.ranks, self.grants.grant(job))
+        self._table.dispatched[job.id] = job
+        self._launcher.order(job.ranks, self.start_requests.write(job))

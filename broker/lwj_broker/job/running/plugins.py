@@ -1,4 +1,4 @@
-"""Naming, in each grant, the Lua plugins that the job's shells are to run."""
+"""Naming, in each start request, the Lua plugins that the job's shells are to run."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -9,7 +9,7 @@ from lwj_broker.job.job import Job
 
 
 def plugin_finder(attributes: Mapping[str, str], folder: str) -> Callable[[Job, dict[str, Any]], None]:
-    """A hook for `GrantWriter.own_hooks`. It looks for each job, so a new file counts from the next.
+    """A hook for `StartRequestWriter.own_hooks`. It looks for each job, so a new file counts from the next.
 
     A relative pattern starts at `folder`.
     """

@@ -1,6 +1,6 @@
 """Prefetching: short jobs wait in the shell, each for the allocation of the one before it.
 
-That spares each job a round trip and an fsync. A reboot makes every granted job count as started, so
+That spares each job a round trip and an fsync. A reboot makes every dispatched job count as started, so
 prefetch queues grow only while jobs are ending quickly, and hold only a moment's work.
 """
 

@@ -30,7 +30,7 @@ class Progress:
         self, manager: JobManager, dispatcher: Dispatcher, launcher: Launcher, rounds: Rounds
     ) -> None:
         self._manager = manager
-        self._granted = manager.table.granted
+        self._dispatched = manager.table.dispatched
         self._dispatcher = dispatcher
         self._launcher = launcher
         self._rounds = rounds
@@ -124,7 +124,7 @@ class Progress:
             self._manager.move(job, states.STARTING)
 
     def _job_of(self, report: Started | Completing | Abort | Fence | Revoked | Ended) -> Job | None:
-        job = self._granted.get(report.job)
+        job = self._dispatched.get(report.job)
         return job if job and job.attempt == report.attempt else None
 
     def _ranks_of_past(self, job_id: int) -> list[int]:

@@ -1,8 +1,8 @@
 """Squaring the store with the shells, after a broker or a shell has died.
 
-The store names each rank's shell before any grant goes to it. So when a shell reports what it is `Holding`,
-each granted job is in one of three cases: that shell has it, and it is adopted; the named shell is known
-not to have begun it, and it waits again; or it may have begun, and the attempt is lost. A new broker
+The store names each rank's shell before any start request goes to it. So when a shell reports what it is
+`Holding`, each dispatched job is in one of three cases: that shell has it, and it is adopted; the named shell
+is known not to have begun it, and it waits again; or it may have begun, and the attempt is lost. A new broker
 decides once every rank's shell has reported, for a job may span them.
 """
 
@@ -50,7 +50,7 @@ class _Findings:
     def __init__(self, holdings: Collection[Holding], former_shells: Iterable[ShellId]) -> None:
         self.former = {shell.rank: shell for shell in former_shells}
         self.survivors = {each.rank for each in holdings if self.former.get(each.rank) == each.shell}
-        self.held = {(each.rank, *attempt) for each in holdings for attempt in each.grants}
+        self.held = {(each.rank, *attempt) for each in holdings for attempt in each.attempts}
         self.cleared = {rank: begun for each in holdings for rank, begun in each.cleared.items()}
 
     def holders(self, job: Job) -> list[int]:
@@ -73,7 +73,7 @@ class Recovery:
     ) -> None:
         store.declare(_SCHEMA)
         self._manager = manager
-        self._granted = manager.table.granted
+        self._dispatched = manager.table.dispatched
         self._dispatcher = dispatcher
         self._control = control
         self._launcher = launcher
@@ -95,8 +95,8 @@ class Recovery:
         self._dispatcher.awaits_shells = True
         table = self._manager.table
         for job in list(table.select(f"WHERE {IS_OPEN} AND own IS NOT NULL ORDER BY id")):
-            if job.is_granted:
-                self._granted[job.id] = job
+            if job.is_dispatched:
+                self._dispatched[job.id] = job
             elif job.state == states.SUBMITTED:
                 self._manager.queue([job.id], job.fields)
         spans = f"SELECT spec, min(id), max(id), count(*) FROM jobs WHERE {_UNTOUCHED} GROUP BY spec"
@@ -126,7 +126,7 @@ class Recovery:
             self._cross_off(rank)
             return
         self._record([shell])
-        jobs = [job for job in self._granted.values() if rank in job.ranks and rank not in self._gone]
+        jobs = [job for job in self._dispatched.values() if rank in job.ranks and rank not in self._gone]
         self._launcher.answer_for_shell(
             rank, [report for job in jobs for report in self._after_its_shell(job, holding)]
         )
@@ -150,7 +150,9 @@ class Recovery:
         self._manager.table.save(job)
 
     def _inherit(self) -> None:
-        """Deal with what an earlier broker granted, and then let the shells' reports and new grants flow."""
+        """Deal with what an earlier broker dispatched, and then let the shells' reports and new start
+        requests flow.
+        """
         holdings = [each for each in self._first_words.values() if each.rank not in self._gone]
         found = _Findings(holdings, self.former_shells)
         allocated: set[int] = set()
@@ -158,7 +160,7 @@ class Recovery:
             self._disown_strays(holding)
             for queue in holding.queues:
                 self._adopt(queue, holding.rank, found, allocated)
-        for job in list(self._granted.values()):
+        for job in list(self._dispatched.values()):
             self._square(job, found, is_allocated=job.id in allocated)
         fences = self._mend_fences(holdings)
         self._store.write("DELETE FROM shells")
@@ -168,25 +170,25 @@ class Recovery:
             self._launcher.answer_for_shell(rank, fences[rank])
         self._first_words.clear()
 
-    def _is_granted(self, job_id: int, attempt: int, rank: int) -> bool:
-        job = self._granted.get(job_id)
+    def _is_dispatched(self, job_id: int, attempt: int, rank: int) -> bool:
+        job = self._dispatched.get(job_id)
         return job is not None and job.attempt == attempt and rank in job.ranks
 
     def _disown_strays(self, holding: Holding) -> None:
         """Results that are recorded already, or tasks that nothing is allocated for: the store was replaced."""
         rank = holding.rank
         unended = {job for queue in holding.queues for job in queue}
-        unended -= {job for job, attempt in holding.grants if self._is_granted(job, attempt, rank)}
-        for job, attempt in holding.grants:
+        unended -= {job for job, attempt in holding.attempts if self._is_dispatched(job, attempt, rank)}
+        for job, attempt in holding.attempts:
             if job in unended:
                 self._launcher.order([rank], Signal(job, signal.SIGKILL))
-            elif not self._is_granted(job, attempt, rank):
+            elif not self._is_dispatched(job, attempt, rank):
                 self._launcher.order([rank], Acknowledge(job, attempt))
 
     def _adopt(self, queue: Iterable[int], rank: int, found: _Findings, allocated: set[int]) -> None:
         before = None
         for job_id in queue:
-            job = self._granted.get(job_id)
+            job = self._dispatched.get(job_id)
             if job and job_id not in allocated and (rank, job_id, job.attempt) in found.held:
                 allocated.add(job_id)
                 self._dispatcher.adopt(job, after=before)
@@ -213,7 +215,7 @@ class Recovery:
         if missing:
             if not is_allocated:
                 self._dispatcher.adopt(job, after=None)
-            self._launcher.grant_again(missing, self._dispatcher.grants.grant(job))
+            self._launcher.start_again(missing, self._dispatcher.start_requests.write(job))
         # These orders may have died with the earlier broker.
         if "walltime" in job.own:
             self._launcher.order(job.ranks, SetWalltime(job.id, job.own["walltime"]))
@@ -221,7 +223,9 @@ class Recovery:
             self._control.stop(job)
 
     def _needs_locks(self, job: Job, ranks: Collection[int]) -> bool:
-        """A shell lets go of the cards for which no grant came, so another instance may have them by now."""
+        """A shell lets go of the cards for which no start request came, so another instance may have them by
+        now.
+        """
         return any(
             node_allocation.gpus
             and node_allocation.rank in ranks
@@ -234,7 +238,7 @@ class Recovery:
         counts: defaultdict[int, dict[int, FenceCount]] = defaultdict(dict)
         for holding in holdings:
             for count in holding.fences:
-                if self._is_granted(count.job, count.attempt, holding.rank):
+                if self._is_dispatched(count.job, count.attempt, holding.rank):
                     counts[count.job][holding.rank] = count
         still_open: defaultdict[int, list[Fence]] = defaultdict(list)
         for by_rank in counts.values():

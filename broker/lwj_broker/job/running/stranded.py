@@ -13,7 +13,7 @@ def fail_stranded(jobs: Jobs, rounds: Rounds, rank: int) -> None:
     """Call this once the scheduler has let go of the rank."""
 
     def judge(job: Job) -> None:
-        if job.state != states.SUBMITTED or job.is_granted or jobs.dispatcher.is_halted:
+        if job.state != states.SUBMITTED or job.is_dispatched or jobs.dispatcher.is_halted:
             return
         try:
             jobs.dispatcher.check(job.fields)

@@ -45,16 +45,16 @@ class Defaults:
     def __init__(self, jobs: Jobs, kvs: Kvs, warn: Callable[[str], object]) -> None:
         self._kvs = kvs
         self._warn = warn
-        self._grants = jobs.dispatcher.grants
+        self._start_requests = jobs.dispatcher.start_requests
         self._cached: _Instance | None = None
         kvs.on_commit.append(self._forget)
         jobs.intake.resolvers.insert(0, self._fill_request)
-        self._grants.shared_hooks.append(self._fill_shared)
-        self._grants.own_hooks.append(self._fill_own)
+        self._start_requests.shared_hooks.append(self._fill_shared)
+        self._start_requests.own_hooks.append(self._fill_own)
 
     def _forget(self) -> None:
         self._cached = None
-        self._grants.forget()
+        self._start_requests.forget()
 
     def _fill_request(self, request: dict[str, Any], _: Settings) -> dict[str, Any]:
         instance = self._cached or self._read()
@@ -94,7 +94,7 @@ class Defaults:
                 if setup := {key: value for key, value in setup.items() if value}:
                     own.setdefault("by-task", {})[int(name)] = setup
         if "by-task" in own and len(wire.pack(own["by-task"])) > VALUE_BYTES:
-            del own["by-task"]  # A grant that no frame holds could never be sent.
+            del own["by-task"]  # A start request that no frame holds could never be sent.
             own["refusal"] = (
                 f"its tasks' own settings pass the limit of {format_size(VALUE_BYTES)}; use files"
             )

@@ -1,15 +1,15 @@
-"""Wording a grant so that the jobs of one submission share nearly all of it."""
+"""Wording a start request so that the jobs of one submission share nearly all of it."""
 
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 from lwj import wire
-from lwj.messages.launch import Grant
+from lwj.messages.launch import StartRequest
 from lwj_broker.job.job import Job, Spec
 
 
-class GrantWriter:
+class StartRequestWriter:
     def __init__(self) -> None:
         # Each may change the fields that a submission's jobs share. Call `forget` when its outcome changes.
         self.shared_hooks: list[Callable[[dict[str, Any]], object]] = []
@@ -20,12 +20,12 @@ class GrantWriter:
     def forget(self) -> None:
         self._shared.cache_clear()
 
-    def grant(self, job: Job) -> Grant:
+    def write(self, job: Job) -> StartRequest:
         own = job.own.copy()
         allocation, after = own.pop("seats"), own.pop("follows", None)
         for hook in self.own_hooks:
             hook(job, own)
-        return Grant(job.id, job.attempt, allocation, self._shared(job.spec), own, after)
+        return StartRequest(job.id, job.attempt, allocation, self._shared(job.spec), own, after)
 
     def _pack_shared(self, spec: Spec) -> bytes:
         fields = spec.fields.copy()

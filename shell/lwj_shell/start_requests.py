@@ -1,8 +1,8 @@
-"""Which grant may start when. Pure.
+"""Which start request may start when. Pure.
 
-Grants that share an allocation stand in one prefetch queue: the first runs, and each of the others waits
-until all before it are gone. A job's name keeps leading to its prefetch queue after the job has left it,
-because a grant that follows that job may already be on its way from the broker.
+Start requests that share an allocation stand in one prefetch queue: the first runs, and each of the others
+waits until all before it are gone. A job's name keeps leading to its prefetch queue after the job has left
+it, because a start request that follows that job may already be on its way from the broker.
 """
 
 from __future__ import annotations
@@ -10,52 +10,52 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Sequence
 
-from lwj.messages.launch import Ended, Grant, Started
+from lwj.messages.launch import Ended, Started, StartRequest
 
 Results = dict[tuple[int, int], tuple[Started | None, Ended]]  # By (job, attempt).
 
 
-class _PrefetchQueue(deque[Grant]):
+class _PrefetchQueue(deque[StartRequest]):
     revoked: tuple[int, ...] = ()
     deputy = 0  # The number of the shell that runs it; 0 is this one.
 
 
-class Grants:
+class StartRequests:
     def __init__(self) -> None:
         self.held: dict[tuple[int, int], None] = {}  # Each (job, attempt), in order, until acknowledged.
         self._queues: dict[int, _PrefetchQueue] = {}
 
-    def add(self, grant: Grant) -> bool:
-        """Whether to start it now. A grant that is held already is ignored."""
-        attempt = grant.job, grant.attempt
+    def add(self, start_request: StartRequest) -> bool:
+        """Whether to start it now. A start request that is held already is ignored."""
+        attempt = start_request.job, start_request.attempt
         if attempt in self.held:
             return False
         self.held[attempt] = None
-        queue = None if grant.after is None else self._queues.get(grant.after)
+        queue = None if start_request.after is None else self._queues.get(start_request.after)
         if queue is None:
             queue = _PrefetchQueue()
-        self._queues[grant.job] = queue
-        queue.append(grant)
+        self._queues[start_request.job] = queue
+        queue.append(start_request)
         return len(queue) == 1
 
-    def waiting(self, job: int) -> Grant | None:
-        """The job's grant, if it is here and has not started."""
+    def waiting(self, job: int) -> StartRequest | None:
+        """The job's start request, if it is here and has not started."""
         queue = self._queues.get(job)
         if not queue or queue[0].job == job:
             return None
-        return next((grant for grant in queue if grant.job == job), None)
+        return next((start_request for start_request in queue if start_request.job == job), None)
 
     def queues(self) -> tuple[tuple[int, ...], ...]:
         """Each job that runs, followed by those that wait for it."""
         running = (queue for job, queue in self._queues.items() if queue and queue[0].job == job)
-        return tuple(tuple(grant.job for grant in queue) for queue in running)
+        return tuple(tuple(start_request.job for start_request in queue) for queue in running)
 
     def before_last(self, job: int) -> int | None:
         """Which job the last of this one's prefetch queue waits for."""
         queue = self._queues[job]
         return queue[-2].job if len(queue) > 1 else None
 
-    def hand_over(self, job: int, deputy: int) -> Sequence[Grant]:
+    def hand_over(self, job: int, deputy: int) -> Sequence[StartRequest]:
         """Note that a deputy runs the job's prefetch queue from now on, and return the prefetch queue."""
         queue = self._queues[job]
         queue.deputy = deputy
@@ -67,18 +67,18 @@ class Grants:
     def length_of_queue(self, job: int) -> int:
         return len(self._queues[job])
 
-    def revoke(self, job: int) -> Grant | None:
-        grant = self.waiting(job)
-        if grant is not None:
+    def revoke(self, job: int) -> StartRequest | None:
+        start_request = self.waiting(job)
+        if start_request is not None:
             queue = self._queues[job]
-            queue.remove(grant)
+            queue.remove(start_request)
             if job not in queue.revoked:
                 queue.revoked += (job,)
-            del self.held[job, grant.attempt]
-        return grant
+            del self.held[job, start_request.attempt]
+        return start_request
 
-    def end(self, job: int) -> Grant | None:
-        """Note that every process of a job is gone. Returns the grant to start in its place."""
+    def end(self, job: int) -> StartRequest | None:
+        """Note that every process of a job is gone. Returns the start request to start in its place."""
         queue = self._queues[job]
         queue.popleft()
         if queue:
