@@ -35,7 +35,7 @@ from lwj_broker.storage.store import Store
 
 _TICK_SECONDS = 0.5
 _JOIN_SECONDS = 300
-_FAREWELL_SECONDS = 5
+_GOODBYE_SECONDS = 5
 _STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGALRM)
 
 
@@ -187,7 +187,7 @@ class Broker:
             await self.shell.gone.wait()
             await self._links.children_gone()
         self.rounds.finish()
-        with trio.move_on_after(_FAREWELL_SECONDS):
+        with trio.move_on_after(_GOODBYE_SECONDS):
             await self._links.leave_parent()
             await self._server.dismiss_clients()
             self.shell.reap()

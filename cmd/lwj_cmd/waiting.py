@@ -31,7 +31,7 @@ def wait_for(client: Client, selection: Body, prog: str, *, verbose: bool = Fals
 
 def _wait_with_bar(client: Client, selection: Body, prog: str) -> Body:
     bar: ProgressBar | None = None
-    farewell = ""
+    goodbye = ""
 
     def show(progress: Body) -> None:
         nonlocal bar
@@ -44,13 +44,13 @@ def _wait_with_bar(client: Client, selection: Body, prog: str) -> Body:
     try:
         return queries.wait(client, selection, show)
     except KeyboardInterrupt:
-        farewell = f"{prog}: stopped waiting, and the jobs carry on; lwj cancel ends them"
+        goodbye = f"{prog}: stopped waiting, and the jobs carry on; lwj cancel ends them"
         raise
     finally:
         if bar:
             bar.close()
-        if farewell:
-            warn(farewell)
+        if goodbye:
+            warn(goodbye)
 
 
 def _failures(result: Body) -> list[str]:

@@ -46,7 +46,7 @@ class FenceCount(NamedTuple):
 
 
 @message("Welcome", predecessors=ShellId, siblings=ShellId)
-class Welcome(NamedTuple):
+class Configure(NamedTuple):
     """A broker's first order on each connection. The rank's `Inventory` follows, before any start request."""
 
     rank: int
@@ -66,7 +66,7 @@ class Welcome(NamedTuple):
     ] = ()  # Shells that were given start requests; this one may be among them.
     siblings: tuple[ShellId, ...] = ()  # Of other ranks: orphans, maybe, but not this one's to kill.
     shells: int | None = None  # The most that the rank may run; by default, that follows its cores.
-    deputy_journal: str | None = None  # Set when it is a shell that welcomes a deputy of its own.
+    deputy_journal: str | None = None  # Set when it is a shell that configures a deputy of its own.
 
 
 @message("Quit")
@@ -154,7 +154,7 @@ class Acknowledge(NamedTuple):
 
 
 @message("Holding", fences=FenceCount)
-class Holding(NamedTuple):
+class Hello(NamedTuple):
     """A shell's first report to each broker.
 
     `Started` and `Ended` follow for the start requests that got so far.
@@ -170,7 +170,7 @@ class Holding(NamedTuple):
 
 
 @message("Farewell")
-class Farewell(NamedTuple):
+class Goodbye(NamedTuple):
     """A shell's last report: it leaves no process behind."""
 
 

@@ -52,7 +52,7 @@ class Deputies:
         self._journal = journal
         self._on_end = on_end
         self._cores = max(node.inventory.cores, 1)
-        wanted = node.welcome.shells or min(self._cores, len(node.cpus), _ENOUGH_SHELLS)
+        wanted = node.configuration.shells or min(self._cores, len(node.cpus), _ENOUGH_SHELLS)
         self._shells = wanted if node.tags.are_worn else 1
         self._prefetched_jobs_kept = 0
         self._hired: dict[int, Deputy | None] = {}  # By number, from 1. None is not tried again.

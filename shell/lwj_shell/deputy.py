@@ -9,7 +9,7 @@ from typing import Any
 
 from lwj.host import sockets
 from lwj.isolated import python_command
-from lwj.messages.launch import Farewell, Holding
+from lwj.messages.launch import Goodbye, Hello
 from lwj_shell.connection import Connection
 from lwj_shell.node import Node
 
@@ -30,7 +30,7 @@ class Deputy:
     ) -> None:
         """Raises `OSError` or `LwjError`."""
         self._on_report = on_report
-        path = f"{node.welcome.runtime_dir}/dep{number}"
+        path = f"{node.configuration.runtime_dir}/dep{number}"
         with sockets.listen(path) as listener:
             peer = sockets.connect(path)
             os.unlink(path)
@@ -44,15 +44,15 @@ class Deputy:
         self.connection = Connection(node.loop, peer, self._hear, lambda: on_end(self))
         self.tell = self.connection.post
         # Its tasks die when this shell does, and it has nothing else to watch over.
-        alone = node.welcome._replace(silence=math.inf, restart=(), scratch=(), predecessors=())
+        alone = node.configuration._replace(silence=math.inf, restart=(), scratch=(), predecessors=())
         self.tell(alone._replace(shells=1, deputy_journal=journal))
         self.tell(node.inventory)
 
     def _hear(self, reports: list[Any]) -> None:
         for report in reports:
-            if isinstance(report, Holding):
+            if isinstance(report, Hello):
                 self.is_ready = True
-            elif isinstance(report, Farewell):
+            elif isinstance(report, Goodbye):
                 self.has_left_nothing = True
             else:
                 self._on_report(self, report)

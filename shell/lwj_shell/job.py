@@ -81,7 +81,7 @@ class Job:
         self.node_allocation = (
             allocation[0]
             if len(allocation) == 1
-            else next(s for s in allocation if s.rank == node.welcome.rank)
+            else next(s for s in allocation if s.rank == node.configuration.rank)
         )
         self.tasks = range(
             self.node_allocation.first_task, self.node_allocation.first_task + self.node_allocation.ntasks

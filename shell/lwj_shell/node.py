@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from lwj.messages.launch import Welcome
+from lwj.messages.launch import Configure
 from lwj.messages.packing import Message
 from lwj.resource.inventory import Inventory
 from lwj_shell.card_locks import CardLocks
@@ -33,7 +33,7 @@ class Node:
         children: Children,
         report: Callable[[Message], None],
         jobs: Mapping[int, Job],
-        welcome: Welcome,
+        configuration: Configure,
         inventory: Inventory,
     ) -> None:
         self.loop = loop
@@ -41,13 +41,13 @@ class Node:
         self.report = report
         self.jobs = jobs
         self.cpus = os.sched_getaffinity(0)
-        self.tags = Tags(is_deputy=bool(welcome.deputy_journal))
+        self.tags = Tags(is_deputy=bool(configuration.deputy_journal))
         self.card_locks = CardLocks()
-        self.orphans = Orphans(loop, children, self.jobs, self.tags.own, welcome.uri)
+        self.orphans = Orphans(loop, children, self.jobs, self.tags.own, configuration.uri)
         self.sampler = Sampler(loop, self.jobs, self.orphans)
         self.channels = Channels(loop)
-        self.stdio = Stdio(loop, welcome.rank, welcome.state_dir, report)
-        self.configure(welcome, inventory)
+        self.stdio = Stdio(loop, configuration.rank, configuration.state_dir, report)
+        self.configure(configuration, inventory)
 
     @cached_property
     def delegated_cgroup(self) -> Path | None:
@@ -55,8 +55,8 @@ class Node:
 
         return cgroup.delegated()
 
-    def configure(self, welcome: Welcome, inventory: Inventory) -> None:
+    def configure(self, configuration: Configure, inventory: Inventory) -> None:
         """Take a new broker's settings."""
-        self.welcome = welcome
+        self.configuration = configuration
         self.inventory = inventory
-        self.submissions = Submissions(welcome.uri, inventory)
+        self.submissions = Submissions(configuration.uri, inventory)

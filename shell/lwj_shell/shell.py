@@ -11,7 +11,7 @@ from typing import Any
 
 from lwj.host.signals import WARNING_SIGNALS
 from lwj.messages import launch
-from lwj.messages.launch import Claim, Claimed, Ended, ShellId, StartRequest, Unclaim, Welcome
+from lwj.messages.launch import Claim, Claimed, Configure, Ended, ShellId, StartRequest, Unclaim
 from lwj.resource.inventory import Inventory
 from lwj_shell.deputies import Deputies
 from lwj_shell.features import steps
@@ -38,7 +38,7 @@ _LOW_QUEUE = 5
 
 
 class Shell:
-    _welcome: Welcome
+    _configuration: Configure
     _id: ShellId
     _journal: Journal
     _node: Node
@@ -65,7 +65,7 @@ class Shell:
         self._silence = Silence(self._loop, self._give_up)
         self._patience: Timer | None = None
         self._handlers: dict[type, Callable[[Any], None]] = {
-            Welcome: self._greet,
+            Configure: self._greet,
             Inventory: self._set_up,
             Claim: self._claim,
             Unclaim: lambda order: self._node.card_locks.release(order.job),
@@ -83,13 +83,15 @@ class Shell:
     def run(self) -> None:
         self._loop.run()
         self._keeper.stand_down()
-        self._children.kill_all(spared=succession.colleagues(self._welcome) if self._is_set_up else set())
-        self._link.report(launch.Farewell())
+        self._children.kill_all(
+            spared=succession.colleagues(self._configuration) if self._is_set_up else set()
+        )
+        self._link.report(launch.Goodbye())
         self._link.close()
         if self._is_abandoned:
             import shutil
 
-            for folder in self._welcome.scratch:
+            for folder in self._configuration.scratch:
                 shutil.rmtree(folder, ignore_errors=True)
 
     def _watch_signals(self) -> None:
@@ -102,7 +104,9 @@ class Shell:
 
         def handle() -> None:
             numbers = os.read(wakeups, 4096)
-            is_deputy = self._is_set_up and self._welcome.deputy_journal  # It quits when its shell does.
+            is_deputy = (
+                self._is_set_up and self._configuration.deputy_journal
+            )  # It quits when its shell does.
             if (signal.SIGTERM in numbers or signal.SIGINT in numbers) and not is_deputy:
                 self._quit()
 
@@ -116,24 +120,24 @@ class Shell:
             if not (self._is_set_up and self._deputies.relay(order)):
                 self._handlers[type(order)](order)
 
-    def _greet(self, welcome: Welcome) -> None:
-        self._welcome = welcome
+    def _greet(self, configuration: Configure) -> None:
+        self._configuration = configuration
         self._is_standing_by = False
-        self._keeper.broker_came(welcome)
+        self._keeper.broker_came(configuration)
         if not self._is_set_up:
-            self._id = succession.identify(welcome)
-            self._journal = Journal(welcome.deputy_journal or self._id.journal)
-        cleared = succession.take_over(self._id, welcome)
+            self._id = succession.identify(configuration)
+            self._journal = Journal(configuration.deputy_journal or self._id.journal)
+        cleared = succession.take_over(self._id, configuration)
         if self._patience:
             self._patience.cancel()
-        if welcome.rank > 0:
-            self._silence.watch(welcome.silence)
+        if configuration.rank > 0:
+            self._silence.watch(configuration.silence)
         report, held, queues = (
             self._link.report,
             tuple(self._start_requests.held),
             self._start_requests.queues(),
         )
-        report(launch.Holding(welcome.rank, self._id, held, queues, cleared, self._reminders.fences))
+        report(launch.Hello(configuration.rank, self._id, held, queues, cleared, self._reminders.fences))
         self._reminders.repeat_aborts()
         for job in self._jobs.values():
             if job.started:
@@ -148,12 +152,12 @@ class Shell:
 
     def _set_up(self, inventory: Inventory) -> None:
         if self._is_set_up:
-            self._node.configure(self._welcome, inventory)
+            self._node.configure(self._configuration, inventory)
             self._node.card_locks.release_unused(self._jobs)
             self._deputies.tell_all(inventory)
         else:
             self._node = Node(
-                self._loop, self._children, self._reminders.report, self._jobs, self._welcome, inventory
+                self._loop, self._children, self._reminders.report, self._jobs, self._configuration, inventory
             )
             self._deputies = Deputies(
                 self._node, self._start_requests, self._results, self._journal, self._lose_deputy
@@ -167,9 +171,9 @@ class Shell:
         if not self._is_set_up:
             self._give_up()
             return
-        restarts = self._welcome.restart and os.path.isdir(self._welcome.state_dir)
+        restarts = self._configuration.restart and os.path.isdir(self._configuration.state_dir)
         if (restarts or self._is_standing_by) and not self._is_quitting:
-            self._link.mend(f"{self._welcome.runtime_dir}/shell")
+            self._link.mend(f"{self._configuration.runtime_dir}/shell")
             self._journal.mend()
             self._keeper.broker_went()
         else:
@@ -178,9 +182,13 @@ class Shell:
 
     def _do_without_broker(self) -> None:
         """Keep the tasks and their results for a broker that the user starts, while there can be one."""
-        welcome = self._welcome
-        if self._start_requests.held and welcome.outlasts_brokers and os.path.isdir(welcome.state_dir):
-            self._patience = self._loop.call_later(welcome.silence, self._do_without_broker)
+        configuration = self._configuration
+        if (
+            self._start_requests.held
+            and configuration.outlasts_brokers
+            and os.path.isdir(configuration.state_dir)
+        ):
+            self._patience = self._loop.call_later(configuration.silence, self._do_without_broker)
         else:
             self._give_up()
 
@@ -204,7 +212,7 @@ class Shell:
     def _quit(self) -> None:
         if not self._is_quitting and self._is_set_up:
             # Postscripts get as long as tasks do.
-            self._loop.call_later(self._welcome.kill_grace, lambda: kill_trees(self._postscripts))
+            self._loop.call_later(self._configuration.kill_grace, lambda: kill_trees(self._postscripts))
             self._deputies.quit()
         self._is_quitting = True
         for job_id, _ in list(self._start_requests.held):
@@ -223,7 +231,7 @@ class Shell:
 
     def _claim(self, order: Claim) -> None:
         failure = self._node.card_locks.claim(order)
-        self._link.report(Claimed(order.job, order.serial, self._welcome.rank, failure))
+        self._link.report(Claimed(order.job, order.serial, self._configuration.rank, failure))
 
     def _take(self, start_request: StartRequest) -> None:
         if self._is_quitting and (start_request.job, start_request.attempt) not in self._start_requests.held:

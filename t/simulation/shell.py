@@ -138,9 +138,9 @@ class Shell:
             for order in unpack_messages(frame[2]):
                 getattr(self, f"_on_{type(order).__name__.lower()}")(order)
 
-    def _on_welcome(self, welcome):
+    def _on_configure(self, configuration):
         node, cleared = self._node, {}
-        for former in welcome.predecessors:
+        for former in configuration.predecessors:
             if former != self._id and former in node.journals:
                 cleared[former.rank] = tuple(node.journals[former])
                 for tasks in [tasks for tasks, shell in node.tasks.items() if shell._id == former]:
@@ -148,7 +148,7 @@ class Shell:
         held = tuple(self.start_requests.held)
         self._world.note(self._name, "is adopted" if held else "is greeted", held, "cleared", cleared)
         self._is_greeted = True
-        self._report(launch.Holding(self._rank, self._id, held, self.start_requests.queues(), cleared, ()))
+        self._report(launch.Hello(self._rank, self._id, held, self.start_requests.queues(), cleared, ()))
         for tasks in self._running.values():
             self._report(tasks.started)
         for started, ended in self._results.values():

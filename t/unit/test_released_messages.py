@@ -35,7 +35,7 @@ ENDED = launch.Ended(
     abort_time=9.5,
 )
 SAMPLES = [
-    launch.Welcome(
+    launch.Configure(
         rank=1,
         uri="uri",
         state_dir="/state",
@@ -85,7 +85,7 @@ SAMPLES = [
     launch.Signal(job=7, number=15, then_kill=True),
     launch.SetWalltime(job=7, seconds=3600),
     launch.Acknowledge(job=7, attempt=2),
-    launch.Holding(
+    launch.Hello(
         rank=1,
         shell=SHELL[:8],
         attempts=((7, 2), (8, 1)),
@@ -95,7 +95,7 @@ SAMPLES = [
             launch.FenceCount(job=7, attempt=2, passed=3, released_with={"a": "b"}, waiting_with={"c": "d"}),
         ),
     ),
-    launch.Farewell(),
+    launch.Goodbye(),
     launch.Started(job=7, attempt=2, starting_time=1.5, running_time=2.5, stopped=True),
     launch.Completing(job=7, attempt=2, time=10.5, so_far=ENDED[:13]),
     launch.Abort(job=7, attempt=2, reason="why"),

@@ -11,7 +11,7 @@ from test_shell_link import ABSENT_BROKER, GATE, PATIENCE, start  # noqa: F401  
 from lwj.messages.launch import (
     Acknowledge,
     Ended,
-    Farewell,
+    Goodbye,
     NodeAllocation,
     Quit,
     Revoke,
@@ -57,7 +57,7 @@ class PrefetchQueue:
 def queue(start):  # noqa: F811
     broker = start()
     queue = PrefetchQueue(broker)
-    queue.holding = broker.connect(restart=ABSENT_BROKER, silence=PATIENCE, shells=2)
+    queue.hello = broker.connect(restart=ABSENT_BROKER, silence=PATIENCE, shells=2)
     queue.await_deputy()
     return queue
 
@@ -97,9 +97,9 @@ def test_the_shell_answers_a_new_broker_for_its_deputy(queue):
     broker.order(queue.start_request(FIRST, GATE), queue.start_request(FIRST + 1, "exit 7"))
     broker.next(Started)
     broker.link.close()
-    holding = broker.connect()
-    assert holding.attempts == ((unacknowledged, 1), (FIRST, 1), (FIRST + 1, 1))
-    assert holding.queues == ((FIRST, FIRST + 1),)
+    hello = broker.connect()
+    assert hello.attempts == ((unacknowledged, 1), (FIRST, 1), (FIRST + 1, 1))
+    assert hello.queues == ((FIRST, FIRST + 1),)
     assert {broker.next(Started).job, broker.next(Started).job} == {unacknowledged, FIRST}
     assert broker.next(Ended).job == unacknowledged
     (broker.folder / "open").touch()
@@ -118,7 +118,7 @@ def test_a_successor_clears_up_after_the_deputy_too(start, queue, fate):  # noqa
     os.kill(queue.parent, fate)
     broker.shell.kill()
     (broker.folder / "shell").unlink()
-    begun = start().connect(predecessors=(queue.holding.shell,)).cleared[0]
+    begun = start().connect(predecessors=(queue.hello.shell,)).cleared[0]
     assert (FIRST, 1) in begun and (FIRST + 1, 1) not in begun
     assert not is_running(task) and not is_running(queue.parent)
 
@@ -153,6 +153,6 @@ def test_quit_waits_for_the_results_of_the_deputy(queue):
     )
     assert broker.next(Revoked).job == FIRST + 1
     assert broker.next(Ended).statuses == {signal.SIGTERM: "0"}
-    assert broker.next(Farewell) == ()
+    assert broker.next(Goodbye) == ()
     assert broker.shell.wait(PATIENCE) == 0
     assert not is_running(queue.parent)

@@ -15,9 +15,10 @@ import pytest
 from lwj import wire
 from lwj.messages.launch import (
     Acknowledge,
+    Configure,
     Ended,
-    Farewell,
-    Holding,
+    Goodbye,
+    Hello,
     NodeAllocation,
     Quit,
     Revoke,
@@ -26,7 +27,6 @@ from lwj.messages.launch import (
     StandBy,
     Started,
     StartRequest,
-    Welcome,
 )
 from lwj.messages.packing import pack_messages, unpack_messages
 from lwj.resource.inventory import Inventory
@@ -52,9 +52,9 @@ class Broker:
         self.link.settimeout(PATIENCE)
         self.link.connect(f"{self.folder}/shell")
         self.frames, self.reports = wire.FrameReader(), []
-        welcome = Welcome(rank, "local:///none", *[str(self.folder)] * 3, **settings)
-        self.order(welcome, Inventory(rank, "host", 2, 1 << 30))
-        return self.next(Holding)
+        configuration = Configure(rank, "local:///none", *[str(self.folder)] * 3, **settings)
+        self.order(configuration, Inventory(rank, "host", 2, 1 << 30))
+        return self.next(Hello)
 
     def order(self, *orders):
         self.link.sendall(wire.frame(wire.ITEM, 0, pack_messages(orders)))
@@ -152,8 +152,8 @@ def test_a_new_broker_hears_of_all_that_was_not_acknowledged(broker):
     )
     broker.await_line("up")
     broker.link.close()
-    holding = broker.connect()
-    assert (holding.attempts, holding.queues) == (((2, 1), (3, 1), (4, 1)), ((3, 4),))
+    hello = broker.connect()
+    assert (hello.attempts, hello.queues) == (((2, 1), (3, 1), (4, 1)), ((3, 4),))
     assert broker.next(Ended).statuses == {7 << 8: "0"}
     assert {broker.next(Started).job, broker.next(Started).job} == {2, 3}
     (broker.folder / "open").touch()
@@ -181,7 +181,7 @@ def test_a_rank_that_hears_nothing_kills_its_tasks(start):
     broker.connect(rank=1, silence=PATIENCE)
     broker.order(broker.start_request(1, "echo $$ >pid; exec sleep 1000"))
     pid = broker.await_line("pid")
-    broker.order(Welcome(1, "local:///none", *[str(broker.folder)] * 3, silence=0.2))
+    broker.order(Configure(1, "local:///none", *[str(broker.folder)] * 3, silence=0.2))
     assert broker.shell.wait(PATIENCE) == 0
     assert is_gone(pid)
 
@@ -197,7 +197,7 @@ def test_a_rank_that_stands_by_keeps_its_tasks_for_the_next_broker_but_only_thro
         pass
     broker.link.close()
     assert broker.connect(rank=1, silence=PATIENCE).start_requests == ((1, 1),)
-    broker.order(Welcome(1, "local:///none", *[str(broker.folder)] * 3, silence=0.2), StandBy())
+    broker.order(Configure(1, "local:///none", *[str(broker.folder)] * 3, silence=0.2), StandBy())
     broker.link.close()
     assert broker.shell.wait(PATIENCE) == 0
     assert is_gone(pid)
@@ -208,7 +208,7 @@ def test_quit_signals_the_running_job_and_gives_back_the_waiting_one(broker):
     assert broker.next(Revoked).job == 2
     assert broker.next(Ended).statuses == {signal.SIGTERM: "0"}
     assert broker.shell.wait(PATIENCE) == 0
-    assert broker.next(Farewell) == ()
+    assert broker.next(Goodbye) == ()
 
 
 def test_a_job_with_too_many_tasks_for_the_descriptors_starts_none(start):

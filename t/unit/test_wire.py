@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from lwj import wire
 from lwj.errors import LwjError
 from lwj.limits import FRAME_BYTES
-from lwj.messages.launch import Abort, NodeAllocation, StartRequest, Welcome
+from lwj.messages.launch import Abort, Configure, NodeAllocation, StartRequest
 from lwj.messages.packing import frames_of, unpack_messages
 
 TEXT = st.text() | st.binary().map(lambda data: data.decode(errors="surrogateescape"))
@@ -88,6 +88,6 @@ def test_messages_of_older_and_newer_releases_are_understood():
     older = ("Welcome", (1, "uri", "state", "run", "journals"))
     newer = ("Grant", (7, 1, [(*node_allocation, "more")], b"", {}, None, "more"))
     assert unpack_messages(wire.pack([older, newer])) == [
-        Welcome(*older[1]),
+        Configure(*older[1]),
         StartRequest(7, 1, (node_allocation,), b"", {}),
     ]

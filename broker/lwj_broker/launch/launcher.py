@@ -97,7 +97,7 @@ class Launcher:
                 self._answer_for(child, *attempt)
 
     def answer_for_shell(self, rank: int, reports: Iterable[Message]) -> None:
-        """Answer a rank's `Holding`, with the reports that its earlier shell will never make."""
+        """Answer a rank's `Hello`, with the reports that its earlier shell will never make."""
         self._overlay.send([rank], "answer-for-shell", pack_messages(reports))
 
     def resign(self, reason: str) -> None:

@@ -1,6 +1,6 @@
 """The connection to this rank's job shell, and to each that replaces it. A round's orders go in one frame.
 
-Every shell first says what it is `Holding`. From a shell's death until rank 0 has answered that report of
+Every shell first says `Hello`. From a shell's death until rank 0 has answered that report of
 the next, orders are dropped. So rank 0 knows that no start request from before its answer reaches the new
 shell. The shell's further reports are kept back until that answer, by when the ranks above know what to
 expect.
@@ -13,7 +13,7 @@ from typing import Any
 import trio
 
 from lwj.host.backoff import Backoff
-from lwj.messages.launch import Farewell, Holding, Quit, ShellId, StandBy, Welcome
+from lwj.messages.launch import Configure, Goodbye, Hello, Quit, ShellId, StandBy
 from lwj.messages.packing import Message, frames_of, unpack_messages
 from lwj.resource.inventory import Inventory
 from lwj_broker.builtin.log import Log
@@ -52,7 +52,7 @@ class ShellLink:
             self._rounds.wake()
 
     def resume(self) -> None:
-        """Rank 0 has answered the shell's `Holding`."""
+        """Rank 0 has answered the shell's `Hello`."""
         self._accounted_for.set()
         if self._orders is None:
             self._orders = []
@@ -111,7 +111,7 @@ class ShellLink:
             if not self._has_spoken:
                 self._meet(reports[0])
                 self._hear([reports.pop(0)])  # Alone, for it decides how the others are taken.
-            if reports and isinstance(reports[-1], Farewell):
+            if reports and isinstance(reports[-1], Goodbye):
                 self._has_left_nothing = True
                 reports.pop()
             if self._accounted_for.is_set():
@@ -120,13 +120,13 @@ class ShellLink:
                 self._kept_back += reports
             self._rounds.wake()
 
-        self._post([self._welcome(), inventory])
+        self._post([self._configuration(), inventory])
         await self._channel.run(on_frame)
 
-    def _meet(self, holding: Holding) -> None:
+    def _meet(self, hello: Hello) -> None:
         self._has_spoken = True
         self._backoff.serves(trio.current_time())
-        self.predecessors = (ShellId._make(holding.shell),)
+        self.predecessors = (ShellId._make(hello.shell),)
 
     async def _replace(self) -> bool:
         if self._has_spoken:
@@ -147,9 +147,9 @@ class ShellLink:
                 return True
         return False
 
-    def _welcome(self) -> Welcome:
+    def _configuration(self) -> Configure:
         config = self._config
-        return Welcome(
+        return Configure(
             rank=config.rank,
             uri=config.uri,
             state_dir=config.state_dir,

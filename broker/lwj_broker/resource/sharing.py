@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from lwj.messages.launch import Claim, Claimed, Holding, NodeAllocation, Unclaim
+from lwj.messages.launch import Claim, Claimed, Hello, NodeAllocation, Unclaim
 from lwj.resource.inventory import Inventory
 from lwj_broker.broker import Broker
 from lwj_broker.job.module import Jobs
@@ -63,7 +63,7 @@ class Sharing:
         self._serials = itertools.count()
         self._scheduler.claim, self._scheduler.unclaim = self._claim, self._unclaim
         broker.launcher.listen(Claimed, self._claimed)
-        broker.launcher.listen(Holding, lambda holding: self._give_up_claims(holding.rank))
+        broker.launcher.listen(Hello, lambda hello: self._give_up_claims(hello.rank))
         broker.overlay.on(ANSWERS, self._answered)
         broker.rounds.to_decide(self._after_scheduling)
         broker.lifetime.unsettled_while(self._jobs_wait_for_others)

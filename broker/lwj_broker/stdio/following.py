@@ -9,7 +9,7 @@ from typing import Any
 
 from lwj.errors import LwjError
 from lwj.job import states
-from lwj.messages.launch import Holding
+from lwj.messages.launch import Hello
 from lwj.messages.stdio import Follow, Record, Unfollow, Wrote
 from lwj.output import spool
 from lwj_broker.job.job import Job
@@ -52,7 +52,7 @@ class Following:
         self._followers: dict[int, dict[bytes, _Follower]] = {}
         self._only_epilog_left: set[int] = set()
         launcher.listen(Wrote, self._wrote)
-        launcher.listen(Holding, self._introduce)
+        launcher.listen(Hello, self._introduce)
 
     @handles("stdio.follow")
     def follow(
@@ -136,9 +136,9 @@ class Following:
         follower.states.send({"job": _shown(job)})
         self._explain_later(job, follower, _FIRST_REASON_AFTER)
 
-    def _introduce(self, holding: Holding) -> None:
+    def _introduce(self, hello: Hello) -> None:
         """Rank 0's shell may be a new one, which knows of no reader."""
-        for job_id, followers in self._followers.items() if holding.rank == 0 else ():
+        for job_id, followers in self._followers.items() if hello.rank == 0 else ():
             for name, follower in followers.items():
                 if follower.read or follower.pid:
                     offset = follower.read.body["offset"] if follower.read else 0

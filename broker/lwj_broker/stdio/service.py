@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from lwj.job import states
-from lwj.messages.launch import Holding
+from lwj.messages.launch import Hello
 from lwj.messages.stdio import CloseOutput, Output, OutputTaken
 from lwj.output import spool
 from lwj_broker.job.job import Job
@@ -40,7 +40,7 @@ class Stdio:
         self._relayed: set[int] = set()
         self._following = Following(self._folder, rounds, launcher, jobs)
         router.add(self._following, Feeding(launcher, jobs), Attached(launcher, jobs))
-        launcher.listen(Holding, self._inherit)
+        launcher.listen(Hello, self._inherit)
         launcher.listen(Output, self._pass_down)
         launcher.listen(OutputTaken, self._pass_back)
         jobs.intake.checks.append(check_streams)
@@ -48,10 +48,10 @@ class Stdio:
         jobs.manager.on_end.append(self._ended)
         jobs.manager.on_purge.append(self._purged)
 
-    def _inherit(self, holding: Holding) -> None:
+    def _inherit(self, hello: Hello) -> None:
         """An earlier broker may have relayed all the output that these jobs will ever write."""
-        if holding.rank:
-            self._relayed.update(job for job, _ in holding.attempts if job in self._jobs.table.dispatched)
+        if hello.rank:
+            self._relayed.update(job for job, _ in hello.attempts if job in self._jobs.table.dispatched)
 
     def _pass_down(self, output: Output) -> None:
         job = self._jobs.table.dispatched.get(output.job)

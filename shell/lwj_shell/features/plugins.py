@@ -46,7 +46,7 @@ class Plugins:
         ours, theirs = socket.socketpair()
         # With the id of a job around this instance, the helper's orphans would pass for some job's here.
         environ = {name: value for name, value in os.environ.items() if name != "FLUX_JOB_ID"}
-        environ["FLUX_URI"] = job.node.welcome.uri
+        environ["FLUX_URI"] = job.node.configuration.uri
         streams = [
             (os.POSIX_SPAWN_DUP2, theirs.fileno(), said.LINK_FD),
             (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
@@ -85,7 +85,7 @@ class Plugins:
 
     def _limit_wait(self) -> None:
         self._patience = self._patience or self._loop.call_later(
-            self._job.node.welcome.kill_grace, self._kill
+            self._job.node.configuration.kill_grace, self._kill
         )
 
     def _kill(self) -> None:
@@ -150,7 +150,7 @@ def _introduction(job: Job) -> said.LoadPlugins:
     )
     return said.LoadPlugins(
         files=job.fields["plugins"],
-        uri=job.node.welcome.uri,
+        uri=job.node.configuration.uri,
         job=job.start_request.job,
         node=job.start_request.allocation.index(job.node_allocation),
         tasks_per_node=tuple(node_allocation.ntasks for node_allocation in job.start_request.allocation),

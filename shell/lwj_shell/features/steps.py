@@ -92,7 +92,7 @@ def _agree_on_master(job: Job) -> None:
     if job.node_allocation == allocation[0]:
         port = Port()
         job.cleanups += (port.release,)
-        address = job.node.welcome.address if len(allocation) > 1 else "127.0.0.1"
+        address = job.node.configuration.address if len(allocation) > 1 else "127.0.0.1"
         master = {"MASTER_ADDR": address, "MASTER_PORT": str(port.number)}
     if len(allocation) == 1:
         agreed(master)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from lwj.host import vigil
 from lwj.host.backoff import Backoff
 from lwj.job import outcome
-from lwj.messages.launch import Welcome
+from lwj.messages.launch import Configure
 from lwj_shell.log import log
 from lwj_shell.loop import Loop, Timer
 from lwj_shell.tracking import processes
@@ -19,7 +19,7 @@ from lwj_shell.tracking.children import Children
 
 
 class Keeper:
-    _welcome: Welcome
+    _configuration: Configure
 
     def __init__(
         self, loop: Loop, children: Children, vigil_fd: int | None, on_despair: Callable[[], object]
@@ -33,20 +33,20 @@ class Keeper:
         self._timer: Timer | None = None
         self._candidate: int | None = None  # A broker that was started, and has yet to connect.
 
-    def broker_came(self, welcome: Welcome) -> None:
-        self._welcome = welcome
+    def broker_came(self, configuration: Configure) -> None:
+        self._configuration = configuration
         self._backoff.serves(time.monotonic())
-        if self._candidate == welcome.broker_pid:
+        if self._candidate == configuration.broker_pid:
             self._candidate = None
         self.stand_down()  # Somebody else may have been quicker.
-        if welcome.restart or welcome.rank:
+        if configuration.restart or configuration.rank:
             self._renew_vigil()
         else:
             self._hold(None)
 
     def broker_went(self) -> None:
         self._renew_vigil()
-        if self._welcome.restart:  # Other ranks get theirs from the rank above.
+        if self._configuration.restart:  # Other ranks get theirs from the rank above.
             self._try_again("the broker has died")
 
     def stand_down(self) -> None:
@@ -58,7 +58,7 @@ class Keeper:
             self._candidate = None
 
     def _try_again(self, cause: str) -> None:
-        delay = self._backoff.delay(time.monotonic(), self._welcome.silence)
+        delay = self._backoff.delay(time.monotonic(), self._configuration.silence)
         if delay is None:
             log(f"{cause}; giving up, for it keeps dying")
             self._hold(None)
@@ -76,7 +76,7 @@ class Keeper:
         # As its stdin, the vigil is kept by the new broker too, should this shell die meanwhile.
         actions = [] if self._vigil is None else [(os.POSIX_SPAWN_DUP2, self._vigil, 0)]
         try:
-            pid = self._children.spawn_helper(self._welcome.restart, os.environ, actions, exited)
+            pid = self._children.spawn_helper(self._configuration.restart, os.environ, actions, exited)
         except OSError as error:
             self._try_again(f"cannot start a broker: {error.strerror}")
         else:
@@ -85,7 +85,7 @@ class Keeper:
     def _renew_vigil(self) -> None:
         """A cleaner of /tmp may have removed the file. Without one, clients fail where they would wait."""
         with suppress(OSError):
-            self._hold(vigil.keep(self._welcome.runtime_dir))
+            self._hold(vigil.keep(self._configuration.runtime_dir))
 
     def _hold(self, fd: int | None) -> None:
         if self._vigil is not None:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Collection
 
 from lwj.host.processes import boot_id
-from lwj.messages.launch import Attempts, ShellId, Welcome
+from lwj.messages.launch import Attempts, Configure, ShellId
 from lwj_shell.log import log
 from lwj_shell.recovery import journal
 from lwj_shell.tracking import processes, tags
@@ -19,24 +19,26 @@ _POLL_SECONDS = 0.005
 _COMPLAIN_AFTER_SECONDS = 10
 
 
-def identify(welcome: Welcome) -> ShellId:
+def identify(configuration: Configure) -> ShellId:
     pid = os.getpid()
     birth = processes.birth(pid)
     assert birth is not None
-    path = f"{welcome.journal_dir}/starts.{pid}.{birth}"
+    path = f"{configuration.journal_dir}/starts.{pid}.{birth}"
     namespace = os.readlink("/proc/self/ns/pid")
-    return ShellId(welcome.rank, os.uname().nodename, boot_id(), namespace, pid, birth, welcome.uri, path)
+    return ShellId(
+        configuration.rank, os.uname().nodename, boot_id(), namespace, pid, birth, configuration.uri, path
+    )
 
 
-def take_over(own: ShellId, welcome: Welcome) -> dict[int, Attempts | None]:
-    """Returns `Holding.cleared`, once nothing is left of the predecessors that are within reach."""
-    dead = [shell for shell in welcome.predecessors if _is_to_be_cleared(shell, own)]
+def take_over(own: ShellId, configuration: Configure) -> dict[int, Attempts | None]:
+    """Returns `Hello.cleared`, once nothing is left of the predecessors that are within reach."""
+    dead = [shell for shell in configuration.predecessors if _is_to_be_cleared(shell, own)]
     if not dead:
         return {}
     # One that is only out of touch could otherwise start more, after its journal has been read.
     _kill(lambda: [shell.pid for shell in dead if _lives(shell)])
     begun: _Journals = {}
-    spared = {own.pid, welcome.broker_pid}
+    spared = {own.pid, configuration.broker_pid}
     # Their deputies are among the leftovers, and may add to the journals until they are killed.
     while begun != (latest := {shell: journal.read(shell.journal) for shell in dead}):
         begun.update(latest)
@@ -44,13 +46,13 @@ def take_over(own: ShellId, welcome: Welcome) -> dict[int, Attempts | None]:
     return {shell.rank: attempts for shell, attempts in begun.items()}
 
 
-def colleagues(welcome: Welcome) -> set[int]:
+def colleagues(configuration: Configure) -> set[int]:
     """The processes that may be a shell's children, and must outlive it.
 
     A broker that it started has yet to hear its last words. If such a broker has died, the shells of the
     other ranks were left to it, and they end their own jobs.
     """
-    return {welcome.broker_pid, *(shell.pid for shell in welcome.siblings if _lives(shell))}
+    return {configuration.broker_pid, *(shell.pid for shell in configuration.siblings if _lives(shell))}
 
 
 def _is_to_be_cleared(shell: ShellId, own: ShellId) -> bool:

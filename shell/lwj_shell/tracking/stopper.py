@@ -47,7 +47,7 @@ class Stopper:
         self.send(number)
         self.send(signal.SIGCONT)
         if self._grace is None:
-            self._grace = job.node.loop.call_later(job.node.welcome.kill_grace, self._kill)
+            self._grace = job.node.loop.call_later(job.node.configuration.kill_grace, self._kill)
 
     def evict(self) -> None:
         """Get rid of the processes that outlived the tasks.

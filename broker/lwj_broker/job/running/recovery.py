@@ -1,7 +1,7 @@
 """Squaring the store with the shells, after a broker or a shell has died.
 
 The store names each rank's shell before any start request goes to it. So when a shell reports what it is
-`Holding`, each dispatched job is in one of three cases: that shell has it, and it is adopted; the named shell
+`Hello`, each dispatched job is in one of three cases: that shell has it, and it is adopted; the named shell
 is known not to have begun it, and it waits again; or it may have begun, and the attempt is lost. A new broker
 decides once every rank's shell has reported, for a job may span them.
 """
@@ -23,7 +23,7 @@ from lwj.messages.launch import (
     Fence,
     FenceCount,
     FenceRelease,
-    Holding,
+    Hello,
     Revoked,
     SetWalltime,
     ShellId,
@@ -47,11 +47,11 @@ _UNTOUCHED = f"{IS_OPEN} AND state = {states.NUMBERS[states.SUBMITTED]} AND own 
 class _Findings:
     """What the shells first told this broker, put together."""
 
-    def __init__(self, holdings: Collection[Holding], former_shells: Iterable[ShellId]) -> None:
+    def __init__(self, hellos: Collection[Hello], former_shells: Iterable[ShellId]) -> None:
         self.former = {shell.rank: shell for shell in former_shells}
-        self.survivors = {each.rank for each in holdings if self.former.get(each.rank) == each.shell}
-        self.held = {(each.rank, *attempt) for each in holdings for attempt in each.attempts}
-        self.cleared = {rank: begun for each in holdings for rank, begun in each.cleared.items()}
+        self.survivors = {each.rank for each in hellos if self.former.get(each.rank) == each.shell}
+        self.held = {(each.rank, *attempt) for each in hellos for attempt in each.attempts}
+        self.cleared = {rank: begun for each in hellos for rank, begun in each.cleared.items()}
 
     def holders(self, job: Job) -> list[int]:
         return [rank for rank in job.ranks if (rank, job.id, job.attempt) in self.held]
@@ -83,10 +83,10 @@ class Recovery:
         )
         self._shells: dict[int, ShellId] = {}
         self._unheard: set[int] = set()
-        self._first_words: dict[int, Holding] = {}  # Of the shells that wait for an answer.
+        self._first_words: dict[int, Hello] = {}  # Of the shells that wait for an answer.
         self._gone: set[int] = set()
         self._locking_ranks: set[int] = set()
-        launcher.listen(Holding, self._hear)
+        launcher.listen(Hello, self._hear)
 
     def resume(self, inventories: Collection[Inventory]) -> None:
         """Call this once, when every rank has joined and before any report or request is heard."""
@@ -118,28 +118,28 @@ class Recovery:
             if not self._unheard:
                 self._inherit()
 
-    def _hear(self, holding: Holding) -> None:
-        rank, shell = holding.rank, ShellId._make(holding.shell)
+    def _hear(self, hello: Hello) -> None:
+        rank, shell = hello.rank, ShellId._make(hello.shell)
         self._shells[rank] = shell
         if self._unheard:
-            self._first_words[rank] = holding
+            self._first_words[rank] = hello
             self._cross_off(rank)
             return
         self._record([shell])
         jobs = [job for job in self._dispatched.values() if rank in job.ranks and rank not in self._gone]
         self._launcher.answer_for_shell(
-            rank, [report for job in jobs for report in self._after_its_shell(job, holding)]
+            rank, [report for job in jobs for report in self._after_its_shell(job, hello)]
         )
 
     def _record(self, shells: Iterable[ShellId]) -> None:
         rows = [(shell.rank, wire.pack(shell)) for shell in shells]
         self._store.write_many("REPLACE INTO shells VALUES (?, ?)", rows)
 
-    def _after_its_shell(self, job: Job, holding: Holding) -> list[Message]:
+    def _after_its_shell(self, job: Job, hello: Hello) -> list[Message]:
         """What the shell that died under this broker would have had to say of a job."""
-        if len(job.allocation) == 1 and _is_known_unbegun(job, holding.rank, holding.cleared):
+        if len(job.allocation) == 1 and _is_known_unbegun(job, hello.rank, hello.cleared):
             return [Revoked(job.id, job.attempt)]
-        ended = _lost(job, _shell_died(self._shells[holding.rank]), holding.rank)
+        ended = _lost(job, _shell_died(self._shells[hello.rank]), hello.rank)
         self._remember(job, ended)
         return [ended] if len(job.allocation) == 1 else [Abort(job.id, job.attempt), ended]
 
@@ -153,16 +153,16 @@ class Recovery:
         """Deal with what an earlier broker dispatched, and then let the shells' reports and new start
         requests flow.
         """
-        holdings = [each for each in self._first_words.values() if each.rank not in self._gone]
-        found = _Findings(holdings, self.former_shells)
+        hellos = [each for each in self._first_words.values() if each.rank not in self._gone]
+        found = _Findings(hellos, self.former_shells)
         allocated: set[int] = set()
-        for holding in holdings:
-            self._disown_strays(holding)
-            for queue in holding.queues:
-                self._adopt(queue, holding.rank, found, allocated)
+        for hello in hellos:
+            self._disown_strays(hello)
+            for queue in hello.queues:
+                self._adopt(queue, hello.rank, found, allocated)
         for job in list(self._dispatched.values()):
             self._square(job, found, is_allocated=job.id in allocated)
-        fences = self._mend_fences(holdings)
+        fences = self._mend_fences(hellos)
         self._store.write("DELETE FROM shells")
         self._record(self._shells.values())
         self._dispatcher.awaits_shells = False
@@ -174,12 +174,12 @@ class Recovery:
         job = self._dispatched.get(job_id)
         return job is not None and job.attempt == attempt and rank in job.ranks
 
-    def _disown_strays(self, holding: Holding) -> None:
+    def _disown_strays(self, hello: Hello) -> None:
         """Results that are recorded already, or tasks that nothing is allocated for: the store was replaced."""
-        rank = holding.rank
-        unended = {job for queue in holding.queues for job in queue}
-        unended -= {job for job, attempt in holding.attempts if self._is_dispatched(job, attempt, rank)}
-        for job, attempt in holding.attempts:
+        rank = hello.rank
+        unended = {job for queue in hello.queues for job in queue}
+        unended -= {job for job, attempt in hello.attempts if self._is_dispatched(job, attempt, rank)}
+        for job, attempt in hello.attempts:
             if job in unended:
                 self._launcher.order([rank], Signal(job, signal.SIGKILL))
             elif not self._is_dispatched(job, attempt, rank):
@@ -233,13 +233,13 @@ class Recovery:
             for node_allocation in job.allocation
         )
 
-    def _mend_fences(self, holdings: Iterable[Holding]) -> defaultdict[int, list[Fence]]:
+    def _mend_fences(self, hellos: Iterable[Hello]) -> defaultdict[int, list[Fence]]:
         """Release the ranks that missed a release. Returns, by rank, the fences that are still open."""
         counts: defaultdict[int, dict[int, FenceCount]] = defaultdict(dict)
-        for holding in holdings:
-            for count in holding.fences:
-                if self._is_dispatched(count.job, count.attempt, holding.rank):
-                    counts[count.job][holding.rank] = count
+        for hello in hellos:
+            for count in hello.fences:
+                if self._is_dispatched(count.job, count.attempt, hello.rank):
+                    counts[count.job][hello.rank] = count
         still_open: defaultdict[int, list[Fence]] = defaultdict(list)
         for by_rank in counts.values():
             foremost = max(by_rank.values(), key=lambda count: count.passed)
