@@ -73,8 +73,8 @@ def _add_workflows(broker: Broker, store: Store, jobs: Jobs) -> None:
     broker.router.add(
         Holds(manager, dispatcher, rounds),
         jobs.updates,
-        Reruns(jobs.manager, jobs.intake),
+        Reruns(jobs.manager, jobs.ingest),
     )
-    jobs.intake.checks.append(Dependencies(manager).check)
-    jobs.intake.resolvers.append(Evaluators(manager, dispatcher, store, broker.log.error).resolve)
+    jobs.ingest.checks.append(Dependencies(manager).check)
+    jobs.ingest.resolvers.append(Evaluators(manager, dispatcher, store, broker.log.error).resolve)
     broker.lifetime.unsettled_while(lambda: retries.delayed or scheduler.expects_start)

@@ -25,7 +25,7 @@ class EngineGate:
         self._jobs = jobs
         self._engines: Engines | None = None
         jobs.manager.gates.insert(-1, self)
-        jobs.intake.resolvers.append(_resolve)
+        jobs.ingest.resolvers.append(_resolve)
         broker.on_whole.insert(0, self._find_again)
         broker.router.add_on_demand("engine", self._service)
 

@@ -59,11 +59,11 @@ class Engines:
         site_files: list[str],
         use_defaults: bool,
     ) -> str:
-        intake = self._jobs.intake
-        job = intake.resolve(fields, intake.settings(user_file, site_files), use_defaults)
+        ingest = self._jobs.ingest
+        job = ingest.resolve(fields, ingest.settings(user_file, site_files), use_defaults)
         if "engine" not in job:
             raise LwjError("--dry-run shows what would be sent to an engine; name one with --on")
-        intake.check(job)
+        ingest.check(job)
         order = Order(_new_tag(self._table.last_id + 1), job)
         return engine_for(order).describe(order)
 

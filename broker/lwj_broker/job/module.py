@@ -13,7 +13,7 @@ from lwj_broker.job.running.dispatch import Dispatcher
 from lwj_broker.job.running.progress import Progress
 from lwj_broker.job.running.recovery import Recovery
 from lwj_broker.job.submission.advice import Advice
-from lwj_broker.job.submission.intake import Intake
+from lwj_broker.job.submission.ingest import Ingest
 from lwj_broker.job.table import JobTable
 from lwj_broker.launch.launcher import Launcher
 from lwj_broker.rounds import Rounds
@@ -32,13 +32,13 @@ class Jobs:
         self.manager = JobManager(self.table, events, rounds)
         self.dispatcher = Dispatcher(self.manager, self.scheduler, launcher, rounds, sched=config.sched)
         advice = Advice(self.scheduler, is_default=config.is_default)
-        self.intake = Intake(config, self.manager, self.dispatcher, advice)
+        self.ingest = Ingest(config, self.manager, self.dispatcher, advice)
         self.progress = Progress(self.manager, self.dispatcher, launcher, rounds)
         self.control = Control(self.manager, self.dispatcher, launcher)
         self.updates = Updates(self.manager, self.dispatcher, self.scheduler, launcher, rounds)
         self.recovery = Recovery(self.manager, self.dispatcher, self.control, launcher, store)
         self.services = (
-            self.intake,
+            self.ingest,
             Queries(self.manager, Tallies(self.manager, store, rounds)),
             Waits(self.manager, store, rounds),
             Stopping(self.table, self.control, rounds),

@@ -67,7 +67,7 @@ class JobEdits:
             noted = notes.adding(job, {"state": changes.pop("state")}) if is_on_its_way else {}
             _check_writable(job, changes)
             # A reserved job may be filled in piece by piece: it is checked when it is run.
-            check = self._jobs.intake.check if job.state == states.SUBMITTED else None
+            check = self._jobs.ingest.check if job.state == states.SUBMITTED else None
             check_size(len(wire.pack(self._jobs.manager.revised(job, changes, check).own)))
             self._changes[job_id] = changes | noted
 

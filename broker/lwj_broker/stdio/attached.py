@@ -31,6 +31,6 @@ class Attached:
         if job.state != states.RESERVED:
             return
         if error is None:
-            self._jobs.intake.run(job)
+            self._jobs.ingest.run(job)
         else:
             self._jobs.manager.end_unstarted(job, states.FAILED, error)

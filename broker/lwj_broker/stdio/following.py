@@ -71,7 +71,7 @@ class Following:
         name, pid = _identity(reader)
         warnings = []
         if submission is not None:
-            added = self._jobs.intake.add(None, **submission)
+            added = self._jobs.ingest.add(None, **submission)
             id, warnings = added["first"], added["warnings"]
         job = self._jobs.table.get(id or 0)
         shown = _shown(job)

@@ -43,7 +43,7 @@ class Stdio:
         launcher.listen(Hello, self._inherit)
         launcher.listen(Output, self._pass_down)
         launcher.listen(OutputTaken, self._pass_back)
-        jobs.intake.checks.append(check_streams)
+        jobs.ingest.checks.append(check_streams)
         jobs.progress.on_outcome.append(self._outcome_is_known)
         jobs.manager.on_end.append(self._ended)
         jobs.manager.on_purge.append(self._purged)

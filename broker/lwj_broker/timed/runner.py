@@ -31,7 +31,7 @@ class JobRunner:
             "cmdline": chronos.with_arguments(timed.fields["cmdline"], run.arguments),
             "environ": self._shelf.environ(timed) | _variables(timed, run),
         }
-        added = self._jobs.intake.add(None, request, user_file=timed.user_file, site_files=timed.site_files)
+        added = self._jobs.ingest.add(None, request, user_file=timed.user_file, site_files=timed.site_files)
         job = self._jobs.table.get(added["first"])
         if job.has_ended:  # As one does that is to run after a job that failed.
             raise LwjError(f"job {job.id} is {job.state}: {job.get('reason')}")

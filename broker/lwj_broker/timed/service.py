@@ -78,7 +78,7 @@ class TimedJobs:
             _ZONE.check(timed.time_zone)
         timed.parents = list(dict.fromkeys(timed.parents))
         timed.fields = views.check_request(timed.fields)
-        self._jobs.intake.try_out(timed.fields, user_file, timed.site_files)
+        self._jobs.ingest.try_out(timed.fields, user_file, timed.site_files)
         if only_check:
             timed.check_timing()
             return

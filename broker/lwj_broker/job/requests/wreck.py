@@ -75,7 +75,7 @@ class WreckRequests:
         elif state in states.ENDED:  # Whoever waits for that would take the job's resources to be free.
             raise LwjError(f"job {id} is {job.state}, and only the broker can make it {state}", errno.EPERM)
         elif (job.state, state) == (states.RESERVED, states.SUBMITTED) and self._sched:
-            self._jobs.intake.run(job)
+            self._jobs.ingest.run(job)
         else:
             self._jobs.manager.revise(job, notes.adding(job, {"state": state}))
 
@@ -99,12 +99,12 @@ class WreckRequests:
             if not fields.BY_KEY[key].views & fields.MESSAGE:
                 raise LwjError(f"a new job's {key} cannot be given; leave it out")
         reserve = state == states.RESERVED
-        job_id = self._jobs.intake.add(None, views.request_of(job), reserve=reserve)["first"]
+        job_id = self._jobs.ingest.add(None, views.request_of(job), reserve=reserve)["first"]
         return {"jobid": job_id, "kvs_path": f"{JOBS}.{job_id}", "state": state}
 
     def _run(self, topic: str, payload: object) -> None:
         if found := _RUN.fullmatch(topic):
-            self._jobs.intake.run(self._table.get(int(found[1])))
+            self._jobs.ingest.run(self._table.get(int(found[1])))
 
     def _kill(self, topic: str, payload: dict[str, Any] | None) -> None:
         if found := _KILL.fullmatch(topic):

@@ -22,7 +22,7 @@ class Overtime:
         self._jobs = jobs
         self._rounds = rounds
         self._deadline = deadline
-        jobs.intake.checks.append(self._check)
+        jobs.ingest.checks.append(self._check)
         self._look_later()
 
     def _check(self, job: Fields) -> None:

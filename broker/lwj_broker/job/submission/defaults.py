@@ -48,7 +48,7 @@ class Defaults:
         self._start_requests = jobs.dispatcher.start_requests
         self._cached: _Instance | None = None
         kvs.on_commit.append(self._forget)
-        jobs.intake.resolvers.insert(0, self._fill_request)
+        jobs.ingest.resolvers.insert(0, self._fill_request)
         self._start_requests.shared_hooks.append(self._fill_shared)
         self._start_requests.own_hooks.append(self._fill_own)
 

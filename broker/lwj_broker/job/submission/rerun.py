@@ -11,7 +11,7 @@ from lwj.job import states, views
 from lwj_broker.job.job import Job
 from lwj_broker.job.manager import Fields, JobManager
 from lwj_broker.job.selection import Selection
-from lwj_broker.job.submission.intake import Intake, check_files_differ, refuse_array_options
+from lwj_broker.job.submission.ingest import Ingest, check_files_differ, refuse_array_options
 from lwj_broker.router import Request, handles
 
 _PARENTS = ("after", "after_any")
@@ -30,10 +30,10 @@ class Batch:
 
 
 class Reruns:
-    def __init__(self, manager: JobManager, intake: Intake) -> None:
+    def __init__(self, manager: JobManager, ingest: Ingest) -> None:
         self._manager = manager
         self._table = manager.table
-        self._intake = intake
+        self._ingest = ingest
 
     @handles("job.rerun")
     def rerun(
@@ -46,17 +46,17 @@ class Reruns:
     ) -> dict[str, Any]:
         """`fields` override the old ones. Nothing is recorded unless all can run; the reply has the `ids`."""
         overrides = views.check_request(fields)
-        settings = self._intake.settings(user_file, site_files or [])
+        settings = self._ingest.settings(user_file, site_files or [])
         selection = Selection.parse(jobs).require(self._table, states.ENDED, "run again")
         chosen = selection.jobs(self._table)
         batches = self._batches(self._still_failed(chosen) if selection.failed else chosen)
         if batches and not any(batch.indexes for batch in batches):
             refuse_array_options(overrides)
         resolved = [
-            self._intake.resolve(_overridden(batch.request, overrides), settings) for batch in batches
+            self._ingest.resolve(_overridden(batch.request, overrides), settings) for batch in batches
         ]
         for batch, job in zip(batches, resolved, strict=True):
-            self._intake.check(job)
+            self._ingest.check(job)
             if len(batch.ids) > 1:
                 check_files_differ(job)
         first = self._table.last_id + 1
@@ -69,7 +69,7 @@ class Reruns:
                 if batch.request.get(name) and name not in overrides
             }
             job |= views.job_of({name: str(ids) for name, ids in parents.items() if ids})
-            spec = self._intake.record(job, batch.indexes or None, batch.lines or None)
+            spec = self._ingest.record(job, batch.indexes or None, batch.lines or None)
             new_ids.update(zip(batch.ids, spec.ids, strict=True))
         for old, new in new_ids.items():
             self._manager.revise(self._table.get(old), {"rerun-as": new})

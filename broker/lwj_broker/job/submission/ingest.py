@@ -31,7 +31,7 @@ _UNSHARED_OUTPUTS = ("kvs://", "/dev/null", "/dev/pts/")
 _PLACEHOLDER_WARNING = "there is no GPU driver here, so the job gets placeholder GPUs"
 
 
-class Intake:
+class Ingest:
     def __init__(self, config: Config, manager: JobManager, dispatcher: Dispatcher, advice: Advice) -> None:
         self._config = config
         self._manager = manager
