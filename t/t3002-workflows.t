@@ -82,8 +82,8 @@ test_expect_success 'a cancelled job is not retried' '
 
 test_expect_success 'a job that is retried while another runs inside it leaves nothing allocated' '
     id=$(lwj submit --retries 1 gated host ./flaky hosting 2) && await_state "$id" running &&
-    guest=$(wreckrun -d --jobid "$id" gated guest </dev/null) && await_gate guest &&
-    open_gate host && lwj wait "$id" && test_expect_code 137 lwj wait "$guest" &&
+    step=$(wreckrun -d --jobid "$id" gated step </dev/null) && await_gate step &&
+    open_gate host && lwj wait "$id" && test_expect_code 137 lwj wait "$step" &&
     lwj resources >table && test_grep "up +4/4 " table
 '
 

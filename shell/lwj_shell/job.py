@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from lwj_shell.stdio import JobStdio
     from lwj_shell.tracking.cgroup import JobGroup
 
-Step = Callable[["Job"], None]
+Stage = Callable[["Job"], None]
 # Runs after `complete`. Returns the pid to wait for, if any, and calls back with its wait status.
 Postscript = Callable[["Job", Callable[[int], None]], int | None]
 
@@ -91,8 +91,8 @@ class Job:
         )
         self.setups: dict[int, spawn.TaskSetup] = {}  # By task, for those that differ from the job.
         self.memory_limit: int = fields.get("mem", 0) // fields["ntasks"] * self.node_allocation.ntasks
-        self.preparations: list[Step] = []
-        self.wind_ups: list[Step] = []
+        self.preparations: list[Stage] = []
+        self.wind_ups: list[Stage] = []
         self.pids: dict[int, int] = {}  # The task of each pid that was spawned.
         self.live: set[int] = set()  # Those that are not reaped yet.
         self.orphans: set[int] = set()
@@ -190,7 +190,7 @@ class Job:
             self._end()
 
     def spool_output(self) -> None:
-        """A wind-up: the last, unless a job's steps have it earlier."""
+        """A wind-up: the last, unless a job's stages have it earlier."""
         if self.stdio:
             self.stdio.finish(self._output_is_spooled)
         else:

@@ -14,7 +14,7 @@ from lwj.messages import launch
 from lwj.messages.launch import Claim, Claimed, Configure, Ended, ShellId, StartRequest, Unclaim
 from lwj.resource.inventory import Inventory
 from lwj_shell.deputies import Deputies
-from lwj_shell.features import steps
+from lwj_shell.features import stages
 from lwj_shell.job import Job, Postscript
 from lwj_shell.link import Link
 from lwj_shell.log import log
@@ -249,7 +249,7 @@ class Shell:
         if failure:
             job.fail(failure)
         else:
-            steps.add_to(job)
+            stages.add_to(job)
             job.prepare()
 
     def _end(self, job: Job, ended: Ended) -> None:

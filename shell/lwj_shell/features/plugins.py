@@ -25,14 +25,14 @@ _COMMAND = python_command("lwj_lua.plugins")
 
 
 class Plugins:
-    """Adds the hooks to a job's steps."""
+    """Adds the hooks to a job's stages."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
         self._loop = job.node.loop
         self._pid: int | None = None
         self._link: Connection | None = None
-        self._next_step: Callable[[], None] | None = None  # The job's, while it waits for the hooks.
+        self._next_stage: Callable[[], None] | None = None  # The job's, while it waits for the hooks.
         self._is_dismissed = False  # The end of the process will be no news.
         self._patience: Timer | None = None
         self._on_exit: Callable[[int], None] | None = None
@@ -56,14 +56,14 @@ class Plugins:
             self._pid = job.node.children.spawn_helper(_COMMAND, environ, streams, self._exited)
         # If it hangs up, the process is ending, and its status will tell why.
         self._link = Connection(self._loop, ours, self._hear_all, lambda: None)
-        self._next_step = job.prepare
+        self._next_stage = job.prepare
         self._send(_introduction(job))
 
     def _complete(self, job: Job) -> None:
         if self._pid is None:
             job.wind_up()
             return
-        self._next_step = job.wind_up
+        self._next_stage = job.wind_up
         self._send(said.TasksGone())
         if job.stopper.number:
             self._limit_wait()
@@ -75,12 +75,12 @@ class Plugins:
 
     def _hurry(self, number: int) -> None:
         """The job is being stopped. Hooks that clean up after tasks get a grace period, as tasks do."""
-        if self._next_step == self._job.prepare:
+        if self._next_stage == self._job.prepare:
             self._is_dismissed = True
             self._kill()
-        elif self._next_step and number == signal.SIGKILL:
+        elif self._next_stage and number == signal.SIGKILL:
             self._kill()
-        elif self._next_step:
+        elif self._next_stage:
             self._limit_wait()
 
     def _limit_wait(self) -> None:
@@ -114,9 +114,9 @@ class Plugins:
     def _proceed(self) -> None:
         if self._patience:
             self._patience.cancel()
-        step, self._next_step, self._patience = self._next_step, None, None
-        if step:
-            step()
+        stage, self._next_stage, self._patience = self._next_stage, None, None
+        if stage:
+            stage()
 
     def _send(self, order: Message) -> None:
         if self._link:

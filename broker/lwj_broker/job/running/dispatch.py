@@ -9,7 +9,7 @@ from lwj.errors import LwjError
 from lwj.job import states
 from lwj.messages.launch import NodeAllocation, Revoke
 from lwj.units import from_thousandths
-from lwj_broker.job.gates.guests import Guests
+from lwj_broker.job.gates.steps import Steps
 from lwj_broker.job.job import Job
 from lwj_broker.job.manager import Fields, JobManager
 from lwj_broker.job.running import bypass
@@ -36,7 +36,7 @@ class Dispatcher:
         self.start_requests = StartRequestWriter()
         self._queues = PrefetchQueues()
         self._unscheduled: OrderedDict[int, None] = OrderedDict()
-        self._guests = Guests(manager, scheduler, launcher)
+        self._steps = Steps(manager, scheduler, launcher)
         manager.gates.append(self)
         rounds.to_decide(self._dispatch_all)
 
@@ -76,11 +76,11 @@ class Dispatcher:
             return wanted
         return bisect_left(range(1, wanted), True, key=is_too_much) or wanted
 
-    def host_of(self, job: Fields) -> Job:
-        host = self._table.get(job["inside"])
-        if not host.is_dispatched or host.state == states.SUBMITTED:
-            raise LwjError(f"job {host.id} is {host.state}; --jobid needs one that is running")
-        return host
+    def parent_of(self, job: Fields) -> Job:
+        parent = self._table.get(job["inside"])
+        if not parent.is_dispatched or parent.state == states.SUBMITTED:
+            raise LwjError(f"job {parent.id} is {parent.state}; --jobid needs one that is running")
+        return parent
 
     def keep(self, ids: Sequence[int], fields: Fields) -> bool:
         if not self.allocates(fields):
@@ -117,7 +117,7 @@ class Dispatcher:
         """
         fields = job.spec.fields | job.own
         if "inside" in fields:
-            self._guests.add(job)
+            self._steps.add(job)
         elif self.allocates(fields):
             group = fields.get("array")
             started = fields.get("running-time", time.time())
@@ -137,8 +137,8 @@ class Dispatcher:
         """No shell has the job any more."""
         del self._table.dispatched[job.id]
         self._queues.leave(job, ran_for)
-        if self._guests.by_host:
-            self._guests.release(job)
+        if self._steps.by_parent:
+            self._steps.release(job)
         else:
             self._scheduler.release(job.id, time.time())
 
@@ -158,7 +158,7 @@ class Dispatcher:
             self.recall(table.dispatched[job_id])
         for tail in self._queues.open_tails():
             if (
-                tail.id not in self._guests.by_host
+                tail.id not in self._steps.by_parent
                 and (prefetched_id := scheduler.prefetch(tail.id)) is not None
             ):
                 prefetched_job = table.get(prefetched_id)
@@ -175,15 +175,15 @@ class Dispatcher:
             self._manager.end_unstarted(job, states.FAILED, str(error))
             return
         if "inside" in fields:
-            self._guests.add(job)
-            for prefetched_job in self._queues.prefetched_behind(self.host_of(fields)):
+            self._steps.add(job)
+            for prefetched_job in self._queues.prefetched_behind(self.parent_of(fields)):
                 self.recall(prefetched_job)
         self._dispatch(job, allocation)
         self._manager.move(job, states.STARTING)
 
     def _place_unscheduled(self, job: Fields) -> tuple[NodeAllocation, ...]:
         if "inside" in job:
-            return bypass.inside(self.host_of(job))
+            return bypass.inside(self.parent_of(job))
         if "R_lite" in job:
             return bypass.from_r_lite(job["R_lite"], job["ntasks"], self._scheduler.nodes)
         return self._scheduler.place_unscheduled(ResourceRequest.of(job))

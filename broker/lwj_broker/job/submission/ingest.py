@@ -119,7 +119,7 @@ class Ingest:
                 f"--gpu-model {quoted(job['opts.gpu-model'])} asks for no GPU; add -g or --gpu-mem"
             )
         if "inside" in job:
-            job["opts.ntasks"] = job["opts.nnodes"] = len(self._dispatcher.host_of(job).allocation)
+            job["opts.ntasks"] = job["opts.nnodes"] = len(self._dispatcher.parent_of(job).allocation)
         job |= totals(job)
         if settings["output.limit"] != limits.SPOOL_BYTES:
             job["output-limit"] = settings["output.limit"]

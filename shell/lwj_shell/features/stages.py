@@ -1,4 +1,4 @@
-"""The steps that a job's options add to its life."""
+"""The stages that a job's options add to its life."""
 
 from __future__ import annotations
 
