@@ -24,8 +24,8 @@ test_expect_success FLOCK 'nor in a tree of four ranks' '
     chaos tree $((kills / 3))
 '
 
-test_expect_success FLOCK 'nor where a shell has deputies' '
-    chaos deputies $((kills / 3))
+test_expect_success FLOCK 'nor where a shell has helper shells' '
+    chaos helpers $((kills / 3))
 '
 
 test_done

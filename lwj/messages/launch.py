@@ -66,7 +66,7 @@ class Configure(NamedTuple):
     ] = ()  # Shells that were given start requests; this one may be among them.
     siblings: tuple[ShellId, ...] = ()  # Of other ranks: orphans, maybe, but not this one's to kill.
     shells: int | None = None  # The most that the rank may run; by default, that follows its cores.
-    deputy_journal: str | None = None  # Set when it is a shell that configures a deputy of its own.
+    helper_journal: str | None = None  # Set when it is a shell that configures a helper shell of its own.
 
 
 @message("Quit")

@@ -1,6 +1,6 @@
 """`lwj_shell FD [VIGIL]`: a job shell, for brokers that connect to the listening socket FD.
 
-The descriptor VIGIL holds the lock of `lwj.host.vigil`. A deputy has the word `deputy` in its place,
+The descriptor VIGIL holds the lock of `lwj.host.vigil`. A helper shell has the word `helper` in its place,
 only so that `ps` tells it apart.
 """
 

@@ -41,7 +41,7 @@ class Node:
         self.report = report
         self.jobs = jobs
         self.cpus = os.sched_getaffinity(0)
-        self.tags = Tags(is_deputy=bool(configuration.deputy_journal))
+        self.tags = Tags(is_helper=bool(configuration.helper_journal))
         self.card_locks = CardLocks()
         self.orphans = Orphans(loop, children, self.jobs, self.tags.own, configuration.uri)
         self.sampler = Sampler(loop, self.jobs, self.orphans)

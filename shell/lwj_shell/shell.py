@@ -13,8 +13,8 @@ from lwj.host.signals import WARNING_SIGNALS
 from lwj.messages import launch
 from lwj.messages.launch import Claim, Claimed, Configure, Ended, ShellId, StartRequest, Unclaim
 from lwj.resource.inventory import Inventory
-from lwj_shell.deputies import Deputies
 from lwj_shell.features import stages
+from lwj_shell.helper_shells import HelperShells
 from lwj_shell.job import Job, Postscript
 from lwj_shell.link import Link
 from lwj_shell.log import log
@@ -42,7 +42,7 @@ class Shell:
     _id: ShellId
     _journal: Journal
     _node: Node
-    _deputies: Deputies
+    _helpers: HelperShells
 
     def __init__(self, listener: socket.socket, vigil: int | None) -> None:
         self._loop = Loop()
@@ -104,10 +104,10 @@ class Shell:
 
         def handle() -> None:
             numbers = os.read(wakeups, 4096)
-            is_deputy = (
-                self._is_set_up and self._configuration.deputy_journal
+            is_helper = (
+                self._is_set_up and self._configuration.helper_journal
             )  # It quits when its shell does.
-            if (signal.SIGTERM in numbers or signal.SIGINT in numbers) and not is_deputy:
+            if (signal.SIGTERM in numbers or signal.SIGINT in numbers) and not is_helper:
                 self._quit()
 
         self._loop.add_reader(wakeups, handle)
@@ -117,7 +117,7 @@ class Shell:
     def _obey(self, orders: list[Any]) -> None:
         self._silence.interrupt()
         for order in orders:
-            if not (self._is_set_up and self._deputies.relay(order)):
+            if not (self._is_set_up and self._helpers.relay(order)):
                 self._handlers[type(order)](order)
 
     def _greet(self, configuration: Configure) -> None:
@@ -126,7 +126,7 @@ class Shell:
         self._keeper.broker_came(configuration)
         if not self._is_set_up:
             self._id = succession.identify(configuration)
-            self._journal = Journal(configuration.deputy_journal or self._id.journal)
+            self._journal = Journal(configuration.helper_journal or self._id.journal)
         cleared = succession.take_over(self._id, configuration)
         if self._patience:
             self._patience.cancel()
@@ -143,7 +143,7 @@ class Shell:
             if job.started:
                 report(job.started)
         if self._is_set_up:
-            for elsewhere in self._deputies.started.values():
+            for elsewhere in self._helpers.started.values():
                 report(elsewhere)
         for started, ended in self._results.values():
             if started:
@@ -154,13 +154,13 @@ class Shell:
         if self._is_set_up:
             self._node.configure(self._configuration, inventory)
             self._node.card_locks.release_unused(self._jobs)
-            self._deputies.tell_all(inventory)
+            self._helpers.tell_all(inventory)
         else:
             self._node = Node(
                 self._loop, self._children, self._reminders.report, self._jobs, self._configuration, inventory
             )
-            self._deputies = Deputies(
-                self._node, self._start_requests, self._results, self._journal, self._lose_deputy
+            self._helpers = HelperShells(
+                self._node, self._start_requests, self._results, self._journal, self._lose_helper
             )
             self._is_set_up = True
 
@@ -192,7 +192,7 @@ class Shell:
         else:
             self._give_up()
 
-    def _lose_deputy(self, with_jobs: bool) -> None:
+    def _lose_helper(self, with_jobs: bool) -> None:
         if with_jobs:  # This shell's successor will find out which of them had begun.
             self._give_up()
         elif self._is_quitting:
@@ -213,18 +213,18 @@ class Shell:
         if not self._is_quitting and self._is_set_up:
             # Postscripts get as long as tasks do.
             self._loop.call_later(self._configuration.kill_grace, lambda: kill_trees(self._postscripts))
-            self._deputies.quit()
+            self._helpers.quit()
         self._is_quitting = True
         for job_id, _ in list(self._start_requests.held):
-            if not self._start_requests.deputy_of(job_id):
+            if not self._start_requests.helper_of(job_id):
                 self._revoke(job_id)
         for job in list(self._jobs.values()):
             job.stopper.stop(signal.SIGTERM)
         self._exit_if_done()
 
     def _exit_if_done(self) -> None:
-        has_deputies = self._is_set_up and any(self._deputies)
-        if not (self._jobs or self._postscripts or has_deputies or self._lingers):
+        has_helpers = self._is_set_up and any(self._helpers)
+        if not (self._jobs or self._postscripts or has_helpers or self._lingers):
             self._loop.stop()
 
     # Jobs.
@@ -260,7 +260,7 @@ class Shell:
             self._owing_postscript[ended.job, ended.attempt] = job
         self._report_progress(ended)
         prefetched_job = self._start_requests.end(ended.job)
-        if prefetched_job and not self._deputies.take_queue(prefetched_job):
+        if prefetched_job and not self._helpers.take_queue(prefetched_job):
             self._start(prefetched_job)
         if self._is_quitting:
             self._exit_if_done()

@@ -17,7 +17,7 @@ Results = dict[tuple[int, int], tuple[Started | None, Ended]]  # By (job, attemp
 
 class _PrefetchQueue(deque[StartRequest]):
     revoked: tuple[int, ...] = ()
-    deputy = 0  # The number of the shell that runs it; 0 is this one.
+    helper = 0  # The number of the shell that runs it; 0 is this one.
 
 
 class StartRequests:
@@ -55,14 +55,14 @@ class StartRequests:
         queue = self._queues[job]
         return queue[-2].job if len(queue) > 1 else None
 
-    def hand_over(self, job: int, deputy: int) -> Sequence[StartRequest]:
-        """Note that a deputy runs the job's prefetch queue from now on, and return the prefetch queue."""
+    def hand_over(self, job: int, helper: int) -> Sequence[StartRequest]:
+        """Note that a helper shell runs the job's prefetch queue from now on, and return the prefetch queue."""
         queue = self._queues[job]
-        queue.deputy = deputy
+        queue.helper = helper
         return queue
 
-    def deputy_of(self, job: int | None) -> int:
-        return self._queues[job].deputy if job in self._queues else 0
+    def helper_of(self, job: int | None) -> int:
+        return self._queues[job].helper if job in self._queues else 0
 
     def length_of_queue(self, job: int) -> int:
         return len(self._queues[job])

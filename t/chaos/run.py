@@ -34,7 +34,7 @@ SETTINGS = "[instance]\nsilence = 3600\nfanout = 2\nshells = 3\n"
 class Scenario(NamedTuple):
     size: int
     victims: tuple[str, ...]
-    only_arrays: bool = False  # Beside other work, few jobs are short enough for a deputy.
+    only_arrays: bool = False  # Beside other work, few jobs are short enough for a helper shell.
 
     @property
     def is_harmless(self):
@@ -102,7 +102,7 @@ def strike(kinds, load, dice):
     return bool(pids)
 
 
-def give_deputies_time(load):
+def give_helpers_time(load):
     """On a slow machine no job may be short enough for one."""
     deadline = time.monotonic() + 5
     while not candidates("deputy", load) and time.monotonic() < deadline:
@@ -125,7 +125,7 @@ def wreak_havoc(instance, scenario, load, kills, seed):
         user.start()
     while kills:
         if scenario.only_arrays:
-            give_deputies_time(load)
+            give_helpers_time(load)
         time.sleep(dice.uniform(0, 1))
         if not strike(dice.choice(scenario.victims).split(), load, dice):
             instance.await_broker()

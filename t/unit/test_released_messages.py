@@ -51,7 +51,7 @@ SAMPLES = [
         predecessors=(SHELL,),
         siblings=(SHELL._replace(rank=2),),
         shells=4,
-        deputy_journal="/starts.1",
+        helper_journal="/starts.1",
     ),
     Inventory(
         rank=1,
@@ -197,6 +197,6 @@ def test_released_journal_is_read(tmp_path):
 def test_journal_is_written_as_released(tmp_path):
     starts = journal.Journal(str(tmp_path / "starts"))
     starts.note(7, 1)
-    journal.Journal(starts.of_deputy(3)).note(8, 1)
+    journal.Journal(starts.of_helper(3)).note(8, 1)
     starts.note(7, 2)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == JOURNAL_FILES

@@ -4,7 +4,7 @@ Each line is `JOB ATTEMPT`, written before anything is done for that job. It is 
 outlive the shell, not the machine. Jobs whose results were acknowledged leave it now and then. It stays
 when the shell ends, for the broker may die before it has committed the last results.
 
-There is no job 0. The line `0 N` says that the journal of deputy N is part of this one.
+There is no job 0. The line `0 N` says that the journal of helper shell N is part of this one.
 """
 
 from __future__ import annotations
@@ -37,9 +37,9 @@ class Journal:
     def forget(self, job: int, attempt: int) -> None:
         self._lines.pop((job, attempt), None)
 
-    def of_deputy(self, number: int) -> str:
-        """Make a deputy's journal part of this one, and return its path. Raises OSError."""
-        path = _of_deputy(self._path, number)
+    def of_helper(self, number: int) -> str:
+        """Make a helper shell's journal part of this one, and return its path. Raises OSError."""
+        path = _of_helper(self._path, number)
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
         self.note(0, number)
         return path
@@ -77,10 +77,10 @@ def _attempts(path: str) -> Iterator[tuple[int, int]]:
         *lines, _unfinished = file.read().split(b"\n")
     for line in lines:
         job, number = map(int, line.split())
-        yield from [(job, number)] if job else _attempts(_of_deputy(path, number))
+        yield from [(job, number)] if job else _attempts(_of_helper(path, number))
 
 
-def _of_deputy(path: str, number: int) -> str:
+def _of_helper(path: str, number: int) -> str:
     return f"{path}.{number}"
 
 

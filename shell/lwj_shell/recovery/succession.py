@@ -39,7 +39,7 @@ def take_over(own: ShellId, configuration: Configure) -> dict[int, Attempts | No
     _kill(lambda: [shell.pid for shell in dead if _lives(shell)])
     begun: _Journals = {}
     spared = {own.pid, configuration.broker_pid}
-    # Their deputies are among the leftovers, and may add to the journals until they are killed.
+    # Their helper shells are among the leftovers, and may add to the journals until they are killed.
     while begun != (latest := {shell: journal.read(shell.journal) for shell in dead}):
         begun.update(latest)
         _kill(lambda: _freeze(lambda: _leftovers(begun, spared)))

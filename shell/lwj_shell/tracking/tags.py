@@ -2,7 +2,7 @@
 
 A tag is a value of the soft limit RLIMIT_LOCKS, which Linux has not enforced since 2.4.25 and which
 every descendant inherits. It holds a mark, the pid of the shell and a serial number, so the shells of
-nested instances never use each other's tags. A deputy has a block of its shell's serial numbers.
+nested instances never use each other's tags. A helper shell has a block of its shell's serial numbers.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from lwj_shell.tracking import processes
 
 _RLIMIT_LOCKS = 10  # The resource module does not name it.
 _MARK = 0x4C
-_MARK_SHIFT, _PID_SHIFT, _DEPUTY_SHIFT = 56, 34, 29
+_MARK_SHIFT, _PID_SHIFT, _HELPER_SHIFT = 56, 34, 29
 
 
 def is_tag(value: int) -> bool:
@@ -37,15 +37,15 @@ def tag_of(pid: int) -> int:
 
 
 class Tags:
-    def __init__(self, *, is_deputy: bool) -> None:
+    def __init__(self, *, is_helper: bool) -> None:
         self.own, hard = resource.getrlimit(_RLIMIT_LOCKS)
         self.are_worn = hard == resource.RLIM_INFINITY  # Else no tag fits, and sessions have to do.
-        self._first = self.own + 1 if is_deputy else _MARK << _MARK_SHIFT | os.getpid() << _PID_SHIFT
+        self._first = self.own + 1 if is_helper else _MARK << _MARK_SHIFT | os.getpid() << _PID_SHIFT
         self._serials = itertools.count(self._first)
 
-    def of_deputy(self, number: int) -> int:
+    def of_helper(self, number: int) -> int:
         """The tag that it wears itself, and after which its own begin."""
-        return self._first + (number << _DEPUTY_SHIFT)
+        return self._first + (number << _HELPER_SHIFT)
 
     def new(self) -> int:
         return next(self._serials)

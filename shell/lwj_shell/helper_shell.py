@@ -1,4 +1,4 @@
-"""One deputy: another shell process, to which this one plays the broker."""
+"""One helper shell: another shell process, to which this one plays the broker."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from lwj_shell.node import Node
 _LISTENER_FD = 3
 
 
-class Deputy:
+class HelperShell:
     is_ready = False
     has_left_nothing = False
 
@@ -25,8 +25,8 @@ class Deputy:
         node: Node,
         number: int,
         journal: str,
-        on_report: Callable[[Deputy, Any], object],
-        on_end: Callable[[Deputy], object],
+        on_report: Callable[[HelperShell, Any], object],
+        on_end: Callable[[HelperShell], object],
     ) -> None:
         """Raises `OSError` or `LwjError`."""
         self._on_report = on_report
@@ -35,7 +35,7 @@ class Deputy:
             peer = sockets.connect(path)
             os.unlink(path)
             handed = [(os.POSIX_SPAWN_DUP2, listener.fileno(), _LISTENER_FD)]
-            node.tags.wear(node.tags.of_deputy(number))
+            node.tags.wear(node.tags.of_helper(number))
             try:
                 command = python_command("lwj_shell", str(_LISTENER_FD), "deputy")
                 node.children.spawn_helper(command, os.environ, handed, lambda _status: None)
@@ -45,7 +45,7 @@ class Deputy:
         self.tell = self.connection.post
         # Its tasks die when this shell does, and it has nothing else to watch over.
         alone = node.configuration._replace(silence=math.inf, restart=(), scratch=(), predecessors=())
-        self.tell(alone._replace(shells=1, deputy_journal=journal))
+        self.tell(alone._replace(shells=1, helper_journal=journal))
         self.tell(node.inventory)
 
     def _hear(self, reports: list[Any]) -> None:

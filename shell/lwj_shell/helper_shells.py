@@ -1,9 +1,10 @@
-"""Several shells on one rank: prefetch queues of short jobs are handed to deputies, a block of cores to each.
+"""Several shells on one rank: prefetch queues of short jobs are handed to helper shells, a block of cores to
+each.
 
-One process spawns one task at a time, which would cap a big node. Deputies are hired only when that shows,
-and nothing outside this shell knows of them. Their prefetch queues stay in its `StartRequests` and follow
-their reports, so it answers a new broker for them. Their tasks wear its tags and its journal names theirs, so
-a successor clears up after them.
+One process spawns one task at a time, which would cap a big node. Helper shells are started only when that
+shows, and nothing outside this shell knows of them. Their prefetch queues stay in its `StartRequests` and
+follow their reports, so it answers a new broker for them. Their tasks wear its tags and its journal names
+theirs, so a successor clears up after them.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ from lwj.messages.launch import (
 )
 from lwj.messages.packing import Message
 from lwj.messages.stdio import Follow, Input, OutputTaken, Resize, Unfollow
-from lwj_shell.deputy import Deputy
+from lwj_shell.helper_shell import HelperShell
 from lwj_shell.log import log
 from lwj_shell.node import Node
 from lwj_shell.recovery.journal import Journal
@@ -36,7 +37,7 @@ _ENOUGH_SHELLS = 8  # To keep a broker busy.
 _ABOUT_A_RUN = (Revoke, Signal, SetWalltime, Input, Resize, OutputTaken)
 
 
-class Deputies:
+class HelperShells:
     def __init__(
         self,
         node: Node,
@@ -45,7 +46,7 @@ class Deputies:
         journal: Journal,
         on_end: Callable[[bool], object],
     ) -> None:
-        """`on_end` hears of each deputy's end, and whether it took jobs with it."""
+        """`on_end` hears of each helper shell's end, and whether it took jobs with it."""
         self._node = node
         self._start_requests = start_requests
         self._results = results
@@ -55,100 +56,102 @@ class Deputies:
         wanted = node.configuration.shells or min(self._cores, len(node.cpus), _ENOUGH_SHELLS)
         self._shells = wanted if node.tags.are_worn else 1
         self._prefetched_jobs_kept = 0
-        self._hired: dict[int, Deputy | None] = {}  # By number, from 1. None is not tried again.
-        self._unacknowledged: dict[tuple[int, int], Deputy] = {}
+        self._started: dict[int, HelperShell | None] = {}  # By number, from 1. None is not tried again.
+        self._unacknowledged: dict[tuple[int, int], HelperShell] = {}
         self._is_quitting = False
-        self.started: dict[int, Started] = {}  # Of the jobs that deputies are running.
+        self.started: dict[int, Started] = {}  # Of the jobs that helper shells are running.
 
-    def __iter__(self) -> Iterator[Deputy]:
-        return (deputy for deputy in self._hired.values() if deputy and deputy.connection.is_open)
+    def __iter__(self) -> Iterator[HelperShell]:
+        return (helper for helper in self._started.values() if helper and helper.connection.is_open)
 
     def take_queue(self, prefetched_job: StartRequest) -> bool:
-        """Hand over the prefetch queue whose next job this is, if its cores have a deputy that is ready."""
+        """Hand over the prefetch queue whose next job this is, if its cores have a helper shell that is
+        ready.
+        """
         cores = prefetched_job.allocation[0].cores
         number = cores[0] * self._shells // self._cores if cores else 0
         if not 0 < number < self._shells:
             return False
-        if number not in self._hired:
+        if number not in self._started:
             self._prefetched_jobs_kept += 1
             if self._prefetched_jobs_kept >= _WORTH_A_SHELL:
-                self._hire(number)
-        deputy = self._hired.get(number)
-        if not (deputy and deputy.is_ready and deputy.connection.is_open):
+                self._start_helper(number)
+        helper = self._started.get(number)
+        if not (helper and helper.is_ready and helper.connection.is_open):
             return False
         before = None
         for start_request in self._start_requests.hand_over(prefetched_job.job, number):
-            self._pass_on(deputy, start_request, before)
+            self._pass_on(helper, start_request, before)
             before = start_request.job
         return True
 
     def relay(self, order: Any) -> bool:
-        """Pass an order to the deputies that it concerns. Returns whether it is theirs alone."""
-        if not self._hired:
+        """Pass an order to the helper shells that it concerns. Returns whether it is theirs alone."""
+        if not self._started:
             return False
         if isinstance(order, StartRequest):
             return self._relay_start_request(order)
         if isinstance(order, Acknowledge):
-            if deputy := self._unacknowledged.pop(order, None):
-                deputy.tell(order)
+            if helper := self._unacknowledged.pop(order, None):
+                helper.tell(order)
         elif isinstance(order, Unfollow):
             self.tell_all(order)
-        elif isinstance(order, (Follow, *_ABOUT_A_RUN)) and (deputy := self._deputy_of(order.job)):
-            deputy.tell(order)
+        elif isinstance(order, (Follow, *_ABOUT_A_RUN)) and (helper := self._helper_of(order.job)):
+            helper.tell(order)
             return not isinstance(order, Follow)  # The job's next attempt may run here.
         return False
 
     def tell_all(self, order: Message) -> None:
-        for deputy in self:
-            deputy.tell(order)
+        for helper in self:
+            helper.tell(order)
 
     def quit(self) -> None:
         self._is_quitting = True
         self.tell_all(Quit())
 
-    def _hire(self, number: int) -> None:
-        self._hired[number] = None
+    def _start_helper(self, number: int) -> None:
+        self._started[number] = None
         try:
-            journal = self._journal.of_deputy(number)
-            self._hired[number] = Deputy(self._node, number, journal, self._hear, self._ended)
+            journal = self._journal.of_helper(number)
+            self._started[number] = HelperShell(self._node, number, journal, self._hear, self._ended)
         except (OSError, LwjError) as error:
             log(f"cannot start another job shell, so this one goes on alone: {error}")
 
-    def _deputy_of(self, job: int | None) -> Deputy | None:
-        return self._hired.get(self._start_requests.deputy_of(job))
+    def _helper_of(self, job: int | None) -> HelperShell | None:
+        return self._started.get(self._start_requests.helper_of(job))
 
     def _relay_start_request(self, start_request: StartRequest) -> bool:
-        deputy = self._deputy_of(start_request.after)
+        helper = self._helper_of(start_request.after)
         if (
-            deputy is None
+            helper is None
             or self._is_quitting
             or (start_request.job, start_request.attempt) in self._start_requests.held
         ):
             return False
         self._start_requests.add(start_request)
-        self._pass_on(deputy, start_request, self._start_requests.before_last(start_request.job))
+        self._pass_on(helper, start_request, self._start_requests.before_last(start_request.job))
         return True
 
-    def _pass_on(self, deputy: Deputy, start_request: StartRequest, after: int | None) -> None:
-        """The start request's own `after` may name a job that left the prefetch queue before the deputy had
-        it.
+    def _pass_on(self, helper: HelperShell, start_request: StartRequest, after: int | None) -> None:
+        """The start request's own `after` may name a job that left the prefetch queue before the helper shell
+        had it.
         """
         for follow in self._node.stdio.follows(start_request.job):
-            deputy.tell(follow)
-        deputy.tell(start_request if start_request.after == after else start_request._replace(after=after))
+            helper.tell(follow)
+        helper.tell(start_request if start_request.after == after else start_request._replace(after=after))
 
-    def _hear(self, deputy: Deputy, report: Any) -> None:
+    def _hear(self, helper: HelperShell, report: Any) -> None:
         if isinstance(report, Started):
             self.started[report.job] = report
         elif isinstance(report, Ended):
             attempt = report.job, report.attempt
             self._results[attempt] = self.started.pop(report.job, None), report
-            self._unacknowledged[attempt] = deputy
+            self._unacknowledged[attempt] = helper
             self._start_requests.end(report.job)
         elif isinstance(report, Revoked):
             self._start_requests.revoke(report.job)
         self._node.report(report)
 
-    def _ended(self, deputy: Deputy) -> None:
-        had_jobs = any(self._deputy_of(job) is deputy for job, _ in self._start_requests.held)
-        self._on_end(had_jobs and not (self._is_quitting and deputy.has_left_nothing))
+    def _ended(self, helper: HelperShell) -> None:
+        had_jobs = any(self._helper_of(job) is helper for job, _ in self._start_requests.held)
+        self._on_end(had_jobs and not (self._is_quitting and helper.has_left_nothing))

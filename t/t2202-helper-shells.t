@@ -1,6 +1,6 @@
 #!/bin/sh
 test_description='several job shells on one rank'
-# Whether jobs are short enough for a deputy depends on the machine. test_shell_deputies.py makes sure of one.
+# Whether jobs are short enough for a helper shell depends on the machine. test_shell_helpers.py makes sure of one.
 . "$(dirname "$0")/harness.sh"
 
 printf '[instance]\nshells = 1\n' >one.toml

@@ -1,4 +1,4 @@
-"""A real job shell and its deputy, with the test in the place of their broker."""
+"""A real job shell and its helper shell, with the test in the place of their broker."""
 
 import itertools
 import os
@@ -23,7 +23,7 @@ from lwj.messages.stdio import Follow, Wrote
 from lwj.output import spool
 from lwj_shell.tracking.processes import is_running
 
-FIRST = 1_000_000  # Above the jobs that it took to bring the deputy on.
+FIRST = 1_000_000  # Above the jobs that it took to bring the helper shell on.
 
 
 class PrefetchQueue:
@@ -40,7 +40,7 @@ class PrefetchQueue:
         self.last = job
         return start_request
 
-    def await_deputy(self):
+    def await_helper(self):
         """Run short jobs until one has a parent other than the shell. The last stays unacknowledged."""
         broker, ids, deadline = self.broker, itertools.count(1), time.monotonic() + PATIENCE
         self.parent = broker.shell.pid
@@ -58,7 +58,7 @@ def queue(start):  # noqa: F811
     broker = start()
     queue = PrefetchQueue(broker)
     queue.hello = broker.connect(restart=ABSENT_BROKER, silence=PATIENCE, shells=2)
-    queue.await_deputy()
+    queue.await_helper()
     return queue
 
 
@@ -69,7 +69,7 @@ def await_death(pid):
         time.sleep(0.01)
 
 
-def test_a_deputy_keeps_the_order_and_obeys_revokes_and_signals(queue):
+def test_a_helper_keeps_the_order_and_obeys_revokes_and_signals(queue):
     broker = queue.broker
     broker.order(
         queue.start_request(FIRST, "echo $PPID >up; exec sleep 1000"),
@@ -92,7 +92,7 @@ def test_a_reader_who_came_before_the_start_request_hears_of_output(queue):
     assert spool.size(spool.path_of(folder, FIRST)) == spool.HEADER.size + len("hello\n")
 
 
-def test_the_shell_answers_a_new_broker_for_its_deputy(queue):
+def test_the_shell_answers_a_new_broker_for_its_helper(queue):
     broker, unacknowledged = queue.broker, queue.last
     broker.order(queue.start_request(FIRST, GATE), queue.start_request(FIRST + 1, "exit 7"))
     broker.next(Started)
@@ -107,7 +107,7 @@ def test_the_shell_answers_a_new_broker_for_its_deputy(queue):
 
 
 @pytest.mark.parametrize("fate", [signal.SIGSTOP, signal.SIGKILL])
-def test_a_successor_clears_up_after_the_deputy_too(start, queue, fate):  # noqa: F811
+def test_a_successor_clears_up_after_the_helper_too(start, queue, fate):  # noqa: F811
     broker = queue.broker
     broker.order(
         queue.start_request(FIRST, "setsid env -i sleep 1000 & echo $! >pid; wait"),
@@ -123,7 +123,7 @@ def test_a_successor_clears_up_after_the_deputy_too(start, queue, fate):  # noqa
     assert not is_running(task) and not is_running(queue.parent)
 
 
-def test_a_deputy_that_dies_with_jobs_brings_the_shell_down(queue):
+def test_a_helper_that_dies_with_jobs_brings_the_shell_down(queue):
     broker = queue.broker
     broker.order(queue.start_request(FIRST, "echo $$ >pid; exec sleep 1000"))
     task = int(broker.await_line("pid"))
@@ -132,7 +132,7 @@ def test_a_deputy_that_dies_with_jobs_brings_the_shell_down(queue):
     assert not is_running(task)
 
 
-def test_a_deputy_that_dies_idle_is_done_without(queue):
+def test_a_helper_that_dies_idle_is_done_without(queue):
     broker = queue.broker
     broker.order(Acknowledge(queue.last, 1), broker.start_request(FIRST, "true"))
     broker.next(Ended)
@@ -146,7 +146,7 @@ def test_a_deputy_that_dies_idle_is_done_without(queue):
     assert int(broker.await_line("parent")) == broker.shell.pid
 
 
-def test_quit_waits_for_the_results_of_the_deputy(queue):
+def test_quit_waits_for_the_results_of_the_helper(queue):
     broker = queue.broker
     broker.order(
         queue.start_request(FIRST, "exec sleep 1000"), queue.start_request(FIRST + 1, "true"), Quit()
