@@ -152,7 +152,9 @@ class Brokers:
         for job_id, state, own, _ in rows:
             if job := in_hand.get(job_id):
                 memory, stored = (job.state, wire.pack(job.own)), (states.NAMES[state], own)
-                is_taken_up = job_id in self._jobs.table.away and state == states.NUMBERS[states.SUBMITTED]
+                is_taken_up = (
+                    job_id in self._jobs.table.external and state == states.NUMBERS[states.SUBMITTED]
+                )
                 assert is_taken_up or memory == stored, (
                     f"job {job_id} is {job.state} {job.own} in memory, "
                     f"but {stored[0]} {own and wire.unpack(own)} in the store"

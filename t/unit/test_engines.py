@@ -10,8 +10,8 @@ from lwj.errors import LwjError
 from lwj.settings import Settings
 from lwj_broker.engines import lsf, poller, slurm, transcript, verdict
 from lwj_broker.engines.engine import Order, Phase, Status
+from lwj_broker.engines.external_attempt import ExternalAttempt
 from lwj_broker.engines.meeting import ABANDONED, FolderMeeting
-from lwj_broker.engines.posting import Posting
 from lwj_broker.job.job import Job, Spec
 
 
@@ -174,6 +174,8 @@ async def test_a_job_that_ends_while_its_cancel_fails_is_seen_to_end(nursery):
         raise LwjError("the controller does not answer")
 
     engine.cancel, engine.reader.return_value.read = cancel, list
-    posting = Posting(job, Order("tag", job.fields), engine, polls, mock.Mock(errors=()), mock.Mock(), rounds)
+    attempt = ExternalAttempt(
+        job, Order("tag", job.fields), engine, polls, mock.Mock(errors=()), mock.Mock(), rounds
+    )
     with trio.fail_after(60):
-        assert (await posting.run())["state"] == "cancelled"
+        assert (await attempt.run())["state"] == "cancelled"

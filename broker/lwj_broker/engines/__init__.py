@@ -1,10 +1,10 @@
 """Jobs that run on a site's engine: Slurm, LSF or Kubernetes.
 
-    gate -> service -> a Posting for each job -> Engine.submit
+    gate -> service -> an External attempt for each job -> Engine.submit
                                                      |
     the engine's nodes: an instance, whose command is the envoy (lwj_cmd/engines/envoy.py)
                                                      |
-    spool <- rank 0's shell <- Posting <- the envoy's transcript
+    spool <- rank 0's shell <- External attempt <- the envoy's transcript
 
 Every call to an engine blocks, and so is made in a thread.
 """

@@ -14,7 +14,7 @@ from lwj_broker.job.table import IS_OPEN
 if TYPE_CHECKING:
     from lwj_broker.engines.service import Engines
 
-_MAY_BE_AWAY = f"WHERE {IS_OPEN} AND instr(own, CAST('engine-tag' AS BLOB))"
+_MAY_BE_EXTERNAL = f"WHERE {IS_OPEN} AND instr(own, CAST('engine-tag' AS BLOB))"
 
 
 class EngineGate:
@@ -43,7 +43,7 @@ class EngineGate:
         return self._engines.reason(job) if self._engines else None
 
     def _find_again(self) -> None:
-        for job in list(self._jobs.table.select(_MAY_BE_AWAY)):
+        for job in list(self._jobs.table.select(_MAY_BE_EXTERNAL)):
             if "engine-tag" in job.own:
                 self._service().post(job)
 

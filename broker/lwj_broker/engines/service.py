@@ -22,14 +22,14 @@ from lwj_broker.broker import Broker
 from lwj_broker.engines import verdict
 from lwj_broker.engines.delivery import Delivery
 from lwj_broker.engines.engine import Order, engine_for
+from lwj_broker.engines.external_attempt import ExternalAttempt
 from lwj_broker.engines.poller import Poller
-from lwj_broker.engines.posting import Posting
 from lwj_broker.job.job import Job
 from lwj_broker.job.manager import Fields
 from lwj_broker.job.module import Jobs
 from lwj_broker.router import Request, handles
 
-_OF_ONE_POSTING = ("engine-tag", "engine-line", "engine-verdict")
+_OF_ONE_ATTEMPT = ("engine-tag", "engine-line", "engine-verdict")
 _LEAVING_SECONDS = 120
 
 
@@ -43,11 +43,11 @@ class Engines:
         self._queues: dict[int | None, OrderedDict[int, None]] = {}
         self._limits: dict[int | None, int] = {}
         self._posted = Counter[int | None]()
-        self._postings: dict[int, Posting] = {}
+        self._attempts: dict[int, ExternalAttempt] = {}
         self._pollers: dict[Hashable, Poller] = {}
         broker.rounds.to_decide(self._post_all)
         broker.launcher.listen(OutputTaken, self._output_taken)
-        broker.lifetime.unsettled_while(lambda: self._postings or self._queues)
+        broker.lifetime.unsettled_while(lambda: self._attempts or self._queues)
         broker.before_leaving.append(self._leave)
 
     @handles("engine.plan")
@@ -72,7 +72,7 @@ class Engines:
         def answer(job: Job) -> None:
             if job.state == states.FAILED and "engine-id" not in job.own:
                 request.fail(LwjError(f"job {job.id}: {job.own['reason']}"))
-            elif "engine-id" in job.own or job.id not in self._postings:
+            elif "engine-id" in job.own or job.id not in self._attempts:
                 request.reply()
 
         self._post_all()
@@ -83,19 +83,19 @@ class Engines:
         array = fields.get("array")
         if array and "max-running" in fields:
             self._limits[array] = fields["max-running"]
-        if waiting := [job_id for job_id in ids if job_id not in self._postings]:
+        if waiting := [job_id for job_id in ids if job_id not in self._attempts]:
             self._queues.setdefault(array, OrderedDict()).update(dict.fromkeys(waiting))
 
     def withdraw(self, job: Job) -> None:
         self._queues.get(job.get("array"), OrderedDict()).pop(job.id, None)
 
     def reason(self, job: Job) -> str | None:
-        if job.id in self._postings:
-            return self._postings[job.id].reason
+        if job.id in self._attempts:
+            return self._attempts[job.id].reason
         array = job.get("array")
         if job.id not in self._queues.get(array, ()) or self._has_room(array):
             return None
-        if len(self._postings) >= JOBS_ON_ENGINES:
+        if len(self._attempts) >= JOBS_ON_ENGINES:
             return f"{JOBS_ON_ENGINES} jobs are on engines, the most at once"
         return f"its array has {self._posted[array]} on {job.get('on')}, the most that --max-running allows"
 
@@ -108,10 +108,12 @@ class Engines:
         if engine.cluster not in self._pollers:
             self._pollers[engine.cluster] = Poller(engine, broker.nursery, broker.log.error)
         poller, delivery = self._pollers[engine.cluster], Delivery(job, broker.launcher)
-        self._postings[job.id] = Posting(job, order, engine, poller, delivery, self._manager, broker.rounds)
+        self._attempts[job.id] = ExternalAttempt(
+            job, order, engine, poller, delivery, self._manager, broker.rounds
+        )
         self._posted[job.get("array")] += 1
-        self._table.away[job.id] = job
-        broker.nursery.start_soon(self._see_through, self._postings[job.id])
+        self._table.external[job.id] = job
+        broker.nursery.start_soon(self._see_through, self._attempts[job.id])
 
     def _post_all(self) -> None:
         if self._broker.lifetime.stopping or self._jobs.dispatcher.pause:
@@ -128,48 +130,48 @@ class Engines:
             self._limits.pop(array, None)
 
     def _has_room(self, array: int | None) -> bool:
-        return len(self._postings) < JOBS_ON_ENGINES and self._posted[array] < self._limits.get(
+        return len(self._attempts) < JOBS_ON_ENGINES and self._posted[array] < self._limits.get(
             array, JOBS_ON_ENGINES
         )
 
-    async def _see_through(self, posting: Posting) -> None:
-        job = posting.job
+    async def _see_through(self, attempt: ExternalAttempt) -> None:
+        job = attempt.job
         try:
-            ending = await posting.run()
+            ending = await attempt.run()
         except Exception as bug:
             # What one engine answers must not take down every job's broker.
             self._broker.log.error(f"job {job.id} on {job.get('on')} failed\n{traceback.format_exc()}")
             ending = verdict.failure(
-                f"following {posting.title} failed ({type(bug).__name__}); see lwj dmesg"
+                f"following {attempt.title} failed ({type(bug).__name__}); see lwj dmesg"
             )
-        del self._postings[job.id], self._table.away[job.id]
+        del self._attempts[job.id], self._table.external[job.id]
         self._posted -= Counter([job.get("array")])
         self._forget_if_done(job.get("array"))
-        for key in _OF_ONE_POSTING:
+        for key in _OF_ONE_ATTEMPT:
             job.own.pop(key, None)
         now = time.time()
         was_stopped = job.own.pop("stopping", False)
-        may_retry = ending["exit_code"] and posting.deserves_retry and not was_stopped
+        may_retry = ending["exit_code"] and attempt.deserves_retry and not was_stopped
         if not (may_retry and self._jobs.progress.retry(job, Ended(job.id, job.attempt, {}, now, now))):
             state = ending.pop("state")
             job.own |= ending
             self._manager.end(job, state, now)
 
     def _output_taken(self, answer: OutputTaken) -> None:
-        if posting := self._postings.get(answer.job):
-            posting.delivery.hear(answer)
+        if attempt := self._attempts.get(answer.job):
+            attempt.delivery.hear(answer)
 
     async def _leave(self) -> None:
         """Jobs stay on their engines only for a successor, and not if the user has called a halt."""
         if self._broker.config.resumable and not self._broker.lifetime.was_told_to_stop:
             return
-        for posting in self._postings.values():
-            self._jobs.control.cancel(posting.job)
+        for attempt in self._attempts.values():
+            self._jobs.control.cancel(attempt.job)
         deadline = trio.current_time() + _LEAVING_SECONDS
-        while self._postings and trio.current_time() < deadline:
+        while self._attempts and trio.current_time() < deadline:
             await trio.sleep(0.05)
-        for posting in self._postings.values():
-            self._broker.log.error(f"{posting.title} could not be cancelled, and is left behind")
+        for attempt in self._attempts.values():
+            self._broker.log.error(f"{attempt.title} could not be cancelled, and is left behind")
 
 
 def _new_tag(job_id: int) -> str:

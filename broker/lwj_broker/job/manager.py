@@ -128,7 +128,7 @@ class JobManager:
         """What `revise` would make of a job, which is left as it is."""
         if changes.get("state", job.state) != job.state:
             raise LwjError(f"job {job.id}'s state is the broker's to change; try lwj cancel", errno.EPERM)
-        if job.id in self.table.away:
+        if job.id in self.table.external:
             cause = f"job {job.id} has been handed to {job.get('on')}"
             raise LwjError(f"{cause}; change it there, or cancel and rerun it", errno.EBUSY)
         own = {**job.own, **changes}

@@ -56,7 +56,7 @@ class JobTable:
         store.declare(*_SCHEMA)
         self._store = store
         self.dispatched: dict[int, Job] = {}
-        self.away: dict[int, Job] = {}  # Those that an engine has.
+        self.external: dict[int, Job] = {}  # Those that an engine has.
         self._unwritten: dict[int, Job] = {}
         self.last_id: int = store.read("SELECT coalesce(max(id), 0) FROM last_job").fetchone()[0]
         self.spec = lru_cache(1024)(self._read_spec)
@@ -98,14 +98,14 @@ class JobTable:
 
     def in_hand(self) -> dict[int, Job]:
         """The jobs that a shell or an engine has. All that have started are among them."""
-        return self.dispatched | self.away
+        return self.dispatched | self.external
 
     def submitted_with(self, token: bytes) -> Spec | None:
         row = self._store.read("SELECT id FROM specs WHERE token = ?", (token,)).fetchone()
         return self.spec(row[0]) if row else None
 
     def find(self, job_id: int) -> Job | None:
-        job = self.dispatched.get(job_id) or self._unwritten.get(job_id) or self.away.get(job_id)
+        job = self.dispatched.get(job_id) or self._unwritten.get(job_id) or self.external.get(job_id)
         if job or not 0 < job_id <= LARGEST_ID:
             return job
         row = self._store.read(f"SELECT {_COLUMNS} FROM jobs WHERE id = ?", (job_id,)).fetchone()
@@ -120,7 +120,7 @@ class JobTable:
     def select(self, clauses: str, values: Sequence[Any] = ()) -> Iterator[Job]:
         """The jobs that `SELECT ... FROM jobs <clauses>` finds."""
         for row in self.query(f"SELECT {_COLUMNS} FROM jobs {clauses}", values):
-            yield self.dispatched.get(row[0]) or self.away.get(row[0]) or self._job(*row)
+            yield self.dispatched.get(row[0]) or self.external.get(row[0]) or self._job(*row)
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> sqlite3.Cursor:
         """Read the tables directly, with every change so far in them."""

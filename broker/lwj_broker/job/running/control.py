@@ -31,7 +31,7 @@ class Control:
         if job.state not in states.STARTED:
             remedy = "" if job.has_ended else "; use lwj cancel"
             raise LwjError(f"job {job.id} is {job.state}, not running{remedy}", errno.ESRCH)
-        if job.id in self._manager.table.away:
+        if job.id in self._manager.table.external:
             if number not in (SIGINT, SIGTERM, SIGKILL):
                 raise LwjError(
                     f"job {job.id} is on {job.get('on')}, where lwj can only end it; use lwj cancel"
@@ -48,7 +48,7 @@ class Control:
             job.own["stopping"] = True
             self._manager.table.save(job)
             self.stop(job, number)
-        elif job.id in self._manager.table.away:
+        elif job.id in self._manager.table.external:
             job.own["stopping"] = True
             self._manager.changed(job)
         elif not job.has_ended:

@@ -36,7 +36,7 @@ _READERS = trio.CapacityLimiter(math.inf)
 _CALLS = trio.CapacityLimiter(4)
 
 
-class Posting:
+class ExternalAttempt:
     def __init__(
         self,
         job: Job,
