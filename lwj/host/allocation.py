@@ -10,7 +10,7 @@ ALLOCATION_END_VARIABLE = "LWJ_ALLOCATION_END"
 MEETING_VARIABLE = "LWJ_ALLOCATION_MEETING"
 # Set if the allocation was sized for one job, which is to start however long the nodes took to.
 ONE_JOB_VARIABLE = "LWJ_ALLOCATION_FOR_ONE_JOB"
-ORDER_VARIABLE = "LWJ_ALLOCATION_ORDER"
+ENGINE_JOB_VARIABLE = "LWJ_ALLOCATION_ORDER"
 
 
 def allocation_end() -> float | None:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from lwj.errors import LwjError
 from lwj_broker.engines import transcript
-from lwj_broker.engines.engine import Phase, Status
+from lwj_broker.engines.engine import EngineState, Status
 
 from .user import script_of
 
-_QUEUED = Status(Phase.WAITING, "Priority")
+_QUEUED = Status(EngineState.WAITING, "Priority")
 
 
 @dataclass
@@ -48,17 +48,17 @@ class Engine:
     def advance(self):
         for job in self.jobs.values():
             if job.deadline <= self._world.now:
-                (self._start if job.status.phase is Phase.WAITING else self._end)(job)
+                (self._start if job.status.state is EngineState.WAITING else self._end)(job)
 
-    def submit(self, order):
-        if order.tag not in self.jobs:
-            attempt = order.job["id"], order.job.get("attempt", 1)
+    def submit(self, engine_job):
+        if engine_job.tag not in self.jobs:
+            attempt = engine_job.job["id"], engine_job.job.get("attempt", 1)
             self._world.note("engine", "accepts", attempt)
             self._invariants.engine_accepts(*attempt)
             self._submissions += 1
             starts_at = self._world.now + self._world.one_of(0, 0.1)
-            self.jobs[order.tag] = _Job(str(self._submissions), dict(order.job), attempt, starts_at)
-        return self.jobs[order.tag].id
+            self.jobs[engine_job.tag] = _Job(str(self._submissions), dict(engine_job.job), attempt, starts_at)
+        return self.jobs[engine_job.tag].id
 
     def poll(self, ids):
         self._falter(0.05)
@@ -67,29 +67,29 @@ class Engine:
     def cancel(self, engine_id):
         self._falter(0.4)
         for job in self.jobs.values():
-            if job.id == engine_id and job.status.phase is not Phase.ENDED:
+            if job.id == engine_id and job.status.state is not EngineState.ENDED:
                 self._world.note("engine", "cancels", job.attempt)
-                job.status, job.deadline = Status(Phase.ENDED, "CANCELLED", was_killed=True), math.inf
+                job.status, job.deadline = Status(EngineState.ENDED, "CANCELLED", was_killed=True), math.inf
                 self._invariants.engine_ended(*job.attempt, signal.SIGTERM)
 
-    def ask_to_stop(self, order):
-        job = self.jobs[order.tag]
-        if job.status.phase is Phase.RUNNING:
+    def ask_to_stop(self, engine_job):
+        job = self.jobs[engine_job.tag]
+        if job.status.state is EngineState.RUNNING:
             job.deadline, job.exit_code = self._world.now, 128 + signal.SIGTERM
         return True
 
-    def reader(self, order):
-        job = self.jobs[order.tag]
+    def reader(self, engine_job):
+        job = self.jobs[engine_job.tag]
         job.unread = 0
         return job
 
-    def last_words(self, order):
+    def last_words(self, engine_job):
         return ""
 
-    def clean(self, order):
-        if job := self.jobs.pop(order.tag, None):
+    def clean(self, engine_job):
+        if job := self.jobs.pop(engine_job.tag, None):
             self._world.note("engine", "cleans up", job.attempt)
-            assert job.status.phase is Phase.ENDED, f"the engine is left with {job.attempt}"
+            assert job.status.state is EngineState.ENDED, f"the engine is left with {job.attempt}"
 
     def _falter(self, probability):
         if self._world.chance(probability):
@@ -101,12 +101,12 @@ class Engine:
         seconds, job.exit_code = script_of(job.fields["cmdline"], job.attempt[1])
         if seconds > (walltime := job.fields.get("walltime") or math.inf):
             seconds, job.exit_code = walltime, 128 + signal.SIGALRM
-        job.status, job.deadline = Status(Phase.RUNNING), self._world.now + seconds
+        job.status, job.deadline = Status(EngineState.RUNNING), self._world.now + seconds
         job.lines.append(transcript.encode(1, {"running": self._world.now}).rstrip())
 
     def _end(self, job):
         self._world.note("engine", "ends", job.attempt, job.exit_code)
-        job.status, job.deadline = Status(Phase.ENDED, "COMPLETED"), math.inf
+        job.status, job.deadline = Status(EngineState.ENDED, "COMPLETED"), math.inf
         result = {"state": "complete", "exit_code": int(job.exit_code)}
         job.lines.append(transcript.encode(2, {"result": result}).rstrip())
         self._invariants.engine_ended(*job.attempt, job.exit_code)

@@ -9,7 +9,7 @@ import trio.testing
 from lwj.errors import LwjError
 from lwj.settings import Settings
 from lwj_broker.engines import lsf, poller, slurm, transcript, verdict
-from lwj_broker.engines.engine import Order, Phase, Status
+from lwj_broker.engines.engine import EngineJob, EngineState, Status
 from lwj_broker.engines.external_attempt import ExternalAttempt
 from lwj_broker.engines.meeting import ABANDONED, FolderMeeting
 from lwj_broker.job.job import Job, Spec
@@ -18,16 +18,16 @@ from lwj_broker.job.job import Job, Spec
 @pytest.mark.parametrize(
     ("state", "reason", "expected"),
     [
-        ("PENDING", "None", Status(Phase.WAITING)),
-        ("PENDING", "QOSMaxGRESPerUser", Status(Phase.WAITING, "QOSMaxGRESPerUser")),
-        ("PENDING", "QOSMaxGRESPerJob", Status(Phase.HOPELESS, "QOSMaxGRESPerJob")),
-        ("PENDING", "PartitionConfig", Status(Phase.HOPELESS, "PartitionConfig")),
-        ("PENDING", "PartitionNodeLimit", Status(Phase.WAITING, "PartitionNodeLimit")),
-        ("REVOKED", "None", Status(Phase.WAITING, "REVOKED")),
-        ("SPECIAL_EXIT", "JobHeldUser", Status(Phase.ENDED, "SPECIAL_EXIT")),
-        ("COMPLETING", "None", Status(Phase.RUNNING)),
-        ("FAILED", "NonZeroExitCode", Status(Phase.ENDED, "FAILED")),
-        ("TIMEOUT", "TimeLimit", Status(Phase.ENDED, "TIMEOUT", was_killed=True)),
+        ("PENDING", "None", Status(EngineState.WAITING)),
+        ("PENDING", "QOSMaxGRESPerUser", Status(EngineState.WAITING, "QOSMaxGRESPerUser")),
+        ("PENDING", "QOSMaxGRESPerJob", Status(EngineState.HOPELESS, "QOSMaxGRESPerJob")),
+        ("PENDING", "PartitionConfig", Status(EngineState.HOPELESS, "PartitionConfig")),
+        ("PENDING", "PartitionNodeLimit", Status(EngineState.WAITING, "PartitionNodeLimit")),
+        ("REVOKED", "None", Status(EngineState.WAITING, "REVOKED")),
+        ("SPECIAL_EXIT", "JobHeldUser", Status(EngineState.ENDED, "SPECIAL_EXIT")),
+        ("COMPLETING", "None", Status(EngineState.RUNNING)),
+        ("FAILED", "NonZeroExitCode", Status(EngineState.ENDED, "FAILED")),
+        ("TIMEOUT", "TimeLimit", Status(EngineState.ENDED, "TIMEOUT", was_killed=True)),
     ],
 )
 def test_slurm_states(state, reason, expected):
@@ -37,10 +37,13 @@ def test_slurm_states(state, reason, expected):
 @pytest.mark.parametrize(
     ("record", "expected"),
     [
-        ({"STAT": "UNKWN"}, Status(Phase.RUNNING)),
-        ({"STAT": "SSUSP"}, Status(Phase.RUNNING)),
-        ({"STAT": "EXIT", "EXIT_REASON": ""}, Status(Phase.ENDED, "EXIT")),
-        ({"STAT": "EXIT", "EXIT_REASON": "TERM_RUNLIMIT: x"}, Status(Phase.ENDED, "TERM_RUNLIMIT: x", True)),
+        ({"STAT": "UNKWN"}, Status(EngineState.RUNNING)),
+        ({"STAT": "SSUSP"}, Status(EngineState.RUNNING)),
+        ({"STAT": "EXIT", "EXIT_REASON": ""}, Status(EngineState.ENDED, "EXIT")),
+        (
+            {"STAT": "EXIT", "EXIT_REASON": "TERM_RUNLIMIT: x"},
+            Status(EngineState.ENDED, "TERM_RUNLIMIT: x", True),
+        ),
     ],
 )
 def test_lsf_states(record, expected):
@@ -49,7 +52,7 @@ def test_lsf_states(record, expected):
 
 def test_a_job_that_exits_0_as_the_engine_kills_it_has_failed():
     told = {"state": "complete", "exit_code": 0}
-    ending = verdict.of_end("slurm job 1", "slurm", Status(Phase.ENDED, "TIMEOUT", True), told, "")
+    ending = verdict.of_end("slurm job 1", "slurm", Status(EngineState.ENDED, "TIMEOUT", True), told, "")
     assert ending == {
         "state": "failed",
         "exit_code": 1,
@@ -71,41 +74,41 @@ def test_the_submitter_s_place_reaches_no_engine():
         ("LWJ_SHARE", "CUDA_VISIBLE_DEVICES", "FLUX_JOB_ID", "LSB_JOBID", "SLURM_JOB_ID"), "1"
     )
     job = {"environ": place | {"PATH": "/bin"}, "slurm-conf": "/conf"}
-    assert Order("tag", job).environ == {"PATH": "/bin", "SLURM_CONF": "/conf"}
+    assert EngineJob("tag", job).environ == {"PATH": "/bin", "SLURM_CONF": "/conf"}
 
 
 @pytest.mark.parametrize("variable", ["SLURM_CLUSTERS", "SBATCH_CLUSTERS"])
 def test_all_of_slurm_s_commands_ask_the_chosen_cluster_and_its_nodes_get_no_token(variable):
     client = slurm.for_one_cluster({variable: "east", "SLURM_JWT": "secret"})
     job = {"on": "slurm", "ntasks": 1, "environ": {"SBATCH_CLUSTERS": "east"}, "slurm-environ": client}
-    order = Order("tag", job | {"engine": Settings().table("engines.slurm")})
-    engine = slurm.Slurm(order)
+    engine_job = EngineJob("tag", job | {"engine": Settings().table("engines.slurm")})
+    engine = slurm.Slurm(engine_job)
     assert engine.environ == {"SLURM_CLUSTERS": "east", "SLURM_JWT": "secret"}
-    assert engine.cluster != slurm.Slurm(Order("tag", job | {"slurm-environ": {}})).cluster
-    assert "unset SLURM_CLUSTERS\nunset SLURM_JWT\n" in engine.describe(order)
-    assert "secret" not in engine.describe(order) + str(order.for_envoy())
+    assert engine.cluster != slurm.Slurm(EngineJob("tag", job | {"slurm-environ": {}})).cluster
+    assert "unset SLURM_CLUSTERS\nunset SLURM_JWT\n" in engine.describe(engine_job)
+    assert "secret" not in engine.describe(engine_job) + str(engine_job.for_envoy())
 
 
 @pytest.mark.parametrize("states", [("REVOKED", "RUNNING"), ("RUNNING", "REVOKED")])
 def test_a_job_that_another_cluster_of_the_federation_took_is_followed_there(monkeypatch, states):
     listing = "CLUSTER: east\n" + "".join(f"7|{state}|1|main|None|\n" for state in states)
     monkeypatch.setattr(slurm, "output_of", lambda argv, environ: listing)
-    assert slurm.Slurm(Order("tag", {"on": "slurm"})).poll({"7"}) == {"7": Status(Phase.RUNNING)}
+    assert slurm.Slurm(EngineJob("tag", {"on": "slurm"})).poll({"7"}) == {"7": Status(EngineState.RUNNING)}
 
 
 @pytest.mark.parametrize(
     ("nodes", "partitions", "phase"),
     [
-        ("4", "big", Phase.WAITING),
-        ("5", "big", Phase.HOPELESS),
-        ("1", "big", Phase.HOPELESS),
-        ("3-4", "small", Phase.HOPELESS),
-        ("3", "small,big", Phase.WAITING),
-        ("9", "unlisted", Phase.WAITING),
+        ("4", "big", EngineState.WAITING),
+        ("5", "big", EngineState.HOPELESS),
+        ("1", "big", EngineState.HOPELESS),
+        ("3-4", "small", EngineState.HOPELESS),
+        ("3", "small,big", EngineState.WAITING),
+        ("9", "unlisted", EngineState.WAITING),
     ],
 )
 def test_a_node_limit_is_hopeless_only_if_it_would_hold_with_all_nodes_up(
-    monkeypatch, nodes, partitions, phase
+    monkeypatch, nodes, partitions, state
 ):
     answers = {
         "squeue": f"7|PENDING|{nodes}|{partitions}|PartitionNodeLimit|\n",
@@ -113,8 +116,8 @@ def test_a_node_limit_is_hopeless_only_if_it_would_hold_with_all_nodes_up(
         "PartitionName=small MaxNodes=2 MinNodes=0 TotalNodes=4\n",
     }
     monkeypatch.setattr(slurm, "output_of", lambda argv, environ: answers[argv[0]])
-    assert slurm.Slurm(Order("tag", {"on": "slurm"})).poll({"7"}) == {
-        "7": Status(phase, "PartitionNodeLimit")
+    assert slurm.Slurm(EngineJob("tag", {"on": "slurm"})).poll({"7"}) == {
+        "7": Status(state, "PartitionNodeLimit")
     }
 
 
@@ -127,7 +130,7 @@ def test_a_meeting_ends_when_a_node_has_given_up(tmp_path):
 
 def test_polling_is_batched_backs_off_and_needs_two_misses(monkeypatch):
     polls, heard = [], []
-    waiting = Status(Phase.WAITING)
+    waiting = Status(EngineState.WAITING)
 
     class Engine:
         def poll(self, ids):
@@ -143,7 +146,7 @@ def test_polling_is_batched_backs_off_and_needs_two_misses(monkeypatch):
         async with trio.open_nursery() as nursery:
             asker = poller.Poller(Engine(), nursery, lambda text: None)
             asker.watch("a", lambda status: None)
-            asker.watch("b", lambda status: heard.append((len(polls), status.phase)))
+            asker.watch("b", lambda status: heard.append((len(polls), status.state)))
             while len(polls) < 42:
                 await trio.sleep(0.1)
             nursery.cancel_scope.cancel()
@@ -152,7 +155,7 @@ def test_polling_is_batched_backs_off_and_needs_two_misses(monkeypatch):
     trio.run(watch, clock=trio.testing.MockClock(autojump_threshold=0))
     assert all(ids == {"a", "b"} for _, ids in polls)
     assert polls[39][0] - polls[38][0] == pytest.approx(poller.LONGEST_PAUSE)
-    assert [number for number, phase in heard if phase is Phase.ENDED] == [42]
+    assert [number for number, state in heard if state is EngineState.ENDED] == [42]
 
 
 async def test_a_job_that_ends_while_its_cancel_fails_is_seen_to_end(nursery):
@@ -160,7 +163,7 @@ async def test_a_job_that_ends_while_its_cancel_fails_is_seen_to_end(nursery):
     engine, polls, rounds = mock.Mock(), mock.Mock(), mock.Mock(after_commit=lambda deliver: deliver())
 
     def poll():
-        polls.watch.call_args.args[1](Status(Phase.ENDED, "CANCELLED", was_killed=True))
+        polls.watch.call_args.args[1](Status(EngineState.ENDED, "CANCELLED", was_killed=True))
 
     async def poll_again():
         await trio.testing.wait_all_tasks_blocked()
@@ -175,7 +178,7 @@ async def test_a_job_that_ends_while_its_cancel_fails_is_seen_to_end(nursery):
 
     engine.cancel, engine.reader.return_value.read = cancel, list
     attempt = ExternalAttempt(
-        job, Order("tag", job.fields), engine, polls, mock.Mock(errors=()), mock.Mock(), rounds
+        job, EngineJob("tag", job.fields), engine, polls, mock.Mock(errors=()), mock.Mock(), rounds
     )
     with trio.fail_after(60):
         assert (await attempt.run())["state"] == "cancelled"

@@ -10,7 +10,7 @@ import pytest
 from lwj.errors import LwjError
 from lwj.settings import SETTINGS
 from lwj_broker.engines import k8s, k8s_api, k8s_status, manifest
-from lwj_broker.engines.engine import Order, Phase, Status
+from lwj_broker.engines.engine import EngineJob, EngineState, Status
 from lwj_broker.engines.kubeconfig import present_context
 
 METADATA = {
@@ -20,12 +20,12 @@ METADATA = {
 }
 
 
-def pod(state, phase="Running", metadata=None, **status):
+def pod(state, engine_state="Running", metadata=None, **status):
     statuses = [{"name": "sidecar", "state": {"running": {}}}, {"name": "lwj", "state": state}]
     return {
         "metadata": METADATA | (metadata or {}),
         "spec": {"containers": [{"name": "sidecar"}, {"name": "lwj"}]},
-        "status": {"phase": phase, "containerStatuses": statuses, **status},
+        "status": {"phase": engine_state, "containerStatuses": statuses, **status},
     }
 
 
@@ -39,36 +39,36 @@ DELETED = pod({"terminated": {"exitCode": 143}}, metadata={"deletionTimestamp": 
 TWO_PODS = {"metadata": {"name": "tag"}, "spec": {"completions": 2}}
 
 
-def held_up(phase, state):
-    return pod({}, phase, initContainerStatuses=[{"name": "fetch", "state": state}])
+def held_up(engine_state, state):
+    return pod({}, engine_state, initContainerStatuses=[{"name": "fetch", "state": state}])
 
 
 @pytest.mark.parametrize(
     ("other", "expected"),
     [
-        (pod({"running": {}}), Status(Phase.RUNNING)),
-        (pod({}, "Pending", conditions=[NO_ROOM]), Status(Phase.WAITING, "1 Insufficient cpu")),
-        (EXITED, Status(Phase.ENDED, "Completed")),
-        (DELETED, Status(Phase.ENDED, "a pod was deleted", True)),
+        (pod({"running": {}}), Status(EngineState.RUNNING)),
+        (pod({}, "Pending", conditions=[NO_ROOM]), Status(EngineState.WAITING, "1 Insufficient cpu")),
+        (EXITED, Status(EngineState.ENDED, "Completed")),
+        (DELETED, Status(EngineState.ENDED, "a pod was deleted", True)),
         (
             held_up("Failed", {"terminated": {"exitCode": 3}}),
-            Status(Phase.ENDED, "its container fetch exited with code 3"),
+            Status(EngineState.ENDED, "its container fetch exited with code 3"),
         ),
         (
             held_up("Pending", {"waiting": {"reason": "InvalidImageName"}}),
-            Status(Phase.HOPELESS, "InvalidImageName"),
+            Status(EngineState.HOPELESS, "InvalidImageName"),
         ),
         (
             pod({"terminated": {"exitCode": 137, "reason": "OOMKilled"}}),
-            Status(Phase.ENDED, "OOMKilled", True),
+            Status(EngineState.ENDED, "OOMKilled", True),
         ),
         (
             pod({}, "Failed", reason="Evicted", message="no disk"),
-            Status(Phase.ENDED, "Evicted: no disk", True),
+            Status(EngineState.ENDED, "Evicted: no disk", True),
         ),
         (
             pod({"waiting": {"reason": "ImagePullBackOff"}}, "Pending"),
-            Status(Phase.WAITING, "ImagePullBackOff"),
+            Status(EngineState.WAITING, "ImagePullBackOff"),
         ),
     ],
 )
@@ -77,17 +77,19 @@ def test_a_job_of_two_pods(other, expected):
 
 
 def test_a_sidecar_that_cannot_start_does_not_hide_that_lwj_has():
-    assert k8s_status.status_of(TWO_PODS, [pod({"running": {}}, "Pending")] * 2) == Status(Phase.RUNNING)
+    assert k8s_status.status_of(TWO_PODS, [pod({"running": {}}, "Pending")] * 2) == Status(
+        EngineState.RUNNING
+    )
 
 
 def test_in_a_pod_of_the_last_release_the_first_container_counts():
     old = EXITED | {"metadata": {"name": "tag-0"}, "spec": {"containers": [{"name": "lwj"}]}}
-    assert k8s_status.status_of(TWO_PODS, [old, old]) == Status(Phase.ENDED, "Completed")
+    assert k8s_status.status_of(TWO_PODS, [old, old]) == Status(EngineState.ENDED, "Completed")
 
 
 def test_pods_that_are_deleted_after_the_end_were_not_killed():
     failed = pod({"terminated": {"exitCode": 7, "reason": "Error"}})
-    assert k8s_status.status_of(TWO_PODS, [failed, DELETED]) == Status(Phase.ENDED, "Error")
+    assert k8s_status.status_of(TWO_PODS, [failed, DELETED]) == Status(EngineState.ENDED, "Error")
     complete = TWO_PODS | {"status": {"conditions": [{"type": "Complete", "status": "True"}]}}
     assert k8s_status.status_of(complete, [EXITED | {"metadata": DELETED["metadata"]}]).was_killed is False
 
@@ -107,13 +109,13 @@ def test_pods_that_are_deleted_after_the_end_were_not_killed():
         ('serviceaccount "none" not found', "HOPELESS"),
     ],
 )
-def test_a_job_whose_second_pod_is_refused(refusal, phase):
+def test_a_job_whose_second_pod_is_refused(refusal, state):
     pods = [pod({"running": {}})]
     message = f'pods "tag-1-x" is forbidden: {refusal}'
     event = {"involvedObject": {"name": "tag"}, "reason": "FailedCreate", "message": message}
-    assert k8s_status.status_of(TWO_PODS, pods) == Status(Phase.WAITING)
+    assert k8s_status.status_of(TWO_PODS, pods) == Status(EngineState.WAITING)
     assert k8s_status.why_stuck(TWO_PODS, pods, [event]) == (
-        Phase[phase],
+        EngineState[state],
         f"pod is forbidden: {refusal}",
         False,
     )
@@ -178,18 +180,18 @@ def cluster(tmp_path, monkeypatch):
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "me"}}],
         }
         (tmp_path / "config").write_text(json.dumps(config))
-        server.order = order(context=[str(tmp_path / "config"), "test", "lab"])
-        server.engine = k8s.Kubernetes(server.order)
+        server.engine_job = engine_job(context=[str(tmp_path / "config"), "test", "lab"])
+        server.engine = k8s.Kubernetes(server.engine_job)
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
 
 
-def order(**settings):
+def engine_job(**settings):
     prefix = "engines.k8s."
     defaults = {name.removeprefix(prefix): each.default for name, each in SETTINGS.items() if prefix in name}
     del defaults["retry-timeout"]  # The jobs of the last release have none.
-    return Order("tag", {"cmdline": ["true"], "ntasks": 1, "engine": defaults | settings})
+    return EngineJob("tag", {"cmdline": ["true"], "ntasks": 1, "engine": defaults | settings})
 
 
 CONFLICT = (409, {}, {"reason": "Conflict", "message": 'Operation cannot be fulfilled on resourcequotas "q"'})
@@ -197,7 +199,7 @@ THROTTLED = (429, {"Retry-After": "7"}, {"reason": "TooManyRequests", "message":
 
 
 def test_the_client_sends_the_token(cluster):
-    cluster.engine.submit(cluster.order)
+    cluster.engine.submit(cluster.engine_job)
     assert [request.headers["Authorization"] for request in cluster.requests] == ["Bearer mine"]
 
 
@@ -212,7 +214,7 @@ def test_the_client_sends_the_token(cluster):
 )
 def test_a_job_is_sent_again_unless_it_exists(cluster, refusal, requests):
     cluster.refusals = [refusal]
-    assert cluster.engine.submit(cluster.order) == "tag"
+    assert cluster.engine.submit(cluster.engine_job) == "tag"
     assert [request.command for request in cluster.requests] == ["POST"] * requests
 
 
@@ -228,14 +230,14 @@ def test_a_job_is_sent_again_unless_it_exists(cluster, refusal, requests):
 def test_a_refusal_that_lasts_fails_the_submission(cluster, refusal, tries, words):
     cluster.refusals = [refusal] * 20
     with pytest.raises(LwjError, match=f"Kubernetes refused: .*{words}"):
-        cluster.engine.submit(cluster.order)
+        cluster.engine.submit(cluster.engine_job)
     assert len(cluster.requests) == tries
 
 
 @pytest.mark.parametrize("action", ["submit", "clean", "last_words"])
 def test_every_kind_of_request_waits_as_long_as_it_is_told(cluster, action):
     cluster.refusals = [THROTTLED, (503, {"Retry-After": "2"}, {}), (429, {"Retry-After": "9999"}, {})]
-    getattr(cluster.engine, action)(cluster.order)
+    getattr(cluster.engine, action)(cluster.engine_job)
     assert (cluster.pauses, len(cluster.requests)) == ([7, 2, 60], 4)
 
 
@@ -250,31 +252,31 @@ def status_at(cluster, now, first_pod):
 
 @pytest.mark.parametrize("reason", ["ImagePullBackOff", "ErrImagePull", "CreateContainerConfigError"])
 def test_an_error_that_may_clear_has_ten_minutes_however_it_changes(cluster, reason):
-    assert status_at(cluster, 0, waiting("ContainerCreating")) == Status(Phase.WAITING)
-    assert status_at(cluster, 1000, waiting("ErrImagePull")) == Status(Phase.WAITING, "ErrImagePull")
-    assert status_at(cluster, 1300, waiting("ContainerCreating")) == Status(Phase.WAITING)
-    assert status_at(cluster, 1599, waiting(reason)) == Status(Phase.WAITING, reason)
-    hopeless = Status(Phase.HOPELESS, f"{reason} (past engines.k8s.retry-timeout)")
+    assert status_at(cluster, 0, waiting("ContainerCreating")) == Status(EngineState.WAITING)
+    assert status_at(cluster, 1000, waiting("ErrImagePull")) == Status(EngineState.WAITING, "ErrImagePull")
+    assert status_at(cluster, 1300, waiting("ContainerCreating")) == Status(EngineState.WAITING)
+    assert status_at(cluster, 1599, waiting(reason)) == Status(EngineState.WAITING, reason)
+    hopeless = Status(EngineState.HOPELESS, f"{reason} (past engines.k8s.retry-timeout)")
     assert status_at(cluster, 1600, waiting(reason)) == hopeless
 
 
 def test_each_container_has_its_own_time_to_recover(cluster):
     fetching = held_up("Pending", {"waiting": {"reason": "ErrImagePull"}})
-    assert status_at(cluster, 0, fetching) == Status(Phase.WAITING, "ErrImagePull")
-    assert status_at(cluster, 1000, waiting("ErrImagePull")).phase is Phase.WAITING
-    assert status_at(cluster, 2000, pod({"running": {}})).phase is Phase.RUNNING
+    assert status_at(cluster, 0, fetching) == Status(EngineState.WAITING, "ErrImagePull")
+    assert status_at(cluster, 1000, waiting("ErrImagePull")).state is EngineState.WAITING
+    assert status_at(cluster, 2000, pod({"running": {}})).state is EngineState.RUNNING
 
 
 def test_the_log_is_not_that_of_an_injected_proxy(cluster):
     cluster.pods = [EXITED]
-    cluster.engine.last_words(cluster.order)
+    cluster.engine.last_words(cluster.engine_job)
     assert "/tag-0/log?container=lwj&" in cluster.requests[-1].path
 
 
 @pytest.mark.parametrize(("names", "ours"), [(["train", "logs"], "train"), (["proxy", "lwj"], "lwj")])
 def test_lwj_runs_in_the_container_of_its_name_or_else_in_the_first(names, ours):
     template = {"metadata": {}, "spec": {"containers": [{"name": name} for name in names]}}
-    made = manifest.job(order(**{"pod-template": template}))["spec"]["template"]
+    made = manifest.job(engine_job(**{"pod-template": template}))["spec"]["template"]
     runs_lwj = [(each["name"], "command" in each) for each in made["spec"]["containers"]]
     assert runs_lwj == [(name, name == ours) for name in names]
     made["spec"]["containers"].insert(0, {"name": "injected"})

@@ -1,6 +1,6 @@
 """What Slurm and LSF have in common: their programs, a job script, and a folder that the nodes share.
 
-An order's folder holds `order`, for the envoy, its `transcript`, the engine's `log`, the `receipt`
+An engine job's folder holds `order`, for the envoy, its `transcript`, the engine's `log`, the `receipt`
 that the submitting program printed, and `stop` once the envoy is to cancel its job.
 """
 
@@ -21,7 +21,7 @@ from typing import IO, Any, NamedTuple
 from lwj.errors import LwjError, quoted
 from lwj.host.allocation import ONE_JOB_VARIABLE
 from lwj.isolated import python_command
-from lwj_broker.engines.engine import Order, Status
+from lwj_broker.engines.engine import EngineJob, Status
 from lwj_broker.engines.transcript import Splitter
 
 STOP_FILE = "stop"
@@ -92,13 +92,13 @@ class BatchEngine(ABC):
     unfollowable_variables: tuple[str, ...]
     submit_host_variables: tuple[str, ...] = ()  # The engine copies them to the nodes, where they do harm.
 
-    def __init__(self, order: Order) -> None:
-        self.environ = {k: v for k, v in order.environ.items() if k not in self.unfollowable_variables}
+    def __init__(self, engine_job: EngineJob) -> None:
+        self.environ = {k: v for k, v in engine_job.environ.items() if k not in self.unfollowable_variables}
         found = [self.environ.get(name) for name in ("PATH", *self.cluster_variables)]
-        self.cluster: Hashable = (order.job["on"], *found)
+        self.cluster: Hashable = (engine_job.job["on"], *found)
 
     @abstractmethod
-    def command(self, order: Order, folder: Path) -> list[str]:
+    def command(self, engine_job: EngineJob, folder: Path) -> list[str]:
         """The command line that submits the script on its stdin, to start in `folder` and write `log`."""
 
     @abstractmethod
@@ -110,49 +110,49 @@ class BatchEngine(ABC):
     @abstractmethod
     def cancel(self, engine_id: str) -> None: ...
 
-    def describe(self, order: Order) -> str:
-        return f"{shlex.join(self.command(order, _folder(order)))} <<'END'\n{self._script(order)}END"
+    def describe(self, engine_job: EngineJob) -> str:
+        return f"{shlex.join(self.command(engine_job, _folder(engine_job)))} <<'END'\n{self._script(engine_job)}END"
 
-    def submit(self, order: Order) -> str:
-        folder = _folder(order)
+    def submit(self, engine_job: EngineJob) -> str:
+        folder = _folder(engine_job)
         with _receipt(folder) as receipt:
             if known := self.id_in(receipt.read().decode(errors="replace")):
                 return known
-            (folder / "order").write_text(json.dumps(order.for_envoy()))
-            script = os.fsencode(self._script(order))
-            outcome = run(self.command(order, folder), self.environ, script, receipt)
+            (folder / "order").write_text(json.dumps(engine_job.for_envoy()))
+            script = os.fsencode(self._script(engine_job))
+            outcome = run(self.command(engine_job, folder), self.environ, script, receipt)
             receipt.seek(0)
             printed = receipt.read()
         if engine_id := self.id_in(printed.decode(errors="replace")):
             return engine_id
         raise complaint(outcome, printed)
 
-    def ask_to_stop(self, order: Order) -> bool:
+    def ask_to_stop(self, engine_job: EngineJob) -> bool:
         try:
-            (_folder(order) / STOP_FILE).touch()
+            (_folder(engine_job) / STOP_FILE).touch()
         except OSError:
             return False
         return True
 
-    def reader(self, order: Order) -> "_Tail":
-        return _Tail(_folder(order) / "transcript")
+    def reader(self, engine_job: EngineJob) -> "_Tail":
+        return _Tail(_folder(engine_job) / "transcript")
 
-    def last_words(self, order: Order) -> str:
-        folder = _folder(order)
+    def last_words(self, engine_job: EngineJob) -> str:
+        folder = _folder(engine_job)
         try:
             with open(folder / "log", "rb") as log:
                 log.seek(max(0, os.fstat(log.fileno()).st_size - _LAST_BYTES))
                 return log.read().decode(errors="replace")
         except OSError:
-            remedy = f"if the nodes do not share it, set folder under [engines.{order.job['on']}]"
+            remedy = f"if the nodes do not share it, set folder under [engines.{engine_job.job['on']}]"
             return f"it left no log in {folder.parent}; {remedy}"
 
-    def clean(self, order: Order) -> None:
-        shutil.rmtree(_folder(order), ignore_errors=True)
+    def clean(self, engine_job: EngineJob) -> None:
+        shutil.rmtree(_folder(engine_job), ignore_errors=True)
 
-    def _script(self, order: Order) -> str:
+    def _script(self, engine_job: EngineJob) -> str:
         unset = [f"unset {name}\n" for name in self.submit_host_variables if name in self.environ]
-        return "".join(["#!/bin/sh\n", *unset, _start_lines(order)])
+        return "".join(["#!/bin/sh\n", *unset, _start_lines(engine_job)])
 
 
 class _Tail:
@@ -180,8 +180,8 @@ class _Tail:
         """Nothing stays open."""
 
 
-def _folder(order: Order) -> Path:
-    return shared_folder(order.settings, order.environ) / order.tag
+def _folder(engine_job: EngineJob) -> Path:
+    return shared_folder(engine_job.settings, engine_job.environ) / engine_job.tag
 
 
 @contextmanager
@@ -199,13 +199,19 @@ def _receipt(folder: Path) -> Iterator[IO[bytes]]:
         raise LwjError(f"cannot use {quoted(str(folder.parent))}: {error.strerror}; {remedy}") from None
 
 
-def _start_lines(order: Order) -> str:
+def _start_lines(engine_job: EngineJob) -> str:
     """They hold none of the job's own text. The mkdir keeps a job that the engine requeues to one run."""
-    folder = _folder(order)
-    python = order.settings["python"]
+    folder = _folder(engine_job)
+    python = engine_job.settings["python"]
     envoy = python_command("lwj_cmd.engines.envoy", str(folder), python=python)
     start = python_command(
-        "lwj_cmd", "start", f"--on={order.job['on']}", *order.start_flags, "--", *envoy, python=python
+        "lwj_cmd",
+        "start",
+        f"--on={engine_job.job['on']}",
+        *engine_job.start_flags,
+        "--",
+        *envoy,
+        python=python,
     )
-    export = "" if order.is_instance else f"export {ONE_JOB_VARIABLE}=1\n"
+    export = "" if engine_job.is_instance else f"export {ONE_JOB_VARIABLE}=1\n"
     return f"{export}mkdir {shlex.quote(str(folder / 'ran'))} && exec {shlex.join(start)}\n"

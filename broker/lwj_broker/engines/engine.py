@@ -28,7 +28,7 @@ _PLACE_NAMES = (SHARE_VARIABLE, CUDA_MASK, ROCR_MASK, HIP_MASK, "PBS_JOBID", "LS
 _PLACE_PREFIXES = ("FLUX_", "PMI_", "SLURM_", "LWJ_ALLOCATION_", "LWJ_GPU_", "OMPI_COMM_WORLD_")
 
 
-class Phase(Enum):
+class EngineState(Enum):
     WAITING = auto()
     HOPELESS = auto()  # It would wait for ever.
     RUNNING = auto()
@@ -36,13 +36,13 @@ class Phase(Enum):
 
 
 class Status(NamedTuple):
-    phase: Phase
+    state: EngineState
     words: str = ""  # The engine's own: why it waits, or how it ended.
     was_killed: bool = False  # By the engine, or by somebody who went to the engine.
 
 
 @dataclass(frozen=True)
-class Order:
+class EngineJob:
     """One attempt of a job, as an engine is asked to run it."""
 
     tag: str  # Unique, and fit to name a folder or a Kubernetes object.
@@ -118,10 +118,10 @@ class Engine(Protocol):
     cluster: Hashable
     """Equal for engines that can answer for each other's jobs."""
 
-    def describe(self, order: Order) -> str:
+    def describe(self, engine_job: EngineJob) -> str:
         """The command line or manifest that `submit` would send."""
 
-    def submit(self, order: Order) -> str:
+    def submit(self, engine_job: EngineJob) -> str:
         """Returns the engine's id. Repeating it, after a crash, makes no second job."""
 
     def poll(self, ids: Collection[str]) -> dict[str, Status]:
@@ -129,24 +129,24 @@ class Engine(Protocol):
 
     def cancel(self, engine_id: str) -> None: ...
 
-    def ask_to_stop(self, order: Order) -> bool:
+    def ask_to_stop(self, engine_job: EngineJob) -> bool:
         """Have the envoy cancel its job. False if there is no way to reach it."""
 
-    def reader(self, order: Order) -> Reader: ...
+    def reader(self, engine_job: EngineJob) -> Reader: ...
 
-    def last_words(self, order: Order) -> str:
+    def last_words(self, engine_job: EngineJob) -> str:
         """What the job's processes, lwj's own among them, printed outside the transcript."""
 
-    def clean(self, order: Order) -> None:
-        """Remove every trace of an order."""
+    def clean(self, engine_job: EngineJob) -> None:
+        """Remove every trace of an engine job."""
 
 
-def engine_for(order: Order) -> Engine:
-    if order.job["on"] == "k8s":
+def engine_for(engine_job: EngineJob) -> Engine:
+    if engine_job.job["on"] == "k8s":
         from lwj_broker.engines.k8s import Kubernetes
 
-        return Kubernetes(order)
-    return batch_engine(order.job["on"])(order)
+        return Kubernetes(engine_job)
+    return batch_engine(engine_job.job["on"])(engine_job)
 
 
 def batch_engine(name: str) -> "type[Lsf | Slurm]":

@@ -17,7 +17,7 @@ from lwj.job import states
 from lwj.output import spool
 from lwj_broker.engines import transcript, verdict
 from lwj_broker.engines.delivery import Delivery
-from lwj_broker.engines.engine import Engine, Order, Phase, Reader, Status
+from lwj_broker.engines.engine import Engine, EngineJob, EngineState, Reader, Status
 from lwj_broker.engines.poller import Poller
 from lwj_broker.engines.verdict import Verdict
 from lwj_broker.job.job import Job
@@ -40,7 +40,7 @@ class ExternalAttempt:
     def __init__(
         self,
         job: Job,
-        order: Order,
+        engine_job: EngineJob,
         engine: Engine,
         poller: Poller,
         delivery: Delivery,
@@ -51,13 +51,13 @@ class ExternalAttempt:
         self.delivery = delivery
         self.was_accepted = "engine-id" in job.own
         self._is_inherited = "engine-tag" in job.own
-        job.own["engine-tag"] = order.tag
-        self._order = order
+        job.own["engine-tag"] = engine_job.tag
+        self._engine_job = engine_job
         self._engine = engine
         self._poller = poller
         self._manager = manager
         self._rounds = rounds
-        self._status = Status(Phase.WAITING)
+        self._status = Status(EngineState.WAITING)
         self._news = trio.Event()
         self._ended = trio.Event()
         self._is_hopeless = False
@@ -65,12 +65,12 @@ class ExternalAttempt:
 
     @property
     def title(self) -> str:
-        return f"{self.job.get('on')} job {self.job.get('engine-id', self._order.tag)}"
+        return f"{self.job.get('on')} job {self.job.get('engine-id', self._engine_job.tag)}"
 
     @property
     def reason(self) -> str | None:
         words = self.was_accepted and (self._poller.trouble or self._status.words)
-        return f"{self.title}: {words}" if words and self._status.phase is Phase.WAITING else None
+        return f"{self.title}: {words}" if words and self._status.state is EngineState.WAITING else None
 
     @property
     def deserves_retry(self) -> bool:
@@ -91,7 +91,7 @@ class ExternalAttempt:
         ending: Verdict = own["engine-verdict"]
         errors = [*ending.get("errors", ()), *self.delivery.errors]
         try:
-            await _call(self._engine.clean, self._order)
+            await _call(self._engine.clean, self._engine_job)
         except LwjError as error:
             errors += [f"{self.title} is left behind: {error}"] * self.was_accepted
         return ending | ({"errors": errors} if errors else {})
@@ -119,14 +119,14 @@ class ExternalAttempt:
         if "stopping" in own and (not self._told or self._status.was_killed or self._told["exit_code"]):
             return verdict.cancellation(self._told, has_run="running-time" in own)
         # An instance goes on after its envoy has told all, and may have a warning at its end.
-        has_told_all = self._told and not self._order.is_instance
-        words = "" if has_told_all else await _call(self._engine.last_words, self._order)
+        has_told_all = self._told and not self._engine_job.is_instance
+        words = "" if has_told_all else await _call(self._engine.last_words, self._engine_job)
         return verdict.of_end(self.title, self.job.get("on"), self._status, self._told, words)
 
     def _submit(self) -> str | None:
         """Its turn may come late. What an earlier broker may have sent must be found, even to cancel it."""
         is_unwanted = "stopping" in self.job.own and not self._is_inherited
-        return None if is_unwanted else self._engine.submit(self._order)
+        return None if is_unwanted else self._engine.submit(self._engine_job)
 
     async def _await_end(self, nursery: trio.Nursery) -> str | None:
         """Returns why the job could never have started, if that is so."""
@@ -134,16 +134,16 @@ class ExternalAttempt:
         is_relayed = is_asked = is_cancelled = False
         while True:
             self._news = trio.Event()
-            phase = self._status.phase
-            if phase is Phase.HOPELESS:
+            state = self._status.state
+            if state is EngineState.HOPELESS:
                 hopeless = self._status.words
-            if phase in (Phase.RUNNING, Phase.ENDED) and not is_relayed and not hopeless:
+            if state in (EngineState.RUNNING, EngineState.ENDED) and not is_relayed and not hopeless:
                 is_relayed = True
                 nursery.start_soon(self._relay)
-            if phase is Phase.ENDED:
+            if state is EngineState.ENDED:
                 self._ended.set()
                 return hopeless
-            if phase is Phase.RUNNING and not is_cancelled:  # Else it may only be on its way out.
+            if state is EngineState.RUNNING and not is_cancelled:  # Else it may only be on its way out.
                 self._enter(states.STARTING, time.time())
             if "stopping" in self.job.own and not is_asked:
                 is_asked = True
@@ -154,17 +154,17 @@ class ExternalAttempt:
             await self._news.wait()
 
     def _hear(self, status: Status) -> None:
-        if self._status.phase is not Phase.ENDED:
+        if self._status.state is not EngineState.ENDED:
             self._status = status
         self._news.set()  # Even after the end, for a cancel that failed waits for the next poll.
 
     async def _stop_gently(self) -> None:
         """An engine signals lwj's processes along with the tasks, whose last output might then be lost."""
-        if self.job.state != states.RUNNING or self._order.is_instance:
+        if self.job.state != states.RUNNING or self._engine_job.is_instance:
             return
-        if await _call(self._engine.ask_to_stop, self._order):
+        if await _call(self._engine.ask_to_stop, self._engine_job):
             with trio.move_on_after(_GENTLE_SECONDS):
-                while self._status.phase is not Phase.ENDED:
+                while self._status.state is not EngineState.ENDED:
                     self._news = trio.Event()
                     await self._news.wait()
 
@@ -179,7 +179,7 @@ class ExternalAttempt:
 
     async def _relay(self) -> None:
         pause, tries = _SHORTEST_PAUSE, _LAST_TRIES
-        with closing(self._engine.reader(self._order)) as reader:
+        with closing(self._engine.reader(self._engine_job)) as reader:
             while not self._told and tries:
                 had_ended = self._ended.is_set()
                 try:

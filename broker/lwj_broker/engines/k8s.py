@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from lwj.errors import LwjError
 from lwj.settings import SETTINGS
 from lwj_broker.engines import k8s_status, manifest, transcript
-from lwj_broker.engines.engine import Order, Phase, Status
+from lwj_broker.engines.engine import EngineJob, EngineState, Status
 from lwj_broker.engines.k8s_status import Object
 from lwj_broker.engines.kubeconfig import Context
 from lwj_broker.engines.manifest import INDEX_ANNOTATION, TAG_LABEL
@@ -30,10 +30,10 @@ _OVERLAP_SECONDS = 120
 
 
 class Kubernetes:
-    def __init__(self, order: Order) -> None:
-        self._context = Context(*order.settings["context"])
-        self._is_autoscaled = order.settings["autoscaled"]
-        self._retry_timeout = order.settings.get("retry-timeout", _RETRY_TIMEOUT.default)
+    def __init__(self, engine_job: EngineJob) -> None:
+        self._context = Context(*engine_job.settings["context"])
+        self._is_autoscaled = engine_job.settings["autoscaled"]
+        self._retry_timeout = engine_job.settings.get("retry-timeout", _RETRY_TIMEOUT.default)
         self._failing_since: dict[str, dict[str, float]] = {}  # By pod and container.
         self.cluster: Hashable = ("k8s", self._context, self._is_autoscaled, self._retry_timeout)
 
@@ -43,14 +43,16 @@ class Kubernetes:
 
         return Api(self._context)
 
-    def describe(self, order: Order) -> str:
-        return json.dumps(manifest.job(order), indent=2)
+    def describe(self, engine_job: EngineJob) -> str:
+        return json.dumps(manifest.job(engine_job), indent=2)
 
-    def submit(self, order: Order) -> str:
+    def submit(self, engine_job: EngineJob) -> str:
         api = self._api
         with _unless(errno.EEXIST):  # Unless it is strict, Kubernetes drops a template's misspelt fields.
-            api.call(api.batch.create_namespaced_job, body=manifest.job(order), field_validation="Strict")
-        return order.tag
+            api.call(
+                api.batch.create_namespaced_job, body=manifest.job(engine_job), field_validation="Strict"
+            )
+        return engine_job.tag
 
     def poll(self, ids: Collection[str]) -> dict[str, Status]:
         api = self._api
@@ -61,15 +63,17 @@ class Kubernetes:
         for pod in api.call(api.core.list_namespaced_pod, label_selector=ours)["items"]:
             pods[pod["metadata"]["labels"].get(TAG_LABEL)].append(pod)
         statuses = {tag: k8s_status.status_of(jobs.get(tag), pods[tag]) for tag in ids}
-        statuses |= self._timed_out({tag: pods[tag] for tag in ids if statuses[tag].phase is Phase.WAITING})
-        waiting = {tag: jobs[tag] for tag, status in statuses.items() if status.phase is Phase.WAITING}
+        statuses |= self._timed_out(
+            {tag: pods[tag] for tag in ids if statuses[tag].state is EngineState.WAITING}
+        )
+        waiting = {tag: jobs[tag] for tag, status in statuses.items() if status.state is EngineState.WAITING}
         unplaced = {tag: job for tag, job in waiting.items() if any(map(k8s_status.unplaced, pods[tag]))}
         if unplaced and not self._is_autoscaled:
             with _unless(errno.EACCES):  # Not everybody may see the nodes; their jobs just wait.
                 nodes = api.call(api.core.list_node)["items"]
                 for tag, job in unplaced.items():
                     if not k8s_status.could_ever_fit(job, nodes):
-                        statuses[tag] = statuses[tag]._replace(phase=Phase.HOPELESS)
+                        statuses[tag] = statuses[tag]._replace(state=EngineState.HOPELESS)
         if unexplained := [tag for tag in waiting if not statuses[tag].words]:
             warnings = self._warnings()
             statuses |= {tag: k8s_status.why_stuck(jobs[tag], pods[tag], warnings) for tag in unexplained}
@@ -81,22 +85,22 @@ class Kubernetes:
                 self._api.batch.delete_namespaced_job, name=engine_id, propagation_policy="Background"
             )
 
-    def ask_to_stop(self, order: Order) -> bool:
+    def ask_to_stop(self, engine_job: EngineJob) -> bool:
         return False
 
-    def reader(self, order: Order) -> "_Log":
-        return _Log(self._api, order.tag)
+    def reader(self, engine_job: EngineJob) -> "_Log":
+        return _Log(self._api, engine_job.tag)
 
-    def last_words(self, order: Order) -> str:
+    def last_words(self, engine_job: EngineJob) -> str:
         api, lines = self._api, []
         with suppress(LwjError):
-            for pod in _pods(api, order.tag).values():
+            for pod in _pods(api, engine_job.tag).values():
                 with api.failing_clearly():
                     lines += _open_log(api, pod, tail_lines=_LAST_LINES).data.splitlines()
         return b"\n".join(line for line in lines if transcript.MARK not in line).decode(errors="replace")
 
-    def clean(self, order: Order) -> None:
-        self.cancel(order.tag)
+    def clean(self, engine_job: EngineJob) -> None:
+        self.cancel(engine_job.tag)
 
     def _timed_out(self, waiting: Mapping[str, list[Object]]) -> dict[str, Status]:
         """The jobs with a container whose errors have not cleared in time. A pod does not say since when."""
@@ -108,7 +112,7 @@ class Kubernetes:
                 since = self._failing_since[name] = before.get(name, {})
                 for container, words in k8s_status.retried_errors(pod).items():
                     if now - since.setdefault(container, now) >= self._retry_timeout:
-                        timed_out[tag] = Status(Phase.HOPELESS, f"{words} (past {_RETRY_TIMEOUT.name})")
+                        timed_out[tag] = Status(EngineState.HOPELESS, f"{words} (past {_RETRY_TIMEOUT.name})")
         return timed_out
 
     def _warnings(self) -> list[Object]:

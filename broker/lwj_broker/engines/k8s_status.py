@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
-from lwj_broker.engines.engine import Phase, Status
+from lwj_broker.engines.engine import EngineState, Status
 from lwj_broker.engines.manifest import container_name
 
 Object = dict[str, Any]
@@ -24,22 +24,26 @@ _POD_NAME = re.compile(r'[Pp]ods? "[^"]*"')  # Each try has a new one.
 def status_of(job: Object | None, pods: Sequence[Object]) -> Status:
     """A job has ended only when none of its pods runs. A sidecar does not count."""
     if job is None or _is_deleted(job):
-        return Status(Phase.RUNNING) if pods else Status(Phase.ENDED, "its Job was deleted", was_killed=True)
+        return (
+            Status(EngineState.RUNNING)
+            if pods
+            else Status(EngineState.ENDED, "its Job was deleted", was_killed=True)
+        )
     is_over = [bool(_end(pod)) or pod["status"].get("phase") == "Failed" for pod in pods]
     is_whole = len(pods) >= job["spec"]["completions"]
     if all(is_over) and (is_whole or _condition(job, "Failed") or _condition(job, "Complete")):
         return _ending(job, pods)
     for pod in pods:
         for words in _waiting_for(_NO_CURE, pod).values():
-            return Status(Phase.HOPELESS, words)
+            return Status(EngineState.HOPELESS, words)
     for pod in pods:
         for words in retried_errors(pod).values():
-            return Status(Phase.WAITING, words)
+            return Status(EngineState.WAITING, words)
         if condition := unplaced(pod):
-            return Status(Phase.WAITING, _ASIDE.sub("", _words(condition)))
+            return Status(EngineState.WAITING, _ASIDE.sub("", _words(condition)))
     if any(is_over) or (is_whole and all(map(_has_started, pods))):
-        return Status(Phase.RUNNING)
-    return Status(Phase.WAITING, _words(_condition(job, "Suspended") or {}))
+        return Status(EngineState.RUNNING)
+    return Status(EngineState.WAITING, _words(_condition(job, "Suspended") or {}))
 
 
 def retried_errors(pod: Object) -> dict[str, str]:
@@ -60,11 +64,11 @@ def why_stuck(job: Object, pods: Sequence[Object], warnings: Sequence[Object]) -
         if lacks_pods and about == job["metadata"]["name"] and reason == "FailedCreate":
             refusal = _POD_NAME.sub("pod", event["message"])
             is_for_good = _is_for_good(refusal, job["spec"]["completions"])
-            return Status(Phase.HOPELESS if is_for_good else Phase.WAITING, refusal)
+            return Status(EngineState.HOPELESS if is_for_good else EngineState.WAITING, refusal)
         # A pod that still had no node would say so itself.
         if about in pending and reason.startswith("Failed") and reason != "FailedScheduling":
-            return Status(Phase.WAITING, _words(event))
-    return Status(Phase.WAITING)
+            return Status(EngineState.WAITING, _words(event))
+    return Status(EngineState.WAITING)
 
 
 def could_ever_fit(job: Object, nodes: Sequence[Object]) -> bool:
@@ -120,13 +124,13 @@ def _is_for_good(refusal: str, pods: int) -> bool:
 
 def _ending(job: Object, pods: Sequence[Object]) -> Status:
     for killing in filter(None, map(_killing, pods)):
-        return Status(Phase.ENDED, killing, was_killed=True)
+        return Status(EngineState.ENDED, killing, was_killed=True)
     # Once one pod has failed, Kubernetes itself deletes the others.
     for failure in filter(None, (_failure(pod) for pod in pods if not _is_deleted(pod))):
-        return Status(Phase.ENDED, failure)
+        return Status(EngineState.ENDED, failure)
     if _condition(job, "Failed") or (any(map(_is_deleted, pods)) and not _condition(job, "Complete")):
-        return Status(Phase.ENDED, "a pod was deleted", was_killed=True)
-    return Status(Phase.ENDED, "Completed")
+        return Status(EngineState.ENDED, "a pod was deleted", was_killed=True)
+    return Status(EngineState.ENDED, "Completed")
 
 
 def _killing(pod: Object) -> str | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from lwj.errors import LwjError
 from lwj_broker.engines import templates
 from lwj_broker.engines.batch import BatchEngine, Spread, complaint, run
-from lwj_broker.engines.engine import Order, Phase, Status
+from lwj_broker.engines.engine import EngineJob, EngineState, Status
 
 _WAITING = ("PEND", "WAIT", "PROV", "PSUSP")
 _ALREADY_GONE = re.compile(rb"already finished|No matching job")
@@ -21,8 +21,15 @@ class Lsf(BatchEngine):
     unfollowable = re.compile(r"-K|-I[psSX]*")
     unfollowable_variables = ("BSUB_BLOCK", "BSUB_CHK_RESREQ", "BSUB_QUIET", "BSUB_STDERR")
 
-    def command(self, order: Order, folder: Path) -> list[str]:
-        return ["bsub", *templates.arguments(order, _as_text), "-cwd", str(folder), "-o", str(folder / "log")]
+    def command(self, engine_job: EngineJob, folder: Path) -> list[str]:
+        return [
+            "bsub",
+            *templates.arguments(engine_job, _as_text),
+            "-cwd",
+            str(folder),
+            "-o",
+            str(folder / "log"),
+        ]
 
     def id_in(self, receipt: str) -> str | None:
         found = re.search(r"Job <(\d+)> is submitted", receipt)
@@ -37,19 +44,19 @@ class Lsf(BatchEngine):
         if outcome.returncode and not _ALREADY_GONE.search(outcome.stdout + outcome.stderr):
             raise complaint(outcome)
 
-    def last_words(self, order: Order) -> str:
+    def last_words(self, engine_job: EngineJob) -> str:
         """LSF puts a report of its own before the output."""
-        return super().last_words(order).rpartition("The output (if any) follows:")[2]
+        return super().last_words(engine_job).rpartition("The output (if any) follows:")[2]
 
 
 def status_of(record: Mapping[str, str]) -> Status:
     state = record["STAT"]
     if state in _WAITING:
-        return Status(Phase.WAITING, record.get("PEND_REASON", "").strip("; ") or state)
+        return Status(EngineState.WAITING, record.get("PEND_REASON", "").strip("; ") or state)
     if state in ("DONE", "EXIT", "ZOMBI"):
         reason = record.get("EXIT_REASON", "")
-        return Status(Phase.ENDED, reason or state, reason.startswith("TERM_") or state == "ZOMBI")
-    return Status(Phase.RUNNING)
+        return Status(EngineState.ENDED, reason or state, reason.startswith("TERM_") or state == "ZOMBI")
+    return Status(EngineState.RUNNING)
 
 
 def spread(most_nodes: int | None) -> Spread:

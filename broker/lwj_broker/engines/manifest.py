@@ -1,4 +1,4 @@
-"""An order as a Kubernetes Indexed Job, with a pod for each node. Pure, and in need of no client."""
+"""An engine job as a Kubernetes Indexed Job, with a pod for each node. Pure, and in need of no client."""
 
 import copy
 import json
@@ -6,10 +6,10 @@ from typing import Any
 
 from lwj import __version__, textfile
 from lwj.errors import LwjError, quoted
-from lwj.host.allocation import ALLOCATION_END_VARIABLE, MEETING_VARIABLE, ORDER_VARIABLE
+from lwj.host.allocation import ALLOCATION_END_VARIABLE, ENGINE_JOB_VARIABLE, MEETING_VARIABLE
 from lwj.isolated import python_command
 from lwj_broker.engines import meeting
-from lwj_broker.engines.engine import MARGIN_SECONDS, Order
+from lwj_broker.engines.engine import MARGIN_SECONDS, EngineJob
 
 OURS = {"app.kubernetes.io/managed-by": "lwj"}
 TAG_LABEL = "lwj/tag"
@@ -51,23 +51,23 @@ def _from_yaml(text: str, path: str) -> Any:
         raise LwjError(f"{quoted(path)} is no valid YAML: {' '.join(str(error).split())}") from None
 
 
-def job(order: Order) -> dict[str, Any]:
-    labels = {**OURS, TAG_LABEL: order.tag}
-    metadata: dict[str, Any] = {"name": order.tag, "labels": labels}
-    if namespace := order.settings["namespace"]:
+def job(engine_job: EngineJob) -> dict[str, Any]:
+    labels = {**OURS, TAG_LABEL: engine_job.tag}
+    metadata: dict[str, Any] = {"name": engine_job.tag, "labels": labels}
+    if namespace := engine_job.settings["namespace"]:
         metadata["namespace"] = namespace
-    if name := order.job.get("name"):
+    if name := engine_job.job.get("name"):
         metadata["annotations"] = {"lwj/name": name.encode(errors="replace").decode()}
     try:
-        pod = _pod(order, labels)
+        pod = _pod(engine_job, labels)
     except (AttributeError, TypeError):
         raise LwjError(
             "the pod template has a value of the wrong type; try kubectl apply --dry-run"
         ) from None
     spec = {
         "completionMode": "Indexed",
-        "completions": order.nodes,
-        "parallelism": order.nodes,
+        "completions": engine_job.nodes,
+        "parallelism": engine_job.nodes,
         "backoffLimit": 0,  # Nothing runs twice unless lwj's own retries say so.
         "ttlSecondsAfterFinished": _KEPT_SECONDS,
         "template": pod,
@@ -81,13 +81,13 @@ def container_name(pod: dict[str, Any]) -> str:
     return name or pod["spec"]["containers"][0]["name"]  # An older release's pods are not annotated.
 
 
-def _pod(order: Order, labels: dict[str, str]) -> dict[str, Any]:
-    settings = order.settings
+def _pod(engine_job: EngineJob, labels: dict[str, str]) -> dict[str, Any]:
+    settings = engine_job.settings
     pod: dict[str, Any] = copy.deepcopy(settings["pod-template"]) or {"metadata": {}, "spec": {}}
     metadata, spec = pod["metadata"], pod["spec"]
     containers = spec.get("containers") or [{}]
     at = next((at for at, each in enumerate(containers) if each.get("name") == _CONTAINER_NAME), 0)
-    containers[at] = _container(order, containers[at])
+    containers[at] = _container(engine_job, containers[at])
     spec |= {"restartPolicy": "Never", "containers": containers}
     pod["metadata"] = {
         "labels": {**metadata.get("labels", {}), **labels},
@@ -97,46 +97,50 @@ def _pod(order: Order, labels: dict[str, str]) -> dict[str, Any]:
         spec["serviceAccountName"] = settings["service-account"]
     if settings["node-selector"]:
         spec["nodeSelector"] = {**spec.get("nodeSelector", {}), **settings["node-selector"]}
-    if order.nodes == 1:
+    if engine_job.nodes == 1:
         spec.setdefault("automountServiceAccountToken", False)  # Only pods that must meet use the API.
-    if order.time_limit:
-        slack = MARGIN_SECONDS if order.is_instance else _STARTING_SECONDS
-        spec["activeDeadlineSeconds"] = order.time_limit + slack
+    if engine_job.time_limit:
+        slack = MARGIN_SECONDS if engine_job.is_instance else _STARTING_SECONDS
+        spec["activeDeadlineSeconds"] = engine_job.time_limit + slack
     return pod
 
 
-def _container(order: Order, template: dict[str, Any]) -> dict[str, Any]:
-    cores, gpus = order.per_node("cores-per-task", 1), order.per_node("gpus-per-task")
-    python = order.settings["python"]
+def _container(engine_job: EngineJob, template: dict[str, Any]) -> dict[str, Any]:
+    cores, gpus = engine_job.per_node("cores-per-task", 1), engine_job.per_node("gpus-per-task")
+    python = engine_job.settings["python"]
     share = [f"--cores={cores}", f"--gpus={gpus}"]
     envoy = python_command("lwj_cmd.engines.envoy", python=python)
-    start = python_command("lwj_cmd", "start", *share, *order.start_flags, "--", *envoy, python=python)
+    start = python_command("lwj_cmd", "start", *share, *engine_job.start_flags, "--", *envoy, python=python)
     variables = {
-        ORDER_VARIABLE: json.dumps(order.for_envoy(leave_out=_NOT_FOR_PODS)),
-        ALLOCATION_END_VARIABLE: f"+{order.time_limit}" if order.is_instance and order.time_limit else "",
+        ENGINE_JOB_VARIABLE: json.dumps(engine_job.for_envoy(leave_out=_NOT_FOR_PODS)),
+        ALLOCATION_END_VARIABLE: f"+{engine_job.time_limit}"
+        if engine_job.is_instance and engine_job.time_limit
+        else "",
     }
-    if order.nodes > 1:
-        variables[MEETING_VARIABLE] = meeting.invitation(meeting.POD, order.nodes, order.tag)
+    if engine_job.nodes > 1:
+        variables[MEETING_VARIABLE] = meeting.invitation(meeting.POD, engine_job.nodes, engine_job.tag)
     added = [{"name": name, "value": _as_text(value)} for name, value in variables.items()]
     return {
         "name": _CONTAINER_NAME,
         **{key: value for key, value in template.items() if key != "args"},
-        "image": order.settings["image"] or template.get("image", DEFAULT_IMAGE),
+        "image": engine_job.settings["image"] or template.get("image", DEFAULT_IMAGE),
         "command": list(map(_as_text, start)),
         "env": [*template.get("env", ()), *added],
-        "resources": _resources(order, template.get("resources", {}), gpus),
+        "resources": _resources(engine_job, template.get("resources", {}), gpus),
     }
 
 
-def _resources(order: Order, template: dict[str, Any], gpus: int) -> dict[str, Any]:
+def _resources(engine_job: EngineJob, template: dict[str, Any], gpus: int) -> dict[str, Any]:
     """Memory is only requested: lwj enforces --mem, and a limit would count lwj's own processes too."""
-    card = f"{order.settings['gpu-provider']}/gpu"
+    card = f"{engine_job.settings['gpu-provider']}/gpu"
     requests, limits = (
         {name: str(amount) for name, amount in template.get(kind, {}).items() if name != card}
         for kind in ("requests", "limits")
     )
-    requests["cpu"] = f"{round(order.job.get('opts.cores-per-task', 1) * order.tasks_per_node * 1000)}m"
-    if mem := order.per_node("mem"):
+    requests["cpu"] = (
+        f"{round(engine_job.job.get('opts.cores-per-task', 1) * engine_job.tasks_per_node * 1000)}m"
+    )
+    if mem := engine_job.per_node("mem"):
         requests["memory"] = str(mem)
     if gpus:
         limits[card] = str(gpus)

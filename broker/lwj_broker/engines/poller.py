@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import trio
 
-from lwj_broker.engines.engine import Engine, Phase, Status
+from lwj_broker.engines.engine import Engine, EngineState, Status
 
 SHORTEST_PAUSE = 0.2
 LONGEST_PAUSE = 30.0
 _GROWTH = 1.3
-_FORGOTTEN = Status(Phase.ENDED, "it is no longer listed")
+_FORGOTTEN = Status(EngineState.ENDED, "it is no longer listed")
 
 Listener = Callable[[Status], object]
 

@@ -21,7 +21,7 @@ from lwj.messages.stdio import OutputTaken
 from lwj_broker.broker import Broker
 from lwj_broker.engines import verdict
 from lwj_broker.engines.delivery import Delivery
-from lwj_broker.engines.engine import Order, engine_for
+from lwj_broker.engines.engine import EngineJob, engine_for
 from lwj_broker.engines.external_attempt import ExternalAttempt
 from lwj_broker.engines.poller import Poller
 from lwj_broker.job.job import Job
@@ -64,8 +64,8 @@ class Engines:
         if "engine" not in job:
             raise LwjError("--dry-run shows what would be sent to an engine; name one with --on")
         ingest.check(job)
-        order = Order(_new_tag(self._table.last_id + 1), job)
-        return engine_for(order).describe(order)
+        engine_job = EngineJob(_new_tag(self._table.last_id + 1), job)
+        return engine_for(engine_job).describe(engine_job)
 
     @handles("engine.accepted")
     def accepted(self, request: Request, id: int) -> None:
@@ -103,13 +103,13 @@ class Engines:
         """Send a job to its engine, or go on where an earlier broker was."""
         if "engine-tag" not in job.own:
             job.own.pop("engine-id", None)
-        order = Order(job.own.get("engine-tag") or _new_tag(job.id), job.fields)
-        engine, broker = engine_for(order), self._broker
+        engine_job = EngineJob(job.own.get("engine-tag") or _new_tag(job.id), job.fields)
+        engine, broker = engine_for(engine_job), self._broker
         if engine.cluster not in self._pollers:
             self._pollers[engine.cluster] = Poller(engine, broker.nursery, broker.log.error)
         poller, delivery = self._pollers[engine.cluster], Delivery(job, broker.launcher)
         self._attempts[job.id] = ExternalAttempt(
-            job, order, engine, poller, delivery, self._manager, broker.rounds
+            job, engine_job, engine, poller, delivery, self._manager, broker.rounds
         )
         self._posted[job.get("array")] += 1
         self._table.external[job.id] = job

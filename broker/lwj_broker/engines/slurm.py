@@ -8,7 +8,7 @@ from pathlib import Path
 from lwj.errors import LwjError, quoted
 from lwj_broker.engines import templates
 from lwj_broker.engines.batch import BatchEngine, output_of
-from lwj_broker.engines.engine import Order, Phase, Status
+from lwj_broker.engines.engine import EngineJob, EngineState, Status
 
 _WAITING = ("PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD")
 _REVOKED = "REVOKED"  # Another cluster of the federation has taken the job.
@@ -40,11 +40,11 @@ class Slurm(BatchEngine):
     # A node belongs to the cluster already, and a token may expire while the job waits.
     submit_host_variables = ("SLURM_CLUSTERS", "SLURM_JWT")
 
-    def command(self, order: Order, folder: Path) -> list[str]:
+    def command(self, engine_job: EngineJob, folder: Path) -> list[str]:
         # The last of a repeated option counts, and these must.
         ours = ["--parsable", "--no-requeue", "--export=ALL", f"--chdir={folder}"]
         log = _as_file_pattern(str(folder / "log"))
-        return ["sbatch", *arguments(order), *ours, f"--output={log}", f"--error={log}"]
+        return ["sbatch", *arguments(engine_job), *ours, f"--output={log}", f"--error={log}"]
 
     def id_in(self, receipt: str) -> str | None:
         found = re.search(r"(?m)^(?:Submitted batch job )?(\d+)(;.*)?$", receipt)
@@ -62,7 +62,7 @@ class Slurm(BatchEngine):
             if status.words == _NODE_LIMIT and nodes:
                 limits = map(node_limits().get, partitions.split(","))
                 if all(limit is not None and int(nodes) not in limit for limit in limits):
-                    status = status._replace(phase=Phase.HOPELESS)
+                    status = status._replace(state=EngineState.HOPELESS)
             if state == _SPECIAL_EXIT:  # Its script runs only once, so it would be held for nothing.
                 self.cancel(engine_id)
             found[engine_id] = status
@@ -96,9 +96,9 @@ def for_one_cluster(client: Mapping[str, str]) -> dict[str, str]:
     return (others | {"SLURM_CLUSTERS": clusters.pop()}) if clusters else others
 
 
-def arguments(order: Order) -> list[str]:
+def arguments(engine_job: EngineJob) -> list[str]:
     """Slurm prints a name as it is, so a line break in it could pass for a line of its reports."""
-    return templates.arguments(order, lambda value: re.sub(r"[\x00-\x1f]", "_", value))
+    return templates.arguments(engine_job, lambda value: re.sub(r"[\x00-\x1f]", "_", value))
 
 
 def _as_file_pattern(path: str) -> str:
@@ -110,10 +110,11 @@ def _as_file_pattern(path: str) -> str:
 def status_of(state: str, reason: str) -> Status:
     if state in _WAITING:
         return Status(
-            Phase.HOPELESS if _NEVER.fullmatch(reason) else Phase.WAITING, reason.removeprefix("None")
+            EngineState.HOPELESS if _NEVER.fullmatch(reason) else EngineState.WAITING,
+            reason.removeprefix("None"),
         )
     if state == _REVOKED:
-        return Status(Phase.WAITING, state)
+        return Status(EngineState.WAITING, state)
     if state in _EXITED or state in _KILLED:
-        return Status(Phase.ENDED, state, was_killed=state in _KILLED)
-    return Status(Phase.RUNNING)
+        return Status(EngineState.ENDED, state, was_killed=state in _KILLED)
+    return Status(EngineState.RUNNING)

@@ -17,7 +17,7 @@ from .request import Family, ResourceRequest
 
 DEPTH = 16
 
-Order = tuple[int, int]
+SortKey = tuple[int, int]
 """Minus the priority, then an id: the smallest goes first."""
 
 
@@ -25,7 +25,7 @@ Order = tuple[int, int]
 class Run:
     """The jobs `first` to `last`. Runs never overlap, so `last`, which a start leaves alone, orders them."""
 
-    order: Order
+    order: SortKey
     first: int
     last: int
     bucket: "Bucket"
@@ -45,7 +45,7 @@ class Bucket:
     runs: list[Run] = field(default_factory=list)
     """A heap. An emptied run stays in it until it comes to the top, or such runs are the majority."""
     emptied: int = 0
-    listed: tuple[Order, "Bucket"] | None = None
+    listed: tuple[SortKey, "Bucket"] | None = None
     """Its entry in its family; None while it is set aside."""
     first_since: tuple[int, int] | None = None
     """Which of its jobs was last seen first in the whole queue, and how many allocations preceded that."""

@@ -1,6 +1,6 @@
 """The command of an instance on an engine: it runs what was ordered there, and tells of it in a transcript.
 
-Given a folder, it reads `order` and writes `transcript` in it. In a pod it has the order in a variable,
+Given a folder, it reads `order` and writes `transcript` in it. In a pod it has the engine job in a variable,
 and writes to the log.
 """
 
@@ -17,7 +17,7 @@ from typing import Any
 
 from lwj.client import connect
 from lwj.errors import LwjError
-from lwj.host.allocation import ORDER_VARIABLE
+from lwj.host.allocation import ENGINE_JOB_VARIABLE
 from lwj.host.signals import WARNING_SIGNALS, survive_warnings
 from lwj.job import queries, states
 from lwj.job.outcome import NEVER_RAN
@@ -129,16 +129,16 @@ def main(arguments: list[str]) -> int:
     survive_warnings()
     folder = Path(arguments[0]) if arguments else None
     if folder:
-        order = json.loads((folder / "order").read_text())
+        engine_job = json.loads((folder / "order").read_text())
         fd = os.open(folder / "transcript", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     else:
-        order, fd = json.loads(os.environ.pop(ORDER_VARIABLE)), STDOUT
+        engine_job, fd = json.loads(os.environ.pop(ENGINE_JOB_VARIABLE)), STDOUT
     out = Transcript(fd)
     try:
-        if order["is_instance"]:
-            result = _run_command(order["request"], folder, out)
+        if engine_job["is_instance"]:
+            result = _run_command(engine_job["request"], folder, out)
         else:
-            result = _run_job(order["request"], order["index"], folder, out)
+            result = _run_job(engine_job["request"], engine_job["index"], folder, out)
     except (LwjError, OSError) as error:
         result = {"state": states.FAILED, "exit_code": NEVER_RAN, "reason": str(error)}
     out.flush()

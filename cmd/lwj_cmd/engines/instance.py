@@ -128,12 +128,12 @@ def _interact(given: Given, settings: Settings, request: dict[str, Any], flags: 
         remedy = "give a command" + ", or run this inside bsub -Is" * (given["on"] == "lsf")
         raise LwjError(f"there is no terminal on {given['on']} for a shell; {remedy}")
     from lwj_broker.engines import admission, slurm
-    from lwj_broker.engines.engine import Order
+    from lwj_broker.engines.engine import EngineJob
 
     job = admission.admit(request, settings) | views.job_of(request)
-    order = Order("lwj", job | totals(job))
+    engine_job = EngineJob("lwj", job | totals(job))
     inside = python_command("lwj_cmd", "start", "--on=slurm", *flags)
     try:
-        os.execvpe("salloc", ["salloc", *slurm.arguments(order), *inside], order.environ)
+        os.execvpe("salloc", ["salloc", *slurm.arguments(engine_job), *inside], engine_job.environ)
     except FileNotFoundError:
         raise LwjError("there is no salloc on the PATH; run this on the cluster's login node") from None
