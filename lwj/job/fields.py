@@ -166,7 +166,7 @@ FIELDS = (
     Field("evaluator", "the plug-in that filled in its request, and hears its end", Text(), 0),
     Field("engine", "the settings of the engine that it is for", Json("object"), 0),
     Field("engine_tag", "names all that is made for the attempt that is on an engine", Text(), 0),
-    Field("engine_line", "how much of that attempt's transcript has been taken in", Integer(), 0),
+    Field("engine_line", "how much of that attempt's result log has been taken in", Integer(), 0),
     Field("engine_verdict", "how that attempt ended, until its traces are gone", Json("object"), 0),
     Field("stopping", "its user cancelled it after the start request", SWITCH, 0),
     Field("walltime_signal", "the name or number of the signal for the walltime", Text(), 0),

@@ -5,7 +5,7 @@ import signal
 from dataclasses import dataclass, field
 
 from lwj.errors import LwjError
-from lwj_broker.engines import transcript
+from lwj_broker.engines import result_log
 from lwj_broker.engines.engine import EngineState, Status
 
 from .user import script_of
@@ -21,7 +21,7 @@ class _Job:
     deadline: float  # Of its next change of phase.
     status: Status = _QUEUED
     exit_code: int = 0
-    lines: list[bytes] = field(default_factory=list)  # The transcript, of which this is the reader too.
+    lines: list[bytes] = field(default_factory=list)  # The result log, of which this is the reader too.
     unread: int = 0
 
     def read(self):
@@ -102,11 +102,11 @@ class Engine:
         if seconds > (walltime := job.fields.get("walltime") or math.inf):
             seconds, job.exit_code = walltime, 128 + signal.SIGALRM
         job.status, job.deadline = Status(EngineState.RUNNING), self._world.now + seconds
-        job.lines.append(transcript.encode(1, {"running": self._world.now}).rstrip())
+        job.lines.append(result_log.encode(1, {"running": self._world.now}).rstrip())
 
     def _end(self, job):
         self._world.note("engine", "ends", job.attempt, job.exit_code)
         job.status, job.deadline = Status(EngineState.ENDED, "COMPLETED"), math.inf
         result = {"state": "complete", "exit_code": int(job.exit_code)}
-        job.lines.append(transcript.encode(2, {"result": result}).rstrip())
+        job.lines.append(result_log.encode(2, {"result": result}).rstrip())
         self._invariants.engine_ended(*job.attempt, job.exit_code)

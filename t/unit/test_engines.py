@@ -1,4 +1,4 @@
-"""The engines' logic that needs no engine: statuses, verdicts, the transcript and polling."""
+"""The engines' logic that needs no engine: statuses, verdicts, the result log and polling."""
 
 from unittest import mock
 
@@ -8,7 +8,7 @@ import trio.testing
 
 from lwj.errors import LwjError
 from lwj.settings import Settings
-from lwj_broker.engines import lsf, poller, slurm, transcript, verdict
+from lwj_broker.engines import lsf, poller, result_log, slurm, verdict
 from lwj_broker.engines.engine import EngineJob, EngineState, Status
 from lwj_broker.engines.external_attempt import ExternalAttempt
 from lwj_broker.engines.meeting import ABANDONED, FolderMeeting
@@ -60,13 +60,13 @@ def test_a_job_that_exits_0_as_the_engine_kills_it_has_failed():
     }
 
 
-def test_a_transcript_survives_any_cuts_and_ignores_other_lines():
+def test_a_result_log_survives_any_cuts_and_ignores_other_lines():
     entry = {"records": [[1, 0, bytes(range(256))]]}
-    line = transcript.encode(7, entry)
+    line = result_log.encode(7, entry)
     stream = b"a warning\n" + line[:-9] + b"\n" + line
-    splitter = transcript.Splitter()
+    splitter = result_log.Splitter()
     lines = [whole for at in range(0, len(stream), 5) for whole in splitter.feed(stream[at : at + 5])]
-    assert list(map(transcript.decode, lines)) == [None, None, (7, entry)]
+    assert list(map(result_log.decode, lines)) == [None, None, (7, entry)]
 
 
 def test_the_submitter_s_place_reaches_no_engine():
@@ -86,7 +86,7 @@ def test_all_of_slurm_s_commands_ask_the_chosen_cluster_and_its_nodes_get_no_tok
     assert engine.environ == {"SLURM_CLUSTERS": "east", "SLURM_JWT": "secret"}
     assert engine.cluster != slurm.Slurm(EngineJob("tag", job | {"slurm-environ": {}})).cluster
     assert "unset SLURM_CLUSTERS\nunset SLURM_JWT\n" in engine.describe(engine_job)
-    assert "secret" not in engine.describe(engine_job) + str(engine_job.for_envoy())
+    assert "secret" not in engine.describe(engine_job) + str(engine_job.for_runner())
 
 
 @pytest.mark.parametrize("states", [("REVOKED", "RUNNING"), ("RUNNING", "REVOKED")])

@@ -2,9 +2,9 @@
 
     gate -> service -> an External attempt for each job -> Engine.submit
                                                      |
-    the engine's nodes: an instance, whose command is the envoy (lwj_cmd/engines/envoy.py)
+    the engine's nodes: an instance, whose command is the runner (lwj_cmd/engines/runner.py)
                                                      |
-    spool <- rank 0's shell <- External attempt <- the envoy's transcript
+    spool <- rank 0's shell <- External attempt <- the runner's result log
 
 Every call to an engine blocks, and so is made in a thread.
 """

@@ -1,7 +1,7 @@
 """What Slurm and LSF have in common: their programs, a job script, and a folder that the nodes share.
 
-An engine job's folder holds `order`, for the envoy, its `transcript`, the engine's `log`, the `receipt`
-that the submitting program printed, and `stop` once the envoy is to cancel its job.
+An engine job's folder holds `order`, for the runner, its `transcript`, the engine's `log`, the `receipt`
+that the submitting program printed, and `stop` once the runner is to cancel its job.
 """
 
 import errno
@@ -22,7 +22,7 @@ from lwj.errors import LwjError, quoted
 from lwj.host.allocation import ONE_JOB_VARIABLE
 from lwj.isolated import python_command
 from lwj_broker.engines.engine import EngineJob, Status
-from lwj_broker.engines.transcript import Splitter
+from lwj_broker.engines.result_log import Splitter
 
 STOP_FILE = "stop"
 
@@ -118,7 +118,7 @@ class BatchEngine(ABC):
         with _receipt(folder) as receipt:
             if known := self.id_in(receipt.read().decode(errors="replace")):
                 return known
-            (folder / "order").write_text(json.dumps(engine_job.for_envoy()))
+            (folder / "order").write_text(json.dumps(engine_job.for_runner()))
             script = os.fsencode(self._script(engine_job))
             outcome = run(self.command(engine_job, folder), self.environ, script, receipt)
             receipt.seek(0)
@@ -203,14 +203,14 @@ def _start_lines(engine_job: EngineJob) -> str:
     """They hold none of the job's own text. The mkdir keeps a job that the engine requeues to one run."""
     folder = _folder(engine_job)
     python = engine_job.settings["python"]
-    envoy = python_command("lwj_cmd.engines.envoy", str(folder), python=python)
+    runner = python_command("lwj_cmd.engines.runner", str(folder), python=python)
     start = python_command(
         "lwj_cmd",
         "start",
         f"--on={engine_job.job['on']}",
         *engine_job.start_flags,
         "--",
-        *envoy,
+        *runner,
         python=python,
     )
     export = "" if engine_job.is_instance else f"export {ONE_JOB_VARIABLE}=1\n"

@@ -98,7 +98,7 @@ class EngineJob:
         walltime: int = self.job.get("walltime", 0)
         return walltime + MARGIN_SECONDS if walltime and not self.is_instance else walltime
 
-    def for_envoy(self, *, leave_out: Collection[str] = ()) -> dict[str, Any]:
+    def for_runner(self, *, leave_out: Collection[str] = ()) -> dict[str, Any]:
         request = views.request_of(self.job)
         for name in (*_KEPT_AT_HOME, *leave_out):
             request.pop(name, None)
@@ -107,7 +107,7 @@ class EngineJob:
 
 class Reader(Protocol):
     def read(self) -> list[bytes]:
-        """More lines of a transcript, or none if there are none now. Earlier ones may come again."""
+        """More lines of a result log, or none if there are none now. Earlier ones may come again."""
 
     def close(self) -> None: ...
 
@@ -130,12 +130,12 @@ class Engine(Protocol):
     def cancel(self, engine_id: str) -> None: ...
 
     def ask_to_stop(self, engine_job: EngineJob) -> bool:
-        """Have the envoy cancel its job. False if there is no way to reach it."""
+        """Have the runner cancel its job. False if there is no way to reach it."""
 
     def reader(self, engine_job: EngineJob) -> Reader: ...
 
     def last_words(self, engine_job: EngineJob) -> str:
-        """What the job's processes, lwj's own among them, printed outside the transcript."""
+        """What the job's processes, lwj's own among them, printed outside the result log."""
 
     def clean(self, engine_job: EngineJob) -> None:
         """Remove every trace of an engine job."""

@@ -1,7 +1,7 @@
 """One attempt of one job on an engine, from the submission to the last trace.
 
 Each step is in the job's record before the next begins, so a new broker goes on from there:
-`engine-tag`, `engine-id`, `engine-line` (of the transcript), and `engine-verdict`.
+`engine-tag`, `engine-id`, `engine-line` (of the result log), and `engine-verdict`.
 """
 
 import math
@@ -15,7 +15,7 @@ import trio
 from lwj.errors import LwjError
 from lwj.job import states
 from lwj.output import spool
-from lwj_broker.engines import transcript, verdict
+from lwj_broker.engines import result_log, verdict
 from lwj_broker.engines.delivery import Delivery
 from lwj_broker.engines.engine import Engine, EngineJob, EngineState, Reader, Status
 from lwj_broker.engines.poller import Poller
@@ -29,7 +29,7 @@ T = TypeVar("T")
 _SHORTEST_PAUSE = 0.05
 _LONGEST_PAUSE = 2.0
 _GENTLE_SECONDS = 60
-_LAST_TRIES = 10  # At reading the transcript of a job that has ended.
+_LAST_TRIES = 10  # At reading the result log of a job that has ended.
 _GAP = b"lwj: some output is missing here, for the engine did not keep it\n"
 # A reader may block for as long as its job is silent, so it takes no turn from the other calls.
 _READERS = trio.CapacityLimiter(math.inf)
@@ -118,7 +118,7 @@ class ExternalAttempt:
             return verdict.failure(f"{self.title} would never start: {hopeless}; change what it asks for")
         if "stopping" in own and (not self._told or self._status.was_killed or self._told["exit_code"]):
             return verdict.cancellation(self._told, has_run="running-time" in own)
-        # An instance goes on after its envoy has told all, and may have a warning at its end.
+        # An instance goes on after its runner has told all, and may have a warning at its end.
         has_told_all = self._told and not self._engine_job.is_instance
         words = "" if has_told_all else await _call(self._engine.last_words, self._engine_job)
         return verdict.of_end(self.title, self.job.get("on"), self._status, self._told, words)
@@ -198,7 +198,7 @@ class ExternalAttempt:
     async def _read(self, reader: Reader) -> bool:
         lines = await trio.to_thread.run_sync(reader.read, limiter=_READERS, abandon_on_cancel=True)
         own = self.job.own
-        for number, entry in filter(None, map(transcript.decode, lines)):
+        for number, entry in filter(None, map(result_log.decode, lines)):
             last = own.get("engine-line", 0)
             if number <= last:
                 continue

@@ -1,4 +1,4 @@
-"""Kubernetes. A job's id there is its tag, and its transcript is the log of its first pod."""
+"""Kubernetes. A job's id there is its tag, and its result log is the log of its first pod."""
 
 import base64
 import errno
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from lwj.errors import LwjError
 from lwj.settings import SETTINGS
-from lwj_broker.engines import k8s_status, manifest, transcript
+from lwj_broker.engines import k8s_status, manifest, result_log
 from lwj_broker.engines.engine import EngineJob, EngineState, Status
 from lwj_broker.engines.k8s_status import Object
 from lwj_broker.engines.kubeconfig import Context
@@ -97,7 +97,7 @@ class Kubernetes:
             for pod in _pods(api, engine_job.tag).values():
                 with api.failing_clearly():
                     lines += _open_log(api, pod, tail_lines=_LAST_LINES).data.splitlines()
-        return b"\n".join(line for line in lines if transcript.MARK not in line).decode(errors="replace")
+        return b"\n".join(line for line in lines if result_log.MARK not in line).decode(errors="replace")
 
     def clean(self, engine_job: EngineJob) -> None:
         self.cancel(engine_job.tag)
@@ -129,7 +129,7 @@ class _Log:
         self._api = api
         self._tag = tag
         self._response: Any = None
-        self._splitter = transcript.Splitter()
+        self._splitter = result_log.Splitter()
         self._caught_up: float | None = None
 
     def read(self) -> list[bytes]:
@@ -156,7 +156,7 @@ class _Log:
                 "since_seconds": int(time.monotonic() - self._caught_up) + _OVERLAP_SECONDS
             }
             self._response = _open_log(self._api, pod, follow=True, **(since or {}))
-            self._splitter = transcript.Splitter()
+            self._splitter = result_log.Splitter()
         with self._api.failing_clearly():
             while data := self._response.read1(_READ_BYTES):
                 if lines := self._splitter.feed(data):

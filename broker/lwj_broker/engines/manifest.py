@@ -109,10 +109,10 @@ def _container(engine_job: EngineJob, template: dict[str, Any]) -> dict[str, Any
     cores, gpus = engine_job.per_node("cores-per-task", 1), engine_job.per_node("gpus-per-task")
     python = engine_job.settings["python"]
     share = [f"--cores={cores}", f"--gpus={gpus}"]
-    envoy = python_command("lwj_cmd.engines.envoy", python=python)
-    start = python_command("lwj_cmd", "start", *share, *engine_job.start_flags, "--", *envoy, python=python)
+    runner = python_command("lwj_cmd.engines.runner", python=python)
+    start = python_command("lwj_cmd", "start", *share, *engine_job.start_flags, "--", *runner, python=python)
     variables = {
-        ENGINE_JOB_VARIABLE: json.dumps(engine_job.for_envoy(leave_out=_NOT_FOR_PODS)),
+        ENGINE_JOB_VARIABLE: json.dumps(engine_job.for_runner(leave_out=_NOT_FOR_PODS)),
         ALLOCATION_END_VARIABLE: f"+{engine_job.time_limit}"
         if engine_job.is_instance and engine_job.time_limit
         else "",

@@ -1,4 +1,4 @@
-"""How a job on an engine ended, from what its envoy and its engine say. Pure."""
+"""How a job on an engine ended, from what its runner and its engine say. Pure."""
 
 import re
 from collections.abc import Mapping
@@ -32,7 +32,7 @@ def cancellation(told: Mapping[str, Any] | None, *, has_run: bool) -> Verdict:
 
 
 def of_end(title: str, engine: str, status: Status, told: Mapping[str, Any] | None, words: str) -> Verdict:
-    """`told` is the envoy's result, if it got so far, and `words` what was printed beside the transcript."""
+    """`told` is the runner's result, if it got so far, and `words` what was printed beside the result log."""
     if told and not status.was_killed:
         warnings = _WARNING.findall(words)
         return {**told, "errors": warnings} if warnings else dict(told)

@@ -1,4 +1,4 @@
-"""The command of an instance on an engine: it runs what was ordered there, and tells of it in a transcript.
+"""The command of an instance on an engine: it runs what was ordered there, and tells of it in a result log.
 
 Given a folder, it reads `order` and writes `transcript` in it. In a pod it has the engine job in a variable,
 and writes to the log.
@@ -25,7 +25,7 @@ from lwj.job.submitter import filtered_environ, submission
 from lwj.messages.stdio import Record
 from lwj.output import spool
 from lwj.output.follower import Follower
-from lwj_broker.engines import transcript
+from lwj_broker.engines import result_log
 from lwj_broker.engines.batch import STOP_FILE
 from lwj_cmd.attached.errands import call, signal_job, start
 from lwj_cmd.terminal import STDOUT, write
@@ -35,7 +35,7 @@ _STOP_CHECK_SECONDS = 0.25
 _ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 
 
-class Transcript(spool.Sink):
+class ResultLog(spool.Sink):
     def __init__(self, fd: int) -> None:
         self._fd = fd
         self._number = 0
@@ -55,7 +55,7 @@ class Transcript(spool.Sink):
 
     def tell(self, **entry: object) -> None:
         self._number += 1
-        write(transcript.encode(self._number, entry), self._fd)
+        write(result_log.encode(self._number, entry), self._fd)
 
 
 def _pass_signals_on(uri: str, job_id: int, folder: Path | None) -> None:
@@ -71,7 +71,7 @@ def _pass_signals_on(uri: str, job_id: int, folder: Path | None) -> None:
 
 
 def _run_job(
-    request: dict[str, Any], index: int | None, folder: Path | None, out: Transcript
+    request: dict[str, Any], index: int | None, folder: Path | None, out: ResultLog
 ) -> dict[str, Any]:
     # The job's own instance has applied the defaults, and with -S or on Kubernetes sends no environment.
     request = {"environ": filtered_environ(), "cwd": os.getcwd(), **request}
@@ -90,11 +90,11 @@ def _run_job(
         queries.wait(client, {"ids": str(follower.id)})
         follower = Follower(client, follower.id, output=False)
     return {
-        key: follower.job[key] for key in (*transcript.RESULT_KEYS, "completing-time") if key in follower.job
+        key: follower.job[key] for key in (*result_log.RESULT_KEYS, "completing-time") if key in follower.job
     }
 
 
-def _run_command(request: dict[str, Any], folder: Path | None, out: Transcript) -> dict[str, Any]:
+def _run_command(request: dict[str, Any], folder: Path | None, out: ResultLog) -> dict[str, Any]:
     """The CMD of `lwj start --on`. The shell finds it, or says why not."""
     child = subprocess.Popen(
         ["/bin/sh", "-c", 'exec "$@"', "lwj start", *request["cmdline"]],
@@ -133,7 +133,7 @@ def main(arguments: list[str]) -> int:
         fd = os.open(folder / "transcript", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     else:
         engine_job, fd = json.loads(os.environ.pop(ENGINE_JOB_VARIABLE)), STDOUT
-    out = Transcript(fd)
+    out = ResultLog(fd)
     try:
         if engine_job["is_instance"]:
             result = _run_command(engine_job["request"], folder, out)
