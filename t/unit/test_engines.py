@@ -11,7 +11,7 @@ from lwj.settings import Settings
 from lwj_broker.engines import lsf, poller, result_log, slurm, verdict
 from lwj_broker.engines.engine import EngineJob, EngineState, Status
 from lwj_broker.engines.external_attempt import ExternalAttempt
-from lwj_broker.engines.meeting import ABANDONED, FolderMeeting
+from lwj_broker.engines.rendezvous import ABANDONED, FolderRendezvous
 from lwj_broker.job.job import Job, Spec
 
 
@@ -121,11 +121,11 @@ def test_a_node_limit_is_hopeless_only_if_it_would_hold_with_all_nodes_up(
     }
 
 
-def test_a_meeting_ends_when_a_node_has_given_up(tmp_path):
-    meeting = FolderMeeting(2, tmp_path, is_first=True)
+def test_a_rendezvous_ends_when_a_node_has_given_up(tmp_path):
+    rendezvous = FolderRendezvous(2, tmp_path, is_first=True)
     (tmp_path / ABANDONED).touch()
     with pytest.raises(LwjError, match="another node"):
-        meeting.exchange(b"card", [1])
+        rendezvous.exchange(b"card", [1])
 
 
 def test_polling_is_batched_backs_off_and_needs_two_misses(monkeypatch):

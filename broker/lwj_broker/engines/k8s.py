@@ -18,7 +18,7 @@ from lwj_broker.engines.engine import EngineJob, EngineState, Status
 from lwj_broker.engines.k8s_status import Object
 from lwj_broker.engines.kubeconfig import Context
 from lwj_broker.engines.manifest import INDEX_ANNOTATION, TAG_LABEL
-from lwj_broker.engines.meeting import Meeting
+from lwj_broker.engines.rendezvous import Rendezvous
 
 if TYPE_CHECKING:
     from lwj_broker.engines.k8s_api import Api
@@ -165,8 +165,11 @@ class _Log:
         return []
 
 
-class PodMeeting(Meeting):
-    """The pods of a Job pin their cards to themselves, as annotations. That needs no DNS and no Service."""
+class PodRendezvous(Rendezvous):
+    """The pods of a Job publish their contacts to themselves, as annotations.
+
+    That needs no DNS and no Service.
+    """
 
     patience = 7 * 86400  # Kubernetes starts each pod when it has room for that one.
     longest_pause = 5
@@ -178,8 +181,8 @@ class PodMeeting(Meeting):
         self._api = Api(Context())
         self._tag = tag
 
-    def pin(self, round_number: int, card: bytes) -> None:
-        body = {"metadata": {"annotations": {f"lwj/card-{round_number}": base64.b64encode(card).decode()}}}
+    def publish(self, round_number: int, contact: bytes) -> None:
+        body = {"metadata": {"annotations": {f"lwj/card-{round_number}": base64.b64encode(contact).decode()}}}
         try:
             name = _pods(self._api, self._tag)[self.rank]["metadata"]["name"]
             self._api.call(self._api.core.patch_namespaced_pod, name=name, body=body)
@@ -187,15 +190,15 @@ class PodMeeting(Meeting):
             remedy = "pods that must meet need the account of deploy/rbac.yaml as service-account"
             raise LwjError(f"{error}; {remedy}" if error.errno == errno.EACCES else str(error)) from None
 
-    def cards(self, round_number: int, wanted: Iterable[int]) -> dict[int, bytes] | None:
+    def contacts(self, round_number: int, wanted: Iterable[int]) -> dict[int, bytes] | None:
         with suppress(LwjError):  # The next look may fare better.
             pods = _pods(self._api, self._tag)
-            cards = {
+            contacts = {
                 rank: pod["metadata"]["annotations"].get(f"lwj/card-{round_number}")
                 for rank, pod in pods.items()
             }
-            if len(cards) == self.size and None not in cards.values():
-                return {rank: base64.b64decode(cards[rank]) for rank in wanted}
+            if len(contacts) == self.size and None not in contacts.values():
+                return {rank: base64.b64decode(contacts[rank]) for rank in wanted}
         return None
 
 

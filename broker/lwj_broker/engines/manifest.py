@@ -6,9 +6,9 @@ from typing import Any
 
 from lwj import __version__, textfile
 from lwj.errors import LwjError, quoted
-from lwj.host.allocation import ALLOCATION_END_VARIABLE, ENGINE_JOB_VARIABLE, MEETING_VARIABLE
+from lwj.host.allocation import ALLOCATION_END_VARIABLE, ENGINE_JOB_VARIABLE, RENDEZVOUS_VARIABLE
 from lwj.isolated import python_command
-from lwj_broker.engines import meeting
+from lwj_broker.engines import rendezvous
 from lwj_broker.engines.engine import MARGIN_SECONDS, EngineJob
 
 OURS = {"app.kubernetes.io/managed-by": "lwj"}
@@ -118,7 +118,9 @@ def _container(engine_job: EngineJob, template: dict[str, Any]) -> dict[str, Any
         else "",
     }
     if engine_job.nodes > 1:
-        variables[MEETING_VARIABLE] = meeting.invitation(meeting.POD, engine_job.nodes, engine_job.tag)
+        variables[RENDEZVOUS_VARIABLE] = rendezvous.invitation(
+            rendezvous.POD, engine_job.nodes, engine_job.tag
+        )
     added = [{"name": name, "value": _as_text(value)} for name, value in variables.items()]
     return {
         "name": _CONTAINER_NAME,

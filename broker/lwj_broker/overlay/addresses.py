@@ -9,7 +9,7 @@ from pathlib import Path
 from lwj.errors import LwjError
 
 _SIOCGIFADDR = 0x8915
-_MOST_ADDRESSES = 6  # They must fit in a card, beside the certificate.
+_MOST_ADDRESSES = 6  # They must fit in a contact, beside the certificate.
 
 
 def own_addresses(interface: str | None) -> list[str]:

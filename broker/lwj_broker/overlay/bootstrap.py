@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from lwj.errors import LwjError
-from lwj.host.allocation import MEETING_VARIABLE
+from lwj.host.allocation import RENDEZVOUS_VARIABLE
 
 # Launchers that tell their copies how many there are, but give them no way to meet.
 _REMEDY_BY_COUNT_VARIABLE = {
@@ -23,10 +23,10 @@ class Bootstrap(Protocol):
     neighbours: Sequence[int]
     """The ranks on this node, this one included."""
 
-    def exchange(self, card: bytes, wanted: Iterable[int]) -> dict[int, bytes]:
-        """Publish this rank's card, wait until every rank has, and return the cards of `wanted`.
+    def exchange(self, contact: bytes, wanted: Iterable[int]) -> dict[int, bytes]:
+        """Publish this rank's contact, wait until every rank has, and return the contacts of `wanted`.
 
-        Every rank calls this the same number of times. A card holds at most 750 bytes, and no secret.
+        Every rank calls this the same number of times. A contact holds at most 750 bytes, and no secret.
         """
 
     def close(self) -> None: ...
@@ -34,8 +34,8 @@ class Bootstrap(Protocol):
 
 def detect() -> Bootstrap | None:
     """The way to this broker's siblings, or None if it was started alone."""
-    if MEETING_VARIABLE in os.environ:
-        from lwj_broker.engines.meeting import attend
+    if RENDEZVOUS_VARIABLE in os.environ:
+        from lwj_broker.engines.rendezvous import attend
 
         return attend()
     if "PMI_FD" in os.environ:

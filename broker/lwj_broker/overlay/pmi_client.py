@@ -43,10 +43,10 @@ class PmiBootstrap:
         mapping = self._ask("get", kvsname=self._space, key="PMI_process_mapping").get("value", "")
         self.neighbours: Sequence[int] = ranks_on_node(mapping, self.rank, self.size)
 
-    def exchange(self, card: bytes, wanted: Iterable[int]) -> dict[int, bytes]:
+    def exchange(self, contact: bytes, wanted: Iterable[int]) -> dict[int, bytes]:
         self._round += 1
         # Some launchers split a line at every `=`, so the padding stays behind.
-        value = base64.urlsafe_b64encode(card).decode().rstrip("=")
+        value = base64.urlsafe_b64encode(contact).decode().rstrip("=")
         self._require("put", kvsname=self._space, key=self._key(self.rank), value=value)
         self._require("barrier_in")
         replies = {rank: self._require("get", kvsname=self._space, key=self._key(rank)) for rank in wanted}

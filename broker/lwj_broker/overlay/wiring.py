@@ -68,8 +68,8 @@ def by_exchange(bootstrap: Bootstrap, topology: Topology, runtime_dir: str, inte
     wiring = Wiring(topology, local_listener=listener, bootstrap=bootstrap)
     adjacent = [*topology.children, *([] if topology.parent is None else [topology.parent])]
     own = _Introduction(__version__, _place(), _gpu_view(), _socket_path(runtime_dir))
-    cards = bootstrap.exchange(wire.pack(own), {*adjacent, *bootstrap.neighbours})
-    known = {rank: _Introduction(*wire.unpack(card)) for rank, card in cards.items()}
+    contacts = bootstrap.exchange(wire.pack(own), {*adjacent, *bootstrap.neighbours})
+    known = {rank: _Introduction(*wire.unpack(contact)) for rank, contact in contacts.items()}
     for rank, other in known.items():
         if other.version != own.version:
             versions = f"rank {rank} runs lwj {other.version}, and rank {topology.rank} runs {own.version}"
@@ -100,8 +100,8 @@ def _trade_certificates(
     listener = None
     if any(rank in topology.children for rank in remote):
         listener = addresses.listen(wiring.address if interface else None)
-    card = (identity.certificate, own_addresses, listener.getsockname()[1] if listener else 0)
-    for rank, packed in bootstrap.exchange(wire.pack(card), remote).items():
+    contact = (identity.certificate, own_addresses, listener.getsockname()[1] if listener else 0)
+    for rank, packed in bootstrap.exchange(wire.pack(contact), remote).items():
         certificate, its_addresses, port = wire.unpack(packed)
         if rank == topology.parent:
             wiring.parent = RemoteParent(its_addresses, port, identity.context([certificate], server=False))

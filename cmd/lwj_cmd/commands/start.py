@@ -8,7 +8,7 @@ from lwj.client import SCHEME, Client
 from lwj.errors import LwjError, counted, quoted
 from lwj.host.allocation import (
     ALLOCATION_END_VARIABLE,
-    MEETING_VARIABLE,
+    RENDEZVOUS_VARIABLE,
     allocation_end,
     is_task_of_srun_with_pmi,
     uncovered_nodes,
@@ -33,7 +33,7 @@ from lwj_cmd.terminal import STDERR, say, warn
 _LAUNCHER_VARIABLES = (
     "PMI_",
     "PMIX_",
-    MEETING_VARIABLE,
+    RENDEZVOUS_VARIABLE,
     "OMPI_COMM_WORLD_",
     "SLURM_STEP_NUM_TASKS",
     "FLUX_JOB_",

@@ -13,8 +13,8 @@ from lwj import places
 from lwj.errors import LwjError, counted
 from lwj.host.allocation import (
     ALLOCATION_END_VARIABLE,
-    MEETING_VARIABLE,
     ONE_JOB_VARIABLE,
+    RENDEZVOUS_VARIABLE,
     in_slurm_step,
     uncovered_nodes,
 )
@@ -22,7 +22,7 @@ from lwj.host.signals import WARNING_SIGNALS
 from lwj.isolated import python_command
 from lwj.resource.share import SHARE_VARIABLE
 from lwj.settings import Settings
-from lwj_broker.engines import batch, lsf, meeting, slurm_steps
+from lwj_broker.engines import batch, lsf, rendezvous, slurm_steps
 from lwj_cmd.command import Given
 from lwj_cmd.terminal import warn
 
@@ -58,8 +58,10 @@ def fill(engine: str, given: Given, settings: Settings, flags: list[str]) -> int
 
 def _launch(spread: batch.Spread, start: list[str], environ: Mapping[str, str], folder: Path | None) -> int:
     def launch(launcher: list[str], role: str) -> subprocess.Popen[bytes]:
-        invited = {MEETING_VARIABLE: meeting.invitation(role, spread.nodes, str(folder))} if folder else {}
-        is_other = role == meeting.OTHER
+        invited = (
+            {RENDEZVOUS_VARIABLE: rendezvous.invitation(role, spread.nodes, str(folder))} if folder else {}
+        )
+        is_other = role == rendezvous.OTHER
         return subprocess.Popen(
             [*launcher, *start],
             env={**environ, **invited},
@@ -70,17 +72,17 @@ def _launch(spread: batch.Spread, start: list[str], environ: Mapping[str, str], 
     def abandon_after(other: subprocess.Popen[bytes]) -> None:
         if other.wait() and folder:
             with suppress(OSError):
-                (folder / meeting.ABANDONED).touch()
+                (folder / rendezvous.ABANDONED).touch()
 
     def warn_every_node(number: int, _frame: object) -> None:
         for launcher in (first, *others):
             launcher.send_signal(number)
 
-    first = launch(spread.launchers[0], meeting.FIRST)
+    first = launch(spread.launchers[0], rendezvous.FIRST)
     signal.signal(signal.SIGINT, lambda *_: None)
     for number in (signal.SIGHUP, signal.SIGTERM):
         signal.signal(number, lambda number, _: first.send_signal(number))
-    others = [launch(launcher, meeting.OTHER) for launcher in spread.launchers[1:]]
+    others = [launch(launcher, rendezvous.OTHER) for launcher in spread.launchers[1:]]
     # Slurm can signal a batch script alone, and each srun then signals its step.
     if "SLURM_JOB_ID" in os.environ and not in_slurm_step():
         for number in WARNING_SIGNALS:

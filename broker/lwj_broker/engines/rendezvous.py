@@ -1,4 +1,4 @@
-"""How brokers meet where no launcher serves PMI: each pins its card where all can read it."""
+"""How brokers meet where no launcher serves PMI: each publishes its contact where all can read it."""
 
 import os
 import time
@@ -8,27 +8,27 @@ from itertools import count
 from pathlib import Path
 
 from lwj.errors import LwjError
-from lwj.host.allocation import MEETING_VARIABLE
+from lwj.host.allocation import RENDEZVOUS_VARIABLE
 
 FIRST, OTHER, POD = "first", "other", "pod"
 ABANDONED = "abandoned"
 
 
 def invitation(role: str, size: int, place: str) -> str:
-    """The value of `MEETING_VARIABLE`."""
+    """The value of `RENDEZVOUS_VARIABLE`."""
     return f"{role}:{size}:{place}"
 
 
-def attend() -> "Meeting":
-    role, size, place = os.environ.pop(MEETING_VARIABLE).split(":", 2)
+def attend() -> "Rendezvous":
+    role, size, place = os.environ.pop(RENDEZVOUS_VARIABLE).split(":", 2)
     if role == POD:
-        from lwj_broker.engines.k8s import PodMeeting
+        from lwj_broker.engines.k8s import PodRendezvous
 
-        return PodMeeting(int(size), place)
-    return FolderMeeting(int(size), Path(place), is_first=role == FIRST)
+        return PodRendezvous(int(size), place)
+    return FolderRendezvous(int(size), Path(place), is_first=role == FIRST)
 
 
-class Meeting(ABC):
+class Rendezvous(ABC):
     """A `Bootstrap` for one broker on each node."""
 
     patience: float
@@ -41,29 +41,29 @@ class Meeting(ABC):
         self._round = 0
 
     @abstractmethod
-    def pin(self, round_number: int, card: bytes) -> None: ...
+    def publish(self, round_number: int, contact: bytes) -> None: ...
 
     @abstractmethod
-    def cards(self, round_number: int, wanted: Iterable[int]) -> Mapping[int, bytes] | None:
-        """None until every rank has pinned its card."""
+    def contacts(self, round_number: int, wanted: Iterable[int]) -> Mapping[int, bytes] | None:
+        """None until every rank has published its contact."""
 
-    def exchange(self, card: bytes, wanted: Iterable[int]) -> dict[int, bytes]:
+    def exchange(self, contact: bytes, wanted: Iterable[int]) -> dict[int, bytes]:
         self._round += 1
         wanted = list(wanted)
-        self.pin(self._round, card)
+        self.publish(self._round, contact)
         began = time.monotonic()
-        while (cards := self.cards(self._round, wanted)) is None:
+        while (contacts := self.contacts(self._round, wanted)) is None:
             waited = time.monotonic() - began
             if waited > self.patience:
                 raise LwjError(f"not all of the {self.size} nodes started a broker in {self.patience} s")
             time.sleep(min(0.01 + waited / 10, self.longest_pause))
-        return dict(cards)
+        return dict(contacts)
 
     def close(self) -> None:  # noqa: B027
-        """The cards go with the folder or the pods."""
+        """The contacts go with the folder or the pods."""
 
 
-class FolderMeeting(Meeting):
+class FolderRendezvous(Rendezvous):
     """In a folder that the nodes share. Ranks above 0 go to whoever claims them first."""
 
     patience = 600
@@ -76,12 +76,12 @@ class FolderMeeting(Meeting):
             raise LwjError(f"{cause}; name one that the nodes share as the engine's folder setting")
         super().__init__(0 if is_first else next(filter(self._claim, count(1))), size)
 
-    def pin(self, round_number: int, card: bytes) -> None:
+    def publish(self, round_number: int, contact: bytes) -> None:
         draft = self._folder / f"draft.{self.rank}"
-        draft.write_bytes(card)
+        draft.write_bytes(contact)
         draft.rename(self._folder / f"{round_number}.{self.rank}")
 
-    def cards(self, round_number: int, wanted: Iterable[int]) -> dict[int, bytes] | None:
+    def contacts(self, round_number: int, wanted: Iterable[int]) -> dict[int, bytes] | None:
         names = os.listdir(self._folder)
         if ABANDONED in names:
             raise LwjError("the broker of another node could not start")
