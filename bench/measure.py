@@ -75,7 +75,7 @@ class Row:
     at_least: float | None = None
     full: bool = False  # Only for `make bench-full`.
 
-    def verdict(self, ratio: float) -> str:
+    def result(self, ratio: float) -> str:
         if ratio <= 0:  # A difference of two times can be.
             return "lost in the noise"
         if self.at_most is not None:

@@ -53,7 +53,7 @@ def _report(rows: list[Row], effort: Effort) -> Iterator[str]:
         try:
             ours, baseline = row.measure(effort)
             ratio = ours.median / baseline.median
-            cells = (ours, f"{row.baseline}: {baseline}", f"{ratio:.2f}", row.verdict(ratio))
+            cells = (ours, f"{row.baseline}: {baseline}", f"{ratio:.2f}", row.result(ratio))
         except MissingError as error:
             cells = ("", f"{row.baseline}: missing ({error})", "", "")
         yield "| " + " | ".join(str(cell).replace("|", "\\|") for cell in (row.work, *cells)) + " |"

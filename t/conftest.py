@@ -12,7 +12,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from supervisor import INTERRUPTS, private_environment
 
-# The same examples on every run, and no verdict that depends on the machine's speed.
+# The same examples on every run, and no result that depends on the machine's speed.
 settings.register_profile(
     "lwj", deadline=None, derandomize=True, suppress_health_check=[HealthCheck.too_slow]
 )

@@ -26,7 +26,7 @@ _NETWORK_FILE_SYSTEMS = ("nfs", "nfs4", "lustre", "gpfs", "beegfs", "ceph", "cif
 
 
 class Finding(NamedTuple):
-    verdict: str
+    status: str
     topic: str
     found: str
     remedy: str = ""
@@ -84,8 +84,8 @@ def _instance(attributes: Body, resources: Body) -> Iterator[Finding]:
             NOTE, "instance", f"it runs lwj {attributes['version']}", "lwj stop, once it has no jobs"
         )
     if drained := IdSet(rank["rank"] for rank in ranks if rank["reason"]):
-        verdict = FAIL if len(drained) == len(ranks) else NOTE
-        yield Finding(verdict, "instance", f"drained ranks: {drained}", f"lwj undrain {drained}")
+        status = FAIL if len(drained) == len(ranks) else NOTE
+        yield Finding(status, "instance", f"drained ranks: {drained}", f"lwj undrain {drained}")
     if lost := IdSet(rank["rank"] for rank in resources["lost"]):
         yield Finding(NOTE, "instance", f"lost ranks: {lost}", "lwj dmesg tells why")
 

@@ -33,7 +33,7 @@ Stage = Callable[["Job"], None]
 Postscript = Callable[["Job", Callable[[int], None]], int | None]
 
 
-class Verdict(NamedTuple):
+class StopCause(NamedTuple):
     """Why the shell ended a job, as the fields of `Ended` that say so."""
 
     reason: str
@@ -45,7 +45,7 @@ class Verdict(NamedTuple):
 
 class Job:
     # What most jobs never change.
-    verdict: Verdict | None = None
+    stop_cause: StopCause | None = None
     started: Started | None = None
     stdio: JobStdio | None = None
     on_fence: Callable[[dict[str, str]], None] | None = None
@@ -123,19 +123,19 @@ class Job:
         """End the job as one that could not start."""
         self.complain(message)
         self._end_early(
-            Verdict(f"rank {self.node_allocation.rank}: {message}", time.time(), exit_code, True), True
+            StopCause(f"rank {self.node_allocation.rank}: {message}", time.time(), exit_code, True), True
         )
 
     def abort(self, reason: str, exit_code: int | None) -> None:
         """End a running job on all of its nodes."""
-        self._end_early(Verdict(reason, time.time(), exit_code), False)
+        self._end_early(StopCause(reason, time.time(), exit_code), False)
 
     def run_out_of_memory(self) -> None:
         reason = memory.out_of_memory(self.memory_limit, self.usage.peak)
-        self._end_early(Verdict(reason, time.time(), 128 + signal.SIGKILL, out_of_memory=True), True)
+        self._end_early(StopCause(reason, time.time(), 128 + signal.SIGKILL, out_of_memory=True), True)
 
     def run_out_of_time(self, reason: str) -> None:
-        self.verdict = self.verdict or Verdict(reason, time.time())
+        self.stop_cause = self.stop_cause or StopCause(reason, time.time())
 
     def complain(self, message: str) -> None:
         self.errors += (outcome.error_line(self.node_allocation.rank, message),)
@@ -148,7 +148,7 @@ class Job:
         """The job is being stopped. If it has no tasks yet, it ends as if they had died of the signal."""
         if self._is_preparing:
             self._is_preparing = False
-            self.statuses = {} if self.verdict else dict.fromkeys(self.tasks, int(signal_number))
+            self.statuses = {} if self.stop_cause else dict.fromkeys(self.tasks, int(signal_number))
         if not self.pids:
             self._await_leftovers()
 
@@ -207,7 +207,7 @@ class Job:
             self.usage.peak or None,
             errors=self.errors,
         )
-        return ended._replace(**self.verdict._asdict()) if self.verdict else ended
+        return ended._replace(**self.stop_cause._asdict()) if self.stop_cause else ended
 
     def wind_up_when_all_are_gone(self) -> None:
         """For a wind-up that has run processes under the job's tag."""
@@ -227,10 +227,10 @@ class Job:
         if walltime := self.fields.get("walltime"):
             self.stopper.set_walltime(walltime)
 
-    def _end_early(self, verdict: Verdict, at_once: bool) -> None:
+    def _end_early(self, stop_cause: StopCause, at_once: bool) -> None:
         # Once a job is being stopped, what its tasks then do is no cause but a consequence.
-        if self.verdict is None and not self.stopper.number:
-            self.verdict = verdict
+        if self.stop_cause is None and not self.stopper.number:
+            self.stop_cause = stop_cause
             if len(self.start_request.allocation) > 1:
                 self.node.report(Abort(self.start_request.job, self.start_request.attempt))
         elif not at_once:

@@ -9,7 +9,7 @@ from lwj_cmd import checkup
 
 
 @pytest.mark.parametrize(
-    ("kind", "free", "verdict", "said"),
+    ("kind", "free", "status", "said"),
     [
         ("ext4", 1 << 40, checkup.OK, "(ext4, 1T free)"),
         ("nfs4", 1 << 40, checkup.NOTE, "waits for the network"),
@@ -18,12 +18,12 @@ from lwj_cmd import checkup
         ("ext4", 0, checkup.FAIL, "0B free"),
     ],
 )
-def test_the_state_folder(kind, free, verdict, said, tmp_path, monkeypatch):
+def test_the_state_folder(kind, free, status, said, tmp_path, monkeypatch):
     mounts = tmp_path / "mounts"
     mounts.write_text(f"a / xfs rw 0 0\nb /my\\040disk {kind} rw 0 0\nc /my xfs rw 0 0\n")
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
     finding = checkup.state_folder("/my disk/lwj", mounts)
-    assert finding.verdict == verdict
+    assert finding.status == status
     assert said in finding.found
 
 

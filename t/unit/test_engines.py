@@ -8,7 +8,7 @@ import trio.testing
 
 from lwj.errors import LwjError
 from lwj.settings import Settings
-from lwj_broker.engines import lsf, poller, result_log, slurm, verdict
+from lwj_broker.engines import lsf, poller, result, result_log, slurm
 from lwj_broker.engines.engine import EngineJob, EngineState, Status
 from lwj_broker.engines.external_attempt import ExternalAttempt
 from lwj_broker.engines.rendezvous import ABANDONED, FolderRendezvous
@@ -52,7 +52,7 @@ def test_lsf_states(record, expected):
 
 def test_a_job_that_exits_0_as_the_engine_kills_it_has_failed():
     told = {"state": "complete", "exit_code": 0}
-    ending = verdict.of_end("slurm job 1", "slurm", Status(EngineState.ENDED, "TIMEOUT", True), told, "")
+    ending = result.of_end("slurm job 1", "slurm", Status(EngineState.ENDED, "TIMEOUT", True), told, "")
     assert ending == {
         "state": "failed",
         "exit_code": 1,

@@ -61,11 +61,11 @@ def test_what_the_disk_refuses_is_kept_once_and_saved_later(store, tmp_path, siz
         store.write(INSERT, (b"never",))
         store.write("ROLLBACK TO undone")
         store.write_many(INSERT, iter([(b"bb",), (bytes(size),)]))
-        verdicts = [store.commit(), store.commit()]
+        results = [store.commit(), store.commit()]
         store.write(INSERT, (b"ccc",))
-        verdicts.append(store.commit())
+        results.append(store.commit())
         meanwhile = sizes(store)
-    assert (verdicts, meanwhile) == ([False, True, False], [1, 2, size, 3])
+    assert (results, meanwhile) == ([False, True, False], [1, 2, size, 3])
     with pytest.raises(LwjError, match="File too large"):
         store.require_room()
     while store.failure:

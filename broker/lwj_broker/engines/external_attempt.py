@@ -15,11 +15,11 @@ import trio
 from lwj.errors import LwjError
 from lwj.job import states
 from lwj.output import spool
-from lwj_broker.engines import result_log, verdict
+from lwj_broker.engines import result, result_log
 from lwj_broker.engines.delivery import Delivery
 from lwj_broker.engines.engine import Engine, EngineJob, EngineState, Reader, Status
 from lwj_broker.engines.poller import Poller
-from lwj_broker.engines.verdict import Verdict
+from lwj_broker.engines.result import Result
 from lwj_broker.job.job import Job
 from lwj_broker.job.manager import JobManager
 from lwj_broker.rounds import Rounds
@@ -77,18 +77,18 @@ class ExternalAttempt:
         """Another attempt would fare no better if the engine would not start this one."""
         return self.was_accepted and not self._is_hopeless
 
-    async def run(self) -> Verdict:
+    async def run(self) -> Result:
         own = self.job.own
         stop_watching = self._manager.watch(self.job.id, lambda _: self._news.set())
         if "engine-verdict" not in own:
             try:
                 own["engine-verdict"] = await self._see_through()
             except LwjError as error:
-                own["engine-verdict"] = verdict.failure(str(error))
+                own["engine-verdict"] = result.failure(str(error))
             await self._commit()
         stop_watching()
         self.delivery.close()
-        ending: Verdict = own["engine-verdict"]
+        ending: Result = own["engine-verdict"]
         errors = [*ending.get("errors", ()), *self.delivery.errors]
         try:
             await _call(self._engine.clean, self._engine_job)
@@ -96,13 +96,13 @@ class ExternalAttempt:
             errors += [f"{self.title} is left behind: {error}"] * self.was_accepted
         return ending | ({"errors": errors} if errors else {})
 
-    async def _see_through(self) -> Verdict:
+    async def _see_through(self) -> Result:
         own = self.job.own
         await self._commit()
         if not self.was_accepted:
             await self.delivery.open_files()
             if (engine_id := await _call(self._submit)) is None:
-                return verdict.cancellation(None, has_run=False)
+                return result.cancellation(None, has_run=False)
             own["engine-id"] = engine_id
             self.was_accepted = True
             self._manager.changed(self.job)
@@ -115,13 +115,13 @@ class ExternalAttempt:
             self._poller.forget(own["engine-id"])
         if hopeless:
             self._is_hopeless = True
-            return verdict.failure(f"{self.title} would never start: {hopeless}; change what it asks for")
+            return result.failure(f"{self.title} would never start: {hopeless}; change what it asks for")
         if "stopping" in own and (not self._told or self._status.was_killed or self._told["exit_code"]):
-            return verdict.cancellation(self._told, has_run="running-time" in own)
+            return result.cancellation(self._told, has_run="running-time" in own)
         # An instance goes on after its runner has told all, and may have a warning at its end.
         has_told_all = self._told and not self._engine_job.is_instance
         words = "" if has_told_all else await _call(self._engine.last_words, self._engine_job)
-        return verdict.of_end(self.title, self.job.get("on"), self._status, self._told, words)
+        return result.of_end(self.title, self.job.get("on"), self._status, self._told, words)
 
     def _submit(self) -> str | None:
         """Its turn may come late. What an earlier broker may have sent must be found, even to cancel it."""

@@ -19,7 +19,7 @@ from lwj.limits import JOBS_ON_ENGINES
 from lwj.messages.launch import Ended
 from lwj.messages.stdio import OutputTaken
 from lwj_broker.broker import Broker
-from lwj_broker.engines import verdict
+from lwj_broker.engines import result
 from lwj_broker.engines.delivery import Delivery
 from lwj_broker.engines.engine import EngineJob, engine_for
 from lwj_broker.engines.external_attempt import ExternalAttempt
@@ -141,9 +141,7 @@ class Engines:
         except Exception as bug:
             # What one engine answers must not take down every job's broker.
             self._broker.log.error(f"job {job.id} on {job.get('on')} failed\n{traceback.format_exc()}")
-            ending = verdict.failure(
-                f"following {attempt.title} failed ({type(bug).__name__}); see lwj dmesg"
-            )
+            ending = result.failure(f"following {attempt.title} failed ({type(bug).__name__}); see lwj dmesg")
         del self._attempts[job.id], self._table.external[job.id]
         self._posted -= Counter([job.get("array")])
         self._forget_if_done(job.get("array"))

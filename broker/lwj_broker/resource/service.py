@@ -132,7 +132,7 @@ class ResourceService:
         else:
             self._health.succeeded(run)
         for card in accused_before.symmetric_difference(self._health.accused):
-            self._follow_verdict(card)
+            self._follow_result(card)
 
     def _exists(self, card: Card) -> bool:
         """A placeholder does not, nor a lost rank's card, and a script's R_lite may name any."""
@@ -142,7 +142,7 @@ class ResourceService:
     def _jobs_on(self, card: Card) -> list[int]:
         return self._scheduler.nodes[card[0]].jobs_on(card[1]) if self._exists(card) else []
 
-    def _follow_verdict(self, card: Card) -> None:
+    def _follow_result(self, card: Card) -> None:
         evidence = self._health.accused.get(card)
         if not self._exists(card) or (evidence and self._drains.reason(*card)):
             self._health.pardon(card)

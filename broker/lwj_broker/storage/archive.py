@@ -100,9 +100,9 @@ def _unpack(source: IO[bytes], folder: str) -> None:
 def _hold_waiting_jobs(folder: str) -> int:
     """They may have run since the dump was made, and a job must not run twice unasked."""
     store = Store(folder)
-    (verdict,) = store.read("PRAGMA quick_check(1)").fetchone()
-    if verdict != "ok":
-        raise sqlite3.DatabaseError(verdict.splitlines()[-1])
+    (result,) = store.read("PRAGMA quick_check(1)").fetchone()
+    if result != "ok":
+        raise sqlite3.DatabaseError(result.splitlines()[-1])
     held = JobTable(store).hold_all()
     store.commit()
     store.close()

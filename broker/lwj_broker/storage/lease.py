@@ -22,13 +22,13 @@ _RECORD_BYTES = 256
 
 def locks_are_local(folder: str, mounts: str) -> bool:
     """Whether, by the text of /proc/mounts, the folder may be shared with hosts that its locks miss."""
-    deepest, verdict = "", False
+    deepest, result = "", False
     for line in mounts.splitlines():
         _, escaped, kind, options, *_ = line.split(" ")
         point = re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), escaped).rstrip("/") + "/"
         if f"{folder}/".startswith(point) and len(point) >= len(deepest):
-            deepest, verdict = point, kind == "fuse.sshfs" or not _LOCAL_LOCKS.isdisjoint(options.split(","))
-    return verdict
+            deepest, result = point, kind == "fuse.sshfs" or not _LOCAL_LOCKS.isdisjoint(options.split(","))
+    return result
 
 
 def take(path: str, name: str) -> str | None:

@@ -133,9 +133,9 @@ def _open(path: str) -> sqlite3.Connection:
     try:
         _check_format(path, db.execute("PRAGMA user_version").fetchone()[0])  # The log may know better.
         if os.path.getsize(path) <= _CHECKED_UP_TO:
-            (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
-            if verdict != "ok":
-                raise damaged(path, verdict.splitlines()[-1])
+            (result,) = db.execute("PRAGMA quick_check(1)").fetchone()
+            if result != "ok":
+                raise damaged(path, result.splitlines()[-1])
     except (LwjError, sqlite3.Error):
         leave_open(db)
         raise

@@ -12,9 +12,9 @@ def main(given: Given) -> int:
     """Say what lwj finds on this system and what to mend; exit 0 unless jobs cannot run."""
     findings = list(checkup.findings())
     rows: list[list[object]] = []
-    for verdict, topic, found, remedy in findings:
-        rows.append([Styled(verdict, _COLOURS[verdict]), topic, found])
+    for status, topic, found, remedy in findings:
+        rows.append([Styled(status, _COLOURS[status]), topic, found])
         if remedy:
             rows.append(["", "", f"-> {remedy}"])
     Table("", "CHECK", "FOUND").say(rows)
-    return int(any(finding.verdict == checkup.FAIL for finding in findings))
+    return int(any(finding.status == checkup.FAIL for finding in findings))

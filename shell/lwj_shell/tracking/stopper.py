@@ -35,7 +35,7 @@ class Stopper:
     def stop(self, number: int) -> None:
         job = self.job
         # The broker answers `Abort` by signalling all ranks; a second signal could cut a task's saving short.
-        if number == self.number and job.verdict and self._grace:
+        if number == self.number and job.stop_cause and self._grace:
             return
         self.number = number
         job.give_up_preparing(number)

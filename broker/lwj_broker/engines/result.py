@@ -9,7 +9,7 @@ from lwj.job.outcome import NEVER_RAN
 from lwj_broker.engines.engine import Status
 from lwj_broker.job.running.progress import CANCELLED_BY_USER
 
-Verdict = dict[str, Any]  # The state and the other fields that the job ends with, by key.
+Result = dict[str, Any]  # The state and the other fields that the job ends with, by key.
 
 _NOT_INSTALLED = re.compile(
     r".*(No module named '?lwj|exec:.*not found|exec:.*no such file|execve.*no such file).*", re.IGNORECASE
@@ -20,18 +20,18 @@ _MISSING_COMMAND = 127
 _SIGTERM = 15
 
 
-def failure(reason: str, exit_code: int = NEVER_RAN) -> Verdict:
+def failure(reason: str, exit_code: int = NEVER_RAN) -> Result:
     return {"state": states.FAILED, "exit_code": exit_code, "reason": reason}
 
 
-def cancellation(told: Mapping[str, Any] | None, *, has_run: bool) -> Verdict:
+def cancellation(told: Mapping[str, Any] | None, *, has_run: bool) -> Result:
     if not has_run:
         return {"state": states.CANCELLED, "exit_code": NEVER_RAN, "reason": CANCELLED_BY_USER}
     result = told if told and told["state"] == states.COMPLETE else {"exit_code": outcome.exit_code(_SIGTERM)}
     return {**result, "state": states.COMPLETE, "reason": CANCELLED_BY_USER}
 
 
-def of_end(title: str, engine: str, status: Status, told: Mapping[str, Any] | None, words: str) -> Verdict:
+def of_end(title: str, engine: str, status: Status, told: Mapping[str, Any] | None, words: str) -> Result:
     """`told` is the runner's result, if it got so far, and `words` what was printed beside the result log."""
     if told and not status.was_killed:
         warnings = _WARNING.findall(words)
