@@ -109,9 +109,9 @@ class Broker:
             await self._links.leave_parent()
             raise
         if inventory.has_real_cards:
-            from lwj_broker.resource.lookout import Lookout
+            from lwj_broker.resource.monitor import GpuMonitor
 
-            Lookout(self.config, inventory, self.overlay, self.rounds, self.log.error)
+            GpuMonitor(self.config, inventory, self.overlay, self.rounds, self.log.error)
         self.membership.join(inventory)
         deadline = trio.current_time() + _JOIN_SECONDS
         while not self._joining_is_over.is_set():

@@ -17,7 +17,7 @@ from lwj_broker.job.module import Jobs
 from lwj_broker.launch.shell_process import ShellProcess
 from lwj_broker.overlay.topology import Topology
 from lwj_broker.overlay.wiring import Wiring
-from lwj_broker.resource.lookout import ANSWERS, QUESTIONS
+from lwj_broker.resource.monitor import ANSWERS, QUESTIONS
 from lwj_broker.router import Request
 from lwj_broker.services import add_root_services
 from lwj_broker.storage.disk import RESERVE

@@ -10,7 +10,7 @@ import pytest
 from lwj.messages.launch import Claim
 from lwj.resource.inventory import Gpu, Inventory
 from lwj_broker.resource import turns
-from lwj_broker.resource.survey import Question, Surveyor
+from lwj_broker.resource.probe import Prober, Question
 from lwj_shell.card_locks import CardLocks
 
 UUIDS = "GPU-a", "GPU-b", "GPU-c"
@@ -24,14 +24,14 @@ class Instance:
         self.pids = {}
         inventory = Inventory(0, "box", 1, 1, gpus=tuple(Gpu(uuid, uuid=uuid) for uuid in UUIDS))
         driver = SimpleNamespace(computing_pids=lambda uuid: self.pids.get(uuid, []))
-        self.surveyor = Surveyor(inventory, driver, self.folder, self.holder, skip_busy=True)
+        self.prober = Prober(inventory, driver, self.folder, self.holder, skip_busy=True)
 
     def claim(self, job, *cards):
         return self.locks.claim(Claim(job, 0, self.folder, self.holder, tuple(UUIDS[card] for card in cards)))
 
-    def obstacles(self, count=0, **question):
-        found = self.surveyor.look(Question(needed=count, suitable=ALL, **question))
-        return {obstacle.card: obstacle.reason for obstacle in found}
+    def unavailable_gpus(self, count=0, **question):
+        found = self.prober.look(Question(needed=count, suitable=ALL, **question))
+        return {unavailable.card: unavailable.reason for unavailable in found}
 
 
 @pytest.fixture
@@ -52,8 +52,8 @@ def bob(folder):
 def test_a_lock_is_all_or_nothing_and_names_its_holder(ann, bob):
     assert ann.claim(1, 1) is None
     assert bob.claim(1, 0, 1) == "just taken by another instance"
-    assert bob.obstacles() == {1: "held by an instance of user 4000001"}
-    assert ann.obstacles() == {}
+    assert bob.unavailable_gpus() == {1: "held by an instance of user 4000001"}
+    assert ann.unavailable_gpus() == {}
 
 
 def test_a_lock_lasts_until_its_last_job_and_process_are_gone(ann, bob):
@@ -82,7 +82,7 @@ def test_strange_files_in_the_folder_are_neither_followed_nor_waited_on(ann, fol
     os.mkfifo(folder / "card-GPU-b")
     os.mkfifo(folder / "ticket-fifo")
     (folder / "ticket-junk").write_text("[0, 3")
-    assert [card for card, reason in ann.obstacles().items() if "cannot be locked" in reason] == [0, 1]
+    assert [card for card, reason in ann.unavailable_gpus().items() if "cannot be locked" in reason] == [0, 1]
     assert "set gpus.lock-dir" in ann.claim(1, 0)
     assert not (tmp_path / "precious").exists()
 
@@ -90,33 +90,33 @@ def test_strange_files_in_the_folder_are_neither_followed_nor_waited_on(ann, fol
 def test_freed_cards_gather_for_the_instance_that_has_waited_longest(ann, bob):
     for card in ALL:
         ann.claim(card, card)
-    bob.obstacles(2)
+    bob.unavailable_gpus(2)
     ann.locks.release(0)
-    assert ann.obstacles(1, allocated=[1, 2])[0] == "kept for the turn of an instance of user 4000002"
+    assert ann.unavailable_gpus(1, allocated=[1, 2])[0] == "kept for the turn of an instance of user 4000002"
     ann.locks.release(1)
     ann.locks.release(2)
-    assert ann.obstacles(1).keys() == {0, 1}
-    assert bob.obstacles(2).keys() == {2}
-    assert bob.obstacles(2, had_turn=True).keys() == {0}
+    assert ann.unavailable_gpus(1).keys() == {0, 1}
+    assert bob.unavailable_gpus(2).keys() == {2}
+    assert bob.unavailable_gpus(2, had_turn=True).keys() == {0}
 
 
 def test_no_more_shares_join_a_card_for_which_another_instance_waits(ann, bob):
     ann.claim(1, *ALL)
-    assert ann.obstacles(1, allocated=ALL) == {}
-    bob.obstacles(1)
-    assert ann.obstacles(1, allocated=ALL, had_turn=True).keys() == set(ALL)
+    assert ann.unavailable_gpus(1, allocated=ALL) == {}
+    bob.unavailable_gpus(1)
+    assert ann.unavailable_gpus(1, allocated=ALL, had_turn=True).keys() == set(ALL)
 
 
 def test_a_job_that_waits_for_an_outsider_keeps_no_cards(ann, bob):
     bob.pids["GPU-a"] = [os.getpid()]
-    assert bob.obstacles(3).keys() == {0}
-    assert ann.obstacles(1) == {}
+    assert bob.unavailable_gpus(3).keys() == {0}
+    assert ann.unavailable_gpus(1) == {}
 
 
 def test_the_ticket_of_a_stopped_instance_lapses(ann, bob, folder):
-    bob.obstacles(3)
-    assert ann.obstacles().keys() == set(ALL)
+    bob.unavailable_gpus(3)
+    assert ann.unavailable_gpus().keys() == set(ALL)
     (ticket,) = folder.glob("ticket-*")
     long_ago = time.time() - 2 * turns.SECONDS_VALID
     os.utime(ticket, (long_ago, long_ago))
-    assert ann.obstacles() == {}
+    assert ann.unavailable_gpus() == {}

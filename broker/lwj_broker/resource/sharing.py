@@ -1,8 +1,8 @@
 """Keep the scheduler off real cards that others use, and lock the rest before a job gets them. Pure.
 
-A job that the scheduler has placed on real cards is parked. Each of its ranks surveys its cards, then
+A job that the scheduler has placed on real cards is parked. Each of its ranks probes its cards, then
 that rank's shell locks them; if anything is in the way, the cards are blocked and the job is placed
-anew. While jobs wait, the surveys repeat. When none does, they stop and the blocks are forgotten.
+anew. While jobs wait, the probes repeat. When none does, they stop and the blocks are forgotten.
 """
 
 import itertools
@@ -15,11 +15,11 @@ from lwj.resource.inventory import Inventory
 from lwj_broker.broker import Broker
 from lwj_broker.job.module import Jobs
 from lwj_broker.resource.drains import Drains
-from lwj_broker.resource.lookout import ANSWERS, QUESTIONS
-from lwj_broker.resource.survey import HELD, LOST, Obstacle, Question
+from lwj_broker.resource.monitor import ANSWERS, QUESTIONS
+from lwj_broker.resource.probe import HELD, LOST, Question, Unavailable
 from lwj_broker.rounds import Timer
 
-SURVEY_SECONDS = 0.5
+PROBE_SECONDS = 0.5
 
 
 @dataclass(eq=False)
@@ -35,7 +35,7 @@ class _Watch:
     """What is known about one rank's cards."""
 
     inventory: Inventory
-    obstacles: dict[int, Obstacle] = field(default_factory=dict)
+    unavailable_gpus: dict[int, Unavailable] = field(default_factory=dict)
     used_memory: Sequence[int | None] = ()  # By card.
     question: Question = field(default_factory=Question)  # The latest.
     is_asking: bool = False
@@ -78,7 +78,7 @@ class Sharing:
             _call_all([*watch.on_this_answer, *watch.on_next_answer])
 
     def refresh(self, rank: int, then: Callable[[], object]) -> None:
-        """Survey a rank now, and call `then` once the scheduler has the result."""
+        """Probe a rank now, and call `then` once the scheduler has the result."""
         self.watches[rank].on_next_answer.append(then)
         self._due.add(rank)
         self._rounds.wake()
@@ -109,9 +109,9 @@ class Sharing:
             if watch is None or not watch.is_asking:
                 self._due.remove(rank)
                 if watch:
-                    self._survey(rank, watch)
+                    self._probe(rank, watch)
 
-    def _survey(self, rank: int, watch: _Watch) -> None:
+    def _probe(self, rank: int, watch: _Watch) -> None:
         watch.asked, watch.unasked = list(filter(self._is_live, watch.unasked)), []
         watch.on_this_answer, watch.on_next_answer = watch.on_next_answer, []
         question = self._question(rank, watch)
@@ -120,10 +120,10 @@ class Sharing:
             watch.question, watch.is_asking, watch.had_turn = question, True, False
             self._overlay.send([rank], QUESTIONS, *question)
             return
-        if watch.obstacles:
-            self._set_obstacles(rank, watch, {})
+        if watch.unavailable_gpus:
+            self._set_unavailable_gpus(rank, watch, {})
         if question.allocated:  # A job may come that these keep from being placed, so that it claims nothing.
-            self._survey_later(rank, watch)
+            self._probe_later(rank, watch)
 
     def _question(self, rank: int, watch: _Watch) -> Question:
         node = self._scheduler.nodes[rank]
@@ -148,16 +148,16 @@ class Sharing:
         if watch is None:
             return
         watch.used_memory = used
-        obstacles = {obstacle.card: obstacle for obstacle in map(Obstacle._make, found)}
-        for card, cause, reason in obstacles.values():
+        unavailable_gpus = {unavailable.card: unavailable for unavailable in map(Unavailable._make, found)}
+        for card, cause, reason in unavailable_gpus.values():
             if cause == LOST and not self._drains.reason(rank, card):
                 self._drains.add(rank, card, reason)
-        self._set_obstacles(rank, watch, obstacles)
-        free = set(watch.question.suitable).difference(obstacles, watch.question.allocated)
+        self._set_unavailable_gpus(rank, watch, unavailable_gpus)
+        free = set(watch.question.suitable).difference(unavailable_gpus, watch.question.allocated)
         watch.turn_was_open = not watch.asked and len(free) >= watch.question.needed
         watch.is_asking = False
         for claim in filter(self._is_live, watch.asked):
-            if claim.cards[rank].isdisjoint(obstacles):
+            if claim.cards[rank].isdisjoint(unavailable_gpus):
                 uuids = tuple(str(watch.inventory.gpus[card].uuid) for card in sorted(claim.cards[rank]))
                 self._launcher.order([rank], Claim(claim.job, claim.serial, folder, holder, uuids))
             else:
@@ -165,8 +165,8 @@ class Sharing:
                 self._due.add(rank)
         _call_all(watch.on_this_answer)
         if not self._is_in_the_way(watch):
-            self._set_obstacles(rank, watch, {})
-        self._survey_later(rank, watch)
+            self._set_unavailable_gpus(rank, watch, {})
+        self._probe_later(rank, watch)
 
     def _claimed(self, report: Claimed) -> None:
         claim = self._claims.get(report.job)
@@ -175,10 +175,10 @@ class Sharing:
         claim.unlocked.discard(report.rank)
         if report.failure:
             watch = self.watches[report.rank]
-            taken = {card: Obstacle(card, HELD, report.failure) for card in claim.cards[report.rank]}
-            self._set_obstacles(report.rank, watch, watch.obstacles | taken)
+            taken = {card: Unavailable(card, HELD, report.failure) for card in claim.cards[report.rank]}
+            self._set_unavailable_gpus(report.rank, watch, watch.unavailable_gpus | taken)
             self._give_up(claim)
-            self._survey_later(report.rank, watch)
+            self._probe_later(report.rank, watch)
         elif not claim.unlocked:
             self._scheduler.confirm(claim.job)
             self._confirmed.append(claim)
@@ -186,22 +186,24 @@ class Sharing:
                 self.watches[rank].had_turn = True
             self._rounds.wake()
 
-    def _set_obstacles(self, rank: int, watch: _Watch, obstacles: dict[int, Obstacle]) -> None:
-        for card, old in watch.obstacles.items():
-            if obstacles.get(card) != old:
+    def _set_unavailable_gpus(
+        self, rank: int, watch: _Watch, unavailable_gpus: dict[int, Unavailable]
+    ) -> None:
+        for card, old in watch.unavailable_gpus.items():
+            if unavailable_gpus.get(card) != old:
                 self._scheduler.unblock(rank, card, old.cause)
-        for card, new in obstacles.items():
-            if watch.obstacles.get(card) != new and new.cause != LOST:
+        for card, new in unavailable_gpus.items():
+            if watch.unavailable_gpus.get(card) != new and new.cause != LOST:
                 self._scheduler.block(rank, card, new.cause, new.reason, passing=new.cause == HELD)
-        watch.obstacles = obstacles
+        watch.unavailable_gpus = unavailable_gpus
 
-    def _survey_later(self, rank: int, watch: _Watch) -> None:
+    def _probe_later(self, rank: int, watch: _Watch) -> None:
         if watch.timer:
             watch.timer.cancel()
-        watch.timer = self._rounds.call_later(SURVEY_SECONDS, lambda: self._due.add(rank))
+        watch.timer = self._rounds.call_later(PROBE_SECONDS, lambda: self._due.add(rank))
 
     def _is_in_the_way(self, watch: _Watch) -> bool:
-        may_clear = any(obstacle.cause != LOST for obstacle in watch.obstacles.values())
+        may_clear = any(unavailable.cause != LOST for unavailable in watch.unavailable_gpus.values())
         return may_clear and self._scheduler.has_gpu_job_waiting()
 
     def _jobs_wait_for_others(self) -> bool:

@@ -12,13 +12,13 @@ from lwj.resource.inventory import Inventory
 from lwj_broker.config import Config
 from lwj_broker.overlay.routing import Overlay
 from lwj_broker.resource import drivers
-from lwj_broker.resource.survey import BUSY, Obstacle, Question, Surveyor
+from lwj_broker.resource.probe import BUSY, Prober, Question, Unavailable
 from lwj_broker.rounds import Rounds
 
 QUESTIONS, ANSWERS = "card-question", "card-answer"
 
 
-class Lookout:
+class GpuMonitor:
     def __init__(
         self,
         config: Config,
@@ -36,7 +36,7 @@ class Lookout:
         self._holder = hostlocks.holder_id(inventory.host + config.uri)
         self._driver = drivers.start()
         self._used: list[int | None] = [None] * len(inventory.gpus)
-        self._surveyor = Surveyor(
+        self._prober = Prober(
             inventory,
             self._driver,
             self._folder,
@@ -51,25 +51,25 @@ class Lookout:
             lambda: self._look(Question(*members)), lambda result: self._hand_over(token, result.unwrap())
         )
 
-    def _look(self, question: Question) -> list[Obstacle] | str:
+    def _look(self, question: Question) -> list[Unavailable] | str:
         try:
             if not question.is_claim:  # A job is waiting for the answer to a claim.
                 cards = self._inventory.gpus
                 self._used = [self._driver.used_memory(gpu.uuid) if gpu.uuid else None for gpu in cards]
-            return self._surveyor.look(question)
+            return self._prober.look(question)
         except Exception:
             return traceback.format_exc()
 
-    def _hand_over(self, token: trio.lowlevel.TrioToken, result: list[Obstacle] | str) -> None:
+    def _hand_over(self, token: trio.lowlevel.TrioToken, result: list[Unavailable] | str) -> None:
         try:
             token.run_sync_soon(self._answer, result)
         except trio.RunFinishedError:
             pass
 
-    def _answer(self, result: list[Obstacle] | str) -> None:
+    def _answer(self, result: list[Unavailable] | str) -> None:
         if isinstance(result, str):
             self._log(f"looking at the GPUs failed\n{result}")
             cards = range(len(self._inventory.gpus))
-            result = [Obstacle(card, BUSY, "could not be checked; see lwj dmesg") for card in cards]
+            result = [Unavailable(card, BUSY, "could not be checked; see lwj dmesg") for card in cards]
         self._overlay.send([0], ANSWERS, self._inventory.rank, result, self._folder, self._holder, self._used)
         self._rounds.wake()

@@ -28,13 +28,13 @@ class Question(NamedTuple):
     is_claim: bool = False  # The job will take the suitable cards now, unless something is in the way.
 
 
-class Obstacle(NamedTuple):
+class Unavailable(NamedTuple):
     card: int
     cause: str
     reason: str
 
 
-class Surveyor:
+class Prober:
     """`look` blocks on the driver, so it runs in a thread, one call at a time."""
 
     def __init__(
@@ -48,7 +48,7 @@ class Surveyor:
         self._room = WaitingRoom(holder)
         self._waiting_since: float | None = None
 
-    def look(self, question: Question) -> list[Obstacle]:
+    def look(self, question: Question) -> list[Unavailable]:
         """Take, keep or give up this rank's place in the queue, and list the cards that it may not use."""
         if question.had_turn or not question.needed:
             self._waiting_since = None
@@ -58,17 +58,17 @@ class Surveyor:
             with hostlocks.shared_folder(self._folder) as folder:
                 return self._look(folder, question)
         except OSError as error:
-            return [Obstacle(card, BUSY, hostlocks.explain(self._folder, error)) for card in self._uuids]
+            return [Unavailable(card, BUSY, hostlocks.explain(self._folder, error)) for card in self._uuids]
 
-    def _look(self, folder: int, question: Question) -> list[Obstacle]:
-        found = {card: self._obstacle(folder, card, card in question.allocated) for card in self._uuids}
-        obstacles = {card: obstacle for card, obstacle in found.items() if obstacle}
+    def _look(self, folder: int, question: Question) -> list[Unavailable]:
+        found = {card: self._unavailable(folder, card, card in question.allocated) for card in self._uuids}
+        unavailable_gpus = {card: unavailable for card, unavailable in found.items() if unavailable}
         # No turn brings a card that an outsider has, and waiting for it would idle the others.
-        hopeless = {card for card, obstacle in obstacles.items() if obstacle.cause != HELD}
+        hopeless = {card for card, unavailable in unavailable_gpus.items() if unavailable.cause != HELD}
         ticket = self._ticket(question, hopeless)
         self._room.post(folder, ticket)
         others = self._room.others(folder)
-        usable = {card: uuid for card, uuid in self._uuids.items() if card not in obstacles}
+        usable = {card: uuid for card, uuid in self._uuids.items() if card not in unavailable_gpus}
         free = [uuid for card, uuid in usable.items() if card not in question.allocated]
         dealt = deal(free, [*others, ticket] if ticket else others)
         # A card that is shared between jobs would never come free if more kept joining them.
@@ -80,10 +80,12 @@ class Surveyor:
         for card, uuid in usable.items():
             due = dealt.get(uuid) or next((other for other in unserved if uuid in other.suitable), None)
             if due and due is not ticket:
-                obstacles[card] = Obstacle(card, HELD, f"kept for the turn of {_instance_of(due.holder)}")
-        if question.is_claim and obstacles.keys().isdisjoint(question.suitable):
+                unavailable_gpus[card] = Unavailable(
+                    card, HELD, f"kept for the turn of {_instance_of(due.holder)}"
+                )
+        if question.is_claim and unavailable_gpus.keys().isdisjoint(question.suitable):
             self._room.post(folder, None)
-        return list(obstacles.values())
+        return list(unavailable_gpus.values())
 
     def _ticket(self, question: Question, hopeless: Collection[int]) -> Ticket | None:
         suitable = [self._uuids[card] for card in sorted(question.suitable) if card not in hopeless]
@@ -91,27 +93,27 @@ class Surveyor:
             return None
         return Ticket(self._waiting_since, self._holder, question.needed, tuple(suitable))
 
-    def _obstacle(self, folder: int, card: int, is_allocated: bool) -> Obstacle | None:
+    def _unavailable(self, folder: int, card: int, is_allocated: bool) -> Unavailable | None:
         uuid = self._uuids[card]
         try:
             pids = self._driver.computing_pids(uuid)
         except GpuLostError as error:
-            return Obstacle(card, LOST, str(error))
+            return Unavailable(card, LOST, str(error))
         except LwjError as error:
             if self._skip_busy:  # Anybody may be computing there.
-                return Obstacle(card, BUSY, str(error))
+                return Unavailable(card, BUSY, str(error))
             pids = []
         try:
             holders = hostlocks.card_holders(folder, uuid, self._holder)
         except OSError as error:
-            return Obstacle(card, BUSY, hostlocks.explain(self._folder, error))
+            return Unavailable(card, BUSY, hostlocks.explain(self._folder, error))
         for holder in holders:
             if holder != self._holder:
-                return Obstacle(card, HELD, f"held by {_instance_of(holder)}")
+                return Unavailable(card, HELD, f"held by {_instance_of(holder)}")
         if self._skip_busy:
             for pid in pids:
                 if outsider := _outsider(pid, is_allocated):
-                    return Obstacle(card, BUSY, f"in use by {outsider}")
+                    return Unavailable(card, BUSY, f"in use by {outsider}")
         return None
 
 
