@@ -38,8 +38,8 @@ class Box:
         self.fail(command, *cards, times=ENOUGH - 1, **details)
 
     @property
-    def accused(self):
-        return [card for _, card in self.health.accused]
+    def suspects(self):
+        return [card for _, card in self.health.suspects]
 
 
 @pytest.fixture
@@ -47,102 +47,102 @@ def box():
     return Box()
 
 
-def test_a_command_that_fails_on_one_card_only_accuses_it(box):
+def test_a_command_that_fails_on_one_card_only_suspects_it(box):
     box.fail_around_a_success("train", 0)
-    assert box.accused == [0]
+    assert box.suspects == [0]
 
 
 def test_the_success_may_end_long_after_the_failures(box):
     box.fail("train", 0)
     good = box.run("train", 1, seconds=3600)
     box.fail("train", 0, times=1000)
-    assert not box.accused
+    assert not box.suspects
     box.health.succeeded(good)
-    assert box.accused == [0]
+    assert box.suspects == [0]
 
 
-def test_a_buggy_script_beside_a_good_one_accuses_nothing(box):
+def test_a_buggy_script_beside_a_good_one_suspects_nothing(box):
     for _ in range(100):
         box.fail("buggy", 0)
         box.succeed("good", 1)
-    assert not box.accused
+    assert not box.suspects
 
 
-def test_a_script_that_was_broken_or_mended_while_its_jobs_ran_accuses_nothing(box):
+def test_a_script_that_was_broken_or_mended_while_its_jobs_ran_suspects_nothing(box):
     box.fail("other", 0)
     before = box.run("train", 1, seconds=3600)
     box.fail("train", 0, times=100)
     box.succeed("train", 2)
     box.health.succeeded(before)
-    assert not box.accused
+    assert not box.suspects
 
 
-def test_a_broken_library_under_commands_that_worked_before_accuses_nothing(box):
+def test_a_broken_library_under_commands_that_worked_before_suspects_nothing(box):
     for command in "abcdefgh":
         box.succeed(command, 1)
     for command in "abcdefgh":
         box.fail(command, 0, at=100, times=10)
-    assert not box.accused
+    assert not box.suspects
 
 
-def test_different_commands_that_work_elsewhere_meanwhile_accuse_a_card(box):
+def test_different_commands_that_work_elsewhere_meanwhile_suspect_a_card(box):
     for command in "abc":
         box.fail(command, 0)
     for command in "abc":
         box.succeed(command, 1)
     box.fail("a", 0, times=2)
-    assert box.accused == [0]
+    assert box.suspects == [0]
 
 
 @pytest.mark.parametrize("bad", [range(1), range(3, 40), range(1, 40, 2)])
-def test_the_same_bad_indexes_accuse_nothing_however_often_they_are_tried(box, bad):
+def test_the_same_bad_indexes_suspect_nothing_however_often_they_are_tried(box, bad):
     for index in [*range(40)] * 5:
         if index in bad:
             box.fail("sweep", 0, index=index)
         else:
             box.succeed("sweep", 1, index=index)
-    assert not box.accused
+    assert not box.suspects
 
 
-def test_one_bad_number_accuses_nothing_however_often_it_is_tried(box):
+def test_one_bad_number_suspects_nothing_however_often_it_is_tried(box):
     for seed in range(50):
         box.fail("train", 0, numbers="bad", times=1 + seed % 3)
         box.succeed("train", 1, numbers=seed)
-    assert not box.accused
+    assert not box.suspects
 
 
 def test_a_rerun_settles_what_a_sweep_could_not(box):
     box.succeed("sweep", 0, index=0)
     for index in range(1, 20):
         box.fail("sweep", 1, index=index)
-    assert not box.accused
+    assert not box.suspects
     box.succeed("sweep", 0, index=1)
     box.fail("sweep", 1, index=2)
-    assert box.accused == [1]
+    assert box.suspects == [1]
 
 
-def test_slow_failures_retries_and_jobs_of_several_cards_accuse_nothing(box):
+def test_slow_failures_retries_and_jobs_of_several_cards_suspect_nothing(box):
     box.fail_around_a_success("slow", 0, seconds=FAST_SECONDS)
     box.fail_around_a_success("wide", 1, 2)
     box.fail("retried", 3)
     box.succeed("retried", 9)
     box.fail("retried", 3, times=100, job=999)
-    assert not box.accused
+    assert not box.suspects
 
 
 def test_a_job_that_outlasts_the_failures_speaks_for_its_card(box):
     box.running[0] = [next(box.ids)]
     box.fail_around_a_success("train", 0)
     box.succeed("train", 1)
-    assert not box.accused
+    assert not box.suspects
 
 
 def test_a_card_is_cleared_when_the_command_fails_on_a_working_card_too(box):
     box.fail_around_a_success("sweep", 0)
     box.fail("sweep", 1)
-    assert box.accused == [0]
+    assert box.suspects == [0]
     box.succeed("sweep", 1)
-    assert not box.accused
+    assert not box.suspects
 
 
 def test_the_bugs_of_one_array_do_not_excuse_the_next(box):
@@ -151,18 +151,18 @@ def test_the_bugs_of_one_array_do_not_excuse_the_next(box):
     for index in range(1, 20):
         box.fail("sweep", 0, array=2, index=2 * index + index % 2)
         box.succeed("sweep", 1, array=2, index=2 * index + 1 - index % 2)
-    assert box.accused == [0]
+    assert box.suspects == [0]
 
 
-def test_a_pardoned_card_starts_afresh(box):
+def test_a_cleared_card_starts_afresh(box):
     box.fail_around_a_success("train", 0)
-    box.health.pardon((0, 0))
+    box.health.clear((0, 0))
     box.fail("train", 0)
-    assert not box.accused
+    assert not box.suspects
 
 
 def simulate(rng, cards, jobs, fails, slowdowns=(1, 3, 10, 100)):
-    """Run an array, each job on the earliest free card. Return the cards that were ever accused."""
+    """Run an array, each job on the earliest free card. Return the cards that were ever suspected."""
     box, ever = Box(), set()
     failure_seconds = rng.uniform(1, 20)
     success_seconds = failure_seconds * rng.choice(slowdowns)
@@ -170,7 +170,7 @@ def simulate(rng, cards, jobs, fails, slowdowns=(1, 3, 10, 100)):
     waiting, ends, now = deque(range(jobs)), [], 0
     while waiting or ends:
         for card in range(cards):
-            if waiting and card not in box.running and card not in box.accused:
+            if waiting and card not in box.running and card not in box.suspects:
                 index = waiting.popleft()
                 failed = fails(index, card)
                 seconds = (failure_seconds if failed else success_seconds) * (1 + jitter * rng.uniform(-1, 1))
@@ -180,7 +180,7 @@ def simulate(rng, cards, jobs, fails, slowdowns=(1, 3, 10, 100)):
         now, card, failed, run = heapq.heappop(ends)
         del box.running[card]
         (box.health.failed if failed else box.health.succeeded)(run)
-        ever.update(box.accused)
+        ever.update(box.suspects)
     return ever
 
 
@@ -213,7 +213,7 @@ def test_simulated_sweeps_with_bad_arguments_leave_the_cards_alone(bug):
 
 
 @pytest.mark.parametrize("cards", [2, 4, 8])
-def test_a_simulated_bad_card_is_accused_and_no_other(cards):
+def test_a_simulated_bad_card_is_suspected_and_no_other(cards):
     """Its failures are quicker than a success. Else the cards keep in step, and it gets a stride."""
     for seed in range(50):
         rng = random.Random(seed)

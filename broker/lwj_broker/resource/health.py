@@ -42,7 +42,7 @@ class Run(NamedTuple):
 class Health:
     def __init__(self, jobs_on: Callable[[Card], Sequence[int]]) -> None:
         self._jobs_on = jobs_on
-        self.accused: dict[Card, list[Run]] = {}
+        self.suspects: dict[Card, list[Run]] = {}
         """The cards that keep failing, each with the runs that show it."""
         self._failures_in_a_row: dict[Card, list[Run]] = {}
         self._successes: deque[Run] = deque(maxlen=RUNS_REMEMBERED)
@@ -54,7 +54,7 @@ class Health:
         if run.ended - run.started >= FAST_SECONDS or len(run.cards) > 1:
             return
         (card,) = run.cards
-        if card in self.accused or run.batch in self._buggy_batches:
+        if card in self.suspects or run.batch in self._buggy_batches:
             return
         failures = self._failures_in_a_row.setdefault(card, [])
         failures.append(run)
@@ -67,16 +67,16 @@ class Health:
     def succeeded(self, run: Run) -> None:
         self._successes.append(run)
         for card in run.cards:
-            self.accused.pop(card, None)
+            self.suspects.pop(card, None)
             if failures := self._failures_in_a_row.pop(card, None):
                 self._excuse({failure.batch for failure in failures})
         for card, failures in self._failures_in_a_row.items():
             # A card that has a job is judged at that job's end, which may yet clear it.
-            if len(failures) >= LEAST_FAILURES and card not in self.accused and not self._jobs_on(card):
+            if len(failures) >= LEAST_FAILURES and card not in self.suspects and not self._jobs_on(card):
                 self._judge(card)
 
-    def pardon(self, card: Card) -> None:
-        self.accused.pop(card, None)
+    def clear(self, card: Card) -> None:
+        self.suspects.pop(card, None)
         self._failures_in_a_row.pop(card, None)
 
     def _excuse(self, batches: Collection[Hashable]) -> None:
@@ -84,8 +84,8 @@ class Health:
         self._buggy_batches.extend(batches)
         for card, failures in self._failures_in_a_row.items():
             failures[:] = [run for run in failures if run.batch not in batches]
-            if any(run.batch in batches for run in self.accused.get(card, ())):
-                del self.accused[card]
+            if any(run.batch in batches for run in self.suspects.get(card, ())):
+                del self.suspects[card]
 
     def _judge(self, card: Card) -> None:
         row = self._failures_in_a_row[card]
@@ -106,11 +106,11 @@ class Health:
             failed = here + self._failures_elsewhere(card, {run.command for run in evidence})
             # Had the outcomes been dealt to the cards at random, how often would this one get only failures?
             if math.comb(failed, here) * ODDS <= math.comb(failed + worked, here):
-                self.accused[card] = evidence
+                self.suspects[card] = evidence
 
     def _failures_elsewhere(self, card: Card, commands: Collection[Hashable]) -> int:
         rows = self._failures_in_a_row.items()
-        others = (failures for other, failures in rows if other != card and other not in self.accused)
+        others = (failures for other, failures in rows if other != card and other not in self.suspects)
         return _count(run for failures in others for run in failures if run.command in commands)
 
 

@@ -70,7 +70,7 @@ class ResourceService:
         for rank, card in self._targets(ranks, gpu):
             self._drains.add(rank, card, reason)
             if card is not None:
-                self._health.pardon((rank, card))
+                self._health.clear((rank, card))
 
     @handles("resource.undrain", Effect.CHANGES)
     def undrain(self, request: Request, ranks: str | None, gpu: str | None) -> None:
@@ -81,7 +81,7 @@ class ResourceService:
         for rank, card in drained:
             self._drains.remove(rank, card)
             if card is not None:
-                self._health.pardon((rank, card))
+                self._health.clear((rank, card))
 
     def _targets(self, ranks: str | None, gpu: str | None) -> list[tuple[int, int | None]]:
         nodes = self._scheduler.nodes
@@ -126,12 +126,12 @@ class ResourceService:
         started = job.get("starting-time", result.completing_time)
         array, place = job.get("array"), job.get("array-index", job.id)
         run = Run(job.id, *_command_of(job), array, place, cards, started, result.completing_time)
-        accused_before = set(self._health.accused)
+        suspects_before = set(self._health.suspects)
         if any(result.statuses):
             self._health.failed(run)
         else:
             self._health.succeeded(run)
-        for card in accused_before.symmetric_difference(self._health.accused):
+        for card in suspects_before.symmetric_difference(self._health.suspects):
             self._follow_result(card)
 
     def _exists(self, card: Card) -> bool:
@@ -143,9 +143,9 @@ class ResourceService:
         return self._scheduler.nodes[card[0]].jobs_on(card[1]) if self._exists(card) else []
 
     def _follow_result(self, card: Card) -> None:
-        evidence = self._health.accused.get(card)
+        evidence = self._health.suspects.get(card)
         if not self._exists(card) or (evidence and self._drains.reason(*card)):
-            self._health.pardon(card)
+            self._health.clear(card)
         elif evidence:
             ids = {run.job for run in evidence}
             jobs = f"job {max(ids)} and {len(ids) - 1} before it"
