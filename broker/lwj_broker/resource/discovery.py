@@ -7,8 +7,8 @@ from lwj.host import cgroups
 from lwj.resource.inventory import Inventory
 from lwj_broker.config import Config
 from lwj_broker.resource import drivers
-from lwj_broker.resource.allotment import Allotment, of_batch_allocation, of_parent_job
 from lwj_broker.resource.gpu_discovery import find_gpus, part_of
+from lwj_broker.resource.outer_allocation import OuterAllocation, of_batch_allocation, of_parent_job
 
 
 def discover(config: Config) -> Inventory:
@@ -36,7 +36,7 @@ def discover(config: Config) -> Inventory:
 
 
 def _cores_and_memory(
-    allowed_cpus: int, parent: Allotment | None, batch: Allotment | None
+    allowed_cpus: int, parent: OuterAllocation | None, batch: OuterAllocation | None
 ) -> tuple[int, int]:
     """A grant stands in for the machine's size, which its granter may have declared to be larger."""
     cores, mem = allowed_cpus, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -9,7 +9,7 @@ from lwj.gpu_masks import NVIDIA, mask_vendor, visible_gpus
 from lwj.resource.inventory import Gpu
 from lwj_broker.config import Config
 from lwj_broker.resource import drivers
-from lwj_broker.resource.allotment import Allotment
+from lwj_broker.resource.outer_allocation import OuterAllocation
 
 T = TypeVar("T")
 
@@ -22,12 +22,12 @@ class Found:
     placeholders: bool = False
 
 
-def find_gpus(config: Config, environ: Mapping[str, str], allotment: Allotment | None) -> Found:
-    vendor = allotment.vendor if allotment else drivers.vendor() or mask_vendor(environ)
+def find_gpus(config: Config, environ: Mapping[str, str], outer_allocation: OuterAllocation | None) -> Found:
+    vendor = outer_allocation.vendor if outer_allocation else drivers.vendor() or mask_vendor(environ)
     mask = None if config.is_default else visible_gpus(environ, vendor)
     if config.gpus == 0:
         return Found((), "it was started with --gpus 0", vendor)
-    found = _widest(config, allotment, mask)
+    found = _widest(config, outer_allocation, mask)
     if found is None and config.gpus:
         cards = [Gpu(str(number)) for number in range(config.gpus)]
         return Found(cards, f"declared by --gpus {config.gpus}", vendor)
@@ -45,14 +45,16 @@ def part_of(whole: Sequence[T], index: int, parts: int) -> Sequence[T]:
     return whole[start : start + size + (index < longer)]
 
 
-def _widest(config: Config, allotment: Allotment | None, mask: Sequence[str] | None) -> Found | None:
+def _widest(
+    config: Config, outer_allocation: OuterAllocation | None, mask: Sequence[str] | None
+) -> Found | None:
     if config.gpu_discovery:
         from lwj_broker.resource import script
 
         found = Found(script.list_cards(config.gpu_discovery), "listed by the discovery script")
-        return _within(found, allotment) if allotment else found
-    if allotment:
-        return _granted(allotment)
+        return _within(found, outer_allocation) if outer_allocation else found
+    if outer_allocation:
+        return _granted(outer_allocation)
     if drivers.vendor() and config.gpus is None:
         return _from_driver()
     if mask is not None:
@@ -69,16 +71,20 @@ def _from_driver() -> Found:
     return Found(cards, "found by the driver" if cards else "the driver reports none that this user may use")
 
 
-def _granted(allotment: Allotment) -> Found:
-    if not allotment.gpus:
-        return Found((), f"{allotment.granter} was granted none")
+def _granted(outer_allocation: OuterAllocation) -> Found:
+    if not outer_allocation.gpus:
+        return Found((), f"{outer_allocation.granter} was granted none")
     known = _from_driver().cards if drivers.vendor() else ()
-    return Found([_completed(card, known) for card in allotment.gpus], f"granted by {allotment.granter}")
+    return Found(
+        [_completed(card, known) for card in outer_allocation.gpus], f"granted by {outer_allocation.granter}"
+    )
 
 
-def _within(listed: Found, allotment: Allotment) -> Found:
-    found = _narrowed(listed, [card.name for card in allotment.gpus], f"the share of {allotment.granter}")
-    granted = {card.name: card for card in allotment.gpus}
+def _within(listed: Found, outer_allocation: OuterAllocation) -> Found:
+    found = _narrowed(
+        listed, [card.name for card in outer_allocation.gpus], f"the share of {outer_allocation.granter}"
+    )
+    granted = {card.name: card for card in outer_allocation.gpus}
     return replace(found, cards=[_completed(granted.get(card.name, card), [card]) for card in found.cards])
 
 

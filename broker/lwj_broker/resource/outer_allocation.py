@@ -15,7 +15,7 @@ from lwj_broker.resource import drivers
 
 
 @dataclass(frozen=True)
-class Allotment:
+class OuterAllocation:
     granter: str
     cores: int | None
     mem: int | None
@@ -24,15 +24,15 @@ class Allotment:
     covers_gpus: bool = True  # If not, the granter has not said which GPUs may be used.
 
 
-def of_parent_job(environ: Mapping[str, str]) -> Allotment | None:
+def of_parent_job(environ: Mapping[str, str]) -> OuterAllocation | None:
     if not environ.get(SHARE_VARIABLE):
         return None
     share = Share.decode(environ[SHARE_VARIABLE])
     cores = max(1, share.millicores // WHOLE)
-    return Allotment("the parent job", cores, share.memory, share.gpus, share.vendor)
+    return OuterAllocation("the parent job", cores, share.memory, share.gpus, share.vendor)
 
 
-def of_batch_allocation(environ: Mapping[str, str], host: str, vendor: str | None) -> Allotment | None:
+def of_batch_allocation(environ: Mapping[str, str], host: str, vendor: str | None) -> OuterAllocation | None:
     name = allocation()
     if name is None:
         return None
@@ -50,7 +50,7 @@ def of_batch_allocation(environ: Mapping[str, str], host: str, vendor: str | Non
         mem = mem and mem * len(gpus) // on_node
     # Slurm and LSF tell of every GPU that they grant. PBS does so only where a site's hook sets the mask.
     covers_gpus = mask is not None or not name.startswith("pbs-")
-    return Allotment(f"the allocation {name}", cores, mem, gpus, vendor, covers_gpus)
+    return OuterAllocation(f"the allocation {name}", cores, mem, gpus, vendor, covers_gpus)
 
 
 def _slurm_gpus(environ: Mapping[str, str]) -> list[str]:
