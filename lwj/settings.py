@@ -58,7 +58,7 @@ _DECLARED = (
     ),
     Option(GPUS_ENABLED, "false refuses every job that wants a GPU", default=True),
     Option("gpus.max", "the most cards that an instance takes at once", Integer()),
-    Option("gpus.skip-busy", "skip cards on which outsiders compute", default=True),
+    Option("gpus.skip-busy", "skip cards on which foreign processes compute", default=True),
     Option("gpus.lock-dir", "where instances lock cards", Text(), default="/tmp/lwj-gpu-locks"),
     *_batch_engine("slurm", "sbatch", _SLURM_ARGUMENTS, _SLURM_GPU_ARGUMENTS),
     *_batch_engine("lsf", "bsub", _LSF_ARGUMENTS, _LSF_GPU_ARGUMENTS),

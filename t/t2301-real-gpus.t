@@ -33,7 +33,7 @@ test_expect_success 'a share is not kept out by its neighbour that computes' '
     open_gate share &&
     lwj wait $first
 '
-test_expect_success 'a card on which an outsider computes is skipped until it leaves' '
+test_expect_success 'a card on which a foreign process computes is skipped until it leaves' '
     { cuda-devices gated outsider >/dev/null & } &&
     await_gate outsider &&
     id=$(lwj submit -g $all true) &&

@@ -1,5 +1,5 @@
 #!/bin/sh
-test_description='real cards are shared with outsiders and with other instances'
+test_description='real cards are shared with foreign processes and with other instances'
 . "$(dirname "$0")/harness.sh"
 . "$TEST_DIR/fake_nvml.sh"
 fake_cards '80 0 H100' '80 0 H100'
@@ -34,7 +34,7 @@ test_expect_success 'jobs without GPUs never ask the driver, nor do jobs on decl
     test -s nvml/calls
 '
 
-test_expect_success 'a card on which an outsider computes is skipped until it leaves' '
+test_expect_success 'a card on which a foreign process computes is skipped until it leaves' '
     compute_as notebook 0 &&
     test_prints 1 wreckrun -g 1 printenv CUDA_VISIBLE_DEVICES &&
     test_prints "busy free" gpu-column state &&
@@ -44,12 +44,12 @@ test_expect_success 'a card on which an outsider computes is skipped until it le
     lwj wait "$id"
 '
 
-test_expect_success 'a display server is no outsider' '
+test_expect_success 'a display server is no foreign process' '
     compute_as Xorg 0 &&
     test_prints 0 wreckrun -g 1 printenv CUDA_VISIBLE_DEVICES
 '
 
-test_expect_success 'settings: skip-busy ignores outsiders, and max caps the cards taken' '
+test_expect_success 'settings: skip-busy ignores foreign processes, and max caps the cards taken' '
     compute_as trainer 0 &&
     printf "[gpus]\nskip-busy = false\nmax = 1\n" >config.toml &&
     lwj start --cores 2 --config config.toml sh -c "
@@ -59,7 +59,7 @@ test_expect_success 'settings: skip-busy ignores outsiders, and max caps the car
     test_grep "max" refusal
 '
 
-test_expect_success 'our own task is no outsider: another share joins it' '
+test_expect_success 'our own task is no foreign process: another share joins it' '
     id=$(lwj submit -g 0.5 gated half) &&
     await_gate half &&
     cp half.arrived nvml/0.pids &&

@@ -107,7 +107,7 @@ def test_no_more_shares_join_a_card_for_which_another_instance_waits(ann, bob):
     assert ann.unavailable_gpus(1, allocated=ALL, had_turn=True).keys() == set(ALL)
 
 
-def test_a_job_that_waits_for_an_outsider_keeps_no_cards(ann, bob):
+def test_a_job_that_waits_for_a_foreign_process_keeps_no_cards(ann, bob):
     bob.pids["GPU-a"] = [os.getpid()]
     assert bob.unavailable_gpus(3).keys() == {0}
     assert ann.unavailable_gpus(1) == {}

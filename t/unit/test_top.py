@@ -182,7 +182,7 @@ def test_only_the_end_of_long_output_is_kept():
     end.close()
 
 
-def test_a_card_shows_allocated_and_used_memory_and_an_outsider():
+def test_a_card_shows_allocated_and_used_memory_and_a_foreign_process():
     card = {"name": "0", "model": "T4", "memory": 16 << 30, "used_memory": 6 << 30, "booked": 0.25}
     card |= {"jobs": [7], "state": "booked", "reason": "in use by ann"}
     seen = feed.Snapshot([{"rank": 0, "state": "up", "reason": None, "gpus": [card]}], [], {}, [])

@@ -1,4 +1,4 @@
-"""A look at who else uses this rank's real cards: outsiders, other instances, and those that wait."""
+"""A look at who else uses this rank's real cards: foreign processes, other instances, and those that wait."""
 
 import os
 import time
@@ -63,7 +63,7 @@ class Prober:
     def _look(self, folder: int, question: Question) -> list[Unavailable]:
         found = {card: self._unavailable(folder, card, card in question.allocated) for card in self._uuids}
         unavailable_gpus = {card: unavailable for card, unavailable in found.items() if unavailable}
-        # No turn brings a card that an outsider has, and waiting for it would idle the others.
+        # No turn brings a card that a foreign process has, and waiting for it would idle the others.
         hopeless = {card for card, unavailable in unavailable_gpus.items() if unavailable.cause != HELD}
         ticket = self._ticket(question, hopeless)
         self._room.post(folder, ticket)
@@ -112,12 +112,12 @@ class Prober:
                 return Unavailable(card, HELD, f"held by {_instance_of(holder)}")
         if self._skip_busy:
             for pid in pids:
-                if outsider := _outsider(pid, is_allocated):
-                    return Unavailable(card, BUSY, f"in use by {outsider}")
+                if foreign_process := _foreign_process(pid, is_allocated):
+                    return Unavailable(card, BUSY, f"in use by {foreign_process}")
         return None
 
 
-def _outsider(pid: int, beside_own_job: bool) -> str | None:
+def _foreign_process(pid: int, beside_own_job: bool) -> str | None:
     """Describe a process that computes on a card, unless it does not count."""
     process = Path(f"/proc/{pid}")
     try:

@@ -63,7 +63,7 @@ class Pool:
         self.layout = lru_cache(CACHED_REQUESTS)(self._choose_layout)
         """How the job would lie on the idle instance; None if it can never fit."""
         self.allocatable_layout = lru_cache(CACHED_REQUESTS)(self._choose_allocatable_layout)
-        """The same, but None also while it needs something that is drained or an outsider's."""
+        """The same, but None also while it needs something that is drained or used by a foreign process."""
 
     def add_node(self, inventory: Inventory) -> None:
         self.remove_node(inventory.rank)

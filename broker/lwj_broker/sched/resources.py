@@ -146,7 +146,7 @@ class Node:
         )
         """With no job and no block."""
         self.allocatable = self.total.copy()
-        """With no job, but without what is drained or an outsider's."""
+        """With no job, but without what is drained or used by a foreign process."""
         self.free = self.total.copy()
         self.blocks: dict[int | None, dict[str, str]] = {}
         """By card, or None for the node: each cause and its reason."""
