@@ -66,7 +66,7 @@ def broker_command(given: Mapping[str, Any]) -> list[str]:
 
 
 def start_broker(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Start a broker and wait until its instance is whole. Returns its `pid`, `rank` and `uri`."""
+    """Start a broker and wait until its instance is ready. Returns its `pid`, `rank` and `uri`."""
     from lwj.host.spawning import spawn_apart
 
     reading, writing = os.pipe()

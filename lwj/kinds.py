@@ -133,7 +133,7 @@ class Amount(_Number):
             raise ValueError
         _require(self.least <= value <= self.most)
         # Rounding down lets three thirds share one card.
-        amount = units.from_thousandths(int(value * units.WHOLE + 1e-6))
+        amount = units.from_thousandths(int(value * units.MILLI + 1e-6))
         _require(amount or not value)
         _require(not self.whole_above_one or value <= 1 or value == int(value))
         return amount

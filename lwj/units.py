@@ -4,7 +4,7 @@ SIZE_UNITS = {"B": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40, "P
 TIME_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 # Shares of a core or a GPU are counted in thousandths, so that they add up exactly.
-WHOLE = 1000
+MILLI = 1000
 
 
 def parse_decimal(text: str) -> tuple[int, int]:
@@ -47,11 +47,11 @@ def plain(number: float) -> float:
 
 
 def to_thousandths(amount: float) -> int:
-    return round(amount * WHOLE)
+    return round(amount * MILLI)
 
 
 def from_thousandths(thousandths: int) -> float:
-    return thousandths / WHOLE if thousandths % WHOLE else thousandths // WHOLE
+    return thousandths / MILLI if thousandths % MILLI else thousandths // MILLI
 
 
 def format_size(size: int) -> str:

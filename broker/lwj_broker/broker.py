@@ -61,7 +61,7 @@ class Broker:
         self._links = Links(wiring, self.overlay, self.rounds, self.log, self._neighbour_gone)
         self._server = Server(config, self.rounds, self.relay.route)
         # Called on rank 0 when all ranks are in, before any report or request is heard.
-        self.on_whole: list[Callable[[], object]] = []
+        self.on_quorum: list[Callable[[], object]] = []
         self.before_leaving: list[Callable[[], Awaitable[object]]] = []
         self.former_shells: tuple[
             ShellId, ...
@@ -72,7 +72,7 @@ class Broker:
         self.router.add(self.log, self.events, self.attributes, Commands(config.uri, nursery))
         self.membership.on_join(self._count_in)
         self.overlay.on("predecessor", self._note_predecessor)
-        self.overlay.on("whole", self._be_whole)
+        self.overlay.on("ready", self._become_ready)
         self.overlay.on("unfit", lambda reason: self.lifetime.stop(reason, failed=True))
         self.overlay.on("stop", lambda: self.lifetime.stop("the instance has ended"))
         self.overlay.on("cut-off", self._be_cut_off)
@@ -130,14 +130,14 @@ class Broker:
         return inventory
 
     def _count_in(self, _: Inventory) -> None:
-        if self.membership.whole and not self.lifetime.stopping:
-            for action in self.on_whole:
+        if self.membership.has_quorum and not self.lifetime.stopping:
+            for action in self.on_quorum:
                 action()
             self._share_out_former_shells()
-            self.overlay.send_down("whole")
-            self._be_whole()
+            self.overlay.send_down("ready")
+            self._become_ready()
 
-    def _be_whole(self) -> None:
+    def _become_ready(self) -> None:
         self._is_whole = not self.lifetime.stopping
         self._joining_is_over.set()
 

@@ -32,7 +32,7 @@ def add_root_services(broker: Broker, store: Store) -> None:
     jobs = Jobs(broker.config, store, broker.rounds, broker.events, broker.launcher)
     router.add(*jobs.services)
     broker.former_shells = jobs.recovery.former_shells
-    broker.on_whole.append(lambda: jobs.recovery.resume(broker.membership.inventories))
+    broker.on_quorum.append(lambda: jobs.recovery.resume(broker.membership.inventories))
     broker.membership.on_loss(lambda rank, _reason: jobs.recovery.stop_awaiting(rank))
     broker.membership.on_departure = jobs.recovery.stop_awaiting
     lifetime.active_jobs = lambda: jobs.manager.open_count

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from lwj.gpu_masks import NVIDIA
 from lwj.messages.packing import message
-from lwj.units import WHOLE
+from lwj.units import MILLI
 
 
 class Gpu(NamedTuple):
@@ -13,7 +13,7 @@ class Gpu(NamedTuple):
     model: str | None = None
     uuid: str | None = None  # Set for a real card, which other instances may want too.
     number: str | None = None  # What a mask calls it by position, where `name` is a UUID.
-    share: int = WHOLE  # Thousandths of the physical card: fewer where a parent job has a share of it.
+    share: int = MILLI  # Thousandths of the physical card: fewer where a parent job has a share of it.
 
     def answers_to(self, name: str) -> bool:
         """Whether an entry of a mask means this card. The start of a UUID is enough, as in CUDA."""

@@ -26,7 +26,7 @@ class EngineGate:
         self._engines: Engines | None = None
         jobs.manager.gates.insert(-1, self)
         jobs.ingest.resolvers.append(_resolve)
-        broker.on_whole.insert(0, self._find_again)
+        broker.on_quorum.insert(0, self._find_again)
         broker.router.add_on_demand("engine", self._service)
 
     def keep(self, ids: Sequence[int], fields: Fields) -> bool:

@@ -25,7 +25,7 @@ class Membership:
         overlay.on("loss", self._note_loss)
 
     @property
-    def whole(self) -> bool:
+    def has_quorum(self) -> bool:
         return len(self.hosts) == self._overlay.topology.size
 
     def on_join(self, handler: Callable[[Inventory], None]) -> None:

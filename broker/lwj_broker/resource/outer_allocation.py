@@ -10,7 +10,7 @@ from lwj.host.allocation import in_slurm_step
 from lwj.places import allocation
 from lwj.resource.inventory import Gpu
 from lwj.resource.share import SHARE_VARIABLE, Share
-from lwj.units import SIZE_UNITS, WHOLE
+from lwj.units import MILLI, SIZE_UNITS
 from lwj_broker.resource import drivers
 
 
@@ -28,7 +28,7 @@ def of_parent_job(environ: Mapping[str, str]) -> OuterAllocation | None:
     if not environ.get(SHARE_VARIABLE):
         return None
     share = Share.decode(environ[SHARE_VARIABLE])
-    cores = max(1, share.millicores // WHOLE)
+    cores = max(1, share.millicores // MILLI)
     return OuterAllocation("the parent job", cores, share.memory, share.gpus, share.vendor)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lwj.messages.launch import NodeAllocation
-from lwj.units import WHOLE
+from lwj.units import MILLI
 
 from . import reasons
 from .placing import choose_layout, deal, place
@@ -18,11 +18,11 @@ def own_cores(usage: NodeUsage, request: ResourceRequest) -> int:
 
     Whole cores are the job's own, lowest first. Jobs with a fraction own none: see `_pooled_cores`.
     """
-    if request.cores % WHOLE:
+    if request.cores % MILLI:
         return 0
     node = usage.node
     before = left = node.unowned_cores
-    for _ in range(usage.cores // WHOLE):
+    for _ in range(usage.cores // MILLI):
         left &= left - 1
     node.unowned_cores = left
     return before ^ left
@@ -35,7 +35,7 @@ def assign(usage: NodeUsage, request: ResourceRequest, first_task: int, owned: i
 
 def usage_of(part: NodeAllocation, request: ResourceRequest, node: Node) -> NodeUsage:
     """The inverse of `assign`. Cards that have vanished since are left out."""
-    cores = part.ntasks * request.cores if request.cores_stated else len(part.cores) * WHOLE
+    cores = part.ntasks * request.cores if request.cores_stated else len(part.cores) * MILLI
     gpus, wanted = node.inventory.gpus, request.cards
     indexes = [index for task in part.gpus for index in task if index < len(gpus)]
     gpu_shares = tuple((index, wanted.units(gpus[index])) for index in indexes) if wanted else ()
@@ -47,7 +47,7 @@ def unscheduled_placement(request: ResourceRequest, nodes: Sequence[Node]) -> Pl
 
     Cores and memory may be oversubscribed, but a task is never told of a card that is not there.
     """
-    lenient = request._replace(cores=WHOLE, cores_stated=False, mem=0)
+    lenient = request._replace(cores=MILLI, cores_stated=False, mem=0)
     count = request.nnodes or min(request.ntasks, len(nodes))
     candidates = [node.total for node in nodes]
     layout = choose_layout(lenient, nodes)
@@ -61,7 +61,7 @@ def unscheduled_placement(request: ResourceRequest, nodes: Sequence[Node]) -> Pl
         usages = place(layout, candidates) or []
     parts, first_task = [], 0
     for usage in usages:
-        ncores = min(-(-usage.ntasks * request.cores // WHOLE), usage.node.inventory.cores)
+        ncores = min(-(-usage.ntasks * request.cores // MILLI), usage.node.inventory.cores)
         parts.append(assign(usage, request, first_task, (1 << ncores) - 1))
         first_task += usage.ntasks
     return tuple(parts)
@@ -78,8 +78,8 @@ def _bits(mask: int) -> tuple[int, ...]:
 
 def _pooled_cores(node: Node) -> tuple[int, ...]:
     """Fractions float on the highest cores, as many as they add up to, so that none is stranded."""
-    pooled = node.unowned_cores.bit_count() * WHOLE - node.free.cores
-    return _bits(node.unowned_cores)[-pooled // WHOLE :]
+    pooled = node.unowned_cores.bit_count() * MILLI - node.free.cores
+    return _bits(node.unowned_cores)[-pooled // MILLI :]
 
 
 def _cards(
@@ -92,12 +92,12 @@ def _cards(
     if usage.node.inventory.placeholders:
         sharing = tasks_per_placeholder(wanted)
         indexes = [number // sharing for number in range(usage.ntasks * each)]
-        shares = (wanted.thousandths or WHOLE,) * usage.ntasks if wanted.shared else ()
+        shares = (wanted.thousandths or MILLI,) * usage.ntasks if wanted.shared else ()
     else:
         indexes = [index for index, _ in usage.gpu_shares]
         sizes = usage.node.card_sizes
         # Rounded down, so that tasks which cap themselves by their shares never add up to more than a card.
         shares = (
-            tuple(units * WHOLE // sizes[i] or 1 for i, units in usage.gpu_shares) if wanted.shared else ()
+            tuple(units * MILLI // sizes[i] or 1 for i, units in usage.gpu_shares) if wanted.shared else ()
         )
     return tuple([tuple(indexes[start : start + each]) for start in range(0, len(indexes), each)]), shares

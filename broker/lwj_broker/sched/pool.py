@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from lwj.resource.inventory import Inventory
-from lwj.units import WHOLE
+from lwj.units import MILLI
 
 from . import node_allocations
 from .free_nodes import FreeNodeIndex
@@ -159,7 +159,7 @@ class Pool:
         allocation = self._open(member, request, usages, group, at)
         allocation.placement = placement
         for part, usage in zip(parts, usages, strict=True):
-            listed = 0 if request.cores % WHOLE else sum(1 << core for core in part.cores)
+            listed = 0 if request.cores % MILLI else sum(1 << core for core in part.cores)
             allocation.owned_cores.append(listed & usage.node.unowned_cores)
             usage.node.unowned_cores &= ~listed
 

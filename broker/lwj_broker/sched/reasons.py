@@ -5,7 +5,7 @@ from itertools import chain, islice
 
 from lwj.errors import LwjError, counted, printable, quoted
 from lwj.idset import IdSet
-from lwj.units import WHOLE, format_size, from_thousandths
+from lwj.units import MILLI, format_size, from_thousandths
 
 from .placing import Layout
 from .request import GpuRequest, ResourceRequest
@@ -159,11 +159,11 @@ def _card_shortage(wanted: GpuRequest, ntasks: int, nodes: Sequence[Node]) -> st
         idle = sum(node.free.is_idle(gpu) for node, gpu in open_cards)
         amounts = f"{_gpus(ntasks * wanted.thousandths)}, {idle} free"
     elif wanted.memory:
-        most = max((node.free.cards[gpu] // WHOLE for node, gpu in open_cards), default=0)
+        most = max((node.free.cards[gpu] // MILLI for node, gpu in open_cards), default=0)
         amounts = f"{_gpu_memory(ntasks * wanted.memory)}, at most {format_size(most)} free on a card"
     else:
         most = max(
-            (node.free.cards[gpu] * WHOLE // node.card_sizes[gpu] for node, gpu in open_cards), default=0
+            (node.free.cards[gpu] * MILLI // node.card_sizes[gpu] for node, gpu in open_cards), default=0
         )
         amounts = f"{_gpus(ntasks * wanted.thousandths)}, at most {from_thousandths(most)} free on a card"
     notes = [

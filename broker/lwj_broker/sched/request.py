@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from lwj.resource.inventory import Gpu
-from lwj.units import WHOLE, to_thousandths
+from lwj.units import MILLI, to_thousandths
 
 Family = tuple[bool, ...]
 
@@ -25,12 +25,12 @@ class GpuRequest(NamedTuple):
 
     @property
     def shared(self) -> bool:
-        return self.thousandths < WHOLE
+        return self.thousandths < MILLI
 
     @property
     def per_task(self) -> int:
         """How many cards a task touches."""
-        return self.thousandths // WHOLE or 1
+        return self.thousandths // MILLI or 1
 
     def visible(self, gpu: Gpu) -> bool:
         return self.mask is None or any(map(gpu.answers_to, self.mask))
@@ -49,12 +49,12 @@ class GpuRequest(NamedTuple):
 
     def units(self, gpu: Gpu) -> int:
         """How much of a card a task allocates, out of `card_size`."""
-        return max(min(self.thousandths, WHOLE) * (gpu.memory or 1), self.memory * WHOLE)
+        return max(min(self.thousandths, MILLI) * (gpu.memory or 1), self.memory * MILLI)
 
 
 def card_size(gpu: Gpu) -> int:
     """A card is counted in thousandths of a byte, in which both a share and a size are exact."""
-    return WHOLE * (gpu.memory or 1)
+    return MILLI * (gpu.memory or 1)
 
 
 class ResourceRequest(NamedTuple):
@@ -63,7 +63,7 @@ class ResourceRequest(NamedTuple):
     ntasks: int = 1
     nnodes: int = 0
     tasks_per_node: int = 0
-    cores: int = WHOLE
+    cores: int = MILLI
     cores_stated: bool = False
     mem: int = 0
     cards: GpuRequest | None = None
@@ -89,7 +89,7 @@ class ResourceRequest(NamedTuple):
         return (
             self.cards is not None,
             self.cards is not None and self.cards.shared,
-            self.ntasks * self.cores > WHOLE,
+            self.ntasks * self.cores > MILLI,
             self.ntasks * self.mem >= _MUCH_MEMORY,
             self.walltime > 0,
         )

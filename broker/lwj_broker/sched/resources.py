@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lwj.limits import TASKS_PER_JOB
 from lwj.resource.inventory import Gpu, Inventory
-from lwj.units import WHOLE
+from lwj.units import MILLI
 
 from .request import GpuRequest, ResourceRequest, card_size
 
@@ -124,7 +124,7 @@ class Resources:
 
 
 def tasks_per_placeholder(wanted: GpuRequest) -> int:
-    return WHOLE // wanted.thousandths if 0 < wanted.thousandths < WHOLE else 1
+    return MILLI // wanted.thousandths if 0 < wanted.thousandths < MILLI else 1
 
 
 def _suitable(gpus: tuple[Gpu, ...], wanted: GpuRequest) -> list[GpuShare]:
@@ -142,7 +142,7 @@ class Node:
         )
         """What a task would allocate of each card that suits it."""
         self.total = Resources(
-            self, inventory.cores * WHOLE, inventory.mem, self.card_sizes.copy(), frozenset()
+            self, inventory.cores * MILLI, inventory.mem, self.card_sizes.copy(), frozenset()
         )
         """With no job and no block."""
         self.allocatable = self.total.copy()

@@ -19,6 +19,6 @@ def add_timed_jobs(broker: Broker, kvs: Kvs, jobs: Jobs) -> None:
 
     if kvs.find(KVS_KEY):
         # Not before there are nodes to run on, yet before the jobs of an earlier broker can end.
-        broker.on_whole.insert(0, lambda: broker.router.add(make_service()))
+        broker.on_quorum.insert(0, lambda: broker.router.add(make_service()))
     else:
         broker.router.add_on_demand("cron", make_service)

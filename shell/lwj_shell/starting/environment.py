@@ -13,7 +13,7 @@ from lwj.gpu_masks import MASK_ORIGIN, gpu_variables, mask_origin
 from lwj.messages.launch import NodeAllocation, StartRequest
 from lwj.resource.inventory import Gpu, Inventory
 from lwj.resource.share import SHARE_VARIABLE, Share
-from lwj.units import WHOLE, from_thousandths, to_thousandths
+from lwj.units import MILLI, from_thousandths, to_thousandths
 from lwj_shell.starting import pytorch
 
 Environ = dict[bytes, bytes]
@@ -122,7 +122,7 @@ class Environments:
         task, here = b"%d" % (node_allocation.first_task + local), b"%d" % local
         gpus = node_allocation.gpus[local] if node_allocation.gpus else ()
         cards = tuple(
-            self._part(gpu, node_allocation.shares[local] if node_allocation.shares else WHOLE)
+            self._part(gpu, node_allocation.shares[local] if node_allocation.shares else MILLI)
             for gpu in gpus
         )
         memory = (
@@ -146,9 +146,9 @@ class Environments:
         if "opts.cores-per-task" in self._fields:
             return to_thousandths(self._fields["opts.cores-per-task"])
         return (
-            max(min(WHOLE * len(node_allocation.cores) // node_allocation.ntasks, WHOLE), 1)
+            max(min(MILLI * len(node_allocation.cores) // node_allocation.ntasks, MILLI), 1)
             if node_allocation.cores
-            else WHOLE
+            else MILLI
         )
 
     def _gpu_mask(self, gpus: Sequence[int]) -> _Changes:
@@ -161,9 +161,9 @@ class Environments:
     def _part(self, gpu: int, thousandths: int) -> Gpu:
         """What a task has of a card, as a card of its own."""
         card, asked = self._card(gpu), self._fields.get("opts.gpu-mem")
-        is_by_memory = thousandths < WHOLE and not self._fields.get("opts.gpus-per-task")
-        memory = asked if is_by_memory else (card.memory or 0) * thousandths // WHOLE or asked
-        return Gpu(card.name, memory, card.model, share=max(card.share * thousandths // WHOLE, 1))
+        is_by_memory = thousandths < MILLI and not self._fields.get("opts.gpus-per-task")
+        memory = asked if is_by_memory else (card.memory or 0) * thousandths // MILLI or asked
+        return Gpu(card.name, memory, card.model, share=max(card.share * thousandths // MILLI, 1))
 
     def _card(self, gpu: int) -> Gpu:
         cards = self._inventory.gpus
@@ -180,7 +180,7 @@ def _gpu_amounts(cards: Sequence[Gpu]) -> _Changes:
 
 
 def _threads(millicores: int) -> str:
-    return str(-(-millicores // WHOLE))
+    return str(-(-millicores // MILLI))
 
 
 def _submitted(environ: Mapping[str, str]) -> dict[str, str]:
