@@ -73,7 +73,7 @@ class Broker:
         self.membership.on_join(self._count_in)
         self.overlay.on("predecessor", self._note_predecessor)
         self.overlay.on("ready", self._become_ready)
-        self.overlay.on("unfit", lambda reason: self.lifetime.stop(reason, failed=True))
+        self.overlay.on("join-failed", lambda reason: self.lifetime.stop(reason, failed=True))
         self.overlay.on("stop", lambda: self.lifetime.stop("the instance has ended"))
         self.overlay.on("cut-off", self._be_cut_off)
         self.overlay.on("stand-by", self._stand_by)
@@ -105,7 +105,7 @@ class Broker:
         try:
             inventory = discover(self.config)
         except LwjError as error:
-            self.overlay.send([0], "unfit", f"rank {self.config.rank}: {error}")
+            self.overlay.send([0], "join-failed", f"rank {self.config.rank}: {error}")
             await self._links.leave_parent()
             raise
         if inventory.has_real_cards:
@@ -119,9 +119,9 @@ class Broker:
                 await self._joining_is_over.wait()
             for rank, child in self._wiring.children.items():
                 if not (self._is_whole or is_alive(child.pid)):
-                    self.overlay.send([0], "unfit", f"the broker of rank {rank} died as it started")
+                    self.overlay.send([0], "join-failed", f"the broker of rank {rank} died as it started")
             if self.lifetime.has_lost_starter:
-                self._resign("lwj start has gone")
+                self._announce_leave("lwj start has gone")
             if self.config.rank == 0 and trio.current_time() > deadline:
                 absent = IdSet(set(range(self.config.size)) - self.membership.hosts.keys())
                 self.lifetime.stop(f"ranks {absent} did not join in {_JOIN_SECONDS} s; check the network")
@@ -159,7 +159,7 @@ class Broker:
             with suppress(OSError, LwjError):  # A full /tmp is no reason to kill jobs.
                 self._server.listen(self.nursery)
             if self.lifetime.has_lost_starter:
-                self._resign("lwj start has gone")
+                self._announce_leave("lwj start has gone")
             with trio.move_on_after(_TICK_SECONDS):
                 await self.lifetime.stop_begun.wait()
             if self.lifetime.is_busy:
@@ -203,18 +203,18 @@ class Broker:
     async def _obey_signals(self) -> None:
         with trio.open_signal_receiver(*_STOP_SIGNALS) as numbers:
             async for number in numbers:
-                self._resign(f"it got {signal.Signals(number).name}")
+                self._announce_leave(f"it got {signal.Signals(number).name}")
 
-    def _resign(self, cause: str, *, failed: bool = False) -> None:
+    def _announce_leave(self, cause: str, *, failed: bool = False) -> None:
         """Stop without having been told to from above. To the rest of the instance, this rank is lost."""
         if self.config.rank and self._is_whole and not self.lifetime.stopping:
             reason = self.membership.lose(self.config.rank, os.uname().nodename, cause)
-            self.launcher.resign(reason)
+            self.launcher.leave(reason)
         self.lifetime.stop(cause, failed=failed)
 
     async def _serve_shell(self, inventory: Inventory) -> None:
         await self.shell.run(inventory, lambda reports: self.launcher.hear(self.config.rank, reports))
-        self._resign("its job shell keeps dying", failed=True)
+        self._announce_leave("its job shell keeps dying", failed=True)
 
     def _neighbour_gone(self, rank: int, host: str, cause: str) -> None:
         if self._is_standing_by:
@@ -230,7 +230,7 @@ class Broker:
             self.launcher.lose(rank, f"rank {rank} on {host} was stopped")
             self.membership.see_off(rank)
         elif not self._is_whole:
-            self.overlay.send([0], "unfit", f"rank {rank} on {host} failed to start: {cause}")
+            self.overlay.send([0], "join-failed", f"rank {rank} on {host} failed to start: {cause}")
         else:
             self.launcher.lose(rank, self.membership.lose(rank, host, cause))
 

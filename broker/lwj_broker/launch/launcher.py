@@ -32,7 +32,7 @@ class Launcher:
         self._listeners: dict[type, list[Callable[[Any], None]]] = {}
         self._gatherings: dict[tuple[int, int], Gathering] = {}
         self._lost: dict[int, str] = {}
-        self._resignation: str | None = None
+        self._leave_reason: str | None = None
         self.on_shell_answered: Callable[[], object] = lambda: None
         overlay.on("answer-for-shell", self._speak_for_shell)
         overlay.on("inherit", self.inherit)
@@ -80,8 +80,8 @@ class Launcher:
         """Take the reports of a child, or with this rank as `branch`, of the shell here."""
         if self._gatherings:
             reports = [merged for report in reports for merged in self._gather(branch, report)]
-        if self._resignation:
-            reports = [blamed for report in reports for blamed in _blamed(report, self._resignation)]
+        if self._leave_reason:
+            reports = [blamed for report in reports for blamed in _blamed(report, self._leave_reason)]
         if self._rank == 0:
             for report in reports:
                 for listener in self._listeners.get(type(report), ()):
@@ -100,9 +100,9 @@ class Launcher:
         """Answer a rank's `Hello`, with the reports that its earlier shell will never make."""
         self._overlay.send([rank], "answer-for-shell", pack_messages(reports))
 
-    def resign(self, reason: str) -> None:
+    def leave(self, reason: str) -> None:
         """This rank is leaving on its own, so the jobs that end from now on have failed."""
-        self._resignation = reason
+        self._leave_reason = reason
 
     def _expect(self, branches: list[int], job: int, attempt: int) -> None:
         self._gatherings[job, attempt] = Gathering(branches)
