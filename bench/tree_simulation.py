@@ -39,9 +39,9 @@ class SimulatedTree:
         for kind in kinds:
             self.launchers[0].listen(kind, self.heard.append)
 
-    def _write(self, sender, receiver, reader, parcel):
+    def _write(self, sender, receiver, reader, message):
         self.frames_at_root += 0 in (sender, receiver)
-        self._in_flight.append((receiver, reader, wire.frame(wire.ITEM, 0, parcel)))
+        self._in_flight.append((receiver, reader, wire.frame(wire.ITEM, 0, message)))
 
     def deliver(self):
         """Carry frames until none is left. All that are in flight at one time count as one hop.

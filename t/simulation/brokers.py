@@ -203,14 +203,14 @@ class Brokers:
         return outcome["value"]
 
     def _link(self, sender, receiver):
-        def receive(parcels):
+        def receive(messages):
             if sender in self._brokers and receiver in self._brokers:
-                for packed in parcels:
+                for packed in messages:
                     receiver.overlay.receive(wire.unpack(packed))
                 receiver.rounds.wake()
 
-        def send(parcel):
-            sender.rounds.after_commit(partial(pipe.put, wire.pack(parcel)))
+        def send(message):
+            sender.rounds.after_commit(partial(pipe.put, wire.pack(message)))
 
         pipe = self._world.pipe(receive)
         sender.overlay.links[receiver.config.rank] = send

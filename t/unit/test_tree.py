@@ -29,7 +29,7 @@ def cut(tree, child):
 
 @settings(derandomize=True, deadline=None, max_examples=50)
 @given(st.data(), st.integers(1, 40), st.integers(2, 5))
-def test_a_parcel_reaches_exactly_its_ranks_from_anywhere(data, size, fanout):
+def test_a_message_reaches_exactly_its_ranks_from_anywhere(data, size, fanout):
     tree, reached = SimulatedTree(size, fanout), []
     for overlay in tree.overlays:
         overlay.on("note", lambda rank=overlay.rank: reached.append(rank))

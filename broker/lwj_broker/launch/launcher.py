@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from lwj.messages.launch import Abort, Ended, Revoked, StartRequest
 from lwj.messages.packing import Message, pack_messages, unpack_messages
 from lwj.messages.stdio import Output
-from lwj_broker.launch.merge import MERGES, Gathering
+from lwj_broker.launch.merge import MERGES, Reduction
 from lwj_broker.launch.uplink import CallLater, Uplink
 from lwj_broker.overlay.routing import Overlay
 
@@ -30,7 +30,7 @@ class Launcher:
         self._tell_shell = tell_shell
         self._uplink = Uplink(self._send_up, call_later)
         self._listeners: dict[type, list[Callable[[Any], None]]] = {}
-        self._gatherings: dict[tuple[int, int], Gathering] = {}
+        self._reductions: dict[tuple[int, int], Reduction] = {}
         self._lost: dict[int, str] = {}
         self._leave_reason: str | None = None
         self.on_shell_answered: Callable[[], object] = lambda: None
@@ -78,8 +78,8 @@ class Launcher:
 
     def hear(self, branch: int, reports: Iterable[Message]) -> None:
         """Take the reports of a child, or with this rank as `branch`, of the shell here."""
-        if self._gatherings:
-            reports = [merged for report in reports for merged in self._gather(branch, report)]
+        if self._reductions:
+            reports = [merged for report in reports for merged in self._reduce(branch, report)]
         if self._leave_reason:
             reports = [blamed for report in reports for blamed in _blamed(report, self._leave_reason)]
         if self._rank == 0:
@@ -92,8 +92,8 @@ class Launcher:
     def lose(self, child: int, reason: str) -> None:
         """Fail every job that still has tasks on `child` or below it."""
         self._lost[child] = reason
-        for attempt, gathering in list(self._gatherings.items()):
-            if child in gathering.unfinished:
+        for attempt, reduction in list(self._reductions.items()):
+            if child in reduction.unfinished:
                 self._answer_for(child, *attempt)
 
     def answer_for_shell(self, rank: int, reports: Iterable[Message]) -> None:
@@ -105,7 +105,7 @@ class Launcher:
         self._leave_reason = reason
 
     def _expect(self, branches: list[int], job: int, attempt: int) -> None:
-        self._gatherings[job, attempt] = Gathering(branches)
+        self._reductions[job, attempt] = Reduction(branches)
         for child in self._lost.keys() & branches:
             self._answer_for(child, job, attempt)
 
@@ -120,23 +120,23 @@ class Launcher:
         assert self._overlay.topology.parent is not None
         self._overlay.send([self._overlay.topology.parent], "reports", self._rank, pack_messages(reports))
 
-    def _gather(self, branch: int, report: Any) -> list[Any]:
-        is_gathered = type(report) in MERGES or isinstance(report, Revoked | Output)
-        gathering = self._gatherings.get((report.job, report.attempt)) if is_gathered else None
-        if gathering is None:
+    def _reduce(self, branch: int, report: Any) -> list[Any]:
+        is_reduced = type(report) in MERGES or isinstance(report, Revoked | Output)
+        reduction = self._reductions.get((report.job, report.attempt)) if is_reduced else None
+        if reduction is None:
             return [report]
         if isinstance(report, Output):
-            if self._rank == 0 or len(gathering.branches) == 1:
+            if self._rank == 0 or len(reduction.branches) == 1:
                 return [report]
             self._uplink.hold(report)
             return []
-        if isinstance(report, Revoked) and len(gathering.branches) > 1:
+        if isinstance(report, Revoked) and len(reduction.branches) > 1:
             # The other branches have started it, so it cannot simply go back into the queue.
             abort, ended = _blamed(_never_heard_of(*report), f"a rank at or below {branch} could not take it")
-            return [abort, *self._gather(branch, ended)]
-        merged = [report] if isinstance(report, Revoked) else gathering.add(branch, report)
-        if isinstance(report, Revoked) or not gathering.unfinished:
-            del self._gatherings[report.job, report.attempt]
+            return [abort, *self._reduce(branch, ended)]
+        merged = [report] if isinstance(report, Revoked) else reduction.add(branch, report)
+        if isinstance(report, Revoked) or not reduction.unfinished:
+            del self._reductions[report.job, report.attempt]
         return merged
 
 

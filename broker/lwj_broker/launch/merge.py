@@ -52,7 +52,7 @@ MERGES: dict[type, Callable[[Sequence[Any]], Any]] = {
 }
 
 
-class Gathering:
+class Reduction:
     """The reports of one attempt of one job, held until every branch has made its own."""
 
     def __init__(self, branches: Iterable[int]) -> None:

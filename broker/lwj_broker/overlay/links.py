@@ -128,7 +128,7 @@ class Links:
     def _register(self, link: _Link, rank: int) -> None:
         link.rank = rank
         self._links[rank] = link
-        self._overlay.links[rank] = lambda parcel: link.channel.post(wire.frame(wire.ITEM, 0, parcel))
+        self._overlay.links[rank] = lambda message: link.channel.post(wire.frame(wire.ITEM, 0, message))
 
     async def _serve(self, link: _Link, certified_rank: int | None) -> None:
         def on_frame(kind: int, _tag: int, payload: Any) -> None:

@@ -1,7 +1,7 @@
-"""Parcels between ranks. Pure: a link is any function that takes a parcel.
+"""Messages between ranks. Pure: a link is any function that takes a message.
 
-Links keep order and there is one path between two ranks, so parcels from one rank to another arrive in
-the order sent, whatever their channels. A parcel for a rank that is lost is dropped.
+Links keep order and there is one path between two ranks, so messages from one rank to another arrive in
+the order sent, whatever their channels. A message for a rank that is lost is dropped.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -9,8 +9,10 @@ from typing import Any
 
 from lwj_broker.overlay.topology import Topology
 
-Parcel = tuple[str, Sequence[int] | None, Any]  # Channel, the ranks it is for (None: all below), body.
-Link = Callable[[Parcel], None]
+OverlayMessage = tuple[
+    str, Sequence[int] | None, Any
+]  # Channel, the ranks it is for (None: all below), body.
+Link = Callable[[OverlayMessage], None]
 
 
 class Overlay:
@@ -25,7 +27,7 @@ class Overlay:
         self._handlers[channel] = handler
 
     def send(self, ranks: Iterable[int], channel: str, *body: Any) -> None:
-        """Each link on the way carries the parcel once, however many ranks lie beyond it."""
+        """Each link on the way carries the message once, however many ranks lie beyond it."""
         for hop, beyond in self.topology.split(ranks).items():
             if hop == self.rank:
                 self._handlers[channel](*body)
@@ -38,8 +40,8 @@ class Overlay:
             if neighbour > self.rank:
                 link((channel, None, body))
 
-    def receive(self, parcel: Parcel) -> None:
-        channel, ranks, body = parcel
+    def receive(self, message: OverlayMessage) -> None:
+        channel, ranks, body = message
         if ranks is None:
             self.send_down(channel, *body)
             self._handlers[channel](*body)
