@@ -230,9 +230,12 @@ def _dial_patiently(uri: str) -> _socket.socket:
         try:
             return _dial(uri)
         except ConnectionRefusedError:
-            from lwj.host import vigil
+            from lwj.host import restart_lock
 
-            if not vigil.is_kept(os.path.dirname(uri.removeprefix(SCHEME))) or time.monotonic() > deadline:
+            if (
+                not restart_lock.is_kept(os.path.dirname(uri.removeprefix(SCHEME)))
+                or time.monotonic() > deadline
+            ):
                 return _dial(uri)
         time.sleep(_RETRY_SECONDS)
 

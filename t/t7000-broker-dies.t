@@ -94,7 +94,7 @@ test_expect_success 'clients wait even if the broker dies before its shell has l
     test_when_finished "open_gate loading && lwj stop" &&
     rundir=$(lwj getattr rundir) && kill_now "$(broker_pid)" &&
     { lwj getattr rank & } &&
-    python3 -c "import sys, lwj.host.vigil as v; sys.exit(not v.is_kept(sys.argv[1]))" "$rundir" &&
+    python3 -c "import sys, lwj.host.restart_lock as v; sys.exit(not v.is_kept(sys.argv[1]))" "$rundir" &&
     open_gate loading && wait $!
 '
 

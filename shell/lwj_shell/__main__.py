@@ -1,7 +1,7 @@
-"""`lwj_shell FD [VIGIL]`: a job shell, for brokers that connect to the listening socket FD.
+"""`lwj_shell FD [RESTART LOCK]`: a job shell, for brokers that connect to the listening socket FD.
 
-The descriptor VIGIL holds the lock of `lwj.host.vigil`. A helper shell has the word `helper` in its place,
-only so that `ps` tells it apart.
+The descriptor RESTART LOCK holds the lock of `lwj.host.restart_lock`. A helper shell has the word `helper` in
+its place, only so that `ps` tells it apart.
 """
 
 import gc
@@ -30,8 +30,8 @@ def main() -> None:
     os.chdir("/")
     gc.freeze()
     gc.set_threshold(10_000)
-    vigil = next((int(word) for word in sys.argv[2:] if word.isdecimal()), None)
-    Shell(listener, vigil).run()
+    restart_lock = next((int(word) for word in sys.argv[2:] if word.isdecimal()), None)
+    Shell(listener, restart_lock).run()
 
 
 main()

@@ -20,11 +20,11 @@ from lwj_shell.link import Link
 from lwj_shell.log import log
 from lwj_shell.loop import Loop, Timer
 from lwj_shell.node import Node
-from lwj_shell.recovery import succession
+from lwj_shell.recovery import takeover
 from lwj_shell.recovery.journal import Journal
-from lwj_shell.recovery.keeper import Keeper
 from lwj_shell.recovery.reminders import Reminders
 from lwj_shell.recovery.silence import Silence
+from lwj_shell.recovery.supervisor import Supervisor
 from lwj_shell.start_requests import Results, StartRequests
 from lwj_shell.starting import commands
 from lwj_shell.stdio import Stdio
@@ -44,11 +44,11 @@ class Shell:
     _node: Node
     _helpers: HelperShells
 
-    def __init__(self, listener: socket.socket, vigil: int | None) -> None:
+    def __init__(self, listener: socket.socket, restart_lock: int | None) -> None:
         self._loop = Loop()
         self._link = Link(self._loop, listener, self._obey, self._lose_broker)
         self._children = Children(self._loop)
-        self._keeper = Keeper(self._loop, self._children, vigil, self._do_without_broker)
+        self._supervisor = Supervisor(self._loop, self._children, restart_lock, self._do_without_broker)
         self._warned_at: dict[int, float] = {}  # By signal.
         self._watch_signals()
         self._start_requests = StartRequests()
@@ -82,10 +82,8 @@ class Shell:
 
     def run(self) -> None:
         self._loop.run()
-        self._keeper.stand_down()
-        self._children.kill_all(
-            spared=succession.colleagues(self._configuration) if self._is_set_up else set()
-        )
+        self._supervisor.stand_down()
+        self._children.kill_all(spared=takeover.colleagues(self._configuration) if self._is_set_up else set())
         self._link.report(launch.Goodbye())
         self._link.close()
         if self._is_abandoned:
@@ -123,11 +121,11 @@ class Shell:
     def _greet(self, configuration: Configure) -> None:
         self._configuration = configuration
         self._is_standing_by = False
-        self._keeper.broker_came(configuration)
+        self._supervisor.broker_came(configuration)
         if not self._is_set_up:
-            self._id = succession.identify(configuration)
+            self._id = takeover.identify(configuration)
             self._journal = Journal(configuration.helper_journal or self._id.journal)
-        cleared = succession.take_over(self._id, configuration)
+        cleared = takeover.take_over(self._id, configuration)
         if self._patience:
             self._patience.cancel()
         if configuration.rank > 0:
@@ -175,7 +173,7 @@ class Shell:
         if (restarts or self._is_standing_by) and not self._is_quitting:
             self._link.mend(f"{self._configuration.runtime_dir}/shell")
             self._journal.mend()
-            self._keeper.broker_went()
+            self._supervisor.broker_went()
         else:
             self._is_abandoned = True
             self._give_up()

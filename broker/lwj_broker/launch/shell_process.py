@@ -6,7 +6,7 @@ import socket
 from contextlib import suppress
 from typing import NamedTuple
 
-from lwj.host import sockets, vigil
+from lwj.host import restart_lock, sockets
 from lwj.host.spawning import spawn_apart
 from lwj.isolated import python_command
 
@@ -27,11 +27,11 @@ def find_or_start(runtime_dir: str) -> ShellProcess:
 def start(runtime_dir: str) -> ShellProcess:
     """The shell does the listening, so that a later broker can reach it.
 
-    It is born holding the vigil, for this broker may die before it has loaded.
+    It is born holding the restart lock, for this broker may die before it has loaded.
     """
     path = f"{runtime_dir}/shell"
-    # The vigil is opened second, so it cannot have the number that the listener is to get.
-    with sockets.listen(path) as listener, open(vigil.keep(runtime_dir), "rb") as lock:
+    # The restart lock is opened second, so it cannot have the number that the listener is to get.
+    with sockets.listen(path) as listener, open(restart_lock.keep(runtime_dir), "rb") as lock:
         connection = sockets.connect(path)
         handed = {_LISTENER_FD: listener.fileno(), lock.fileno(): lock.fileno()}
         for fd in handed.values():

@@ -1,4 +1,5 @@
-"""The vigil: a lock beside a broker's socket, held by whoever will see to it that a new broker follows.
+"""The restart lock: a lock beside a broker's socket, held by whoever will see to it that a new broker
+follows.
 
 It tells a client that finds nobody listening whether to wait. Being a lock, it cannot outlive its holders.
 """

@@ -1,4 +1,7 @@
-"""Rank 0's shell starts a new broker when its own has died. Each keeps the vigil that has clients wait."""
+"""Rank 0's shell starts a new broker when its own has died.
+
+Each holds the restart lock that has clients wait.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from lwj.host import vigil
+from lwj.host import restart_lock
 from lwj.host.backoff import Backoff
 from lwj.job import outcome
 from lwj.messages.launch import Configure
@@ -18,18 +21,18 @@ from lwj_shell.tracking import processes
 from lwj_shell.tracking.children import Children
 
 
-class Keeper:
+class Supervisor:
     _configuration: Configure
 
     def __init__(
-        self, loop: Loop, children: Children, vigil_fd: int | None, on_despair: Callable[[], object]
+        self, loop: Loop, children: Children, restart_lock_fd: int | None, on_despair: Callable[[], object]
     ) -> None:
         """`on_despair` is called when brokers keep dying, and no more will be started."""
         self._loop = loop
         self._children = children
         self._on_despair = on_despair
         self._backoff = Backoff()
-        self._vigil = vigil_fd
+        self._restart_lock = restart_lock_fd
         self._timer: Timer | None = None
         self._candidate: int | None = None  # A broker that was started, and has yet to connect.
 
@@ -40,12 +43,12 @@ class Keeper:
             self._candidate = None
         self.stand_down()  # Somebody else may have been quicker.
         if configuration.restart or configuration.rank:
-            self._renew_vigil()
+            self._renew_restart_lock()
         else:
             self._hold(None)
 
     def broker_went(self) -> None:
-        self._renew_vigil()
+        self._renew_restart_lock()
         if self._configuration.restart:  # Other ranks get theirs from the rank above.
             self._try_again("the broker has died")
 
@@ -73,8 +76,8 @@ class Keeper:
                 self._candidate = None
                 self._try_again(f"the new broker {outcome.describe(status)}")
 
-        # As its stdin, the vigil is kept by the new broker too, should this shell die meanwhile.
-        actions = [] if self._vigil is None else [(os.POSIX_SPAWN_DUP2, self._vigil, 0)]
+        # As its stdin, the restart lock is kept by the new broker too, should this shell die meanwhile.
+        actions = [] if self._restart_lock is None else [(os.POSIX_SPAWN_DUP2, self._restart_lock, 0)]
         try:
             pid = self._children.spawn_helper(self._configuration.restart, os.environ, actions, exited)
         except OSError as error:
@@ -82,12 +85,12 @@ class Keeper:
         else:
             self._candidate = pid
 
-    def _renew_vigil(self) -> None:
+    def _renew_restart_lock(self) -> None:
         """A cleaner of /tmp may have removed the file. Without one, clients fail where they would wait."""
         with suppress(OSError):
-            self._hold(vigil.keep(self._configuration.runtime_dir))
+            self._hold(restart_lock.keep(self._configuration.runtime_dir))
 
     def _hold(self, fd: int | None) -> None:
-        if self._vigil is not None:
-            os.close(self._vigil)
-        self._vigil = fd
+        if self._restart_lock is not None:
+            os.close(self._restart_lock)
+        self._restart_lock = fd
