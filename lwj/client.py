@@ -22,7 +22,7 @@ SCHEME = "local://"
 REMOTE_SCHEME = "ssh://"
 GREETING = (wire.PROTOCOL, __version__)
 OLDEST_GREETING = (1, "0")  # Brokers of every version take this, so that any lwj can stop any other.
-_RESTART_PATIENCE = 120.0
+_RESTART_TIMEOUT = 120.0
 _RETRY_SECONDS = 0.02
 _READ_SIZE = 1 << 16
 
@@ -225,7 +225,7 @@ def _on_this_host(uri: str) -> str:
 
 def _dial_patiently(uri: str) -> _socket.socket:
     """Wait out the gap between a broker that died and the next, if there is to be one."""
-    deadline = time.monotonic() + _RESTART_PATIENCE
+    deadline = time.monotonic() + _RESTART_TIMEOUT
     while True:
         try:
             return _dial(uri)

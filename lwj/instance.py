@@ -43,7 +43,7 @@ BROKER_OPTIONS = (
     Option("starter", "end when this process does; without one, leave the caller behind", Integer(1)),
     Option("ready_fd", "send one frame here: the outcome of starting", Integer()),
 )
-_OWNER_PATIENCE = 60.0
+_OWNER_TIMEOUT = 60.0
 _SILENCE: wire.Frame = (-1, 0, None)
 
 
@@ -138,7 +138,7 @@ def start_default() -> None:
     turn = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(turn, fcntl.LOCK_EX)
-        deadline = time.monotonic() + _OWNER_PATIENCE
+        deadline = time.monotonic() + _OWNER_TIMEOUT
         while not answers(places.default_uri()):
             try:
                 start_broker({"default": True, "state_dir": state_dir})

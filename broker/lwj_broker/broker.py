@@ -169,21 +169,21 @@ class Broker:
 
     def _has_idled(self, last_busy: float) -> bool:
         unused_since = self._server.unused_since
-        patience: float = self.config.settings["instance.idle-timeout"]
-        return unused_since is not None and trio.current_time() - max(last_busy, unused_since) >= patience
+        timeout: float = self.config.settings["instance.idle-timeout"]
+        return unused_since is not None and trio.current_time() - max(last_busy, unused_since) >= timeout
 
     async def _leave(self) -> None:
         """The ranks end from the leaves up, so that every job's result still reaches the store."""
         for finish in self.before_leaving:
             await finish()
         (self._links.send_down_ahead if self.rounds.is_stalled else self.overlay.send_down)("stop")
-        patience = self.config.settings["jobs.kill-grace"] + self.config.silence
+        timeout = self.config.settings["jobs.kill-grace"] + self.config.silence
         if self.config.rank == 0 and self.config.size > 1:
             self.shell.quit(linger=True)
-            with trio.move_on_after(patience):
+            with trio.move_on_after(timeout):
                 await self._links.children_gone()
         self.shell.quit()
-        with trio.move_on_after(patience):
+        with trio.move_on_after(timeout):
             await self.shell.gone.wait()
             await self._links.children_gone()
         self.rounds.finish()

@@ -16,12 +16,12 @@ class Backoff:
     def serves(self, now: float) -> None:
         self._serving_since = now
 
-    def delay(self, now: float, patience: float) -> float | None:
-        """Note a death. None says to give up: they have followed one another for `patience` seconds."""
+    def delay(self, now: float, timeout: float) -> float | None:
+        """Note a death. None says to give up: they have followed one another for `timeout` seconds."""
         since, self._serving_since = self._serving_since, None
         if not self._deaths or (since is not None and now - since >= _STEADY_SECONDS):
             self._deaths, self._first_death = 0, now
         self._deaths += 1
         if self._deaths <= len(_DELAYS):
             return _DELAYS[self._deaths - 1]
-        return _LONGEST_DELAY if now - self._first_death < patience else None
+        return _LONGEST_DELAY if now - self._first_death < timeout else None

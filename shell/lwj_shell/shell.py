@@ -63,7 +63,7 @@ class Shell:
         self._lingers = False
         self._is_standing_by = False
         self._silence = Silence(self._loop, self._give_up)
-        self._patience: Timer | None = None
+        self._timeout: Timer | None = None
         self._handlers: dict[type, Callable[[Any], None]] = {
             Configure: self._greet,
             Inventory: self._set_up,
@@ -126,8 +126,8 @@ class Shell:
             self._id = takeover.identify(configuration)
             self._journal = Journal(configuration.helper_journal or self._id.journal)
         cleared = takeover.take_over(self._id, configuration)
-        if self._patience:
-            self._patience.cancel()
+        if self._timeout:
+            self._timeout.cancel()
         if configuration.rank > 0:
             self._silence.watch(configuration.silence)
         report, held, queues = (
@@ -186,7 +186,7 @@ class Shell:
             and configuration.outlasts_brokers
             and os.path.isdir(configuration.state_dir)
         ):
-            self._patience = self._loop.call_later(configuration.silence, self._do_without_broker)
+            self._timeout = self._loop.call_later(configuration.silence, self._do_without_broker)
         else:
             self._give_up()
 

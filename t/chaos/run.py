@@ -26,7 +26,7 @@ from supervisor import PR_SET_CHILD_SUBREAPER, descendants
 
 from lwj.job import states
 
-PATIENCE = 120
+TIMEOUT = 120
 # On a slow machine no rank may be taken for lost, and no shell may tire of starting brokers.
 SETTINGS = "[instance]\nsilence = 3600\nfanout = 2\nshells = 3\n"
 
@@ -61,14 +61,14 @@ class Instance:
 
     def await_broker(self):
         """If a broker and its shell have died together, it is for the user to start the next."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while subprocess.run(["lwj", "getattr", "rank"], capture_output=True).returncode:
             self.starts_by_hand += 1
             started = subprocess.run(self._start, capture_output=True, env=os.environ | {"FLUX_URI": ""})
             assert time.monotonic() < deadline, started.stderr
 
     def ask(self, *argv):
-        return subprocess.check_output(argv, text=True, timeout=PATIENCE)
+        return subprocess.check_output(argv, text=True, timeout=TIMEOUT)
 
 
 def candidates(kind, load):
@@ -135,7 +135,7 @@ def wreak_havoc(instance, scenario, load, kills, seed):
             instance.await_broker()
     instance.await_broker()
     is_over.set()
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     for user in users:
         user.join(deadline - time.monotonic())
     return [f"a command hangs: {' '.join(client.args)}" for client in list(load.clients)]
@@ -157,7 +157,7 @@ def main(name, kills, seed):
             subprocess.run(
                 ["lwj", "wait", "--state=" + ",".join(states.OPEN)],
                 capture_output=True,
-                timeout=PATIENCE,
+                timeout=TIMEOUT,
             )
         jobs = json.loads(instance.ask("lwj", "jobs", "--all", "--json"))
         keys = set(instance.ask("kvs", "ls", "-1", "chaos").split())

@@ -14,7 +14,7 @@ from lwj_cmd.command import Group
 from lwj_cmd.commands import LWJ
 from lwj_cmd.completer import COMMANDS, FILES, FOLDERS, offer
 
-PATIENCE = 120
+TIMEOUT = 120
 
 
 def offered(line):
@@ -102,7 +102,7 @@ def needs(shell):
 def read_until(terminal, pattern):
     seen = ""
     while not (found := re.search(pattern, seen, re.DOTALL)):
-        assert select.select([terminal], [], [], PATIENCE)[0], seen
+        assert select.select([terminal], [], [], TIMEOUT)[0], seen
         seen += os.read(terminal, 4096).decode(errors="replace")
     return found
 

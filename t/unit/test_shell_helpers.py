@@ -6,7 +6,7 @@ import signal
 import time
 
 import pytest
-from test_shell_link import ABSENT_BROKER, GATE, PATIENCE, start  # noqa: F401  (`start` is a fixture.)
+from test_shell_link import ABSENT_BROKER, GATE, TIMEOUT, start  # noqa: F401  (`start` is a fixture.)
 
 from lwj.messages.launch import (
     Acknowledge,
@@ -42,7 +42,7 @@ class PrefetchQueue:
 
     def await_helper(self):
         """Run short jobs until one has a parent other than the shell. The last stays unacknowledged."""
-        broker, ids, deadline = self.broker, itertools.count(1), time.monotonic() + PATIENCE
+        broker, ids, deadline = self.broker, itertools.count(1), time.monotonic() + TIMEOUT
         self.parent = broker.shell.pid
         while self.parent == broker.shell.pid:
             assert time.monotonic() < deadline
@@ -57,13 +57,13 @@ class PrefetchQueue:
 def queue(start):  # noqa: F811
     broker = start()
     queue = PrefetchQueue(broker)
-    queue.hello = broker.connect(restart=ABSENT_BROKER, silence=PATIENCE, shells=2)
+    queue.hello = broker.connect(restart=ABSENT_BROKER, silence=TIMEOUT, shells=2)
     queue.await_helper()
     return queue
 
 
 def await_death(pid):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while is_running(int(pid)):
         assert time.monotonic() < deadline
         time.sleep(0.01)
@@ -128,7 +128,7 @@ def test_a_helper_that_dies_with_jobs_brings_the_shell_down(queue):
     broker.order(queue.start_request(FIRST, "echo $$ >pid; exec sleep 1000"))
     task = int(broker.await_line("pid"))
     os.kill(queue.parent, signal.SIGKILL)
-    broker.shell.wait(PATIENCE)
+    broker.shell.wait(TIMEOUT)
     assert not is_running(task)
 
 
@@ -154,5 +154,5 @@ def test_quit_waits_for_the_results_of_the_helper(queue):
     assert broker.next(Revoked).job == FIRST + 1
     assert broker.next(Ended).statuses == {signal.SIGTERM: "0"}
     assert broker.next(Goodbye) == ()
-    assert broker.shell.wait(PATIENCE) == 0
+    assert broker.shell.wait(TIMEOUT) == 0
     assert not is_running(queue.parent)

@@ -31,7 +31,7 @@ from lwj.messages.launch import (
 from lwj.messages.packing import pack_messages, unpack_messages
 from lwj.resource.inventory import Inventory
 
-PATIENCE = 120
+TIMEOUT = 120
 ABSENT_BROKER = ("/bin/sleep", "1000")
 
 
@@ -49,7 +49,7 @@ class Broker:
     def connect(self, rank=0, **settings):
         self.rank = rank
         self.link = socket.socket(socket.AF_UNIX)
-        self.link.settimeout(PATIENCE)
+        self.link.settimeout(TIMEOUT)
         self.link.connect(f"{self.folder}/shell")
         self.frames, self.reports = wire.FrameReader(), []
         configuration = Configure(rank, "local:///none", *[str(self.folder)] * 3, **settings)
@@ -77,7 +77,7 @@ class Broker:
         return self.reports.pop([type(report) for report in self.reports].index(kind))
 
     def await_line(self, name):
-        path, deadline = self.folder / name, time.monotonic() + PATIENCE
+        path, deadline = self.folder / name, time.monotonic() + TIMEOUT
         while not (path.exists() and path.read_text().endswith("\n")):
             assert time.monotonic() < deadline
             time.sleep(0.01)
@@ -97,13 +97,13 @@ def start():
         for broker in brokers:
             broker.shell.terminate()
             broker.link.close()
-            broker.shell.wait(PATIENCE)
+            broker.shell.wait(TIMEOUT)
 
 
 @pytest.fixture
 def broker(start):
     broker = start()
-    broker.connect(restart=ABSENT_BROKER, silence=PATIENCE)
+    broker.connect(restart=ABSENT_BROKER, silence=TIMEOUT)
     return broker
 
 
@@ -172,23 +172,23 @@ def test_tasks_die_when_no_broker_comes_back(start, settings):
     broker.order(broker.start_request(1, "trap '' TERM; setsid sleep 1000 & echo $! >pid; wait"))
     pid = broker.await_line("pid")
     broker.link.close()
-    assert broker.shell.wait(PATIENCE) == 0
+    assert broker.shell.wait(TIMEOUT) == 0
     assert is_gone(pid)
 
 
 def test_a_rank_that_hears_nothing_kills_its_tasks(start):
     broker = start()
-    broker.connect(rank=1, silence=PATIENCE)
+    broker.connect(rank=1, silence=TIMEOUT)
     broker.order(broker.start_request(1, "echo $$ >pid; exec sleep 1000"))
     pid = broker.await_line("pid")
     broker.order(Configure(1, "local:///none", *[str(broker.folder)] * 3, silence=0.2))
-    assert broker.shell.wait(PATIENCE) == 0
+    assert broker.shell.wait(TIMEOUT) == 0
     assert is_gone(pid)
 
 
 def test_a_rank_that_stands_by_keeps_its_tasks_for_the_next_broker_but_only_through_the_silence(start):
     broker = start()
-    broker.connect(rank=1, silence=PATIENCE)
+    broker.connect(rank=1, silence=TIMEOUT)
     broker.order(broker.start_request(1, "echo $$ >pid; exec sleep 1000"))
     pid = broker.await_line("pid")
     broker.order(StandBy())
@@ -196,10 +196,10 @@ def test_a_rank_that_stands_by_keeps_its_tasks_for_the_next_broker_but_only_thro
     while broker.link.recv(65536):
         pass
     broker.link.close()
-    assert broker.connect(rank=1, silence=PATIENCE).start_requests == ((1, 1),)
+    assert broker.connect(rank=1, silence=TIMEOUT).start_requests == ((1, 1),)
     broker.order(Configure(1, "local:///none", *[str(broker.folder)] * 3, silence=0.2), StandBy())
     broker.link.close()
-    assert broker.shell.wait(PATIENCE) == 0
+    assert broker.shell.wait(TIMEOUT) == 0
     assert is_gone(pid)
 
 
@@ -207,7 +207,7 @@ def test_quit_signals_the_running_job_and_gives_back_the_waiting_one(broker):
     broker.order(broker.start_request(1, "exec sleep 1000"), broker.start_request(2, "true", after=1), Quit())
     assert broker.next(Revoked).job == 2
     assert broker.next(Ended).statuses == {signal.SIGTERM: "0"}
-    assert broker.shell.wait(PATIENCE) == 0
+    assert broker.shell.wait(TIMEOUT) == 0
     assert broker.next(Goodbye) == ()
 
 

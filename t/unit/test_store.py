@@ -164,8 +164,8 @@ else:
 
 
 def test_a_lease_keeps_other_hosts_out_until_its_holder_is_silent(tmp_path):
-    def claim(host, patience):
-        argv = [sys.executable, "-c", CLAIMANT, tmp_path, host, str(patience)]
+    def claim(host, timeout):
+        argv = [sys.executable, "-c", CLAIMANT, tmp_path, host, str(timeout)]
         return subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     with claim("a", 1) as owner:

@@ -17,7 +17,7 @@ from lwj_cmd.top.app import Top
 from lwj_cmd.top.widgets import Question
 
 LWJ_START = ["--cores", "4", "--gpus", "2"]
-PATIENCE = 120
+TIMEOUT = 120
 SLEEP = "sleep", "3600"
 
 
@@ -51,7 +51,7 @@ class User:
         return "\n".join(" ".join(pane.render_line(y).text.split()) for y in range(pane.size.height))
 
     async def until(self, holds):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while not holds():
             assert time.monotonic() < deadline, self.pane("#jobs") + self.pane("#output")
             await asyncio.sleep(0.05)

@@ -19,7 +19,7 @@ from lwj_lua import process
 from lwj_lua.interpreter import Interpreter
 from lwj_lua.native import exported
 
-EXIT_HOOK_PATIENCE = 300  # Seconds. No job waits for `rexecd_exit`, so nobody would notice it loop.
+EXIT_HOOK_TIMEOUT = 300  # Seconds. No job waits for `rexecd_exit`, so nobody would notice it loop.
 _PR_SET_PDEATHSIG = 1
 
 
@@ -78,7 +78,7 @@ class Host:
 
     def job_complete(self) -> None:
         self._has_ended = True
-        signal.alarm(EXIT_HOOK_PATIENCE)
+        signal.alarm(EXIT_HOOK_TIMEOUT)
         self.run("rexecd_exit")
 
     def getenv(self, name: str | None = None) -> dict[str, str] | str | None:

@@ -26,7 +26,7 @@ from lwj_broker.engines.result_log import Splitter
 
 STOP_FILE = "stop"
 
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 _READ_BYTES = 1 << 20
 _LAST_BYTES = 4096
 
@@ -61,10 +61,10 @@ def run(
             input=stdin,
             stdout=stdout or subprocess.PIPE,
             stderr=subprocess.PIPE,
-            timeout=_PATIENCE_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        raise LwjError(f"{argv[0]} gave no answer in {_PATIENCE_SECONDS} s; is the cluster up?") from None
+        raise LwjError(f"{argv[0]} gave no answer in {_TIMEOUT_SECONDS} s; is the cluster up?") from None
     except OSError as error:
         raise LwjError(f"cannot run {program}: {error.strerror}") from None
 

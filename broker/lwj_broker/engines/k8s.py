@@ -171,7 +171,7 @@ class PodRendezvous(Rendezvous):
     That needs no DNS and no Service.
     """
 
-    patience = 7 * 86400  # Kubernetes starts each pod when it has room for that one.
+    timeout = 7 * 86400  # Kubernetes starts each pod when it has room for that one.
     longest_pause = 5
 
     def __init__(self, size: int, tag: str) -> None:

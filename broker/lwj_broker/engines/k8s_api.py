@@ -22,7 +22,7 @@ try:
 except ImportError:
     raise LwjError(f"--on k8s needs the Kubernetes client; {EXTRA}") from None
 
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _ERRNO_BY_STATUS = {HTTPStatus.FORBIDDEN: errno.EACCES, HTTPStatus.NOT_FOUND: errno.ENOENT}
 RETRIES = 10  # As in Kubernetes' client for Go.
@@ -54,7 +54,7 @@ class Api:
         """Call a method of `core` or `batch`, in our namespace if it takes one. The body is left unread."""
         if "namespaced" in method.__name__:
             arguments["namespace"] = self._namespace
-        arguments |= {"_preload_content": False, "_request_timeout": PATIENCE_SECONDS}
+        arguments |= {"_preload_content": False, "_request_timeout": TIMEOUT_SECONDS}
         with self.failing_clearly():
             for _ in range(RETRIES):
                 try:
@@ -126,7 +126,7 @@ def _pause_before_retry(error: Any) -> float | None:
     asked = (error.headers or {}).get("Retry-After")
     if asked and (is_throttled or error.status >= HTTPStatus.INTERNAL_SERVER_ERROR):
         with suppress(urllib3.exceptions.InvalidHeader):
-            return min(urllib3.Retry().parse_retry_after(asked), PATIENCE_SECONDS)
+            return min(urllib3.Retry().parse_retry_after(asked), TIMEOUT_SECONDS)
     # Requests conflict when they update one quota at once, so each waits for a time of its own.
     return random.uniform(0.5, 1.5) if is_throttled or _told(error, "reason") == "Conflict" else None
 

@@ -31,7 +31,7 @@ def attend() -> "Rendezvous":
 class Rendezvous(ABC):
     """A `Bootstrap` for one broker on each node."""
 
-    patience: float
+    timeout: float
     longest_pause: float
 
     def __init__(self, rank: int, size: int) -> None:
@@ -54,8 +54,8 @@ class Rendezvous(ABC):
         began = time.monotonic()
         while (contacts := self.contacts(self._round, wanted)) is None:
             waited = time.monotonic() - began
-            if waited > self.patience:
-                raise LwjError(f"not all of the {self.size} nodes started a broker in {self.patience} s")
+            if waited > self.timeout:
+                raise LwjError(f"not all of the {self.size} nodes started a broker in {self.timeout} s")
             time.sleep(min(0.01 + waited / 10, self.longest_pause))
         return dict(contacts)
 
@@ -66,7 +66,7 @@ class Rendezvous(ABC):
 class FolderRendezvous(Rendezvous):
     """In a folder that the nodes share. Ranks above 0 go to whoever claims them first."""
 
-    patience = 600
+    timeout = 600
     longest_pause = 1
 
     def __init__(self, size: int, folder: Path, *, is_first: bool) -> None:

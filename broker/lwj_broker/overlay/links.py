@@ -85,11 +85,11 @@ class Links:
                 link = self._links[rank]
                 link.channel.post_ahead(wire.frame(wire.ITEM, 0, None))
                 link.beats_unanswered += 1
-                patience = (
+                timeout = (
                     _BEATS_TO_GIVE_UP_PARENT if rank == self._topology.parent else _BEATS_TO_GIVE_UP_CHILD
                 )
-                if link.beats_unanswered > patience:
-                    link.cause = f"it was silent for {patience * interval:g} s"
+                if link.beats_unanswered > timeout:
+                    link.cause = f"it was silent for {timeout * interval:g} s"
                     link.channel.abort()
             on_beat()
 

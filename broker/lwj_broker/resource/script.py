@@ -16,7 +16,7 @@ from lwj.errors import LwjError, counted, nearest, quoted
 from lwj.resource.inventory import Gpu
 from lwj.units import format_size, parse_size
 
-PATIENCE = 60
+TIMEOUT = 60
 MOST_OUTPUT = 1 << 20
 EXAMPLE = '{"name": "gpu", "addresses": ["0", "1"]}'
 KEYS = ("name", "addresses", "memory", "models")
@@ -53,7 +53,7 @@ def parse(output: bytes) -> list[Gpu]:
 def _run(script: str) -> bytes:
     with tempfile.TemporaryFile() as errors, _start([script], errors) as process:
         assert process.stdout is not None
-        deadline = threading.Timer(PATIENCE, _kill, [process])
+        deadline = threading.Timer(TIMEOUT, _kill, [process])
         deadline.start()
         output = process.stdout.read(MOST_OUTPUT)
         if len(output) == MOST_OUTPUT:
@@ -63,7 +63,7 @@ def _run(script: str) -> bytes:
         errors.seek(max(0, errors.seek(0, os.SEEK_END) - MOST_OUTPUT))
         last_words = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
     if status == -signal.SIGKILL:
-        limits = f"{PATIENCE}s or {format_size(MOST_OUTPUT)} of output"
+        limits = f"{TIMEOUT}s or {format_size(MOST_OUTPUT)} of output"
         raise LwjError(f"it was killed, as happens after {limits}; run it by hand to see why")
     if status:
         said = f", saying {quoted(last_words)}" if last_words else ""

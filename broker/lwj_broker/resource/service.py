@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from lwj_broker.resource.sharing import Sharing
 
 _NUMBER = re.compile(r"\d[\d.]*(?:e-?\d+)?")
-PROBE_PATIENCE = 5
+PROBE_TIMEOUT = 5
 CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGSEGV)
 
 
@@ -59,7 +59,7 @@ class ResourceService:
                 reply()
 
         if self._sharing and unanswered:
-            request.hold(self._broker.rounds.call_later(PROBE_PATIENCE, reply).cancel)
+            request.hold(self._broker.rounds.call_later(PROBE_TIMEOUT, reply).cancel)
             for rank in unanswered:
                 self._sharing.refresh(rank, partial(answered, rank))
         else:

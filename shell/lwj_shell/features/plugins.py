@@ -34,7 +34,7 @@ class Plugins:
         self._link: Connection | None = None
         self._next_stage: Callable[[], None] | None = None  # The job's, while it waits for the hooks.
         self._is_dismissed = False  # The end of the process will be no news.
-        self._patience: Timer | None = None
+        self._timeout: Timer | None = None
         self._on_exit: Callable[[int], None] | None = None
         job.preparations.append(self._start)
         job.wind_ups.append(self._complete)
@@ -84,7 +84,7 @@ class Plugins:
             self._limit_wait()
 
     def _limit_wait(self) -> None:
-        self._patience = self._patience or self._loop.call_later(
+        self._timeout = self._timeout or self._loop.call_later(
             self._job.node.configuration.kill_grace, self._kill
         )
 
@@ -112,9 +112,9 @@ class Plugins:
             self._job.fail(message, outcome.NEVER_RAN)
 
     def _proceed(self) -> None:
-        if self._patience:
-            self._patience.cancel()
-        stage, self._next_stage, self._patience = self._next_stage, None, None
+        if self._timeout:
+            self._timeout.cancel()
+        stage, self._next_stage, self._timeout = self._next_stage, None, None
         if stage:
             stage()
 

@@ -11,8 +11,8 @@ from lwj.messages.stdio import Output, OutputTaken, Piece, Record
 from lwj_shell.loop import Loop, Timer
 from lwj_shell.stdio.outlets import CHUNK, Target
 
-_FIRST_PATIENCE = 2.0
-_LAST_PATIENCE = 30.0
+_FIRST_TIMEOUT = 2.0
+_LAST_TIMEOUT = 30.0
 
 
 class Relay(Target):
@@ -53,7 +53,7 @@ class Relay(Target):
             return
         self._done = done
         self._latest = self._latest._replace(urgent=True)
-        self._send(_FIRST_PATIENCE)
+        self._send(_FIRST_TIMEOUT)
 
     def taken(self, answer: OutputTaken) -> None:
         serial = answer.serials.get(self._latest.rank)
@@ -74,10 +74,10 @@ class Relay(Target):
     def _send_next(self) -> None:
         self._latest = self._latest._replace(serial=self._latest.serial + 1, records=tuple(self._records))
         self._records, self._bytes, self.full = [], 0, False
-        self._send(_FIRST_PATIENCE)
+        self._send(_FIRST_TIMEOUT)
 
-    def _send(self, patience: float) -> None:
+    def _send(self, timeout: float) -> None:
         if self._repeat:
             self._repeat.cancel()
         self._report(self._output._replace(pieces=(self._latest,)))
-        self._repeat = self._loop.call_later(patience, lambda: self._send(min(2 * patience, _LAST_PATIENCE)))
+        self._repeat = self._loop.call_later(timeout, lambda: self._send(min(2 * timeout, _LAST_TIMEOUT)))
