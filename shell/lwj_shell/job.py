@@ -1,8 +1,8 @@
 """One job on this node, from its start request to its `Ended`.
 
-    preparations -> spawn -> all of its processes are gone -> wind-ups -> output is spooled -> Ended
+    preparations -> spawn -> all of its processes are gone -> finalizers -> output is spooled -> Ended
 
-Most jobs have no preparation and no wind-up. Each may take its time, and calls `prepare` or `wind_up`
+Most jobs have no preparation and no finalizer. Each may take its time, and calls `prepare` or `finalize`
 when it is done.
 """
 
@@ -92,7 +92,7 @@ class Job:
         self.setups: dict[int, spawn.TaskSetup] = {}  # By task, for those that differ from the job.
         self.memory_limit: int = fields.get("mem", 0) // fields["ntasks"] * self.node_allocation.ntasks
         self.preparations: list[Stage] = []
-        self.wind_ups: list[Stage] = []
+        self.finalizers: list[Stage] = []
         self.pids: dict[int, int] = {}  # The task of each pid that was spawned.
         self.live: set[int] = set()  # Those that are not reaped yet.
         self.orphans: set[int] = set()
@@ -179,22 +179,22 @@ class Job:
         self._is_settling = False
         self.pmi.close()
         self.stopper.rest()
-        self.wind_up()
+        self.finalize()
 
-    def wind_up(self) -> None:
-        if self.wind_ups:
-            self.wind_ups.pop(0)(self)
+    def finalize(self) -> None:
+        if self.finalizers:
+            self.finalizers.pop(0)(self)
         elif self.stdio:
             self.spool_output()
         else:
             self._end()
 
     def spool_output(self) -> None:
-        """A wind-up: the last, unless a job's stages have it earlier."""
+        """A finalizer: the last, unless a job's stages have it earlier."""
         if self.stdio:
             self.stdio.finish(self._output_is_spooled)
         else:
-            self.wind_up()
+            self.finalize()
 
     def result(self) -> Ended:
         ended = Ended(
@@ -209,8 +209,8 @@ class Job:
         )
         return ended._replace(**self.stop_cause._asdict()) if self.stop_cause else ended
 
-    def wind_up_when_all_are_gone(self) -> None:
-        """For a wind-up that has run processes under the job's tag."""
+    def finalize_when_all_are_gone(self) -> None:
+        """For a finalizer that has run processes under the job's tag."""
         self._is_settling = True
         self.node.orphans.settle(self)
 
@@ -240,14 +240,14 @@ class Job:
     def _await_leftovers(self) -> None:
         if not self._tasks_are_gone:
             self._tasks_are_gone = True
-            self.wind_up_when_all_are_gone()
+            self.finalize_when_all_are_gone()
 
     def _output_is_spooled(self) -> None:
         assert self.stdio is not None
         for error in self.stdio.errors:
             self.complain(error)
         self.stdio = None
-        self.wind_up()
+        self.finalize()
 
     def _end(self) -> None:
         self.stopper.rest()

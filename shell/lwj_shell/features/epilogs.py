@@ -20,16 +20,16 @@ _STREAMS = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), (os.POSIX_SPAW
 
 
 def run_epilog(job: Job) -> None:
-    """A wind-up: the job keeps its resources until the epilog and all that it started are gone."""
+    """A finalizer: the job keeps its resources until the epilog and all that it started are gone."""
 
     def exited(status: int) -> None:
         job.aides = frozenset()
         if status:
             job.complain(f"the epilog {outcome.describe(status)}")
-        job.wind_up_when_all_are_gone()
+        job.finalize_when_all_are_gone()
 
     if job.started is None:
-        job.wind_up()
+        job.finalize()
         return
     job.node.report(
         Completing(job.start_request.job, job.start_request.attempt, job.completing_time, job.result())
@@ -38,7 +38,7 @@ def run_epilog(job: Job) -> None:
         job.aides = frozenset([_run(job, job.fields["epilog.pre"], job.tag, exited)])
     except OSError as error:
         job.complain(f"cannot start the epilog: {commands.explain(error)}")
-        job.wind_up()
+        job.finalize()
 
 
 def run_postscript(job: Job, on_exit: Callable[[int], None]) -> int | None:

@@ -37,7 +37,7 @@ class Plugins:
         self._timeout: Timer | None = None
         self._on_exit: Callable[[int], None] | None = None
         job.preparations.append(self._start)
-        job.wind_ups.append(self._complete)
+        job.finalizers.append(self._complete)
         job.postscripts += (self._finish,)
         job.on_task_exit = lambda task, status: self._send(said.TaskExited(task, status))
         job.on_stop = self._hurry
@@ -61,9 +61,9 @@ class Plugins:
 
     def _complete(self, job: Job) -> None:
         if self._pid is None:
-            job.wind_up()
+            job.finalize()
             return
-        self._next_stage = job.wind_up
+        self._next_stage = job.finalize
         self._send(said.TasksGone())
         if job.stopper.number:
             self._limit_wait()

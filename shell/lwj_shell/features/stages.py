@@ -39,7 +39,7 @@ def add_to(job: Job) -> None:
 
         Plugins(job)
     if fields.get("epilog.pre"):
-        job.wind_ups += [Job.spool_output, epilogs.run_epilog]
+        job.finalizers += [Job.spool_output, epilogs.run_epilog]
 
 
 def _check_descriptors(job: Job) -> None:

@@ -128,8 +128,8 @@ def _find(job: Job, command: str, environ: Environ, is_like_the_job: bool) -> by
 
 
 def _execute(job: Job, path: bytes, argv: list[str], environ: Environ, actions: Sequence[Any]) -> int:
-    spawn, restraints = job.node.children.spawn, job.submission.restraints
-    before_exec = restraints.apply if restraints else None
+    spawn, rlimits = job.node.children.spawn, job.submission.rlimits
+    before_exec = rlimits.apply if rlimits else None
     try:
         return spawn(path, argv, environ, actions, job.task_exited, before_exec)
     except OSError as error:

@@ -7,7 +7,7 @@ from typing import Any
 from lwj import wire
 from lwj.messages.launch import StartRequest
 from lwj.resource.inventory import Inventory
-from lwj_shell.starting import restraints
+from lwj_shell.starting import rlimits
 from lwj_shell.starting.environment import Environments
 
 _MOST_CACHED = 64
@@ -21,12 +21,12 @@ _SHAPING = frozenset(
 
 
 class Submission:
-    __slots__ = ("environments", "fields", "found", "restraints")
+    __slots__ = ("environments", "fields", "found", "rlimits")
 
     def __init__(self, fields: dict[str, Any], uri: str, inventory: Inventory) -> None:
         self.fields = fields
         self.environments = Environments(fields, uri, inventory)
-        self.restraints = restraints.of_job(fields)
+        self.rlimits = rlimits.of_job(fields)
         self.found: tuple[object, bytes] = None, b""  # The latest search of PATH, and its result.
 
 

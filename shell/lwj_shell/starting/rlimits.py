@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from lwj.job.soft_limits import RESOURCES
 
 
-class Restraints(NamedTuple):
+class Rlimits(NamedTuple):
     nicer_by: int
     limits: Mapping[int, tuple[int, int]]
 
@@ -24,7 +24,7 @@ class Restraints(NamedTuple):
             resource.setrlimit(number, limits)
 
 
-def of_job(fields: Mapping[str, Any]) -> Restraints | None:
+def of_job(fields: Mapping[str, Any]) -> Rlimits | None:
     """None if tasks may simply inherit. They get no better priority or hard limit than the shell has."""
     limits = {}
     for name, wanted in fields.get("soft-limits", {}).items():
@@ -35,4 +35,4 @@ def of_job(fields: Mapping[str, Any]) -> Restraints | None:
             limits[RESOURCES[name]] = wanted, hard
     own_nice = os.nice(0)
     nicer_by = max(fields.get("nice", own_nice) - own_nice, 0)
-    return Restraints(nicer_by, limits) if nicer_by or limits else None
+    return Rlimits(nicer_by, limits) if nicer_by or limits else None
