@@ -1,8 +1,8 @@
 """Tasks' standard input and output.
 
-    tasks -> outlets -> collector -> spool and -O files      on rank 0
-    tasks -> outlets -> relay -> ... -> rank 0's collector   on other ranks
-    client -> ... -> inlets -> tasks
+    tasks -> output pipes -> collector -> spool and -O files      on rank 0
+    tasks -> output pipes -> relay -> ... -> rank 0's collector   on other ranks
+    client -> ... -> stdin pipes -> tasks
 
 Each stage stops taking bytes when the next is full, so memory is bounded and only that job waits.
 """

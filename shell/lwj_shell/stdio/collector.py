@@ -10,9 +10,9 @@ from lwj.job.output_names import has_files
 from lwj.messages.stdio import Follow, Output, OutputTaken, Piece, Unfollow, Wrote
 from lwj.output import spool
 from lwj_shell.loop import Loop, Timer
-from lwj_shell.stdio.audience import Audience
 from lwj_shell.stdio.files import Files
-from lwj_shell.stdio.outlets import Target
+from lwj_shell.stdio.output_pipes import Target
+from lwj_shell.stdio.readers import Readers
 from lwj_shell.stdio.spool_writer import SpoolWriter
 
 _READER_CHECK_INTERVAL = 1.0
@@ -25,7 +25,7 @@ class Collectors:
         self.loop = loop
         self.folder = folder
         self.report = report
-        self.audiences: dict[int, Audience] = {}
+        self.readers_by_job: dict[int, Readers] = {}
         self._open: dict[int, Collector] = {}
 
     def target(self, job_id: int, attempt: int, job: Mapping[str, Any], tasks: range) -> Target:
@@ -49,20 +49,20 @@ class Collectors:
 
     def follow(self, order: Follow) -> None:
         job_id = order.job
-        if (audience := self.audiences.get(job_id)) is None:
-            audience = self.audiences[job_id] = Audience(self.loop, lambda: self.report(Wrote(job_id)))
-        audience.readers[order.reader] = (order.offset, order.pid)
-        audience.waiting = True
+        if (readers := self.readers_by_job.get(job_id)) is None:
+            readers = self.readers_by_job[job_id] = Readers(self.loop, lambda: self.report(Wrote(job_id)))
+        readers.readers[order.reader] = (order.offset, order.pid)
+        readers.waiting = True
         if spool.size(spool.path_of(self.folder, job_id)) > order.offset:
-            audience.wake()
+            readers.wake()
         if collector := self._open.get(job_id):
             collector.make_room()
 
     def unfollow(self, order: Unfollow) -> None:
-        if audience := self.audiences.get(order.job):
-            audience.readers.pop(order.reader, None)
-            if not audience.readers:
-                del self.audiences[order.job]
+        if readers := self.readers_by_job.get(order.job):
+            readers.readers.pop(order.reader, None)
+            if not readers.readers:
+                del self.readers_by_job[order.job]
         if collector := self._open.get(order.job):
             collector.make_room()
 
@@ -88,8 +88,8 @@ class Collector:
         self._spool.append(kind, task, data)
         if self.files:
             self.files.write(kind, task, bytes(data))
-        if audience := self._owner.audiences.get(self._job_id):
-            audience.wake()
+        if readers := self._owner.readers_by_job.get(self._job_id):
+            readers.wake()
         if self._spool.over_limit:
             self.make_room()
 
@@ -101,8 +101,8 @@ class Collector:
         self._answer([piece.rank for piece in output.pieces if piece.urgent or not self.full])
 
     def make_room(self) -> None:
-        audience = self._owner.audiences.get(self._job_id)
-        self._spool.trim(audience.needs_from() if audience else sys.maxsize)
+        readers = self._owner.readers_by_job.get(self._job_id)
+        self._spool.trim(readers.needs_from() if readers else sys.maxsize)
         was_full, self.full = self.full, self._spool.over_limit
         if self.local:
             self.local.full = self.full
@@ -146,8 +146,8 @@ class Collector:
 
     def _check_readers(self) -> None:
         self._reader_check = None
-        if audience := self._owner.audiences.get(self._job_id):
-            audience.drop_the_dead()
+        if readers := self._owner.readers_by_job.get(self._job_id):
+            readers.drop_the_dead()
         self.make_room()
 
 

@@ -11,8 +11,8 @@ from lwj.errors import LwjError
 from lwj.idset import IdSet
 from lwj.job.input_routes import EVERY_TASK, STDIN
 from lwj.output import spool
-from lwj_shell.stdio.inlets import Inlets
-from lwj_shell.stdio.outlets import Outlets, Target
+from lwj_shell.stdio.output_pipes import OutputPipes, Target
+from lwj_shell.stdio.stdin_pipes import StdinPipes
 
 if TYPE_CHECKING:
     from lwj_shell.stdio.service import Stdio
@@ -25,8 +25,8 @@ class JobStdio:
         self, stdio: Stdio, job_id: int, attempt: int, job: Mapping[str, Any], tasks: range, target: Target
     ) -> None:
         self.target = target
-        self.outlets = Outlets(stdio.pump, target)
-        self.inlets: Inlets | None = None
+        self.output_pipes = OutputPipes(stdio.pump, target)
+        self.stdin_pipes: StdinPipes | None = None
         self._stdio = stdio
         self._job_id = job_id
         self._job = job
@@ -37,7 +37,7 @@ class JobStdio:
             os.close(self._open_input(path))
         target.start()
         if job.get("stdin") and attempt == 1:  # An earlier attempt has used the input up.
-            self.inlets = Inlets(stdio.loop, stdio.report, stdio.rank, job_id)
+            self.stdin_pipes = StdinPipes(stdio.loop, stdio.report, stdio.rank, job_id)
 
     def file_actions(self, task: int) -> list[FileAction]:
         """For `posix_spawn` with `setsid`. Call `spawned` afterwards, even if this or the spawn failed."""
@@ -59,9 +59,9 @@ class JobStdio:
 
     def finish(self, done: Callable[[], object]) -> None:
         """Take what the job's processes left behind, and call `done` once it is spooled."""
-        self.outlets.drain()
-        if self.inlets:
-            self.inlets.close()
+        self.output_pipes.drain()
+        if self.stdin_pipes:
+            self.stdin_pipes.close()
         while self._terminals:
             os.close(self._terminals.pop())
 
@@ -79,14 +79,14 @@ class JobStdio:
     def _output(self, kind: int, task: int) -> int:
         ours, theirs = os.pipe()
         self._task_ends.append(theirs)
-        self.outlets.add(ours, kind, task)
+        self.output_pipes.add(ours, kind, task)
         return theirs
 
     def _input(self, task: int) -> int:
         source = STDIN if self._sources is None else self._sources.get(task)
-        if source == STDIN and self.inlets:
+        if source == STDIN and self.stdin_pipes:
             theirs, ours = os.pipe()
-            self.inlets.add(ours)
+            self.stdin_pipes.add(ours)
         elif source is not None and source != STDIN:
             theirs = self._open_input(source)
         else:
@@ -108,9 +108,9 @@ class JobStdio:
         self._terminals.append(ours)
         self._task_ends.append(theirs)
         self.resize(self._job.get("terminal-rows", 24), self._job.get("terminal-columns", 80))
-        self.outlets.add(os.dup(ours), spool.STDOUT, task)
-        if self.inlets:
-            self.inlets.add(os.dup(ours), terminal=True)
+        self.output_pipes.add(os.dup(ours), spool.STDOUT, task)
+        if self.stdin_pipes:
+            self.stdin_pipes.add(os.dup(ours), terminal=True)
         return [
             # The first terminal that a session's leader opens becomes its controlling one.
             (os.POSIX_SPAWN_OPEN, 0, os.ttyname(theirs), os.O_RDWR, 0),

@@ -9,7 +9,7 @@ from typing import Any
 from lwj.job import output_names
 from lwj.messages.stdio import Output, OutputTaken, Piece, Record
 from lwj_shell.loop import Loop, Timer
-from lwj_shell.stdio.outlets import CHUNK, Target
+from lwj_shell.stdio.output_pipes import CHUNK, Target
 
 _FIRST_TIMEOUT = 2.0
 _LAST_TIMEOUT = 30.0

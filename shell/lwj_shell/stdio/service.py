@@ -9,7 +9,7 @@ from lwj.output import spool
 from lwj_shell.loop import Loop
 from lwj_shell.stdio.collector import Collectors
 from lwj_shell.stdio.job_stdio import JobStdio
-from lwj_shell.stdio.outlets import Pump, Target
+from lwj_shell.stdio.output_pipes import Pump, Target
 from lwj_shell.stdio.relay import Relay
 
 
@@ -34,13 +34,13 @@ class Stdio:
             target = Relay(self.loop, self.report, self.rank, job_id, attempt, job, tasks)
         streams = JobStdio(self, job_id, attempt, job, tasks, target)
         self.jobs[job_id] = streams
-        self.pump.watch(streams.outlets, at_once=job_id in self._collectors.audiences)
+        self.pump.watch(streams.output_pipes, at_once=job_id in self._collectors.readers_by_job)
         return streams
 
     def follows(self, job_id: int) -> list[Follow]:
         """The orders that would give another shell this job's readers."""
-        audience = self._collectors.audiences.get(job_id)
-        return [Follow(job_id, name, *place) for name, place in audience.readers.items()] if audience else []
+        readers = self._collectors.readers_by_job.get(job_id)
+        return [Follow(job_id, name, *place) for name, place in readers.readers.items()] if readers else []
 
     def obey(self, order: Any) -> None:
         streams = self.jobs.get(order.job)
@@ -48,7 +48,7 @@ class Stdio:
             case Follow():
                 self._collectors.follow(order)
                 if streams:
-                    self.pump.watch(streams.outlets, at_once=True)
+                    self.pump.watch(streams.output_pipes, at_once=True)
             case Unfollow():
                 self._collectors.unfollow(order)
             case Output():
@@ -57,8 +57,8 @@ class Stdio:
                 self._collectors.close(order.job)
             case OutputTaken() if streams and isinstance(streams.target, Relay):
                 streams.target.taken(order)
-            case Input() if streams and streams.inlets:
-                streams.inlets.take(order)
+            case Input() if streams and streams.stdin_pipes:
+                streams.stdin_pipes.take(order)
             case Input():
                 self.report(InputTaken(order.job, self.rank, order.writer, order.serial, False, True))
             case Resize() if streams:

@@ -17,7 +17,7 @@ _PIECE = 1 << 16
 _END_OF_TERMINAL_INPUT = b"\x04"
 
 
-class Inlets:
+class StdinPipes:
     """The write ends of one job's stdin."""
 
     def __init__(self, loop: Loop, report: Callable[[Any], object], rank: int, job_id: int) -> None:

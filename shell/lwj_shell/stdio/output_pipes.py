@@ -40,7 +40,7 @@ class Target:
 
 
 class Pump:
-    """What all jobs' outlets share.
+    """What all jobs' output pipes share.
 
     A job that nobody follows is watched only after a few milliseconds. One that has ended by then
     has cost no epoll call and no turn of the loop, and its pipes have kept what it wrote.
@@ -51,16 +51,16 @@ class Pump:
         # It starts on a page. Some AMD CPUs copy several times slower to where malloc would put it.
         self.buffer = memoryview(mmap.mmap(-1, CHUNK, mmap.MAP_PRIVATE))
         self.wide_pipes: set[int] = set()
-        self._young: list[Outlets] = []
-        self._grown: list[Outlets] = []
+        self._young: list[OutputPipes] = []
+        self._grown: list[OutputPipes] = []
 
-    def watch(self, outlets: "Outlets", *, at_once: bool) -> None:
+    def watch(self, output_pipes: "OutputPipes", *, at_once: bool) -> None:
         if at_once:
-            outlets.resume()
+            output_pipes.resume()
             return
         if not (self._young or self._grown):
             self.loop.call_later(_YOUTH, self._age)
-        self._young.append(outlets)
+        self._young.append(output_pipes)
 
     def widen(self, fd: int) -> None:
         """Give a busy pipe more room, so that its bytes take fewer calls."""
@@ -72,14 +72,14 @@ class Pump:
                 pass
 
     def _age(self) -> None:
-        for outlets in self._grown:
-            outlets.resume()
+        for output_pipes in self._grown:
+            output_pipes.resume()
         self._grown, self._young = self._young, []
         if self._grown:
             self.loop.call_later(_YOUTH, self._age)
 
 
-class Outlets:
+class OutputPipes:
     """The read ends of one job's stdout and stderr."""
 
     def __init__(self, pump: Pump, target: Target) -> None:

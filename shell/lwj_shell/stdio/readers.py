@@ -11,7 +11,7 @@ from lwj_shell.loop import Loop
 _WAKE_INTERVAL = 0.008
 
 
-class Audience:
+class Readers:
     def __init__(self, loop: Loop, wake: Callable[[], object]) -> None:
         self.readers: dict[bytes, tuple[int, int | None]] = {}  # Each one's offset and, if attached, pid.
         self.waiting = False
