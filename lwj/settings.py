@@ -52,9 +52,9 @@ _DECLARED = (
     Option("jobs.kill-grace", "time between a first signal and SIGKILL", Duration(), default=10),
     Option("jobs.evaluator", "the lwj.evaluators entry point that fills in requests", Text()),
     Option("output.limit", "output kept of a job: head and tail", Size(least=1 << 16), default=SPOOL_BYTES),
-    Option("cron.retry-delay", "time before a timed job's failed run is retried", Duration(), default=60),
+    Option("cron.retry-delay", "time before a cron job's failed run is retried", Duration(), default=60),
     Option(
-        "cron.disable-after-failures", "disable a timed job after N failures in a row", Integer(), default=0
+        "cron.disable-after-failures", "disable a cron job after N failures in a row", Integer(), default=0
     ),
     Option(GPUS_ENABLED, "false refuses every job that wants a GPU", default=True),
     Option("gpus.max", "the most cards that an instance takes at once", Integer()),

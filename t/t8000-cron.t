@@ -1,5 +1,5 @@
 #!/bin/sh
-test_description='Timed and dependent jobs, from the command line'
+test_description='Cron and dependent jobs, from the command line'
 . "$(dirname "$0")/harness.sh"
 
 printf '[cron]\nretry-delay = 0\n' >cron.toml
@@ -12,13 +12,13 @@ test_at_exit 'lwj stop --force'
 
 NEVER=R/2200-01-01T00:00:00Z/P1D
 
-# timed_field NAME FIELD prints a field of a timed job.
-timed_field() {
+# cron_field NAME FIELD prints a field of a cron job.
+cron_field() {
 	lwj cron list --json |
 	python3 -c 'import json, sys; print({j["name"]: j for j in json.load(sys.stdin)}[sys.argv[1]][sys.argv[2]])' "$@"
 }
 field_is() {
-	test "$(timed_field "$1" "$2")" = "$3"
+	test "$(cron_field "$1" "$2")" = "$3"
 }
 
 test_expect_success 'a run is an ordinary job with its options and the CHRONOS variables' '
@@ -27,7 +27,7 @@ test_expect_success 'a run is an ordinary job with its options and the CHRONOS v
 	id=$(lwj cron run nightly.v2 "a;b") &&
 	test_prints "nightly.v2 0 0,1 a;b" lwj attach $id &&
 	test_prints 2 kvs get lwj.$id.ngpus &&
-	test_prints 1 timed_field nightly.v2 successCount &&
+	test_prints 1 cron_field nightly.v2 successCount &&
 	TZ=EST5 lwj cron list >listed &&
 	test_grep "2199-12-31 19:00:00 EST" listed &&
 	test_grep "^nightly.v2 +$NEVER .* idle +success +1 +0 +$id " listed
@@ -37,9 +37,9 @@ test_expect_success 'an interval runs n times, and its child after each' '
 	lwj cron add --name child --parents thrice true &&
 	lwj cron add --name thrice --schedule R3//PT0.05S true &&
 	wait_until field_is thrice disabled True &&
-	test_prints 3 timed_field thrice successCount &&
+	test_prints 3 cron_field thrice successCount &&
 	wait_until field_is child state idle &&
-	test_prints success timed_field child status
+	test_prints success cron_field child status
 '
 test_expect_success 'a failure is retried, and counted once' '
 	lwj cron add --name flaky --schedule R1//P1D --retries 2 sh -c "echo \$CHRONOS_JOB_RUN_ATTEMPT >>attempts; false" &&
@@ -53,20 +53,20 @@ test_expect_success 'runs do not overlap, and removing cancels the one under way
 	test_refused "under way as job $id" lwj cron run slow &&
 	lwj cron remove slow &&
 	test_expect_code 143 lwj wait $id &&
-	test_refused "no timed job" lwj cron run slow
+	test_refused "no cron job" lwj cron run slow
 '
 test_expect_success 'a cron line follows its zone' '
 	lwj cron add --name tokyo --schedule "0 9 1 1 *" --time-zone Asia/Tokyo true &&
-	due=$(timed_field tokyo due) &&
+	due=$(cron_field tokyo due) &&
 	test_prints "01-01 00:00" date -u -d @$due "+%m-%d %H:%M" &&
 	lwj cron remove tokyo
 '
 test_expect_success 'without a zone it follows the local one, or warns if that has no name' '
 	TZ=Asia/Tokyo lwj cron add --name local --schedule @annually true 2>err && test_must_be_empty err &&
-	test_prints "12-31 15:00" date -u -d @$(timed_field local due) "+%m-%d %H:%M" &&
+	test_prints "12-31 15:00" date -u -d @$(cron_field local due) "+%m-%d %H:%M" &&
 	TZ=UTC0 lwj cron add --name local --schedule @annually true 2>err && test_must_be_empty err &&
 	TZ=XYZ5 lwj cron add --name local --schedule @annually true 2>err && test_grep "in UTC; give --time-zone" err &&
-	test_prints "01-01 00:00" date -u -d @$(timed_field local due) "+%m-%d %H:%M" &&
+	test_prints "01-01 00:00" date -u -d @$(cron_field local due) "+%m-%d %H:%M" &&
 	lwj cron remove local
 '
 test_expect_success 'import takes Chronos files in any order and encoding' '
@@ -145,7 +145,7 @@ test_expect_success 'a run that ends as it is submitted, or has lost its environ
 	failed=$(lwj submit false) && test_must_fail lwj wait $failed &&
 	lwj lua -e "assert(require(\"flux\").new():rpc(\"cron.define\", {definition = {name = \"doomed\",
 		schedule = \"R1//P1D\", retries = 0, fields = {cmdline = {\"true\"}, after = $failed}}}))" &&
-	wait_until field_is doomed errorCount 1 && test_prints idle timed_field doomed state &&
+	wait_until field_is doomed errorCount 1 && test_prints idle cron_field doomed state &&
 	MARK=own lwj cron add --name doomed --schedule $NEVER --retries 0 true &&
 	key=$(kvs dir cron.environs | grep "\"MARK\"" | cut -d " " -f 1) && kvs put $key=junk &&
 	test_refused "has failed" lwj cron run doomed && lwj dmesg >log && test_grep "define it again" log &&
@@ -155,7 +155,7 @@ test_expect_success 'a run that ends as it is submitted, or has lost its environ
 test_expect_success 'a run that is killed at its time limit is neither retried nor counted' '
 	lwj cron add --name late --schedule $NEVER -T 1 gated never &&
 	id=$(lwj cron run late) && test_expect_code 142 lwj wait $id &&
-	test_prints "idle 0 $id" echo $(timed_field late state) $(timed_field late errorCount) $(timed_field late job) &&
+	test_prints "idle 0 $id" echo $(cron_field late state) $(cron_field late errorCount) $(cron_field late job) &&
 	lwj cron remove late
 '
 test_expect_success "the site's settings of whoever defined it hold for each run" '
@@ -163,7 +163,7 @@ test_expect_success "the site's settings of whoever defined it hold for each run
 	printf "[gpus]\nenabled = false\n" >site.toml &&
 	test_refused "has failed" lwj cron run gpu && lwj cron remove gpu
 '
-test_expect_success 'a listing of several pages has each timed job once, and outlives the purge of their runs' '
+test_expect_success 'a listing of several pages has each cron job once, and outlives the purge of their runs' '
 	seq -f "many%03g" 450 >names &&
 	sed "s|.*|{\"name\": \"&\", \"command\": \"true\", \"schedule\": \"$NEVER\"}|" names | paste -sd , | sed "s/.*/[&]/" >many.json &&
 	lwj cron import many.json >/dev/null &&
@@ -182,12 +182,12 @@ test_expect_success 'definitions and counters outlive a restart, which runs noth
 	lwj wait $(lwj cron run first) &&
 	wait_until field_is second successCount 2
 '
-test_expect_success 'removing the last timed job leaves no environment behind' '
+test_expect_success 'removing the last cron job leaves no environment behind' '
 	lwj cron remove nightly.v2 thrice child flaky first second &&
 	kvs dir -R -d cron >left &&
 	test_line_count 2 left
 '
-test_expect_success 'the default instance stays up while it has a timed job, and no longer' '
+test_expect_success 'the default instance stays up while it has a cron job, and no longer' '
 	printf "[instance]\nidle-timeout = 1\n" >idle.toml &&
 	(
 		unset FLUX_URI &&

@@ -4,6 +4,7 @@ from lwj.host.allocation import allocation_end
 from lwj_broker.broker import Broker
 from lwj_broker.builtin.barrier import Barriers
 from lwj_broker.builtin.log import LogBook
+from lwj_broker.cron import add_cron_jobs
 from lwj_broker.engines.gate import EngineGate
 from lwj_broker.job.gates.dependencies import Dependencies
 from lwj_broker.job.gates.holds import Holds
@@ -21,7 +22,6 @@ from lwj_broker.resource.service import ResourceService
 from lwj_broker.stdio.service import Stdio
 from lwj_broker.storage.store import Store
 from lwj_broker.storage.upkeep import Upkeep
-from lwj_broker.timed import add_timed_jobs
 
 
 def add_root_services(broker: Broker, store: Store) -> None:
@@ -48,7 +48,7 @@ def add_root_services(broker: Broker, store: Store) -> None:
 
     kvs = Kvs(store, broker.rounds, jobs)
     router.add(kvs)
-    add_timed_jobs(broker, kvs, jobs)
+    add_cron_jobs(broker, kvs, jobs)
     router.add(WreckRequests(jobs, broker.events, sched=broker.config.sched))
     Defaults(jobs, kvs, broker.log.error)
     Stdio(broker.config.state_dir, router, broker.rounds, broker.launcher, jobs, kvs.commit_if_room)

@@ -139,7 +139,7 @@ def add_ended_jobs():
     return good
 
 
-def add_timed_jobs():
+def add_cron_jobs():
     never = "--schedule=R/2200-01-01T00:00:00Z/P1D"
     as_user("cron", "add", "-J", "nightly", never, "sh", "-c", "echo $CHRONOS_JOB_NAME $GREETING")
     as_user("cron", "add", "-J", "report", "--parents=nightly", "echo", "reported")
@@ -220,7 +220,7 @@ def main():
     os.environ["FLUX_URI"] = lwj("start", "--detach", *resources, *places)
 
     good = add_ended_jobs()
-    add_timed_jobs()
+    add_cron_jobs()
     add_retry_after_a_lost_rank()
     shell = add_active_jobs(good)
     before_the_crash = printed()

@@ -54,8 +54,8 @@ def info(job_id):
     return json.loads(output_of("lwj", "info", "--json", job_id))
 
 
-def timed_jobs():
-    return {timed["name"]: timed for timed in json.loads(output_of("lwj", "cron", "list", "--json"))}
+def cron_jobs():
+    return {cron_job["name"]: cron_job for cron_job in json.loads(output_of("lwj", "cron", "list", "--json"))}
 
 
 def wait_until(condition):
@@ -177,10 +177,10 @@ def test_drains_are_kept(untouched):
     assert found == drains(RELEASED["resources"]) == [(0, "1", "ECC errors"), (1, None, "bad fan")]
 
 
-def test_timed_jobs_are_kept(untouched):
+def test_cron_jobs_are_kept(untouched):
     # The user is not stored: it is whoever runs the instance.
-    released = {timed["name"]: timed | {"runAsUser": mock.ANY} for timed in RELEASED["cron"]}
-    assert released_part(timed_jobs(), released) == released
+    released = {cron_job["name"]: cron_job | {"runAsUser": mock.ANY} for cron_job in RELEASED["cron"]}
+    assert released_part(cron_jobs(), released) == released
 
 
 def test_held_jobs_run_when_released(own_copy):
@@ -196,11 +196,13 @@ def test_job_that_waits_in_an_engine_can_be_cancelled(own_copy):
     assert result(ID_OF["lsf-pending"]) == ("cancelled", 1, 1, "")
 
 
-def test_timed_jobs_go_on(own_copy):
+def test_cron_jobs_go_on(own_copy):
     output_of("lwj", "release", ID_OF["under-way"])
     assert result(ID_OF["under-way"]) == ("complete", 0, 1, "at last\n")
     nightly = int(output_of("lwj", "cron", "run", "nightly"))
     assert nightly == max(JOBS) + 1
     assert result(nightly) == ("complete", 0, 1, "nightly hello\n")
     successes = {"nightly": 2, "report": 2, "under-way": 1, "off": 0}
-    wait_until(lambda: {name: timed["successCount"] for name, timed in timed_jobs().items()} == successes)
+    wait_until(
+        lambda: {name: cron_job["successCount"] for name, cron_job in cron_jobs().items()} == successes
+    )

@@ -6,11 +6,11 @@ from typing import Any
 
 from starlette.responses import PlainTextResponse, Response
 
+from lwj.cron import chronos
+from lwj.cron.requests import define, listed, named
 from lwj.errors import LwjError, quoted
 from lwj.kinds import Integer, Text
 from lwj.options import Option
-from lwj.timed import chronos
-from lwj.timed.requests import define, listed, named
 from lwj_http.calls import Call
 
 GPU_FLAG = "--enable-features=gpu_resources"
@@ -67,8 +67,8 @@ def summary(call: Call) -> dict[str, Any]:
     shown = ("name", "status", "state", "parents", "disabled")
     return {
         "jobs": [
-            {name: timed[name] for name in shown} | {"schedule": timed["schedule"] or ""}
-            for timed in listed(call.client)
+            {name: cron_job[name] for name in shown} | {"schedule": cron_job["schedule"] or ""}
+            for cron_job in listed(call.client)
         ]
     }
 

@@ -5,37 +5,37 @@ import re
 import time
 
 from lwj.client import connect
+from lwj.cron import requests
+from lwj.cron.chronos import Name, Zone
 from lwj.errors import LwjError
 from lwj.job.fields import JOB_OPTIONS
 from lwj.job.submitter import SKIP_ENV, build_request
 from lwj.kinds import Integer, Text
 from lwj.options import Option
-from lwj.timed import requests
-from lwj.timed.chronos import Name, Zone
 from lwj_cmd.command import Given, command
 from lwj_cmd.terminal import warn
 
-# These are the timed job's own; two of them stand in for the job options of their names.
+# These are the cron job's own; two of them stand in for the job options of their names.
 _OWN = (
-    Option("name", "the timed job's name, and that of its runs", Name(), letter="J"),
+    Option("name", "the cron job's name, and that of its runs", Name(), letter="J"),
     Option("schedule", "an ISO 8601 repeating interval, or a cron line", Text("SPEC")),
     Option("time_zone", "the schedule's zone (default: its own offset, else this host's)", Zone()),
-    Option("parents", "run when each of these timed jobs has succeeded", Text("A,B")),
+    Option("parents", "run when each of these cron jobs has succeeded", Text("A,B")),
     Option("retries", "try a failed run again up to N times (default 2)", Integer()),
     Option("concurrent", "let runs overlap"),
     Option("soft_error", "let a failure release the children too"),
     Option("disabled", "define it, but never run it"),
 )
 _OWN_NAMES = {option.name for option in _OWN}
-# A run is in no array, and a timed job outlives the records of the jobs that it could name.
+# A run is in no array, and a cron job outlives the records of the jobs that it could name.
 _LEFT_OUT = {*_OWN_NAMES, "max_running", "after", "after_any"}
 
 
 @command("CMD...", *_OWN, *(option for option in JOB_OPTIONS if option.name not in _LEFT_OUT), SKIP_ENV)
 def main(given: Given) -> None:
-    """Define a timed job, or replace the one of that name."""
+    """Define a cron job, or replace the one of that name."""
     if "name" not in given:
-        raise LwjError("a timed job needs a name; give one with --name")
+        raise LwjError("a cron job needs a name; give one with --name")
     definition = {name: given.pop(name) for name in _OWN_NAMES if name in given}
     if "parents" in definition:
         definition["parents"] = definition["parents"].replace(",", " ").split()

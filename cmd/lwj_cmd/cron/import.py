@@ -8,9 +8,9 @@ from typing import Any
 
 from lwj import textfile
 from lwj.client import connect
+from lwj.cron import chronos, requests
 from lwj.errors import LwjError, quoted
 from lwj.job.submitter import build_request
-from lwj.timed import chronos, requests
 from lwj_cmd.command import Given, command
 from lwj_cmd.terminal import say
 
@@ -38,7 +38,7 @@ def main(given: Given) -> None:
         with _blaming(f"{path}: {name}"):
             requests.define(client, definition, only_check=True)
             if unknown := [parent for parent in parents[name] if parent not in parents]:
-                raise LwjError(f"parents names {quoted(unknown[0])}, which is no timed job; import that too")
+                raise LwjError(f"parents names {quoted(unknown[0])}, which is no cron job; import that too")
     for name in filter(definitions.__contains__, _parents_first(parents)):
         path, definition = definitions[name]
         with _blaming(f"{path}: {name}"):

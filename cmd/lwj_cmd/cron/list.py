@@ -5,8 +5,8 @@ import time
 from typing import Any
 
 from lwj.client import connect
-from lwj.timed import chronos
-from lwj.timed.requests import listed
+from lwj.cron import chronos
+from lwj.cron.requests import listed
 from lwj_cmd.command import JSON, Given, command
 from lwj_cmd.table import Table, shortened
 from lwj_cmd.terminal import say_json
@@ -14,30 +14,30 @@ from lwj_cmd.terminal import say_json
 
 @command("", JSON)
 def main(given: Given) -> None:
-    """List the timed jobs. Their JSON is Chronos's, with their state, next time and last job added."""
-    timed_jobs = listed(connect())
+    """List the cron jobs. Their JSON is Chronos's, with their state, next time and last job added."""
+    cron_jobs = listed(connect())
     if given["json"]:
-        say_json([chronos.to_json(timed) | _progress(timed) for timed in timed_jobs])
+        say_json([chronos.to_json(cron_job) | _progress(cron_job) for cron_job in cron_jobs])
     else:
         titles = ("NAME", "WHEN", "NEXT", "STATE", "LAST", "OK", "FAILED", "JOB", "COMMAND")
-        Table(*titles).say(map(_row, timed_jobs))
+        Table(*titles).say(map(_row, cron_jobs))
 
 
-def _progress(timed: dict[str, Any]) -> dict[str, Any]:
-    due = None if timed["disabled"] else timed["due"]
-    return {"state": timed["state"], "status": timed["status"], "due": due, "job": timed["last_job"]}
+def _progress(cron_job: dict[str, Any]) -> dict[str, Any]:
+    due = None if cron_job["disabled"] else cron_job["due"]
+    return {"state": cron_job["state"], "status": cron_job["status"], "due": due, "job": cron_job["last_job"]}
 
 
-def _row(timed: dict[str, Any]) -> tuple[object, ...]:
-    progress = _progress(timed)
+def _row(cron_job: dict[str, Any]) -> tuple[object, ...]:
+    progress = _progress(cron_job)
     return (
-        timed["name"],
-        timed["schedule"] or f"after {','.join(timed['parents'])}",
+        cron_job["name"],
+        cron_job["schedule"] or f"after {','.join(cron_job['parents'])}",
         time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(progress["due"])) if progress["due"] else "-",
-        "disabled" if timed["disabled"] and not timed["runs"] else timed["state"],
-        timed["status"],
-        timed["success_count"],
-        timed["error_count"],
+        "disabled" if cron_job["disabled"] and not cron_job["runs"] else cron_job["state"],
+        cron_job["status"],
+        cron_job["success_count"],
+        cron_job["error_count"],
         progress["job"] or "-",
-        shortened(timed["chronos"].get("command") or shlex.join(timed["fields"]["cmdline"]), 40),
+        shortened(cron_job["chronos"].get("command") or shlex.join(cron_job["fields"]["cmdline"]), 40),
     )

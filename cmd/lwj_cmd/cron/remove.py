@@ -6,7 +6,7 @@ from lwj_cmd.command import Given, command
 
 @command("NAME...")
 def main(given: Given) -> None:
-    """Remove timed jobs and cancel their runs. Their children inherit their parents or schedule."""
+    """Remove cron jobs and cancel their runs. Their children inherit their parents or schedule."""
     client = connect()
     names = dict.fromkeys(given.operands)
     for topic in ("cron.show", "cron.remove"):  # One unknown name must leave all of them in place.

@@ -1,4 +1,4 @@
-"""Chronos's job JSON: its fields, declared once, and the way to a timed job's definition and back."""
+"""Chronos's job JSON: its fields, declared once, and the way to a cron job's definition and back."""
 
 import math
 import os
@@ -94,7 +94,7 @@ class _Variables(Kind):
 
 class _Field(Option):
     def __init__(self, name: str, kind: Kind, default: object, ours: str = "") -> None:
-        """`ours` is the field's name in a timed job, if it has its own place there."""
+        """`ours` is the field's name in a cron job, if it has its own place there."""
         super().__init__(name, "", kind, default=default)
         self.ours = ours
 
@@ -157,16 +157,16 @@ def to_definition(job: object, base: Mapping[str, Any], default_gpus: int = 0) -
     return {**ours, "chronos": given, "fields": _request(given, base)}
 
 
-def to_json(timed: Mapping[str, Any]) -> dict[str, Any]:
+def to_json(cron_job: Mapping[str, Any]) -> dict[str, Any]:
     """An item of `cron.list` as Chronos would list it."""
-    listed = described(timed["fields"], timed["chronos"]) | _UNSUPPORTED
+    listed = described(cron_job["fields"], cron_job["chronos"]) | _UNSUPPORTED
     # An older release read `arguments` otherwise. Its jobs keep their commands, even if posted back.
-    if timed["chronos"] and _cmdline(listed) != timed["fields"]["cmdline"]:
-        listed |= _from_cmdline(timed["fields"]["cmdline"])
+    if cron_job["chronos"] and _cmdline(listed) != cron_job["fields"]["cmdline"]:
+        listed |= _from_cmdline(cron_job["fields"]["cmdline"])
     for field in _FIELDS:
-        if field.ours and (value := timed[field.ours]) is not None:
+        if field.ours and (value := cron_job[field.ours]) is not None:
             listed[field.name] = format_time(value) if field.kind is _TIME else value
-    for name in ("schedule", "scheduleTimeZone") if timed["parents"] else ("parents",):
+    for name in ("schedule", "scheduleTimeZone") if cron_job["parents"] else ("parents",):
         del listed[name]
     return listed
 
@@ -235,13 +235,13 @@ def with_arguments(cmdline: list[str], arguments: list[str]) -> list[str]:
 
 
 def described(request: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """A timed job's command, resources and owner in Chronos's terms, however it was defined."""
+    """A cron job's command, resources and owner in Chronos's terms, however it was defined."""
     job: dict[str, Any] = _DEFAULTS | {"runAsUser": _user()} | dict(given or _from_request(request))
     return job | {"gpus": plain(job["gpus"])}
 
 
 def _from_request(request: Mapping[str, Any]) -> dict[str, Any]:
-    """The Chronos fields of a timed job that `lwj cron add` defined."""
+    """The Chronos fields of a cron job that `lwj cron add` defined."""
     fields = {
         "command": shlex.join(request["cmdline"]),
         "cpus": float(request.get("cores_per_task", 1)),

@@ -1,4 +1,4 @@
-"""Schedules and the rules of timed jobs, on a clock that the test sets."""
+"""Schedules and the rules of cron jobs, on a clock that the test sets."""
 
 import json
 from datetime import datetime
@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from lwj.errors import LwjError
-from lwj_broker.timed.schedule import parse
-from lwj_broker.timed.timed_job import TimedJob
-from lwj_broker.timed.timetable import MOST_IN_A_TICK, Timetable
+from lwj_broker.cron.cron_job import CronJob
+from lwj_broker.cron.schedule import parse
+from lwj_broker.cron.scheduler import MOST_IN_A_TICK, CronScheduler
 
 BERLIN = "Europe/Berlin"
 
@@ -82,16 +82,16 @@ def test_a_bad_schedule_is_refused(schedule):
 
 
 class World:
-    """A timetable with a runner that only takes notes."""
+    """A scheduler with a runner that only takes notes."""
 
     def __init__(self, disable_after=0):
-        self.table = Timetable(self, retry_delay=60, disable_after=disable_after)
+        self.table = CronScheduler(self, retry_delay=60, disable_after=disable_after)
         self.ids = count(1)
         self.started = []
         self.waiting = set()
 
-    def start(self, timed, run):
-        self.started.append((timed.name, run.attempt))
+    def start(self, cron_job, run):
+        self.started.append((cron_job.name, run.attempt))
         return next(self.ids)
 
     def is_waiting(self, job_id):
@@ -101,7 +101,7 @@ class World:
         self.table.job_ended(job_id, 0, started=None, succeeded=None)
 
     def define(self, name, schedule=None, **rest):
-        self.table.define(TimedJob(name=name, schedule=schedule, created=0, **rest))
+        self.table.define(CronJob(name=name, schedule=schedule, created=0, **rest))
         return self.table.get(name)
 
     def tick(self, now):
@@ -113,10 +113,10 @@ class World:
         self.table.job_ended(self.table.get(name).runs[0].job, now, started=now, succeeded=succeeded)
 
     def restart(self):
-        stored = [json.dumps(timed.to_json()) for timed in self.table.timed.values()]
-        self.table = Timetable(self, retry_delay=60, disable_after=0)
+        stored = [json.dumps(cron_job.to_json()) for cron_job in self.table.cron_job.values()]
+        self.table = CronScheduler(self, retry_delay=60, disable_after=0)
         for text in stored:
-            self.table.restore(TimedJob.from_json(json.loads(text)))
+            self.table.restore(CronJob.from_json(json.loads(text)))
 
 
 def test_r0_never_runs_and_rn_runs_n_times():
@@ -162,24 +162,24 @@ def test_concurrent_runs_overlap_but_only_one_is_queued():
 
 def test_only_the_last_failure_counts_and_then_there_are_no_retries():
     world = World(disable_after=2)
-    timed = world.define("a", "R//PT1000S", retries=1)
+    cron_job = world.define("a", "R//PT1000S", retries=1)
     world.tick(0)
     world.end("a", 1, succeeded=False)
-    assert (world.tick(60), timed.error_count) == ([], 0)
+    assert (world.tick(60), cron_job.error_count) == ([], 0)
     assert world.tick(61) == [("a", 1)]
     world.end("a", 62, succeeded=False)
-    assert (timed.error_count, timed.last_error, timed.disabled) == (1, 62, False)
+    assert (cron_job.error_count, cron_job.last_error, cron_job.disabled) == (1, 62, False)
     assert world.tick(1000) == [("a", 0)]
     world.end("a", 1001, succeeded=False)
-    assert (timed.error_count, timed.disabled, world.tick(5000)) == (2, True, [])
+    assert (cron_job.error_count, cron_job.disabled, world.tick(5000)) == (2, True, [])
 
 
 def test_a_killed_run_is_neither_retried_nor_counted():
     world = World()
-    timed = world.define("a", "R//PT1000S")
+    cron_job = world.define("a", "R//PT1000S")
     world.tick(0)
     world.table.kill("a")
-    assert (world.tick(999), timed.error_count, timed.success_count) == ([], 0, 0)
+    assert (world.tick(999), cron_job.error_count, cron_job.success_count) == ([], 0, 0)
 
 
 def test_a_child_needs_every_parent_since_it_last_started():

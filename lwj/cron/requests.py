@@ -1,4 +1,4 @@
-"""What the clients of the timed jobs' service share."""
+"""What the clients of the cron jobs' service share."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +14,7 @@ def define(client: Client, definition: dict[str, Any], *, only_check: bool = Fal
 
 
 def listed(client: Client, *, history: bool = False) -> Iterator[dict[str, Any]]:
-    """Every timed job, by name. They come a page at a time, so that the broker serves others between."""
+    """Every cron job, by name. They come a page at a time, so that the broker serves others between."""
     after = ""
     while page := client.call("cron.list", {"after": after, "history": history}, repeatable=True):
         yield from page
@@ -22,6 +22,6 @@ def listed(client: Client, *, history: bool = False) -> Iterator[dict[str, Any]]
 
 
 def named(client: Client, name: str) -> dict[str, Any]:
-    """One timed job, with its history."""
-    timed: dict[str, Any] = client.call("cron.show", {"name": name}, repeatable=True)
-    return timed
+    """One cron job, with its history."""
+    cron_job: dict[str, Any] = client.call("cron.show", {"name": name}, repeatable=True)
+    return cron_job

@@ -1,4 +1,4 @@
-"""The requests about timed jobs, and the clock that drives them.
+"""The requests about cron jobs, and the clock that drives them.
 
 A run's job and the step in its schedule go into one commit, and so do a job's end and its count. So no
 restart doubles or skips either.
@@ -11,22 +11,22 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from lwj.cron.chronos import Name, Zone
 from lwj.errors import LwjError, quoted
 from lwj.idset import LARGEST_ID
 from lwj.job import outcome, views
 from lwj.options import Option
 from lwj.settings import Settings
-from lwj.timed.chronos import Name, Zone
+from lwj_broker.cron.cron_job import CronJob, Definition, Run
+from lwj_broker.cron.runner import JobRunner
+from lwj_broker.cron.scheduler import CronScheduler
+from lwj_broker.cron.store import CronStore
 from lwj_broker.job.job import Job
 from lwj_broker.job.module import Jobs
 from lwj_broker.job.running.progress import CANCELLED_BY_USER
 from lwj_broker.kvs.service import Kvs
 from lwj_broker.rounds import Rounds, Timer
 from lwj_broker.router import Effect, Request, conforms, handles
-from lwj_broker.timed.runner import JobRunner
-from lwj_broker.timed.shelf import Shelf
-from lwj_broker.timed.timed_job import Definition, Run, TimedJob
-from lwj_broker.timed.timetable import Timetable
 
 # Timers stand still while a laptop sleeps and miss a change of the clock, so look at it now and then.
 LONGEST_SLEEP = 60.0
@@ -37,22 +37,22 @@ _ZONE = Option("time_zone", "", Zone())
 _DEFINABLE = {field.name: field.type for field in dataclasses.fields(Definition)}
 
 
-class TimedJobs:
+class CronJobs:
     def __init__(
         self, settings: Settings, rounds: Rounds, kvs: Kvs, jobs: Jobs, complain: Callable[[str], object]
     ) -> None:
         self._rounds = rounds
         self._jobs = jobs
         self._complain = complain
-        self._shelf = Shelf(kvs)
-        self._runner = JobRunner(jobs, self._shelf, complain)
-        self.timetable = Timetable(
+        self._cron_store = CronStore(kvs)
+        self._runner = JobRunner(jobs, self._cron_store, complain)
+        self.scheduler = CronScheduler(
             self._runner,
             retry_delay=settings["cron.retry-delay"],
             disable_after=settings["cron.disable-after-failures"],
         )
-        for timed in self._shelf.load(complain):
-            self.timetable.restore(timed)
+        for cron_job in self._cron_store.load(complain):
+            self.scheduler.restore(cron_job)
         self._timer: Timer | None = None
         self._timer_is_for: float | None = None
         jobs.manager.on_end.append(self._job_ended)
@@ -68,107 +68,109 @@ class TimedJobs:
         site_files: list[str] | None = None,
         only_check: bool = False,
     ) -> None:
-        """Add or replace a timed job. `definition` has the fields of `Definition`."""
+        """Add or replace a cron job. `definition` has the fields of `Definition`."""
         for name, value in definition.items():
             if name not in _DEFINABLE or not conforms(value, _DEFINABLE[name]):
-                raise LwjError(f"a timed job cannot have {quoted(name)} as given", errno.EPROTO)
-        timed = TimedJob(**definition, created=time.time(), user_file=user_file, site_files=site_files or [])
-        _NAME.check(timed.name)
-        if timed.time_zone:
-            _ZONE.check(timed.time_zone)
-        timed.parents = list(dict.fromkeys(timed.parents))
-        timed.fields = views.check_request(timed.fields)
-        self._jobs.ingest.try_out(timed.fields, user_file, timed.site_files)
+                raise LwjError(f"a cron job cannot have {quoted(name)} as given", errno.EPROTO)
+        cron_job = CronJob(
+            **definition, created=time.time(), user_file=user_file, site_files=site_files or []
+        )
+        _NAME.check(cron_job.name)
+        if cron_job.time_zone:
+            _ZONE.check(cron_job.time_zone)
+        cron_job.parents = list(dict.fromkeys(cron_job.parents))
+        cron_job.fields = views.check_request(cron_job.fields)
+        self._jobs.ingest.try_out(cron_job.fields, user_file, cron_job.site_files)
         if only_check:
-            timed.check_timing()
+            cron_job.check_timing()
             return
-        self.timetable.check(timed)
-        environ = timed.fields.pop("environ", {})
-        timed.environ = self._shelf.name_environ(environ)
-        self._shelf.keep_environ(environ)
-        self.timetable.define(timed)
+        self.scheduler.check(cron_job)
+        environ = cron_job.fields.pop("environ", {})
+        cron_job.environ = self._cron_store.name_environ(environ)
+        self._cron_store.keep_environ(environ)
+        self.scheduler.define(cron_job)
         self._store()
 
     @handles("cron.list")
     def listing(self, request: Request, after: str = "", history: bool = False) -> list[dict[str, Any]]:
         """The page that follows the name `after`."""
-        names = heapq.nsmallest(PAGE, filter(after.__lt__, self.timetable.timed))
-        return [self._describe(self.timetable.timed[name], history) for name in names]
+        names = heapq.nsmallest(PAGE, filter(after.__lt__, self.scheduler.cron_job))
+        return [self._describe(self.scheduler.cron_job[name], history) for name in names]
 
     @handles("cron.show")
     def show(self, request: Request, name: str) -> dict[str, Any]:
-        return self._describe(self.timetable.get(name), history=True)
+        return self._describe(self.scheduler.get(name), history=True)
 
     @handles("cron.run", Effect.ADDS)
     def run(self, request: Request, name: str, arguments: list[str] | None = None) -> int | None:
-        """The reply is the new job's id, or nil if the timed job is disabled or already under way."""
-        return self.timetable.trigger(name, time.time(), arguments)
+        """The reply is the new job's id, or nil if the cron job is disabled or already under way."""
+        return self.scheduler.trigger(name, time.time(), arguments)
 
     @handles("cron.remove", Effect.CHANGES)
     def remove(self, request: Request, name: str) -> None:
-        self.timetable.remove(name)
+        self.scheduler.remove(name)
 
     @handles("cron.kill", Effect.CHANGES)
     def kill(self, request: Request, name: str) -> None:
-        self.timetable.kill(name)
+        self.scheduler.kill(name)
 
     @handles("cron.succeed", Effect.CHANGES)
     def succeed(self, request: Request, name: str) -> None:
-        self.timetable.count_success(name, time.time())
+        self.scheduler.count_success(name, time.time())
 
     @handles("cron.progress", Effect.CHANGES)
     def progress(self, request: Request, name: str, task: str, elements: int) -> None:
-        timed = self.timetable.get(name)
-        run = next((run for run in timed.runs + timed.history if run.task_id(name) == task), None)
+        cron_job = self.scheduler.get(name)
+        run = next((run for run in cron_job.runs + cron_job.history if run.task_id(name) == task), None)
         if run is None:
             raise LwjError(f"{name} has no task with the id {quoted(task)}; see MESOS_TASK_ID", errno.ENOENT)
         run.elements = min(run.elements + elements, LARGEST_ID)
-        self.timetable.changed.add(name)
+        self.scheduler.changed.add(name)
 
-    def _describe(self, timed: TimedJob, history: bool) -> dict[str, Any]:
+    def _describe(self, cron_job: CronJob, history: bool) -> dict[str, Any]:
         def shown(run: Run) -> dict[str, Any]:
             is_open = run.job and not run.ended
             started = self._jobs.table.get(run.job or 0).get("running-time") if is_open else run.started
-            return vars(run) | {"task": run.task_id(timed.name), "started": started}
+            return vars(run) | {"task": run.task_id(cron_job.name), "started": started}
 
-        listed = vars(timed) | {
-            "runs": list(map(shown, timed.runs)),
-            "history": list(map(shown, timed.history)) if history else None,
-            "last_job": max((run.job for run in timed.history + timed.runs if run.job), default=None),
+        listed = vars(cron_job) | {
+            "runs": list(map(shown, cron_job.runs)),
+            "history": list(map(shown, cron_job.history)) if history else None,
+            "last_job": max((run.job for run in cron_job.history + cron_job.runs if run.job), default=None),
         }
-        if timed.schedule is not None:
-            listed["schedule"] = timed.parse_schedule().text(timed.remaining, timed.due)
-        running = sum(run.job is not None and not self._runner.is_waiting(run.job) for run in timed.runs)
-        state = f"{running} running" if running else "queued" if timed.runs else "idle"
-        return listed | {"status": timed.status, "state": state}
+        if cron_job.schedule is not None:
+            listed["schedule"] = cron_job.parse_schedule().text(cron_job.remaining, cron_job.due)
+        running = sum(run.job is not None and not self._runner.is_waiting(run.job) for run in cron_job.runs)
+        state = f"{running} running" if running else "queued" if cron_job.runs else "idle"
+        return listed | {"status": cron_job.status, "state": state}
 
     def _catch_up(self) -> None:
         """Close the runs whose jobs ended, or were even purged, before this service was there to hear."""
-        for job_id in list(self.timetable.name_of_job):
+        for job_id in list(self.scheduler.name_of_job):
             job = self._jobs.table.find(job_id)
             if job is None:
-                self.timetable.job_ended(job_id, time.time(), started=None, succeeded=None)
+                self.scheduler.job_ended(job_id, time.time(), started=None, succeeded=None)
             elif job.has_ended:
                 self._job_ended(job)
 
     def _job_ended(self, job: Job) -> None:
-        if job.id in self.timetable.name_of_job:
+        if job.id in self.scheduler.name_of_job:
             reason = job.get("reason") or ""
             was_killed = reason == CANCELLED_BY_USER or reason.startswith(outcome.OUT_OF_TIME)
             succeeded = None if was_killed else job.get("exit_code") == 0
-            self.timetable.job_ended(
+            self.scheduler.job_ended(
                 job.id, time.time(), started=job.get("running-time"), succeeded=succeeded
             )
 
     def _store(self) -> None:
-        timetable = self.timetable
-        if timetable.changed:
-            changed, timetable.changed = timetable.changed, set()
+        scheduler = self.scheduler
+        if scheduler.changed:
+            changed, scheduler.changed = scheduler.changed, set()
             try:
-                self._shelf.put({name: timetable.timed.get(name) for name in changed})
+                self._cron_store.put({name: scheduler.cron_job.get(name) for name in changed})
             except LwjError as error:  # Somebody has put a link in the way.
-                self._complain(f"timed jobs cannot be stored: {error}")
-        alarm = timetable.next_alarm()
+                self._complain(f"cron jobs cannot be stored: {error}")
+        alarm = scheduler.next_alarm()
         if alarm is not None and alarm != self._timer_is_for:
             if self._timer:
                 self._timer.cancel()
@@ -177,4 +179,4 @@ class TimedJobs:
 
     def _tick(self) -> None:
         self._timer_is_for = None
-        self.timetable.tick(time.time())
+        self.scheduler.tick(time.time())

@@ -1,4 +1,4 @@
-"""When a timed job is due: ISO 8601 repeating intervals and cron lines. Times are epoch seconds."""
+"""When a cron job is due: ISO 8601 repeating intervals and cron lines. Times are epoch seconds."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""Timed jobs and the server cost nothing while they are not in use."""
+"""Cron jobs and the server cost nothing while they are not in use."""
 
 import time
 
@@ -10,8 +10,8 @@ from lwj.client import connect
 WATCHED_SECONDS = 3
 
 
-@row("10,000 timed jobs, none due: broker's CPU", "no timed jobs", at_most=2)
-def idle_timed_jobs(effort):
+@row("10,000 cron jobs, none due: broker's CPU", "no cron jobs", at_most=2)
+def idle_cron_jobs(effort):
     with instance():
         without = broker_pid()
         with instance():

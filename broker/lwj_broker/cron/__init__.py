@@ -1,4 +1,4 @@
-"""Timed and dependent jobs: definitions in the KVS, each run of which is an ordinary job."""
+"""Cron and dependent jobs: definitions in the KVS, each run of which is an ordinary job."""
 
 from lwj_broker.broker import Broker
 from lwj_broker.job.module import Jobs
@@ -7,14 +7,14 @@ from lwj_broker.kvs.service import Kvs
 KVS_KEY = "cron"
 
 
-def add_timed_jobs(broker: Broker, kvs: Kvs, jobs: Jobs) -> None:
-    """An instance that has no timed jobs does not even import their service."""
+def add_cron_jobs(broker: Broker, kvs: Kvs, jobs: Jobs) -> None:
+    """An instance that has no cron jobs does not even import their service."""
 
     def make_service() -> object:
-        from lwj_broker.timed.service import TimedJobs
+        from lwj_broker.cron.service import CronJobs
 
-        service = TimedJobs(broker.config.settings, broker.rounds, kvs, jobs, broker.log.error)
-        broker.lifetime.busy_while(lambda: service.timetable.timed)
+        service = CronJobs(broker.config.settings, broker.rounds, kvs, jobs, broker.log.error)
+        broker.lifetime.busy_while(lambda: service.scheduler.cron_job)
         return service
 
     if kvs.find(KVS_KEY):

@@ -1,10 +1,10 @@
-"""A timed job: its definition, and how far it has got. The KVS holds it as JSON, field for field."""
+"""A cron job: its definition, and how far it has got. The KVS holds it as JSON, field for field."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 from lwj.errors import LwjError
-from lwj_broker.timed.schedule import Schedule, parse
+from lwj_broker.cron.schedule import Schedule, parse
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Definition:
 
 
 @dataclass
-class TimedJob(Definition):
+class CronJob(Definition):
     created: float = 0
     environ: str = ""  # The name under which the request's environment is kept, apart from `fields`.
     user_file: str | None = None  # These settings apply to each run, as they would to a submission.
@@ -59,7 +59,7 @@ class TimedJob(Definition):
     history: list[Run] = field(default_factory=list)
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "TimedJob":
+    def from_json(cls, stored: dict[str, Any]) -> "CronJob":
         runs: dict[str, Any] = {name: [Run(**run) for run in stored[name]] for name in ("runs", "history")}
         return cls(**stored | runs)
 
@@ -69,7 +69,7 @@ class TimedJob(Definition):
 
     def check_timing(self) -> None:
         if bool(self.parents) == (self.schedule is not None):
-            raise LwjError("a timed job has either a schedule or parents; give one of them")
+            raise LwjError("a cron job has either a schedule or parents; give one of them")
         if self.schedule is not None:
             self.parse_schedule()
 

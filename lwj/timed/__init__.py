@@ -1,1 +1,0 @@
-"""Timed jobs, as their clients see them: the requests to the service, and Chronos's JSON."""
