@@ -20,8 +20,8 @@ from lwj_broker.job.submission.rerun import Reruns
 from lwj_broker.kvs.service import Kvs
 from lwj_broker.resource.service import ResourceService
 from lwj_broker.stdio.service import Stdio
+from lwj_broker.storage.maintenance import Maintenance
 from lwj_broker.storage.store import Store
-from lwj_broker.storage.upkeep import Upkeep
 
 
 def add_root_services(broker: Broker, store: Store) -> None:
@@ -53,7 +53,7 @@ def add_root_services(broker: Broker, store: Store) -> None:
     Defaults(jobs, kvs, broker.log.error)
     Stdio(broker.config.state_dir, router, broker.rounds, broker.launcher, jobs, kvs.commit_if_room)
 
-    router.add(ResourceService(broker, store, jobs), Upkeep(broker, store, jobs))
+    router.add(ResourceService(broker, store, jobs), Maintenance(broker, store, jobs))
     if not broker.config.resumable:  # Else the next start may have the ranks again.
         broker.membership.on_loss(lambda rank, _reason: fail_stranded(jobs, broker.rounds, rank))
 

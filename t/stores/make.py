@@ -13,7 +13,7 @@ from lwj.job.totals import totals
 from lwj.messages.launch import NodeAllocation
 from lwj.output import spool
 from lwj_broker.job.manager import JobManager
-from lwj_broker.job.requests.tallies import Tallies
+from lwj_broker.job.requests.counts import Counts
 from lwj_broker.job.requests.wait import Waits
 from lwj_broker.job.table import JobTable
 from lwj_broker.kvs.stored import StoredKeys
@@ -68,7 +68,7 @@ def main():
 
     rounds = Rounds(store)
     manager = JobManager(JobTable(store), SimpleNamespace(has_subscribers=False), rounds)
-    Tallies(manager, store, rounds)
+    Counts(manager, store, rounds)
     Waits(manager, store, rounds)
     add_jobs(manager)
     keys = StoredKeys(store)

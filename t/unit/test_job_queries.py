@@ -9,8 +9,8 @@ from lwj.errors import LwjError
 from lwj.job import states
 from lwj_broker.job.gates.holds import Holds
 from lwj_broker.job.manager import JobManager
+from lwj_broker.job.requests.counts import Counts
 from lwj_broker.job.requests.query import Queries
-from lwj_broker.job.requests.tallies import Tallies
 from lwj_broker.job.requests.wait import Waits
 from lwj_broker.job.selection import Selection
 from lwj_broker.job.table import JobTable
@@ -25,7 +25,7 @@ class World:
         self.table = JobTable(self.store)
         rounds = Rounds(self.store)
         self.manager = JobManager(self.table, SimpleNamespace(has_subscribers=False), rounds)
-        self.queries = Queries(self.manager, Tallies(self.manager, self.store, rounds))
+        self.queries = Queries(self.manager, Counts(self.manager, self.store, rounds))
         self.waits = Waits(self.manager, self.store, rounds)
 
     def submit(self, count, **fields):

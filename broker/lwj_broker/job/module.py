@@ -3,9 +3,9 @@
 from lwj_broker.builtin.events import Events
 from lwj_broker.config import Config
 from lwj_broker.job.manager import JobManager
+from lwj_broker.job.requests.counts import Counts
 from lwj_broker.job.requests.query import Queries
 from lwj_broker.job.requests.stopping import Stopping
-from lwj_broker.job.requests.tallies import Tallies
 from lwj_broker.job.requests.updates import Updates
 from lwj_broker.job.requests.wait import Waits
 from lwj_broker.job.running.control import Control
@@ -39,7 +39,7 @@ class Jobs:
         self.recovery = Recovery(self.manager, self.dispatcher, self.control, launcher, store)
         self.services = (
             self.ingest,
-            Queries(self.manager, Tallies(self.manager, store, rounds)),
+            Queries(self.manager, Counts(self.manager, store, rounds)),
             Waits(self.manager, store, rounds),
             Stopping(self.table, self.control, rounds),
         )

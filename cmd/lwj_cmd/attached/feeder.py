@@ -9,7 +9,7 @@ import time
 
 from lwj.client import Client
 from lwj.job.input_routes import STDIN
-from lwj_cmd.attached import errands
+from lwj_cmd.attached import background_calls
 from lwj_cmd.attached.pipes import widen
 
 TYPE_CHECKING = False
@@ -44,7 +44,7 @@ def _reads_stdin(job: Mapping[str, Any]) -> bool:
 
 
 def start(uri: str, job_id: int) -> None:
-    errands.start(lambda: _forward(uri, job_id))
+    background_calls.start(lambda: _forward(uri, job_id))
 
 
 def _forward(uri: str, job_id: int) -> None:

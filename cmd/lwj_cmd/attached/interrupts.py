@@ -10,7 +10,7 @@ import _thread
 import time
 
 from lwj.host.signals import WARNING_SIGNALS
-from lwj_cmd.attached import errands
+from lwj_cmd.attached import background_calls
 
 _SIGNALS = (_signal.SIGINT, _signal.SIGTERM)
 _HASTE = 1.0
@@ -60,7 +60,7 @@ class Interrupts:
 
     def _warn(self, number: int, _frame: object) -> None:
         if (job_id := self._job_id) is not None:
-            errands.start(lambda: errands.signal_job(self._uri, job_id, number))
+            background_calls.start(lambda: background_calls.signal_job(self._uri, job_id, number))
 
     def _pass_on(self, number: int) -> None:
         body = {"id": self._job_id, "number": _signal.SIGKILL if self._kill_at_once else number}
@@ -68,7 +68,7 @@ class Interrupts:
         undelivered.acquire()
 
         def deliver() -> None:
-            errands.call(self._uri, "stdio.interrupt", body)
+            background_calls.call(self._uri, "stdio.interrupt", body)
             undelivered.release()
 
-        errands.start(deliver)
+        background_calls.start(deliver)

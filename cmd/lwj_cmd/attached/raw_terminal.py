@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from lwj_cmd.attached import errands
+from lwj_cmd.attached import background_calls
 from lwj_cmd.attached.interrupts import Detached
 
 
@@ -30,12 +30,12 @@ def handed_to(uri: str, job_id: int) -> Iterator[None]:
     def resize() -> None:
         if now := size():
             body = {"id": job_id, "rows": now["terminal_rows"], "columns": now["terminal_columns"]}
-            errands.call(uri, "stdio.resize", body)
+            background_calls.call(uri, "stdio.resize", body)
 
     def leave(number: int, _frame: object) -> NoReturn:
         raise Detached(number)
 
-    signal.signal(signal.SIGWINCH, lambda *_: errands.start(resize))
+    signal.signal(signal.SIGWINCH, lambda *_: background_calls.start(resize))
     for number in (signal.SIGHUP, signal.SIGTERM):
         if signal.getsignal(number) == signal.SIG_DFL:  # Dying of it would leave the terminal raw.
             signal.signal(number, leave)

@@ -12,7 +12,7 @@ from lwj.job.submitter import SKIP_ENV, build_request, submission
 from lwj.kinds import Choice, Text
 from lwj.options import Option
 from lwj.output.follower import Follower
-from lwj_cmd.attached import errands, feeder
+from lwj_cmd.attached import background_calls, feeder
 from lwj_cmd.attached.interrupts import Detached, Interrupts
 from lwj_cmd.attached.session import Session, has_reached
 from lwj_cmd.command import command
@@ -135,7 +135,7 @@ def _stay(session: Session, uri: str, job_id: int) -> int:
         session.converse(uri)
     except BrokenPipeError:
         # As if typed here: `wreckrun yes | head` must not leave `yes` running for ever.
-        errands.call(uri, "stdio.interrupt", {"id": job_id, "number": _SIGPIPE})
+        background_calls.call(uri, "stdio.interrupt", {"id": job_id, "number": _SIGPIPE})
         raise
     return session.conclude()
 

@@ -27,7 +27,7 @@ from lwj.output import spool
 from lwj.output.follower import Follower
 from lwj_broker.engines import result_log
 from lwj_broker.engines.batch import STOP_FILE
-from lwj_cmd.attached.errands import call, signal_job, start
+from lwj_cmd.attached.background_calls import call, signal_job, start
 from lwj_cmd.terminal import STDOUT, write
 
 _LINE_BYTES = 1 << 18

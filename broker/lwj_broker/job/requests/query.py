@@ -10,7 +10,7 @@ from lwj.idset import LARGEST_ID
 from lwj.job import states, views
 from lwj_broker.job.job import Job, Spec
 from lwj_broker.job.manager import JobManager
-from lwj_broker.job.requests.tallies import Tallies
+from lwj_broker.job.requests.counts import Counts
 from lwj_broker.job.selection import PAGE, Selection
 from lwj_broker.job.table import HAS_ENDED
 from lwj_broker.router import Request, handles
@@ -23,10 +23,10 @@ _WAITING = Selection().only(states.WAITING)
 
 
 class Queries:
-    def __init__(self, manager: JobManager, tallies: Tallies) -> None:
+    def __init__(self, manager: JobManager, counts: Counts) -> None:
         self._manager = manager
         self._table = manager.table
-        self._tallies = tallies
+        self._counts = counts
 
     @handles("job.info")
     def info(self, request: Request, id: int) -> dict[str, Any]:
@@ -82,12 +82,18 @@ class Queries:
     def _row(self, spec: Spec, running: int) -> dict[str, Any]:
         if len(spec.ids) == 1:
             return {"job": self._listing(self._table.get(spec.ids[0]))}
-        tally = self._tallies.of(spec)
-        waiting = len(spec.ids) - running - tally["succeeded"] - tally["failed"] - tally["cancelled"]
+        totals = self._counts.of(spec)
+        waiting = len(spec.ids) - running - totals["succeeded"] - totals["failed"] - totals["cancelled"]
         # If any waits, the first of those, for its reason is the array's.
         choices = (_WAITING, _OPEN, Selection())
         sample = next(job for like in choices for job in like.page(self._table, spec.ids, 1))
-        counts = {"first": spec.ids[0], "last": spec.ids[-1], "running": running, "waiting": waiting, **tally}
+        counts = {
+            "first": spec.ids[0],
+            "last": spec.ids[-1],
+            "running": running,
+            "waiting": waiting,
+            **totals,
+        }
         return {"job": self._listing(sample), "array": counts}
 
     def _listing(self, job: Job) -> dict[str, Any]:

@@ -15,7 +15,7 @@ _ADD = """INSERT INTO tallies VALUES (?, ?, ?, ?)
     ON CONFLICT (spec, state, exit_code) DO UPDATE SET count = count + excluded.count"""
 
 
-class Tallies:
+class Counts:
     def __init__(self, manager: JobManager, store: Store, rounds: Rounds) -> None:
         store.declare(_SCHEMA)
         self._store = store
@@ -27,12 +27,12 @@ class Tallies:
     def of(self, spec: Spec) -> dict[str, Any]:
         """How many `succeeded`, `failed` and were `cancelled`, and the highest `exit_code`."""
         self._flush()
-        tally = dict.fromkeys(("succeeded", "failed", "cancelled", "exit_code"), 0)
+        totals = dict.fromkeys(("succeeded", "failed", "cancelled", "exit_code"), 0)
         query = "SELECT state, exit_code, count FROM tallies WHERE spec = ?"
         for state, code, count in self._store.read(query, (spec.ids[0],)):
-            tally["cancelled" if state == states.CANCELLED else "failed" if code else "succeeded"] += count
-            tally["exit_code"] = max(tally["exit_code"], code)
-        return tally
+            totals["cancelled" if state == states.CANCELLED else "failed" if code else "succeeded"] += count
+            totals["exit_code"] = max(totals["exit_code"], code)
+        return totals
 
     def _count(self, job: Job) -> None:
         ids = job.spec.ids
@@ -41,7 +41,7 @@ class Tallies:
             self._unwritten[key] = self._unwritten.get(key, 0) + 1
 
     def _forget(self, job: Job) -> None:
-        """A tally goes with the last job of its array."""
+        """A count goes with the last job of its array."""
         if len(job.spec.ids) > 1:
             self._flush()
             gone = "NOT EXISTS (SELECT 1 FROM specs WHERE id = spec)"

@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def start(errand: Callable[[], object]) -> None:
+def start(function: Callable[[], object]) -> None:
     def run() -> None:
         try:
-            errand()
+            function()
         except LwjError:  # The job or the instance has gone, and the main thread will say so.
             pass
 

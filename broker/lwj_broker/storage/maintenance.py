@@ -22,7 +22,7 @@ from lwj_broker.router import Effect, Request, handles
 from lwj_broker.storage.store import LOOK_SECONDS, Store
 
 
-class Upkeep:
+class Maintenance:
     def __init__(self, broker: Broker, store: Store, jobs: Jobs) -> None:
         self._store = store
         self._rounds = broker.rounds
