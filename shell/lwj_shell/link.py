@@ -34,7 +34,7 @@ class Link:
         self._broker: Connection | None = None  # The same, once the broker has spoken.
         self._listen(listener)
 
-    def mend(self, path: str) -> None:
+    def fix(self, path: str) -> None:
         """Make the socket again if a cleaner of /tmp has removed it."""
         if not os.path.exists(path):
             with suppress(OSError, LwjError):

@@ -68,7 +68,7 @@ def test_a_buggy_script_beside_a_good_one_suspects_nothing(box):
     assert not box.suspects
 
 
-def test_a_script_that_was_broken_or_mended_while_its_jobs_ran_suspects_nothing(box):
+def test_a_script_that_was_broken_or_fixed_while_its_jobs_ran_suspects_nothing(box):
     box.fail("other", 0)
     before = box.run("train", 1, seconds=3600)
     box.fail("train", 0, times=100)

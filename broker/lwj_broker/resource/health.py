@@ -35,7 +35,7 @@ class Run(NamedTuple):
 
     @property
     def batch(self) -> Hashable:
-        """The jobs that share its bugs. Those of one array may have been mended before the next."""
+        """The jobs that share its bugs. Those of one array may have been fixed before the next."""
         return self.command, self.array
 
 

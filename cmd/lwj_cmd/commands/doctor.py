@@ -9,7 +9,7 @@ _COLOURS = {checkup.OK: GREEN, checkup.NOTE: YELLOW, checkup.FAIL: RED}
 
 @command("")
 def main(given: Given) -> int:
-    """Say what lwj finds on this system and what to mend; exit 0 unless jobs cannot run."""
+    """Say what lwj finds on this system and what to fix; exit 0 unless jobs cannot run."""
     findings = list(checkup.findings())
     rows: list[list[object]] = []
     for status, topic, found, remedy in findings:

@@ -22,7 +22,7 @@ class Journal:
         self._lines: dict[tuple[int, int], bytes] = {}
         self._fd = -1
         self._until_tidy = 0
-        self.mend()
+        self.fix()
 
     def note(self, job: int, attempt: int) -> None:
         """Raises OSError, and then the job must not start."""
@@ -44,7 +44,7 @@ class Journal:
         self.note(0, number)
         return path
 
-    def mend(self) -> None:
+    def fix(self) -> None:
         """See to it that the file is there: an empty one says that nothing began, a missing one nothing."""
         with suppress(OSError):
             self._rewrite()

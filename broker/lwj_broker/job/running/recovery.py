@@ -162,7 +162,7 @@ class Recovery:
                 self._adopt(queue, hello.rank, found, allocated)
         for job in list(self._dispatched.values()):
             self._square(job, found, is_allocated=job.id in allocated)
-        fences = self._mend_fences(hellos)
+        fences = self._fix_fences(hellos)
         self._store.write("DELETE FROM shells")
         self._record(self._shells.values())
         self._dispatcher.awaits_shells = False
@@ -233,7 +233,7 @@ class Recovery:
             for node_allocation in job.allocation
         )
 
-    def _mend_fences(self, hellos: Iterable[Hello]) -> defaultdict[int, list[Fence]]:
+    def _fix_fences(self, hellos: Iterable[Hello]) -> defaultdict[int, list[Fence]]:
         """Release the ranks that missed a release. Returns, by rank, the fences that are still open."""
         counts: defaultdict[int, dict[int, FenceCount]] = defaultdict(dict)
         for hello in hellos:
