@@ -17,7 +17,7 @@ from lwj_broker.builtin.attributes import Attributes
 from lwj_broker.builtin.events import Events
 from lwj_broker.builtin.execute import Commands
 from lwj_broker.builtin.log import Log
-from lwj_broker.clients.server import Server
+from lwj_broker.clients.server import ClientServer
 from lwj_broker.config import Config
 from lwj_broker.launch.launcher import Launcher
 from lwj_broker.launch.shell_link import ShellLink
@@ -25,7 +25,7 @@ from lwj_broker.launch.shell_process import ShellProcess
 from lwj_broker.lifetime import Lifetime
 from lwj_broker.overlay.links import HUNG_UP, Links
 from lwj_broker.overlay.membership import Membership
-from lwj_broker.overlay.relay import Relay
+from lwj_broker.overlay.relay import RequestRelay
 from lwj_broker.overlay.routing import Overlay
 from lwj_broker.overlay.wiring import Wiring
 from lwj_broker.resource.discovery import discover
@@ -50,7 +50,7 @@ class Broker:
         self.rounds = Rounds(store, self.log.bug)
         self.router = Router(self.log.bug)
         self.membership = Membership(self.overlay)
-        self.relay = Relay(self.overlay, self.membership, self.router)
+        self.relay = RequestRelay(self.overlay, self.membership, self.router)
         self.events = Events(self.overlay, self.membership, self.relay)
         self.attributes = Attributes(config, wiring)
         self.lifetime = Lifetime(config, self.rounds)
@@ -59,7 +59,7 @@ class Broker:
         self.launcher = Launcher(self.overlay, self.shell.tell, self.rounds.call_later)
         self.launcher.on_shell_answered = self.shell.resume
         self._links = Links(wiring, self.overlay, self.rounds, self.log, self._neighbour_gone)
-        self._server = Server(config, self.rounds, self.relay.route)
+        self._server = ClientServer(config, self.rounds, self.relay.route)
         # Called on rank 0 when all ranks are in, before any report or request is heard.
         self.on_quorum: list[Callable[[], object]] = []
         self.before_leaving: list[Callable[[], Awaitable[object]]] = []

@@ -19,7 +19,7 @@ from lwj_broker.job.submission.evaluators import Evaluators
 from lwj_broker.job.submission.rerun import Reruns
 from lwj_broker.kvs.service import Kvs
 from lwj_broker.resource.service import ResourceService
-from lwj_broker.stdio.service import Stdio
+from lwj_broker.stdio.service import StdioService
 from lwj_broker.storage.maintenance import Maintenance
 from lwj_broker.storage.store import Store
 
@@ -51,7 +51,7 @@ def add_root_services(broker: Broker, store: Store) -> None:
     add_cron_jobs(broker, kvs, jobs)
     router.add(WreckRequests(jobs, broker.events, sched=broker.config.sched))
     Defaults(jobs, kvs, broker.log.error)
-    Stdio(broker.config.state_dir, router, broker.rounds, broker.launcher, jobs, kvs.commit_if_room)
+    StdioService(broker.config.state_dir, router, broker.rounds, broker.launcher, jobs, kvs.commit_if_room)
 
     router.add(ResourceService(broker, store, jobs), Maintenance(broker, store, jobs))
     if not broker.config.resumable:  # Else the next start may have the ranks again.

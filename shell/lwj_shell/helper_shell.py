@@ -11,7 +11,7 @@ from lwj.host import sockets
 from lwj.isolated import python_command
 from lwj.messages.launch import Goodbye, Hello
 from lwj_shell.connection import Connection
-from lwj_shell.node import Node
+from lwj_shell.node import NodeContext
 
 _LISTENER_FD = 3
 
@@ -22,7 +22,7 @@ class HelperShell:
 
     def __init__(
         self,
-        node: Node,
+        node: NodeContext,
         number: int,
         journal: str,
         on_report: Callable[[HelperShell, Any], object],

@@ -28,7 +28,7 @@ from lwj.messages.packing import Message
 from lwj.messages.stdio import Follow, Input, OutputTaken, Resize, Unfollow
 from lwj_shell.helper_shell import HelperShell
 from lwj_shell.log import log
-from lwj_shell.node import Node
+from lwj_shell.node import NodeContext
 from lwj_shell.recovery.journal import Journal
 from lwj_shell.start_requests import Results, StartRequests
 
@@ -40,7 +40,7 @@ _ABOUT_A_RUN = (Revoke, Signal, SetWalltime, Input, Resize, OutputTaken)
 class HelperShells:
     def __init__(
         self,
-        node: Node,
+        node: NodeContext,
         start_requests: StartRequests,
         results: Results,
         journal: Journal,

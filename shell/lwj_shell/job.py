@@ -18,19 +18,19 @@ from lwj.errors import LwjError
 from lwj.idset import IdSet
 from lwj.job import outcome
 from lwj.messages.launch import Abort, Ended, Started, StartRequest
-from lwj_shell.mpi.session import Session
+from lwj_shell.mpi.session import PmiSession
 from lwj_shell.starting import commands, spawn
 from lwj_shell.tracking import memory
 from lwj_shell.tracking.stopper import Stopper
 
 if TYPE_CHECKING:
-    from lwj_shell.node import Node
+    from lwj_shell.node import NodeContext
     from lwj_shell.stdio import JobStdio
     from lwj_shell.tracking.cgroup import JobGroup
 
-Stage = Callable[["Job"], None]
+Stage = Callable[["ShellJob"], None]
 # Runs after `complete`. Returns the pid to wait for, if any, and calls back with its wait status.
-Postscript = Callable[["Job", Callable[[int], None]], int | None]
+Postscript = Callable[["ShellJob", Callable[[int], None]], int | None]
 
 
 class StopCause(NamedTuple):
@@ -43,7 +43,7 @@ class StopCause(NamedTuple):
     out_of_memory: bool = False
 
 
-class Job:
+class ShellJob:
     # What most jobs never change.
     stop_cause: StopCause | None = None
     started: Started | None = None
@@ -63,10 +63,10 @@ class Job:
 
     def __init__(
         self,
-        node: Node,
+        node: NodeContext,
         start_request: StartRequest,
         on_start: Callable[[Started], None],
-        on_end: Callable[[Job, Ended], None],
+        on_end: Callable[[ShellJob, Ended], None],
     ) -> None:
         self.node = node
         self.start_request = start_request
@@ -98,7 +98,7 @@ class Job:
         self.orphans: set[int] = set()
         self.statuses: dict[int, int] = {}
         self.usage = memory.Usage()
-        self.pmi = Session(self)
+        self.pmi = PmiSession(self)
         self.stopper = Stopper(self)
         self._on_start = on_start
         self._on_end = on_end

@@ -19,7 +19,7 @@ from lwj_shell.connection import Connection
 from lwj_shell.loop import Loop
 
 
-class Link:
+class BrokerLink:
     def __init__(
         self,
         loop: Loop,

@@ -12,9 +12,9 @@ from lwj.messages.packing import Message
 from lwj.resource.inventory import Inventory
 from lwj_shell.card_locks import CardLocks
 from lwj_shell.loop import Loop
-from lwj_shell.mpi.channels import Channels
+from lwj_shell.mpi.channels import PmiChannels
 from lwj_shell.starting.submission import Submissions
-from lwj_shell.stdio import Stdio
+from lwj_shell.stdio import ShellStdio
 from lwj_shell.tracking.children import Children
 from lwj_shell.tracking.memory import Sampler
 from lwj_shell.tracking.orphans import Orphans
@@ -23,16 +23,16 @@ from lwj_shell.tracking.tags import Tags
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from lwj_shell.job import Job
+    from lwj_shell.job import ShellJob
 
 
-class Node:
+class NodeContext:
     def __init__(
         self,
         loop: Loop,
         children: Children,
         report: Callable[[Message], None],
-        jobs: Mapping[int, Job],
+        jobs: Mapping[int, ShellJob],
         configuration: Configure,
         inventory: Inventory,
     ) -> None:
@@ -45,8 +45,8 @@ class Node:
         self.card_locks = CardLocks()
         self.orphans = Orphans(loop, children, self.jobs, self.tags.own, configuration.uri)
         self.sampler = Sampler(loop, self.jobs, self.orphans)
-        self.channels = Channels(loop)
-        self.stdio = Stdio(loop, configuration.rank, configuration.state_dir, report)
+        self.channels = PmiChannels(loop)
+        self.stdio = ShellStdio(loop, configuration.rank, configuration.state_dir, report)
         self.configure(configuration, inventory)
 
     @cached_property

@@ -15,11 +15,11 @@ from lwj.messages.launch import Claim, Claimed, Configure, Ended, ShellId, Start
 from lwj.resource.inventory import Inventory
 from lwj_shell.features import stages
 from lwj_shell.helper_shells import HelperShells
-from lwj_shell.job import Job, Postscript
-from lwj_shell.link import Link
+from lwj_shell.job import Postscript, ShellJob
+from lwj_shell.link import BrokerLink
 from lwj_shell.log import log
 from lwj_shell.loop import Loop, Timer
-from lwj_shell.node import Node
+from lwj_shell.node import NodeContext
 from lwj_shell.recovery import takeover
 from lwj_shell.recovery.journal import Journal
 from lwj_shell.recovery.reminders import Reminders
@@ -27,7 +27,7 @@ from lwj_shell.recovery.silence import Silence
 from lwj_shell.recovery.supervisor import Supervisor
 from lwj_shell.start_requests import Results, StartRequests
 from lwj_shell.starting import commands
-from lwj_shell.stdio import Stdio
+from lwj_shell.stdio import ShellStdio
 from lwj_shell.tracking.children import Children
 from lwj_shell.tracking.processes import kill_trees
 
@@ -41,21 +41,21 @@ class Shell:
     _configuration: Configure
     _id: ShellId
     _journal: Journal
-    _node: Node
+    _node: NodeContext
     _helpers: HelperShells
 
     def __init__(self, listener: socket.socket, restart_lock: int | None) -> None:
         self._loop = Loop()
-        self._link = Link(self._loop, listener, self._obey, self._lose_broker)
+        self._link = BrokerLink(self._loop, listener, self._obey, self._lose_broker)
         self._children = Children(self._loop)
         self._supervisor = Supervisor(self._loop, self._children, restart_lock, self._do_without_broker)
         self._warned_at: dict[int, float] = {}  # By signal.
         self._watch_signals()
         self._start_requests = StartRequests()
-        self._jobs: dict[int, Job] = {}  # Those that have started and not ended.
+        self._jobs: dict[int, ShellJob] = {}  # Those that have started and not ended.
         self._results: Results = {}  # Unacknowledged.
         self._reminders = Reminders(self._link.report)
-        self._owing_postscript: dict[tuple[int, int], Job] = {}
+        self._owing_postscript: dict[tuple[int, int], ShellJob] = {}
         self._postscripts: set[int] = set()
         self._is_set_up = False
         self._is_abandoned = False
@@ -77,7 +77,7 @@ class Shell:
             launch.Acknowledge: self._forget,
             launch.Quit: self._obey_quit,
             launch.StandBy: self._stand_by,
-            **dict.fromkeys(Stdio.ORDERS, lambda order: self._node.stdio.obey(order)),
+            **dict.fromkeys(ShellStdio.ORDERS, lambda order: self._node.stdio.obey(order)),
         }
 
     def run(self) -> None:
@@ -154,7 +154,7 @@ class Shell:
             self._node.card_locks.release_unused(self._jobs)
             self._helpers.tell_all(inventory)
         else:
-            self._node = Node(
+            self._node = NodeContext(
                 self._loop, self._children, self._reminders.report, self._jobs, self._configuration, inventory
             )
             self._helpers = HelperShells(
@@ -243,14 +243,16 @@ class Shell:
             self._journal.note(start_request.job, start_request.attempt)
         except OSError as error:
             failure = f"cannot start the job: {commands.explain(error)}"
-        job = self._jobs[start_request.job] = Job(self._node, start_request, self._report_progress, self._end)
+        job = self._jobs[start_request.job] = ShellJob(
+            self._node, start_request, self._report_progress, self._end
+        )
         if failure:
             job.fail(failure)
         else:
             stages.add_to(job)
             job.prepare()
 
-    def _end(self, job: Job, ended: Ended) -> None:
+    def _end(self, job: ShellJob, ended: Ended) -> None:
         del self._jobs[ended.job]
         self._node.card_locks.release(ended.job)
         self._results[ended.job, ended.attempt] = job.started, ended
@@ -289,7 +291,7 @@ class Shell:
                 job.started = job.started._replace(stopped=False)
                 self._link.report(job.started)
 
-    def _has_just_had(self, job: Job, number: int) -> bool:
+    def _has_just_had(self, job: ShellJob, number: int) -> bool:
         """A batch system that warns this shell warns the tasks too, and a repeat could upset their saving."""
         warned_at = self._warned_at.get(number, 0)
         return job.started is not None and warned_at > max(
@@ -318,7 +320,7 @@ class Shell:
                 for postscript in job.postscripts:
                     self._run_postscript(job, postscript)
 
-    def _run_postscript(self, job: Job, postscript: Postscript) -> None:
+    def _run_postscript(self, job: ShellJob, postscript: Postscript) -> None:
         def exited(_status: int) -> None:
             self._postscripts.difference_update([pid])
             if self._is_quitting:

@@ -31,7 +31,7 @@ class Tasks:
         return min(self.exits_at, self.started.running_time + (self.walltime or math.inf))
 
 
-class Node:
+class FakeNode:
     """It outlives its shells, and so do their tasks and journals."""
 
     def __init__(self, world, invariants, inventory):

@@ -15,7 +15,7 @@ from lwj.resource.inventory import Gpu, Inventory
 from . import brokers
 from .engine import Engine
 from .invariants import Invariants
-from .shell import Node
+from .shell import FakeNode
 from .user import User
 from .world import World
 
@@ -65,7 +65,7 @@ class Simulation:
         inventories = _inventories(world)
         self._user = User(world, inventories)
         self._invariants = Invariants(self._user)
-        self._nodes = [Node(world, self._invariants, inventory) for inventory in inventories]
+        self._nodes = [FakeNode(world, self._invariants, inventory) for inventory in inventories]
         self._engine = Engine(world, self._invariants)
         self._fanout = world.one_of(1, 2)
         self._fault_rate = world.one_of(0.03, 0.1)

@@ -24,7 +24,7 @@ LOGIN = {"Authorization": f"Basic {b64encode(b'me:se:cret').decode()}"}
 GPUS_ON = "--enable-features=gpu_resources"
 
 
-class Server:
+class HttpServer:
     def __init__(self, process):
         self.process = process
         self.url = process.stdout.readline().strip()
@@ -59,7 +59,7 @@ def serving(folder, *options, login=True, **environ):
         command, cwd=folder, env=os.environ | environ, stdout=subprocess.PIPE, text=True
     ) as process:
         try:
-            yield Server(process)
+            yield HttpServer(process)
         finally:
             process.terminate()
     assert process.returncode == 0

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from lwj.errors import LwjError
 from lwj.messages import pmi
-from lwj_shell.mpi.server import MAX_KEYS_PER_TASK, Server
+from lwj_shell.mpi.server import MAX_KEYS_PER_TASK, PmiServer
 
 INIT = b"cmd=init pmi_version=1 pmi_subversion=1\n"
 
@@ -14,7 +14,7 @@ INIT = b"cmd=init pmi_version=1 pmi_subversion=1\n"
 class Host:
     def __init__(self, local_size=2):
         self.replies, self.fences, self.aborts = [], [], []
-        self.server = Server(self, "lwj.7", [local_size, 1], local_size)
+        self.server = PmiServer(self, "lwj.7", [local_size, 1], local_size)
 
     def reply(self, task, line):
         self.replies.append((task, pmi.parse_line(line)))

@@ -23,7 +23,7 @@ class Feed:
     tag: int = 0
 
 
-class Channel:
+class LuaChannel:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._owner = os.getpid()

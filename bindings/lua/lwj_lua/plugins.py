@@ -23,7 +23,7 @@ EXIT_HOOK_TIMEOUT = 300  # Seconds. No job waits for `rexecd_exit`, so nobody wo
 _PR_SET_PDEATHSIG = 1
 
 
-class Link:
+class ShellChannel:
     def __init__(self) -> None:
         self._socket = socket.socket(fileno=said.LINK_FD)
         self._socket.set_inheritable(False)
@@ -44,7 +44,7 @@ class Link:
 class Host:
     """Runs the hooks, and serves the parts of their `wreck` that Lua cannot."""
 
-    def __init__(self, link: Link, job: said.LoadPlugins) -> None:
+    def __init__(self, link: ShellChannel, job: said.LoadPlugins) -> None:
         self._link = link
         self._job = job
         self._first_task = sum(job.tasks_per_node[: job.node])
@@ -145,7 +145,7 @@ def main() -> None:
     _die_with_parent()
     process.restore_signals()
     survive_warnings()
-    link = Link()
+    link = ShellChannel()
     for order in link.orders():
         match order:
             case said.LoadPlugins():

@@ -10,7 +10,7 @@ from typing import Any
 
 from lwj.errors import LwjError, quoted
 from lwj_broker.overlay.membership import Membership
-from lwj_broker.overlay.relay import Relay
+from lwj_broker.overlay.relay import RequestRelay
 from lwj_broker.overlay.routing import Overlay
 from lwj_broker.router import Request, handles
 
@@ -19,7 +19,7 @@ _JOB_STATES = "wreck.state."
 
 
 class Events:
-    def __init__(self, overlay: Overlay, membership: Membership, relay: Relay) -> None:
+    def __init__(self, overlay: Overlay, membership: Membership, relay: RequestRelay) -> None:
         self._overlay = overlay
         self._relay = relay
         self._numbers = itertools.count()

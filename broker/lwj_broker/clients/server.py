@@ -52,7 +52,7 @@ def _require_spare_descriptors(listener: socket.socket) -> None:
         raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
 
 
-class Server:
+class ClientServer:
     def __init__(self, config: Config, rounds: Rounds, route: Callable[[Request, int | None], None]) -> None:
         self._config = config
         self._path = config.uri.removeprefix(SCHEME)

@@ -24,7 +24,7 @@ class _RankPeer:
         self._overlay.send([self._rank], "answer", tag, kind, payload)
 
 
-class Relay:
+class RequestRelay:
     def __init__(self, overlay: Overlay, membership: Membership, router: Router) -> None:
         self._overlay = overlay
         self._lost = membership.lost

@@ -21,7 +21,7 @@ from lwj_broker.stdio.feeding import Feeding
 from lwj_broker.stdio.following import Following
 
 
-class Stdio:
+class StdioService:
     def __init__(
         self,
         state_dir: str,

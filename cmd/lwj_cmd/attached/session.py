@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from lwj.output.follower import Follower
 
 
-class Session:
+class AttachedSession:
     def __init__(self, prog: str, follower: Follower, *, label: bool = False, verbose: bool = False) -> None:
         # The job of `lwj start --on` is an allocation, whose number means nothing to the user.
         is_allocation = "engine-instance" in follower.job

@@ -7,7 +7,7 @@ from lwj.job import states
 from lwj.options import Option
 from lwj.output.follower import Follower
 from lwj_cmd.attached.interrupts import Detached
-from lwj_cmd.attached.session import Session
+from lwj_cmd.attached.session import AttachedSession
 from lwj_cmd.command import command
 from lwj_cmd.commands.logs import LABEL
 from lwj_cmd.selection import one_id
@@ -33,12 +33,12 @@ def main(given: Given) -> int:
     return session.conclude() if follower.job["state"] in states.ENDED else 0
 
 
-def attach(given: Given) -> tuple[Follower, Session]:
+def attach(given: Given) -> tuple[Follower, AttachedSession]:
     """Show the output, and leave the outcome to the caller."""
     job_id, follows = one_id(given.operands[0]), not given["no_follow"]
     client = connect()
     follower = Follower(client, job_id, output=follows, attached=follows)
-    session = Session(given.prog, follower, label=bool(given[LABEL.name]))
+    session = AttachedSession(given.prog, follower, label=bool(given[LABEL.name]))
     if follows:
         session.converse(client.uri)
     else:

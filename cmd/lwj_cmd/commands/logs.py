@@ -10,7 +10,7 @@ from lwj.job import states
 from lwj.job.fields import REQUEST_FIELDS
 from lwj.options import Option
 from lwj.output.follower import Follower
-from lwj_cmd.attached.session import Session
+from lwj_cmd.attached.session import AttachedSession
 from lwj_cmd.command import command
 from lwj_cmd.selection import one_id
 from lwj_cmd.terminal import STDERR, warn
@@ -30,7 +30,7 @@ def main(given: Given) -> None:
     """
     job_id = one_id(given.operands[0])
     follower = Follower(connect(), job_id, output=bool(given["follow"]))
-    session = Session(given.prog, follower, label=bool(given[LABEL.name]))
+    session = AttachedSession(given.prog, follower, label=bool(given[LABEL.name]))
     if follower.job["state"] in states.WAITING and os.isatty(STDERR):
         warn(f"{given.prog}: job {job_id} is waiting; lwj jobs {job_id} says why")
     if given["follow"]:

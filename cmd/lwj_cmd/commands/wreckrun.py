@@ -14,7 +14,7 @@ from lwj.options import Option
 from lwj.output.follower import Follower
 from lwj_cmd.attached import background_calls, feeder
 from lwj_cmd.attached.interrupts import Detached, Interrupts
-from lwj_cmd.attached.session import Session, has_reached
+from lwj_cmd.attached.session import AttachedSession, has_reached
 from lwj_cmd.command import command
 from lwj_cmd.engines.dry_run import DRY_RUN, show_plan
 from lwj_cmd.terminal import STDERR, say, warn
@@ -65,7 +65,7 @@ def run(given: Given, *, as_wreck: bool = False) -> int:
         follower = Follower(client, submission=body, output=stays, attached=stays)
         interrupts.aim_at(follower.id)
         label = bool(given["label_io"] if as_wreck else follower.job.get(REQUEST_FIELDS["label_io"].key))
-        session = Session(given.prog, follower, label=label, verbose=bool(given["verbose"]))
+        session = AttachedSession(given.prog, follower, label=label, verbose=bool(given["verbose"]))
         _announce(given, follower, session, id_fd)
         if "pre_launch_hook" in given and not _launch_after_hook(given, client.uri, follower.id):
             session.follow()
@@ -107,7 +107,7 @@ def _id_descriptor() -> int | None:
     return int(text)
 
 
-def _announce(given: Given, follower: Follower, session: Session, id_fd: int | None) -> None:
+def _announce(given: Given, follower: Follower, session: AttachedSession, id_fd: int | None) -> None:
     if id_fd is not None:
         say(follower.id, id_fd)
         if id_fd > STDERR:
@@ -130,7 +130,7 @@ def _launch_after_hook(given: Given, uri: str, job_id: int) -> bool:
     return failure is None
 
 
-def _stay(session: Session, uri: str, job_id: int) -> int:
+def _stay(session: AttachedSession, uri: str, job_id: int) -> int:
     try:
         session.converse(uri)
     except BrokenPipeError:
@@ -140,7 +140,7 @@ def _stay(session: Session, uri: str, job_id: int) -> int:
     return session.conclude()
 
 
-def _wait(session: Session, follower: Follower, state: str) -> int:
+def _wait(session: AttachedSession, follower: Follower, state: str) -> int:
     if state != states.RESERVED:
         session.follow(until=lambda job: has_reached(job, state))
     if follower.job["state"] in (states.FAILED, states.CANCELLED):

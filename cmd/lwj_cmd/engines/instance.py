@@ -22,7 +22,7 @@ from lwj.output.follower import Follower
 from lwj.settings import Settings
 from lwj_broker.config import load_settings, with_absolute_paths
 from lwj_cmd.attached.interrupts import Detached, Interrupts
-from lwj_cmd.attached.session import Session
+from lwj_cmd.attached.session import AttachedSession
 from lwj_cmd.command import Given
 from lwj_cmd.engines.dry_run import show_plan
 
@@ -115,7 +115,7 @@ def _follow(given: Given, client: Client, request: dict[str, Any]) -> int:
     try:
         follower = Follower(client, submission=submission(request, use_defaults=False), attached=True)
         interrupts.aim_at(follower.id)
-        session = Session(given.prog, follower)
+        session = AttachedSession(given.prog, follower)
         session.converse(client.uri)
         return session.conclude()
     except Detached as detached:

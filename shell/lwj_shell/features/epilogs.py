@@ -14,12 +14,12 @@ from lwj.messages.launch import Completing
 from lwj_shell.starting import commands, spawn
 
 if TYPE_CHECKING:
-    from lwj_shell.job import Job
+    from lwj_shell.job import ShellJob
 
 _STREAMS = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), (os.POSIX_SPAWN_DUP2, 2, 1)]
 
 
-def run_epilog(job: Job) -> None:
+def run_epilog(job: ShellJob) -> None:
     """A finalizer: the job keeps its resources until the epilog and all that it started are gone."""
 
     def exited(status: int) -> None:
@@ -41,12 +41,12 @@ def run_epilog(job: Job) -> None:
         job.finalize()
 
 
-def run_postscript(job: Job, on_exit: Callable[[int], None]) -> int | None:
+def run_postscript(job: ShellJob, on_exit: Callable[[int], None]) -> int | None:
     """Returns its pid, or None for a job that never started. Raises `OSError`."""
     return _run(job, job.fields["epilog.post"], job.node.tags.own, on_exit) if job.started else None
 
 
-def _run(job: Job, command: str, tag: int, on_exit: Callable[[int], None]) -> int:
+def _run(job: ShellJob, command: str, tag: int, on_exit: Callable[[int], None]) -> int:
     node = job.node
     environ = {name: value for name, value in job.environ.items() if not name.startswith(b"PMI_")}
     umask = os.umask(job.fields.get("umask", spawn.DEFAULT_UMASK))

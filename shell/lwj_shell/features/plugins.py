@@ -19,7 +19,7 @@ from lwj_shell.starting.spawn import TaskSetup
 from lwj_shell.tracking import processes
 
 if TYPE_CHECKING:
-    from lwj_shell.job import Job
+    from lwj_shell.job import ShellJob
 
 _COMMAND = python_command("lwj_lua.plugins")
 
@@ -27,7 +27,7 @@ _COMMAND = python_command("lwj_lua.plugins")
 class Plugins:
     """Adds the hooks to a job's stages."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ShellJob) -> None:
         self._job = job
         self._loop = job.node.loop
         self._pid: int | None = None
@@ -42,7 +42,7 @@ class Plugins:
         job.on_task_exit = lambda task, status: self._send(said.TaskExited(task, status))
         job.on_stop = self._hurry
 
-    def _start(self, job: Job) -> None:
+    def _start(self, job: ShellJob) -> None:
         ours, theirs = socket.socketpair()
         # With the id of a job around this instance, the helper's orphans would pass for some job's here.
         environ = {name: value for name, value in os.environ.items() if name != "FLUX_JOB_ID"}
@@ -59,7 +59,7 @@ class Plugins:
         self._next_stage = job.prepare
         self._send(_introduction(job))
 
-    def _complete(self, job: Job) -> None:
+    def _complete(self, job: ShellJob) -> None:
         if self._pid is None:
             job.finalize()
             return
@@ -68,7 +68,7 @@ class Plugins:
         if job.stopper.number:
             self._limit_wait()
 
-    def _finish(self, _job: Job, on_exit: Callable[[int], None]) -> int | None:
+    def _finish(self, _job: ShellJob, on_exit: Callable[[int], None]) -> int | None:
         self._is_dismissed, self._on_exit = True, on_exit
         self._send(said.JobComplete())
         return self._pid
@@ -142,7 +142,7 @@ class Plugins:
                 job.setups[task] = TaskSetup({**old.environ, **environ}, cwd or old.cwd, cpus or old.cpus)
 
 
-def _introduction(job: Job) -> said.LoadPlugins:
+def _introduction(job: ShellJob) -> said.LoadPlugins:
     additions = tuple(
         {os.fsdecode(name): os.fsdecode(value) for name, value in job.additions[local].items()}
         | dict(job.setups.get(task, TaskSetup()).environ)

@@ -9,7 +9,7 @@ from lwj.errors import LwjError
 from lwj.messages.launch import Fence
 from lwj_shell.features import epilogs
 from lwj_shell.features.ports import Port
-from lwj_shell.job import Job
+from lwj_shell.job import ShellJob
 from lwj_shell.mpi import openmpi
 from lwj_shell.starting import environment, pytorch
 from lwj_shell.starting.spawn import TaskSetup
@@ -18,7 +18,7 @@ _DESCRIPTORS_PER_TASK = 4  # Its stdout, its stderr and both ends of its PMI soc
 _SPARE_DESCRIPTORS = 16
 
 
-def add_to(job: Job) -> None:
+def add_to(job: ShellJob) -> None:
     fields, options = job.fields, job.options
     if len(job.tasks) > 1:
         job.preparations.append(_check_descriptors)
@@ -39,10 +39,10 @@ def add_to(job: Job) -> None:
 
         Plugins(job)
     if fields.get("epilog.pre"):
-        job.finalizers += [Job.spool_output, epilogs.run_epilog]
+        job.finalizers += [ShellJob.spool_output, epilogs.run_epilog]
 
 
-def _check_descriptors(job: Job) -> None:
+def _check_descriptors(job: ShellJob) -> None:
     """Refuse before any task runs, and before other jobs find the shell without a descriptor."""
     wanted = len(job.tasks) * (_DESCRIPTORS_PER_TASK + bool(job.fields.get("stdin")))
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
@@ -53,12 +53,12 @@ def _check_descriptors(job: Job) -> None:
     job.prepare()
 
 
-def _set_up_tasks(job: Job) -> None:
+def _set_up_tasks(job: ShellJob) -> None:
     for task, own in job.fields["by-task"].items():
         job.setups[int(task)] = TaskSetup(own.get("environ", {}), own.get("cwd"))
 
 
-def _bind(job: Job, per_task: bool) -> None:
+def _bind(job: ShellJob, per_task: bool) -> None:
     known = job.node.inventory.cpus or sorted(job.node.cpus)
     cpus = [known[core % len(known)] for core in job.node_allocation.cores]
     for local, task in enumerate(job.tasks):
@@ -67,7 +67,7 @@ def _bind(job: Job, per_task: bool) -> None:
         job.setups[task] = job.setups.get(task, TaskSetup())._replace(cpus=own)
 
 
-def _make_cgroup(job: Job) -> None:
+def _make_cgroup(job: ShellJob) -> None:
     if parent := job.node.delegated_cgroup:
         from lwj_shell.tracking.cgroup import JobGroup
 
@@ -76,7 +76,7 @@ def _make_cgroup(job: Job) -> None:
     job.prepare()
 
 
-def _agree_on_master(job: Job) -> None:
+def _agree_on_master(job: ShellJob) -> None:
     """The first node picks PyTorch's address and port, and the others learn them through a fence."""
 
     def agreed(variables: dict[str, str]) -> None:

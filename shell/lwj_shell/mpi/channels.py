@@ -15,7 +15,7 @@ from lwj_shell.loop import Loop
 _MAX_SPARE = 16  # Every open descriptor slows every spawn.
 
 
-class Channel:
+class PmiChannel:
     __slots__ = ("_loop", "_ours", "_poll", "is_used", "on_data", "task", "theirs")
 
     task: int
@@ -54,19 +54,19 @@ class Channel:
         self.theirs.close()
 
 
-class Channels:
+class PmiChannels:
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
-        self._spare: list[Channel] = []
+        self._spare: list[PmiChannel] = []
 
-    def take(self, task: int, on_data: Callable[[int, bytes], None]) -> Channel:
+    def take(self, task: int, on_data: Callable[[int, bytes], None]) -> PmiChannel:
         """Raises OSError when descriptors run out."""
-        channel = self._spare.pop() if self._spare else Channel(self._loop)
+        channel = self._spare.pop() if self._spare else PmiChannel(self._loop)
         channel.task = task
         channel.on_data = on_data
         return channel
 
-    def give_back(self, channel: Channel) -> None:
+    def give_back(self, channel: PmiChannel) -> None:
         """Call this once the job's processes are gone."""
         channel.read()
         if not channel.is_used and len(self._spare) < _MAX_SPARE:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from lwj_shell.starting import commands, environment, spawn
 
 if TYPE_CHECKING:
-    from lwj_shell.job import Job
+    from lwj_shell.job import ShellJob
 
 _SOURCE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "libpmi.c")
 _SONAME = b"libmpi.so.40\0"
@@ -30,7 +30,7 @@ cc -O -shared -fPIC -o "$new" "$2" && mv "$new" "$1" || { rm -f "$new"; exit 1; 
 """
 
 
-def prepare(job: Job) -> None:
+def prepare(job: ShellJob) -> None:
     """A preparation, for jobs of several tasks."""
     named = job.options.get("mpi")
     if not (named.startswith("openmpi") if isinstance(named, str) else _links_open_mpi(job)):
@@ -54,7 +54,7 @@ def prepare(job: Job) -> None:
         _build(job, library)
 
 
-def _links_open_mpi(job: Job) -> bool:
+def _links_open_mpi(job: ShellJob) -> bool:
     try:
         os.chdir(job.fields["cwd"])
         path = commands.find(spawn.command_line(job.fields)[0], job.environ)
@@ -68,7 +68,7 @@ def _links_open_mpi(job: Job) -> bool:
         os.chdir("/")
 
 
-def _library_path(job: Job) -> str:
+def _library_path(job: ShellJob) -> str:
     cache = os.fsdecode(job.environ.get(b"XDG_CACHE_HOME", b""))
     if not os.path.isabs(cache):
         cache = f"{os.fsdecode(job.environ.get(b'HOME', b'')) or os.path.expanduser('~')}/.cache"
@@ -76,7 +76,7 @@ def _library_path(job: Job) -> str:
         return f"{cache}/lwj/libpmi-{os.uname().machine}-{zlib.crc32(source.read()):08x}.so"
 
 
-def _make_scratch(job: Job) -> str:
+def _make_scratch(job: ShellJob) -> str:
     import tempfile
 
     in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
@@ -85,7 +85,7 @@ def _make_scratch(job: Job) -> str:
     return scratch.name
 
 
-def _build(job: Job, library: str) -> None:
+def _build(job: ShellJob, library: str) -> None:
     def built(status: int) -> None:
         if status == 0:
             job.prepare()

@@ -21,7 +21,7 @@ class Host(Protocol):
         """End the whole job."""
 
 
-class Server:
+class PmiServer:
     def __init__(self, host: Host, kvsname: str, tasks_per_node: Sequence[int], local_size: int) -> None:
         self._host = host
         self._local_size = local_size

@@ -9,20 +9,20 @@ from lwj.errors import printable
 from lwj.job import outcome
 from lwj.messages.launch import Fence
 from lwj.output import spool
-from lwj_shell.mpi.channels import Channel
-from lwj_shell.mpi.server import Server
+from lwj_shell.mpi.channels import PmiChannel
+from lwj_shell.mpi.server import PmiServer
 from lwj_shell.starting.environment import PMI_FD, wants_pmi_socket
 
 if TYPE_CHECKING:
-    from lwj_shell.job import Job
+    from lwj_shell.job import ShellJob
 
 
-class Session:
-    _server: Server | None = None  # Made when a task first speaks.
+class PmiSession:
+    _server: PmiServer | None = None  # Made when a task first speaks.
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ShellJob) -> None:
         self.job = job
-        self._channels: dict[int, Channel] = {}
+        self._channels: dict[int, PmiChannel] = {}
 
     def attach(self, task: int, actions: list[Any]) -> None:
         """Add PMI_FD to the file actions of a task's spawn."""
@@ -63,7 +63,7 @@ class Session:
         job = self.job
         if self._server is None:
             sizes = [node_allocation.ntasks for node_allocation in job.start_request.allocation]
-            self._server = Server(self, f"lwj.{job.start_request.job}", sizes, job.node_allocation.ntasks)
+            self._server = PmiServer(self, f"lwj.{job.start_request.job}", sizes, job.node_allocation.ntasks)
             for gone in job.statuses:
                 self._server.task_exited(gone)
         self._trace(task, "C", data)

@@ -19,7 +19,7 @@ from lwj_shell.starting.commands import StartError
 from lwj_shell.starting.environment import Environ, changed
 
 if TYPE_CHECKING:
-    from lwj_shell.job import Job
+    from lwj_shell.job import ShellJob
 
 DEFAULT_UMASK = 0o022
 _SH = b"/bin/sh"
@@ -37,7 +37,7 @@ class TaskSetup(NamedTuple):
 _LIKE_THE_JOB = TaskSetup()
 
 
-def spawn_tasks(job: Job, stopped: bool) -> None:
+def spawn_tasks(job: ShellJob, stopped: bool) -> None:
     """Raises `LwjError` or `OSError`; the tasks that were spawned by then are in `job.live`."""
     node, fields = job.node, job.fields
     argv = command_line(fields)
@@ -74,7 +74,7 @@ def _enter_folder(folder: str) -> None:
         raise StartError(f"cannot enter the job's folder {quoted(folder)}: {error.strerror}") from None
 
 
-def _spawn_task(job: Job, task: int, argv: list[str], environ: Environ, stopped: bool) -> None:
+def _spawn_task(job: ShellJob, task: int, argv: list[str], environ: Environ, stopped: bool) -> None:
     assert job.stdio is not None
     setup = job.setups.get(task, _LIKE_THE_JOB)
     if setup.environ:
@@ -99,7 +99,12 @@ def _spawn_task(job: Job, task: int, argv: list[str], environ: Environ, stopped:
 
 
 def _run(
-    job: Job, argv: list[str], environ: Environ, actions: Sequence[Any], stopped: bool, is_like_the_job: bool
+    job: ShellJob,
+    argv: list[str],
+    environ: Environ,
+    actions: Sequence[Any],
+    stopped: bool,
+    is_like_the_job: bool,
 ) -> int:
     if is_like_the_job and not stopped and (words := _plain_line(job, argv, environ)):
         with suppress(StartError):  # Then sh is to say what is wrong, in its own words.
@@ -110,12 +115,12 @@ def _run(
     return _execute(job, path, argv, environ, actions)
 
 
-def _plain_line(job: Job, argv: list[str], environ: Environ) -> list[str] | None:
+def _plain_line(job: ShellJob, argv: list[str], environ: Environ) -> list[str] | None:
     is_line = "cmdline" in job.start_request.own and argv[:-1] == ["sh", "-c"]
     return plain_lines.words_of(argv[-1], environ, job.fields["cwd"]) if is_line else None
 
 
-def _find(job: Job, command: str, environ: Environ, is_like_the_job: bool) -> bytes:
+def _find(job: ShellJob, command: str, environ: Environ, is_like_the_job: bool) -> bytes:
     """An array or a job of many tasks searches PATH once."""
     if not is_like_the_job:
         return commands.find(command, environ)
@@ -127,7 +132,7 @@ def _find(job: Job, command: str, environ: Environ, is_like_the_job: bool) -> by
     return path
 
 
-def _execute(job: Job, path: bytes, argv: list[str], environ: Environ, actions: Sequence[Any]) -> int:
+def _execute(job: ShellJob, path: bytes, argv: list[str], environ: Environ, actions: Sequence[Any]) -> int:
     spawn, rlimits = job.node.children.spawn, job.submission.rlimits
     before_exec = rlimits.apply if rlimits else None
     try:

@@ -8,6 +8,6 @@ Each stage stops taking bytes when the next is full, so memory is bounded and on
 """
 
 from lwj_shell.stdio.job_stdio import JobStdio
-from lwj_shell.stdio.service import Stdio
+from lwj_shell.stdio.service import ShellStdio
 
-__all__ = ["JobStdio", "Stdio"]
+__all__ = ["JobStdio", "ShellStdio"]

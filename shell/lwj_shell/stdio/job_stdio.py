@@ -15,14 +15,20 @@ from lwj_shell.stdio.output_pipes import OutputPipes, Target
 from lwj_shell.stdio.stdin_pipes import StdinPipes
 
 if TYPE_CHECKING:
-    from lwj_shell.stdio.service import Stdio
+    from lwj_shell.stdio.service import ShellStdio
 
 FileAction = tuple[Any, ...]
 
 
 class JobStdio:
     def __init__(
-        self, stdio: Stdio, job_id: int, attempt: int, job: Mapping[str, Any], tasks: range, target: Target
+        self,
+        stdio: ShellStdio,
+        job_id: int,
+        attempt: int,
+        job: Mapping[str, Any],
+        tasks: range,
+        target: Target,
     ) -> None:
         self.target = target
         self.output_pipes = OutputPipes(stdio.pump, target)

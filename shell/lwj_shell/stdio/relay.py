@@ -15,7 +15,7 @@ _FIRST_TIMEOUT = 2.0
 _LAST_TIMEOUT = 30.0
 
 
-class Relay(Target):
+class OutputRelay(Target):
     def __init__(
         self,
         loop: Loop,

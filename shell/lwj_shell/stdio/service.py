@@ -1,4 +1,4 @@
-"""The shell's one `Stdio`: it opens each job's streams and obeys the orders about them."""
+"""The shell's one `ShellStdio`: it opens each job's streams and obeys the orders about them."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -10,10 +10,10 @@ from lwj_shell.loop import Loop
 from lwj_shell.stdio.collector import Collectors
 from lwj_shell.stdio.job_stdio import JobStdio
 from lwj_shell.stdio.output_pipes import Pump, Target
-from lwj_shell.stdio.relay import Relay
+from lwj_shell.stdio.relay import OutputRelay
 
 
-class Stdio:
+class ShellStdio:
     ORDERS = (Follow, Unfollow, Output, OutputTaken, CloseOutput, Input, Resize)
 
     def __init__(self, loop: Loop, rank: int, state_dir: str, report: Callable[[Any], object]) -> None:
@@ -31,7 +31,7 @@ class Stdio:
         if self.rank == 0:
             target = self._collectors.target(job_id, attempt, job, tasks)
         else:
-            target = Relay(self.loop, self.report, self.rank, job_id, attempt, job, tasks)
+            target = OutputRelay(self.loop, self.report, self.rank, job_id, attempt, job, tasks)
         streams = JobStdio(self, job_id, attempt, job, tasks, target)
         self.jobs[job_id] = streams
         self.pump.watch(streams.output_pipes, at_once=job_id in self._collectors.readers_by_job)
@@ -55,7 +55,7 @@ class Stdio:
                 self._collectors.take(order)
             case CloseOutput():
                 self._collectors.close(order.job)
-            case OutputTaken() if streams and isinstance(streams.target, Relay):
+            case OutputTaken() if streams and isinstance(streams.target, OutputRelay):
                 streams.target.taken(order)
             case Input() if streams and streams.stdin_pipes:
                 streams.stdin_pipes.take(order)

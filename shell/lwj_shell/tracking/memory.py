@@ -17,7 +17,7 @@ from lwj_shell.tracking import processes
 from lwj_shell.tracking.orphans import Orphans
 
 if TYPE_CHECKING:
-    from lwj_shell.job import Job
+    from lwj_shell.job import ShellJob
 
 _INTERVAL_WITH_LIMIT, _INTERVAL = 0.05, 0.25
 _REST = 20  # Times as long as a round of samples took: sampling gets a twentieth of the shell at most.
@@ -85,7 +85,7 @@ def out_of_memory(limit: int, peak: int) -> str:
 
 
 class Sampler:
-    def __init__(self, loop: Loop, jobs: Mapping[int, Job], orphans: Orphans) -> None:
+    def __init__(self, loop: Loop, jobs: Mapping[int, ShellJob], orphans: Orphans) -> None:
         self._loop = loop
         self._jobs = jobs
         self._orphans = orphans

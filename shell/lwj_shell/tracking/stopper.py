@@ -15,7 +15,7 @@ from lwj_shell.loop import Timer
 from lwj_shell.tracking import processes
 
 if TYPE_CHECKING:
-    from lwj_shell.job import Job
+    from lwj_shell.job import ShellJob
 
 
 class Stopper:
@@ -24,7 +24,7 @@ class Stopper:
     _walltime: Timer | None = None
     _has_warned = False
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ShellJob) -> None:
         self.job = job
 
     def send(self, number: int) -> None:

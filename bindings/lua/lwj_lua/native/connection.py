@@ -3,7 +3,7 @@
 from typing import Any
 
 from lwj import client
-from lwj_lua.channel import Channel
+from lwj_lua.channel import LuaChannel
 from lwj_lua.native import exported, plain_errors
 from lwj_lua.native.events import Events
 from lwj_lua.native.jobs import Jobs
@@ -14,7 +14,7 @@ __all__ = ["connect"]
 
 @plain_errors
 def connect(uri: str | None = None) -> dict[str, Any]:
-    channel = Channel(client.connect(uri))
+    channel = LuaChannel(client.connect(uri))
     return {
         **exported(Requests(channel), "rpc", "getattr", "barrier"),
         "kvs": exported(
@@ -26,7 +26,7 @@ def connect(uri: str | None = None) -> dict[str, Any]:
 
 
 class Requests:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: LuaChannel) -> None:
         self._channel = channel
 
     @plain_errors

@@ -6,14 +6,14 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from lwj.errors import LwjError
-from lwj_lua.channel import Channel, Feed
+from lwj_lua.channel import Feed, LuaChannel
 from lwj_lua.native import exported, plain_errors
 
 Event = tuple[Any, str]  # The payload and the topic.
 
 
 class Events:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: LuaChannel) -> None:
         self._channel = channel
         self._subscriptions: list[tuple[str, Feed]] = []
         self._queue: deque[Event] = deque()

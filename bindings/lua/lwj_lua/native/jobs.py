@@ -7,12 +7,12 @@ from lwj.idset import LARGEST_ID
 from lwj.job import outcome
 from lwj.job.submitter import submission
 from lwj.output.follower import Follower, Streams
-from lwj_lua.channel import Channel
+from lwj_lua.channel import LuaChannel
 from lwj_lua.native import exported, plain_errors
 
 
 class Jobs:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: LuaChannel) -> None:
         self._channel = channel
 
     def submit(self, request: dict[str, Any], reserve: bool) -> tuple[int, list[str]]:

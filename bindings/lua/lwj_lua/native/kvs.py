@@ -7,7 +7,7 @@ from collections import deque
 from typing import Any
 
 from lwj.errors import LwjError
-from lwj_lua.channel import Channel, Feed
+from lwj_lua.channel import Feed, LuaChannel
 from lwj_lua.native import exported, plain_errors
 
 Entry = bytes | str | dict[str, Any] | None
@@ -15,7 +15,7 @@ Found = tuple[str, Any]  # "file" and the value, "dir" and the names in it, "sym
 
 
 class Kvs:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: LuaChannel) -> None:
         self._channel = channel
         self._uncommitted: list[tuple[str, str, bytes | str | None]] = []
 
@@ -77,7 +77,7 @@ class Kvs:
 class Watch:
     """What a key has held, from now on."""
 
-    def __init__(self, channel: Channel, key: str, wanted: str | None = None) -> None:
+    def __init__(self, channel: LuaChannel, key: str, wanted: str | None = None) -> None:
         self._channel = channel
         self._wanted = wanted
         self._entries: deque[Entry] = deque()
