@@ -14,12 +14,12 @@ STEPS = 200
 
 
 def main() -> None:
-    cards = torch.cuda.device_count()
-    device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % cards) if cards else torch.device("cpu")
-    if cards:
+    gpus = torch.cuda.device_count()
+    device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % gpus) if gpus else torch.device("cpu")
+    if gpus:
         torch.cuda.set_device(device)
-    # NCCL refuses tasks that share a card, as they do under -g 0.5.
-    distributed.init_process_group("nccl" if cards >= int(os.environ["LOCAL_WORLD_SIZE"]) else "gloo")
+    # NCCL refuses tasks that share a GPU, as they do under -g 0.5.
+    distributed.init_process_group("nccl" if gpus >= int(os.environ["LOCAL_WORLD_SIZE"]) else "gloo")
     rank, size = distributed.get_rank(), distributed.get_world_size()
 
     torch.manual_seed(rank)  # Each task sees different data, and all end with the same model.

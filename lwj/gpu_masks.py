@@ -28,14 +28,14 @@ def gpu_variables(names: Sequence[str], vendor: str) -> dict[str, str | None]:
         return {ROCR_MASK: None, HIP_MASK: None, CUDA_MASK: None, chosen: mask}
     variables = {CUDA_MASK: mask, ROCR_MASK: None, HIP_MASK: None}
     if names:
-        # By default CUDA numbers cards fastest first; the driver and nvidia-smi number them by bus.
+        # By default CUDA numbers GPUs fastest first; the driver and nvidia-smi number them by bus.
         variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
     return variables
 
 
 def mask_vendor(environ: Mapping[str, str]) -> str:
-    """Guess whose cards the masks in `environ` name, for a host where no driver tells."""
-    # Slurm sets both masks alike, whatever the cards.
+    """Guess whose GPUs the masks in `environ` name, for a host where no driver tells."""
+    # Slurm sets both masks alike, whatever the GPUs.
     for_amd = HIP_MASK in environ or environ.get(ROCR_MASK) not in (None, environ.get(CUDA_MASK))
     return AMD if for_amd else NVIDIA
 

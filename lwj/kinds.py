@@ -132,7 +132,7 @@ class Amount(_Number):
         if isinstance(value, bool) or not isinstance(value, int | float):
             raise ValueError
         _require(self.least <= value <= self.most)
-        # Rounding down lets three thirds share one card.
+        # Rounding down lets three thirds share one GPU.
         amount = units.from_thousandths(int(value * units.MILLI + 1e-6))
         _require(amount or not value)
         _require(not self.whole_above_one or value <= 1 or value == int(value))

@@ -57,9 +57,9 @@ _DECLARED = (
         "cron.disable-after-failures", "disable a cron job after N failures in a row", Integer(), default=0
     ),
     Option(GPUS_ENABLED, "false refuses every job that wants a GPU", default=True),
-    Option("gpus.max", "the most cards that an instance takes at once", Integer()),
-    Option("gpus.skip-busy", "skip cards on which foreign processes compute", default=True),
-    Option("gpus.lock-dir", "where instances lock cards", Text(), default="/tmp/lwj-gpu-locks"),
+    Option("gpus.max", "the most GPUs that an instance takes at once", Integer()),
+    Option("gpus.skip-busy", "skip GPUs on which foreign processes compute", default=True),
+    Option("gpus.lock-dir", "where instances lock GPUs", Text(), default="/tmp/lwj-gpu-locks"),
     *_batch_engine("slurm", "sbatch", _SLURM_ARGUMENTS, _SLURM_GPU_ARGUMENTS),
     *_batch_engine("lsf", "bsub", _LSF_ARGUMENTS, _LSF_GPU_ARGUMENTS),
     Option("engines.k8s.image", "the pods' image (default: the template's, else lwj:VERSION)", Text()),

@@ -20,9 +20,9 @@ MARKS = ("not run", "dry run", "needs", "instance", "before")
 FENCED = re.compile(r"^((?: *<!--.*-->\n)*)( *)```(.*)\n((?s:.*?))^ *```$", re.MULTILINE)
 EXAMPLE_PORT = "8080"
 
-INSTANCE = "--cores 8 --mem 64G --gpu-discovery ./eight-cards"
+INSTANCE = "--cores 8 --mem 64G --gpu-discovery ./eight-gpus"
 _SCRIPT = "#!/bin/sh\n"
-_CARDS = ", ".join(f'"{card}"' for card in range(8))
+_GPUS = ", ".join(f'"{gpu}"' for gpu in range(8))
 _SIZES = ", ".join(['"80G"'] * 8)
 # The reader's own programs and files, as the pages name them.
 STAND_INS = {
@@ -33,7 +33,7 @@ STAND_INS = {
     "old-script.sh": f"{_SCRIPT}flux wreckrun -n 2 true",
     "old-script": "#!/usr/bin/env lua\nassert(require('flux').new())",
     "my-mpi-program": f'{_SCRIPT}test -S "/dev/fd/$PMI_FD"',
-    "eight-cards": f"""{_SCRIPT}echo '{{"name": "gpu", "addresses": [{_CARDS}], "memory": [{_SIZES}]}}'""",
+    "eight-gpus": f"""{_SCRIPT}echo '{{"name": "gpu", "addresses": [{_GPUS}], "memory": [{_SIZES}]}}'""",
 }
 
 

@@ -1,16 +1,16 @@
 /* A stand-in for libnvidia-ml.so.1. Each call reads the machine afresh from the folder $FAKE_NVML:
  *
- *   cards        a line per card: GIB MIG-SLICES MODEL
+ *   GPUs        a line per GPU: GIB MIG-SLICES MODEL
  *   init         if present, the error code with which the driver fails to start
- *   N.error      if present, the error code of every question about card N
- *   N.pids       the processes that compute on card N
- *   N.used       if present, the MiB in use on card N
- *   N.uuid       if present, the bytes that card N gives for its UUID
+ *   N.error      if present, the error code of every question about GPU N
+ *   N.pids       the processes that compute on GPU N
+ *   N.used       if present, the MiB in use on GPU N
+ *   N.uuid       if present, the bytes that GPU N gives for its UUID
  *   entry-size   if present, the bytes in a process entry, and not 24
  *   error-text   if present, the bytes that describe any error
  *   calls        if present, gains a byte whenever processes are listed
  *
- * Card N has the UUID GPU-fakeN, and its slice S has MIG-fakeN-S. -DPROCESS_QUERY=NAME builds a driver
+ * GPU N has the UUID GPU-fakeN, and its slice S has MIG-fakeN-S. -DPROCESS_QUERY=NAME builds a driver
  * that has only an older query for processes.
  */
 #include <stdint.h>
@@ -24,29 +24,29 @@
 #endif
 
 enum { SUCCESS = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6, INSUFFICIENT_SIZE = 7 };
-enum { MAX_SLICES = 7, HANDLES_PER_CARD = MAX_SLICES + 1 };
+enum { MAX_SLICES = 7, HANDLES_PER_GPU = MAX_SLICES + 1 };
 
 typedef uintptr_t handle;
 struct memory { unsigned long long total, free, used; };
 struct process { unsigned pid; unsigned long long used; unsigned gpu_instance, compute_instance; unsigned long long protected; };
-struct card { unsigned gib, slices; char model[64]; };
+struct gpu { unsigned gib, slices; char model[64]; };
 
-static handle handle_of(unsigned card, int slice) { return (card + 1) * HANDLES_PER_CARD + slice + 1; }
-static unsigned card_of(handle device) { return device / HANDLES_PER_CARD - 1; }
-static int slice_of(handle device) { return (int)(device % HANDLES_PER_CARD) - 1; }
+static handle handle_of(unsigned gpu, int slice) { return (gpu + 1) * HANDLES_PER_GPU + slice + 1; }
+static unsigned gpu_of(handle device) { return device / HANDLES_PER_GPU - 1; }
+static int slice_of(handle device) { return (int)(device % HANDLES_PER_GPU) - 1; }
 
-static FILE *open_file(const char *format, unsigned card, const char *mode)
+static FILE *open_file(const char *format, unsigned gpu, const char *mode)
 {
     char name[64], path[4096];
-    snprintf(name, sizeof name, format, card);
+    snprintf(name, sizeof name, format, gpu);
     snprintf(path, sizeof path, "%s/%s", getenv("FAKE_NVML"), name);
     return access(path, F_OK) == 0 ? fopen(path, mode) : NULL;
 }
 
-static int number_in(const char *format, unsigned card)
+static int number_in(const char *format, unsigned gpu)
 {
     int code = SUCCESS;
-    FILE *file = open_file(format, card, "r");
+    FILE *file = open_file(format, gpu, "r");
     if (file) {
         if (fscanf(file, "%d", &code) != 1)
             code = SUCCESS;
@@ -55,9 +55,9 @@ static int number_in(const char *format, unsigned card)
     return code;
 }
 
-static int read_text(const char *format, unsigned card, char *text, unsigned size)
+static int read_text(const char *format, unsigned gpu, char *text, unsigned size)
 {
-    FILE *file = open_file(format, card, "r");
+    FILE *file = open_file(format, gpu, "r");
     if (!file)
         return 0;
     text[fread(text, 1, size - 1, file)] = 0;
@@ -65,10 +65,10 @@ static int read_text(const char *format, unsigned card, char *text, unsigned siz
     return 1;
 }
 
-static int is_listed(unsigned index, struct card *card)
+static int is_listed(unsigned index, struct gpu *gpu)
 {
     unsigned lines = 0;
-    FILE *file = open_file("cards", 0, "r");
+    FILE *file = open_file("gpus", 0, "r");
     if (!file)
         return 0;
     while (lines <= index && fscanf(file, "%u %u %63[^\n]", &card->gib, &card->slices, card->model) == 3)
@@ -77,9 +77,9 @@ static int is_listed(unsigned index, struct card *card)
     return lines > index;
 }
 
-static int look_up(handle device, struct card *card)
+static int look_up(handle device, struct gpu *gpu)
 {
-    return is_listed(card_of(device), card) ? number_in("%u.error", card_of(device)) : INVALID_ARGUMENT;
+    return is_listed(gpu_of(device), gpu) ? number_in("%u.error", gpu_of(device)) : INVALID_ARGUMENT;
 }
 
 int nvmlInitWithFlags(unsigned flags) { (void)flags; return number_in("init", 0); }
@@ -94,59 +94,59 @@ const char *nvmlErrorString(int code)
 
 int nvmlDeviceGetCount_v2(unsigned *count)
 {
-    struct card card;
-    for (*count = 0; is_listed(*count, &card); ++*count)
+    struct gpu gpu;
+    for (*count = 0; is_listed(*count, &gpu); ++*count)
         continue;
     return SUCCESS;
 }
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, handle *device)
 {
-    struct card card;
+    struct gpu gpu;
     *device = handle_of(index, -1);
-    return look_up(*device, &card);
+    return look_up(*device, &gpu);
 }
 
 int nvmlDeviceGetUUID(handle device, char *uuid, unsigned size)
 {
-    if (read_text("%u.uuid", card_of(device), uuid, size))
+    if (read_text("%u.uuid", gpu_of(device), uuid, size))
         return SUCCESS;
     if (slice_of(device) < 0)
-        snprintf(uuid, size, "GPU-fake%u", card_of(device));
+        snprintf(uuid, size, "GPU-fake%u", gpu_of(device));
     else
-        snprintf(uuid, size, "MIG-fake%u-%d", card_of(device), slice_of(device));
+        snprintf(uuid, size, "MIG-fake%u-%d", gpu_of(device), slice_of(device));
     return SUCCESS;
 }
 
 int nvmlDeviceGetName(handle device, char *name, unsigned size)
 {
-    struct card card;
-    int error = look_up(device, &card);
+    struct gpu gpu;
+    int error = look_up(device, &gpu);
     if (!error)
-        snprintf(name, size, "%s%s", card.model, slice_of(device) < 0 ? "" : " MIG");
+        snprintf(name, size, "%s%s", gpu.model, slice_of(device) < 0 ? "" : " MIG");
     return error;
 }
 
 int nvmlDeviceGetMemoryInfo(handle device, struct memory *memory)
 {
-    struct card card;
-    int error = look_up(device, &card);
+    struct gpu gpu;
+    int error = look_up(device, &gpu);
     if (error)
         return error;
-    memory->total = ((unsigned long long)card.gib << 30) / (slice_of(device) < 0 ? 1 : card.slices);
-    memory->used = (unsigned long long)number_in("%u.used", card_of(device)) << 20;
+    memory->total = ((unsigned long long)gpu.gib << 30) / (slice_of(device) < 0 ? 1 : gpu.slices);
+    memory->used = (unsigned long long)number_in("%u.used", gpu_of(device)) << 20;
     memory->free = memory->total - memory->used;
     return SUCCESS;
 }
 
 int nvmlDeviceGetMigMode(handle device, unsigned *current, unsigned *pending)
 {
-    struct card card;
-    int error = look_up(device, &card);
+    struct gpu gpu;
+    int error = look_up(device, &gpu);
     if (error)
         return error;
     *current = *pending = 1;
-    return card.slices ? SUCCESS : NOT_SUPPORTED;
+    return gpu.slices ? SUCCESS : NOT_SUPPORTED;
 }
 
 int nvmlDeviceGetMaxMigDeviceCount(handle device, unsigned *count)
@@ -158,19 +158,19 @@ int nvmlDeviceGetMaxMigDeviceCount(handle device, unsigned *count)
 
 int nvmlDeviceGetMigDeviceHandleByIndex(handle device, unsigned index, handle *slice)
 {
-    struct card card;
-    int error = look_up(device, &card);
-    *slice = handle_of(card_of(device), index);
-    return error ? error : index < card.slices ? SUCCESS : NOT_FOUND;
+    struct gpu gpu;
+    int error = look_up(device, &gpu);
+    *slice = handle_of(gpu_of(device), index);
+    return error ? error : index < gpu.slices ? SUCCESS : NOT_FOUND;
 }
 
 int PROCESS_QUERY(handle device, unsigned *count, char *entries)
 {
-    struct card card;
+    struct gpu gpu;
     unsigned room = *count, size = number_in("entry-size", 0) ?: 24;
     struct process process = { .used = 300 << 20, .gpu_instance = -1, .compute_instance = -1 };
     FILE *file;
-    int error = look_up(device, &card);
+    int error = look_up(device, &gpu);
     if (error)
         return error;
     if ((file = open_file("calls", 0, "a"))) {
@@ -178,7 +178,7 @@ int PROCESS_QUERY(handle device, unsigned *count, char *entries)
         fclose(file);
     }
     *count = 0;
-    if ((file = open_file("%u.pids", card_of(device), "r"))) {
+    if ((file = open_file("%u.pids", gpu_of(device), "r"))) {
         for (; fscanf(file, "%u", &process.pid) == 1; ++*count)
             if (*count < room)
                 memcpy(entries + *count * size, &process, size);

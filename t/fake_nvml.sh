@@ -4,7 +4,7 @@
 
 test_have_prereq CC || test_skip_all 'the stand-in for NVML needs a C compiler'
 if grep -qs '^simd_count [1-9]' /sys/class/kfd/kfd/topology/nodes/*/properties; then
-    test_skip_all 'real AMD cards take precedence over the stand-in for NVML'
+    test_skip_all 'real AMD GPUs take precedence over the stand-in for NVML'
 fi
 FAKE_NVML=$TEST_SCRATCH/nvml
 LD_LIBRARY_PATH=$FAKE_NVML/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
@@ -16,9 +16,9 @@ build_fake_nvml() {
 }
 build_fake_nvml "$FAKE_NVML/lib" || exit 1
 
-# fake_cards 'GIB SLICES MODEL'...: from now on the driver reports these cards, healthy and idle.
-fake_cards() {
+# fake_gpus 'GIB SLICES MODEL'...: from now on the driver reports these GPUs, healthy and idle.
+fake_gpus() {
     rm -f "$FAKE_NVML"/*.error "$FAKE_NVML"/*.pids "$FAKE_NVML"/*.uuid "$FAKE_NVML/init" \
         "$FAKE_NVML/entry-size" "$FAKE_NVML/error-text" &&
-        printf '%s\n' "$@" >"$FAKE_NVML/cards"
+        printf '%s\n' "$@" >"$FAKE_NVML/gpus"
 }

@@ -7,7 +7,7 @@
 #   . "$(dirname "$0")/harness.sh"
 #   test_under_lwj --gpus 2
 #
-#   test_expect_success 'a job sees its card' '
+#   test_expect_success 'a job sees its GPU' '
 #       test_prints 0 wreckrun -g 1 printenv CUDA_VISIBLE_DEVICES
 #   '
 #   test_done

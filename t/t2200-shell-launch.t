@@ -151,7 +151,7 @@ test_expect_success 'the options that tuned output in the KVS are accepted' '
     test_prints hi wreckrun -o kz,nokz,commit-on-task-exit,stdio-delay-commit,mpi=mpich echo hi
 '
 
-test_expect_success 'each task can pick the card LOCAL_RANK from those that it sees' '
+test_expect_success 'each task can pick the GPU LOCAL_RANK from those that it sees' '
     test_prints "0: 0 0,1
 1: 1 0,1" by_task -N 1 -n 2 -g 1 sh -c "echo \$LOCAL_RANK \$CUDA_VISIBLE_DEVICES"
 '

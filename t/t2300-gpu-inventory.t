@@ -24,8 +24,8 @@ test_expect_success !DRIVER 'on AMD, a task has the mask of HIP and no other' '
 '
 
 . "$TEST_DIR/fake_nvml.sh"
-eight_cards() { fake_cards '16 0 T4' '40 0 A100' '16 0 T4' '16 0 T4' '16 0 T4' '16 0 T4' '16 0 T4' '16 0 T4'; }
-eight_cards
+eight_gpus() { fake_gpus '16 0 T4' '40 0 A100' '16 0 T4' '16 0 T4' '16 0 T4' '16 0 T4' '16 0 T4' '16 0 T4'; }
+eight_gpus
 test_under_lwj
 
 test_expect_success 'the driver gives names, models and memory' '
@@ -41,7 +41,7 @@ test_expect_success 'a mask is a comma list, in the order of the bus' '
     test_cmp expected actual
 '
 
-test_expect_success 'each task sees all cards of its job, unless gpubind says otherwise' '
+test_expect_success 'each task sees all GPUs of its job, unless gpubind says otherwise' '
     wreckrun -n 2 -g 2 -l printenv CUDA_VISIBLE_DEVICES >all &&
     test_prints 2 grep -c ": 0,1,2,3$" all &&
     test_prints 4 kvs get "lwj.$(lwj last).ngpus" &&
@@ -80,16 +80,16 @@ test_expect_success 'an inherited mask narrows the inventory, and keeps its name
     test_grep "4 GPUs.* 3" refusal
 '
 
-test_expect_success 'a card that the driver denies is left out, and the rest go by UUID' '
-    fake_cards "16 0 T4" "16 0 T4" "16 0 T4" "16 0 T4" &&
-    test_when_finished eight_cards &&
+test_expect_success 'a GPU that the driver denies is left out, and the rest go by UUID' '
+    fake_gpus "16 0 T4" "16 0 T4" "16 0 T4" "16 0 T4" &&
+    test_when_finished eight_gpus &&
     echo 4 | tee nvml/0.error >nvml/2.error &&
     test_prints "GPU-fake1 GPU-fake3" lwj start gpu-column name
 '
 
-test_expect_success 'a card in MIG mode is its slices' '
-    fake_cards "40 4 A100" &&
-    test_when_finished eight_cards &&
+test_expect_success 'a GPU in MIG mode is its slices' '
+    fake_gpus "40 4 A100" &&
+    test_when_finished eight_gpus &&
     { lwj start --cores 4 lwj submit --array 1-4 -g 1 \
         sh -c "echo \$CUDA_VISIBLE_DEVICES \$LWJ_GPU_MEM >slice{{index}}; gated slices" & } &&
     await_gate slices 4 &&
@@ -102,18 +102,18 @@ test_expect_success 'a card in MIG mode is its slices' '
 
 test_expect_success 'a failing driver, an empty mask and --gpus 0 each refuse with their cause' '
     echo 18 >nvml/init &&
-    test_when_finished eight_cards &&
+    test_when_finished eight_gpus &&
     test_refused "NVIDIA driver fails: .*version mismatch" lwj start wreckrun -g 1 true &&
     rm nvml/init &&
     test_refused "mask" env CUDA_VISIBLE_DEVICES= lwj start wreckrun -g 1 true &&
     test_refused "--gpus 0" lwj start --gpus 0 wreckrun -g 1 true
 '
 
-test_expect_success 'the ranks of one host divide its cards' '
+test_expect_success 'the ranks of one host divide its GPUs' '
     test_prints "0 1 2 | 3 4 5 | 6 7" lwj start --size 3 gpu-column name
 '
 
-test_expect_success 'a discovery script names the cards, and a bad one stops the start' '
+test_expect_success 'a discovery script names the GPUs, and a bad one stops the start' '
     cat >list-gpus <<-\END &&
 	#!/bin/sh
 	echo "{\"name\": \"gpu\", \"addresses\": [\"a\", \"b\"], \"models\": [\"T4\", \"A100\"]}"

@@ -3,7 +3,7 @@ test_description='wrong and failed answers of the NVIDIA driver'
 . "$(dirname "$0")/harness.sh"
 . "$TEST_DIR/fake_nvml.sh"
 
-two_gpus() { fake_cards '16 0 T4' '16 0 T4'; }
+two_gpus() { fake_gpus '16 0 T4' '16 0 T4'; }
 
 # run_as NAME: until the test ends, a process of that name runs. Its id is in $!.
 run_as() {
@@ -13,7 +13,7 @@ run_as() {
 }
 
 test_expect_success 'a GPU whose name is no text is used, as one of unknown model' '
-    fake_cards "$(printf "24 0 \370\225\241")" "$(printf "24 0 \033[2J")" &&
+    fake_gpus "$(printf "24 0 \370\225\241")" "$(printf "24 0 \033[2J")" &&
     test_prints 0,1 lwj start wreckrun -g 2 printenv CUDA_VISIBLE_DEVICES &&
     lwj start lwj resources --json >listing &&
     test_grep ! "\"model\": \"" listing
@@ -30,7 +30,7 @@ test_expect_success 'a GPU whose UUID is no text is used by its number, and lock
 '
 
 test_expect_success 'it is left out where only a UUID can name it' '
-    fake_cards "16 0 T4" "16 0 T4" "16 0 T4" &&
+    fake_gpus "16 0 T4" "16 0 T4" "16 0 T4" &&
     echo 999 >nvml/0.error &&
     printf "\370\225" >nvml/1.uuid &&
     test_prints GPU-fake2 lwj start gpu-column name

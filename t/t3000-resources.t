@@ -2,31 +2,31 @@
 test_description='Scheduling by cores, memory and GPU memory, and why a job waits'
 . "$(dirname "$0")/harness.sh"
 
-cat >cards <<'EOF'
+cat >gpus <<'EOF'
 #!/bin/sh
 echo '{"name": "gpu", "addresses": ["0", "1", "2"], "memory": ["16G", "40G", "80G"],
        "models": ["Tesla T4", "NVIDIA A100", "NVIDIA H100"]}'
 EOF
-chmod +x cards
-test_under_lwj --cores 8 --mem 2G --gpu-discovery ./cards
+chmod +x gpus
+test_under_lwj --cores 8 --mem 2G --gpu-discovery ./gpus
 
 clear_queue() { lwj cancel --all && { lwj wait --all 2>/dev/null || :; }; }
 reason() { kvs get -j "lwj.$1.reason"; }
 
-test_expect_success 'exactly four jobs of 20G run on an 80G card, whatever they use' '
+test_expect_success 'exactly four jobs of 20G run on an 80G GPU, whatever they use' '
     test_when_finished clear_queue &&
     lwj submit --array 1-5 --gpu-mem 20G --gpu-model h100 gated four &&
     await_gate four 4 &&
-    test_prints "needs 20G of GPU memory, at most 0B free on a card (GPU 2: jobs 1-4)" reason 5 &&
+    test_prints "needs 20G of GPU memory, at most 0B free on a GPU (GPU 2: jobs 1-4)" reason 5 &&
     open_gate four && lwj wait 1-5
 '
 
-test_expect_success 'a 24G job gets the first card that is big enough, and is told its share' '
+test_expect_success 'a 24G job gets the first GPU that is big enough, and is told its share' '
     test_prints "1 0.6 25769803776" \
         wreckrun --gpu-mem 24G sh -c "echo \$CUDA_VISIBLE_DEVICES \$LWJ_GPU_FRACTION \$LWJ_GPU_MEM"
 '
 
-test_expect_success 'shares pack onto one card and leave the others whole' '
+test_expect_success 'shares pack onto one GPU and leave the others whole' '
     test_when_finished clear_queue &&
     lwj submit --array 1-4 -g 0.25 sh -c "echo \$CUDA_VISIBLE_DEVICES >share.{{index}}; gated shares" &&
     await_gate shares 4 &&

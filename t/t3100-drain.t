@@ -1,5 +1,5 @@
 #!/bin/sh
-test_description='lwj resources, drain and undrain, and cards that keep failing'
+test_description='lwj resources, drain and undrain, and GPUs that keep failing'
 . "$(dirname "$0")/harness.sh"
 test_under_lwj --gpus 2 --mem 8G
 
@@ -15,7 +15,7 @@ test_expect_success 'lwj resources shows what is allocated, and by whom' '
     test_prints "free free" gpu-column state
 '
 
-test_expect_success 'a drained card is skipped, and a job that needs it says so' '
+test_expect_success 'a drained GPU is skipped, and a job that needs it says so' '
     lwj drain --gpu 0 --reason "noisy fan" &&
     test_prints "noisy fan None" gpu-column reason &&
     test_prints 1 wreckrun -g 1 printenv CUDA_VISIBLE_DEVICES &&
@@ -49,7 +49,7 @@ test_expect_success 'bad targets are refused by name, and drain nothing' '
     test_refused "rank 0 is not drained" lwj undrain 0
 '
 
-test_expect_success 'a drain outlives a restart, and stays with its card' '
+test_expect_success 'a drain outlives a restart, and stays with its GPU' '
     lwj start --gpus 2 --state-dir kept lwj drain --gpu 1 &&
     test_prints "drained free" env CUDA_VISIBLE_DEVICES=1,0 lwj start --gpus 2 --state-dir kept gpu-column state
 '
@@ -64,7 +64,7 @@ test_expect_success 'a buggy script drains nothing, though good jobs succeed bes
     test_prints "free free" gpu-column state
 '
 
-test_expect_success 'a sweep whose bad inputs all land on one card drains nothing, though the rest succeeds' '
+test_expect_success 'a sweep whose bad inputs all land on one GPU drains nothing, though the rest succeeds' '
     ids=$(lwj submit --array 0-24 -g 1 sh -c "test {{index}} = 0 && gated inputs") &&
     test_expect_code 1 lwj wait "$((${ids%-*} + 1))-${ids#*-}" &&
     open_gate inputs &&
@@ -72,7 +72,7 @@ test_expect_success 'a sweep whose bad inputs all land on one card drains nothin
     test_prints "free free" gpu-column state
 '
 
-test_expect_success 'a card is drained when the jobs that it failed work on another' '
+test_expect_success 'a GPU is drained when the jobs that it failed work on another' '
     ids=$(lwj submit --array 0-24 -g 1 sh -c "test \$CUDA_VISIBLE_DEVICES = 0 && gated works{{index}}") &&
     test_expect_code 1 lwj wait "$((${ids%-*} + 1))-${ids#*-}" &&
     open_gate works0 && lwj wait "${ids%-*}" &&
@@ -100,7 +100,7 @@ test_expect_success 'so is one that fails the jobs of a loop, which differ only 
     lwj undrain --gpu 1
 '
 
-test_expect_success 'failures on a card that only a script believes in drain nothing' '
+test_expect_success 'failures on a GPU that only a script believes in drain nothing' '
     set -- sh -c "test \$CUDA_VISIBLE_DEVICES != 77" &&
     ids=$(lwj submit --hold --array 1-20 -g 1 "$@") && first=${ids%-*} &&
     for id in "$first" $(seq $((first + 4)) "${ids#*-}"); do

@@ -1,8 +1,8 @@
 #!/bin/sh
-test_description='real cards are shared with foreign processes and with other instances'
+test_description='real GPUs are shared with foreign processes and with other instances'
 . "$(dirname "$0")/harness.sh"
 . "$TEST_DIR/fake_nvml.sh"
-fake_cards '80 0 H100' '80 0 H100'
+fake_gpus '80 0 H100' '80 0 H100'
 test_under_lwj
 OTHER=$(lwj start --detach --cores 4) || exit 1
 test_at_exit 'other lwj stop --force'
@@ -12,10 +12,10 @@ waits_for() { lwj info "$1" --json | grep -E "\"reason\": .*$2"; }
 waiting_instances() { test "$(find "$LWJ_LOCK_DIR" -name 'ticket-*' | wc -l)" = "$1"; }
 
 # A lock or a turn that a cancelled job had asked for goes a moment after the job. Once each instance has
-# had both cards, neither has any left, nor remembers the other's.
+# had both GPUs, neither has any left, nor remembers the other's.
 settle() { other wreckrun -g 2 true && wreckrun -g 2 true; }
 
-# compute_as NAME CARD: until the test ends, a process of that name computes on the card.
+# compute_as NAME GPU: until the test ends, a process of that name computes on the GPU.
 compute_as() {
     ln -s "$(command -v sh)" "$1" && mkfifo "$1.fifo" || return 1
     "./$1" -c 'read -r _ <"$0"' "$1.fifo" &
@@ -34,7 +34,7 @@ test_expect_success 'jobs without GPUs never ask the driver, nor do jobs on decl
     test -s nvml/calls
 '
 
-test_expect_success 'a card on which a foreign process computes is skipped until it leaves' '
+test_expect_success 'a GPU on which a foreign process computes is skipped until it leaves' '
     compute_as notebook 0 &&
     test_prints 1 wreckrun -g 1 printenv CUDA_VISIBLE_DEVICES &&
     test_prints "busy free" gpu-column state &&
@@ -49,7 +49,7 @@ test_expect_success 'a display server is no foreign process' '
     test_prints 0 wreckrun -g 1 printenv CUDA_VISIBLE_DEVICES
 '
 
-test_expect_success 'settings: skip-busy ignores foreign processes, and max caps the cards taken' '
+test_expect_success 'settings: skip-busy ignores foreign processes, and max caps the GPUs taken' '
     compute_as trainer 0 &&
     printf "[gpus]\nskip-busy = false\nmax = 1\n" >config.toml &&
     lwj start --cores 2 --config config.toml sh -c "
@@ -70,7 +70,7 @@ test_expect_success 'our own task is no foreign process: another share joins it'
     lwj wait "$id"
 '
 
-test_expect_success 'a card is locked while its job lives, and the others are told by whom' '
+test_expect_success 'a GPU is locked while its job lives, and the others are told by whom' '
     id=$(other lwj submit -g 1 gated holder) &&
     await_gate holder &&
     test_prints 1 wreckrun -g 1 printenv CUDA_VISIBLE_DEVICES &&
@@ -113,7 +113,7 @@ test_expect_success 'lwj start finishes a job that waits for another instance' '
     test -e finished
 '
 
-test_expect_success 'a job of two cards gets its turn in the middle of a sweep' '
+test_expect_success 'a job of two GPUs gets its turn in the middle of a sweep' '
     sweep=$(lwj submit --array 1-2000 -g 1 gated sweep sleep 0.1) &&
     await_gate sweep 2 &&
     pair=$(other lwj submit -g 2 true) &&
@@ -125,7 +125,7 @@ test_expect_success 'a job of two cards gets its turn in the middle of a sweep' 
     settle
 '
 
-test_expect_success 'two sweeps never meet on a card' '
+test_expect_success 'two sweeps never meet on a GPU' '
     set -- -g 1 sh -c "mkdir card\$CUDA_VISIBLE_DEVICES && sleep 0.05 && rmdir card\$CUDA_VISIBLE_DEVICES" &&
     theirs=$(other lwj submit --array 1-5 "$@") &&
     lwj submit --wait --array 1-5 "$@" &&
@@ -146,7 +146,7 @@ test_expect_success 'a cancelled job gives up its turn' '
     settle
 '
 
-test_expect_success 'cards on other ranks are locked too' '
+test_expect_success 'GPUs on other ranks are locked too' '
     { lwj start --size 2 wreckrun -N 2 -g 1 gated ranks & } &&
     await_gate ranks 2 &&
     test_prints "held held" gpu-column state &&
@@ -154,7 +154,7 @@ test_expect_success 'cards on other ranks are locked too' '
     wait $!
 '
 
-test_expect_success 'a card that the driver has lost is drained' '
+test_expect_success 'a GPU that the driver has lost is drained' '
     echo 15 >nvml/0.error &&
     test_prints 1 wreckrun -g 1 printenv CUDA_VISIBLE_DEVICES &&
     rm nvml/0.error &&

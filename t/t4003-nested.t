@@ -3,7 +3,7 @@ test_description='instances inside instances'
 . "$(dirname "$0")/harness.sh"
 test_under_lwj --size 2 --cores 4 --gpus 4 --mem 4G
 
-test_expect_success 'setup: a child on two ranks, beside a job that holds the first cards' '
+test_expect_success 'setup: a child on two ranks, beside a job that holds the first GPUs' '
     lwj submit -N 2 -g 1 gated holder && await_gate holder 2 &&
     child=$(lwj submit -J child -N 2 -c 2 -g 2 --mem 1G lwj start gated child) && await_gate child &&
     await_state "$child" running &&
@@ -59,8 +59,8 @@ test_expect_success 'a job without --mem gives its child no more than the node h
     test_prints 2 grep -c 2G/2G table
 '
 
-test_expect_success 'each card keeps its size and model, and a share of a share is one of the real card' '
-    cat >cards <<-\END && chmod +x cards &&
+test_expect_success 'each GPU keeps its size and model, and a share of a share is one of the real GPU' '
+    cat >gpus <<-\END && chmod +x gpus &&
 	#!/bin/sh
 	echo "{\"name\": \"gpu\", \"addresses\": [\"a\", \"b/1\"],"
 	echo " \"memory\": [\"16G\", \"40G\"], \"models\": [\"T4\", \"A100, PCIe\"]}"
@@ -71,9 +71,9 @@ test_expect_success 'each card keeps its size and model, and a share of a share 
     cat >outer <<-\END &&
 	wreckrun -g 2 lwj start sh inner --gpu-mem 30G --gpu-model A100
 	wreckrun -g 0.25 lwj start sh inner -g 1
-	wreckrun -g 0.5 lwj start --gpu-discovery ./cards wreckrun -g 0.5 lwj start sh inner -g 0.5
+	wreckrun -g 0.5 lwj start --gpu-discovery ./gpus wreckrun -g 0.5 lwj start sh inner -g 0.5
 	END
-    lwj start --gpu-discovery ./cards sh -e outer >actual &&
+    lwj start --gpu-discovery ./gpus sh -e outer >actual &&
     printf "%s\n" "b/1 0.75 $((30 << 30))" "a 0.25 $((4 << 30))" "a 0.125 $((2 << 30))" >expected &&
     test_cmp expected actual
 '

@@ -30,7 +30,7 @@ END
 # crash: kill the broker of rank 0, and wait until its successor has heard every shell.
 crash() { kill_now "$(broker_pid)" && wreckrun -I true </dev/null; }
 
-test_expect_success 'jobs on one rank and on all keep their tasks, output, codes and cards' '
+test_expect_success 'jobs on one rank and on all keep their tasks, output, codes and GPUs' '
     resumable tree --size 4 --cores 2 --gpus 1 --config tree.toml &&
     { wreckrun -N 4 sh -c "echo before; gated wide; echo after; exit \$FLUX_TASK_RANK" >out & } &&
     await_gate wide 4 &&

@@ -157,7 +157,7 @@ test_expect_success 'the locks and sockets of an instance have the names that th
 test_lazy_prereq FAKE_NVML '(. "$TEST_DIR/fake_nvml.sh" && echo loaded) | grep -x loaded'
 
 test_expect_success FAKE_NVML 'a GPU that the released shell has locked is left alone, also once it is adopted' '
-    . "$TEST_DIR/fake_nvml.sh" && fake_cards "80 0 H100" "80 0 H100" &&
+    . "$TEST_DIR/fake_nvml.sh" && fake_gpus "80 0 H100" "80 0 H100" &&
     install_release locking &&
     uri=$(lwj_of locking start --detach --state-dir locking.state) &&
     test_when_finished "FLUX_URI=$uri lwj stop --force" &&

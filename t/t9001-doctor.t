@@ -13,7 +13,7 @@ test_expect_success 'it covers every topic, exits 0, and takes no job id' '
     test_prints "[]" lwj jobs --json
 '
 
-test_expect_success 'a drained card is a note, with a remedy that works' '
+test_expect_success 'a drained GPU is a note, with a remedy that works' '
     lwj drain --gpu 1 &&
     lwj doctor >out &&
     test_grep "^note +GPUs +GPU 1 of rank 0 is drained" out &&

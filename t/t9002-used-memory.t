@@ -1,8 +1,8 @@
 #!/bin/sh
-test_description='the memory in use on each card, which lwj top shows'
+test_description='the memory in use on each GPU, which lwj top shows'
 . "$(dirname "$0")/harness.sh"
 . "$TEST_DIR/fake_nvml.sh"
-fake_cards '16 0 T4' '16 0 T4'
+fake_gpus '16 0 T4' '16 0 T4'
 test_under_lwj
 
 # A listing does not wait for ever for the driver, so on a slow machine it may show the last figures.
@@ -14,7 +14,7 @@ test_expect_success 'each listing asks the driver afresh' '
     wait_until test_prints "0 3145728" used
 '
 
-test_expect_success 'a card that does not answer has no figure' '
+test_expect_success 'a GPU that does not answer has no figure' '
     echo 15 >"$FAKE_NVML/0.error" &&
     wait_until test_prints "null 3145728" used
 '

@@ -108,7 +108,7 @@ class Broker:
             self.overlay.send([0], "join-failed", f"rank {self.config.rank}: {error}")
             await self._links.leave_parent()
             raise
-        if inventory.has_real_cards:
+        if inventory.has_real_gpus:
             from lwj_broker.resource.monitor import GpuMonitor
 
             GpuMonitor(self.config, inventory, self.overlay, self.rounds, self.log.error)

@@ -91,7 +91,7 @@ def _instance(attributes: Body, resources: Body) -> Iterator[Finding]:
 
 
 def gpus(ranks: list[Body]) -> Iterator[Finding]:
-    """What there is, ranks that are alike together, and then each card that jobs cannot have."""
+    """What there is, ranks that are alike together, and then each GPU that jobs cannot have."""
     alike: dict[Finding, list[int]] = {}
     for rank in ranks:
         alike.setdefault(_inventory(rank), []).append(rank["rank"])
@@ -99,22 +99,22 @@ def gpus(ranks: list[Body]) -> Iterator[Finding]:
         where = f"rank {IdSet(numbers)}: " if len(ranks) > 1 else ""
         yield finding._replace(found=where + finding.found)
     for rank in ranks:
-        for card in filter(lambda card: card["reason"], rank["gpus"]):
-            undrain = f"if it is sound: lwj undrain --gpu {card['name']} {rank['rank']}"
-            found = f"GPU {card['name']} of rank {rank['rank']} is {card['state']}: {card['reason']}"
-            yield Finding(NOTE, "GPUs", found, undrain if card["state"] == "drained" else "")
+        for gpu in filter(lambda gpu: gpu["reason"], rank["gpus"]):
+            undrain = f"if it is sound: lwj undrain --gpu {gpu['name']} {rank['rank']}"
+            found = f"GPU {gpu['name']} of rank {rank['rank']} is {gpu['state']}: {gpu['reason']}"
+            yield Finding(NOTE, "GPUs", found, undrain if gpu["state"] == "drained" else "")
 
 
 def _inventory(rank: Body) -> Finding:
     kinds = Counter(
-        " ".join(filter(None, (card["model"] or "GPU", card["memory"] and format_size(card["memory"]))))
-        for card in rank["gpus"]
+        " ".join(filter(None, (gpu["model"] or "GPU", gpu["memory"] and format_size(gpu["memory"]))))
+        for gpu in rank["gpus"]
     )
     if kinds:
-        cards = ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
-        return Finding(OK, "GPUs", f"{cards}, {rank['gpu_source']}")
+        gpus = ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
+        return Finding(OK, "GPUs", f"{gpus}, {rank['gpu_source']}")
     outcome = "run on placeholders" if rank["placeholders"] else "are refused"
-    remedy = "if there are cards, see that nvidia-smi lists them, then lwj stop; or lwj start --gpus N"
+    remedy = "if there are GPUs, see that nvidia-smi lists them, then lwj stop; or lwj start --gpus N"
     return Finding(NOTE, "GPUs", f"none: {rank['gpu_source']}, so jobs with -g {outcome}", remedy)
 
 

@@ -13,7 +13,7 @@ from lwj.client import connect
 from lwj_cmd.top.app import Top
 
 DOCS = Path(__file__).resolve().parent.parent
-CARDS = {"name": "gpu", "addresses": list("0123"), "memory": ["80G"] * 4, "models": ["A100-SXM4"] * 4}
+GPUS = {"name": "gpu", "addresses": list("0123"), "memory": ["80G"] * 4, "models": ["A100-SXM4"] * 4}
 
 # It stands in for every program: it prints a falling loss for some seconds, and run 5 diverges.
 TRAIN = """
@@ -58,9 +58,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         Path("train.py").write_text(TRAIN)
-        Path("cards").write_text(f"#!/bin/sh\necho '{json.dumps(CARDS)}'\n")
-        Path("cards").chmod(0o700)
-        shape = "--cores", "16", "--mem", "256G", "--gpu-discovery", "./cards"
+        Path("gpus").write_text(f"#!/bin/sh\necho '{json.dumps(GPUS)}'\n")
+        Path("gpus").chmod(0o700)
+        shape = "--cores", "16", "--mem", "256G", "--gpu-discovery", "./gpus"
         os.environ["FLUX_URI"] = lwj("start", "--detach", *shape)
         try:
             subprocess.run(SCENE, shell=True, capture_output=True, check=False)

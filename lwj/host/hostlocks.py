@@ -1,7 +1,7 @@
 """Advisory locks that the instances of all users of a host share, in a folder where anybody may write.
 
 A holder takes a read lock on one byte of an empty file, and the byte's offset says who it is. So no
-file is ever written, no name outlives its holder, and one instance may hold a card through many
+file is ever written, no name outlives its holder, and one instance may hold a GPU through many
 descriptors. The locks belong to the open file: each lasts until every process that has it is gone.
 """
 
@@ -60,9 +60,9 @@ def open_plain(folder: int, name: str) -> int:
     return descriptor
 
 
-def lock_card(folder: int, uuid: str, holder: int) -> int | None:
-    """Lock a card and return the descriptor that holds it, or None if another holder has it."""
-    descriptor = _open_card(folder, uuid)
+def lock_gpu(folder: int, uuid: str, holder: int) -> int | None:
+    """Lock a GPU and return the descriptor that holds it, or None if another holder has it."""
+    descriptor = _open_gpu(folder, uuid)
     try:
         mark(descriptor, holder)
         # systemd-tmpfiles leaves a file alone, however old, if it has a lock of this other kind.
@@ -76,9 +76,9 @@ def lock_card(folder: int, uuid: str, holder: int) -> int | None:
         os.close(descriptor)
 
 
-def card_holders(folder: int, uuid: str, asker: int) -> list[int]:
-    """Return who holds a card: `asker`, another, both for an instant, or nobody."""
-    descriptor = _open_card(folder, uuid)
+def gpu_holders(folder: int, uuid: str, asker: int) -> list[int]:
+    """Return who holds a GPU: `asker`, another, both for an instant, or nobody."""
+    descriptor = _open_gpu(folder, uuid)
     try:
         return holders(descriptor, asker)
     finally:
@@ -100,7 +100,7 @@ def holders(descriptor: int, asker: int) -> list[int]:
     return found
 
 
-def _open_card(folder: int, uuid: str) -> int:
+def _open_gpu(folder: int, uuid: str) -> int:
     name = "card-" + uuid.replace("/", "_")
     with suppress(FileNotFoundError):
         return open_plain(folder, name)

@@ -78,7 +78,7 @@ FIELDS = (
     _opt("gpus_per_task", "GPUs for each task, or a share of one", _GPUS, letter="g",
          mistakes=("ngpus", "gpus", "gpu", "gres")),
     _opt("mem", "memory for each task, enforced; auto learns it", Size("auto"), mistakes=("memory",)),
-    _opt("gpu_mem", "GPU memory for each task; alone, that share of a card", Size()),
+    _opt("gpu_mem", "GPU memory for each task; alone, that share of a GPU", Size()),
     _opt("gpu_model", "use only GPUs whose model has this name", Text("MODEL")),
     Field("name", "a name to list in place of the command", _NAME, _GIVEN, letter="J"),
     Field("walltime", "signal the job when it has run so long, then kill it", Duration(whole=True),
@@ -135,7 +135,7 @@ FIELDS = (
     Field("mem", "bytes of memory in all; 0 for no limit", Size(least=0), _SHOWN | LUA),
     Field("array", "the first id of the job's array", Integer(1), _SHOWN),
     Field("array_index", "the job's index in its array", Integer(), _SHOWN),
-    Field("placeholder_gpus", "its GPUs are names with no card behind them", SWITCH, _SHOWN),
+    Field("placeholder_gpus", "its GPUs are names with no GPU behind them", SWITCH, _SHOWN),
 
     # What becomes of the job.
     Field("state", "where the job is in its life", Choice(*states.ALL), _SHOWN),

@@ -19,7 +19,7 @@ class NodeAllocation(NamedTuple):
     ntasks: int
     cores: tuple[int, ...]
     gpus: tuple[tuple[int, ...], ...] = ()  # For each task; empty if the job has none.
-    shares: tuple[int, ...] = ()  # For each task, thousandths of its card; empty for whole cards.
+    shares: tuple[int, ...] = ()  # For each task, thousandths of its GPU; empty for whole GPUs.
 
 
 class ShellId(NamedTuple):
@@ -101,7 +101,7 @@ class StartRequest(NamedTuple):
 
 @message("Claim")
 class Claim(NamedTuple):
-    """Before a start request: lock all of these cards against other instances, or none, until the job ends."""
+    """Before a start request: lock all of these GPUs against other instances, or none, until the job ends."""
 
     job: int
     serial: int  # A job may claim many times; the report repeats this.

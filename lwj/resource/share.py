@@ -18,24 +18,24 @@ class Share(NamedTuple):
     vendor: str
 
     def encode(self) -> str:
-        return f"{self.millicores}:{self.memory}:{self.vendor}:{','.join(map(_encode_card, self.gpus))}"
+        return f"{self.millicores}:{self.memory}:{self.vendor}:{','.join(map(_encode_gpu, self.gpus))}"
 
     @classmethod
     def decode(cls, text: str) -> Share:
         try:
             millicores, memory, vendor, gpus = text.split(":", 3)
-            cards = tuple(map(_decode_card, gpus.split(","))) if gpus else ()
-            return cls(int(millicores), int(memory), cards, vendor)
+            devices = tuple(map(_decode_gpu, gpus.split(","))) if gpus else ()
+            return cls(int(millicores), int(memory), devices, vendor)
         except ValueError:
             raise LwjError(f"{SHARE_VARIABLE}={text!r} was not written by lwj; unset it") from None
 
 
-def _encode_card(card: Gpu) -> str:
+def _encode_gpu(gpu: Gpu) -> str:
     """The name comes last, for it may hold a slash."""
-    model = (card.model or "").translate(_SEPARATORS_TO_SPACES)
-    return f"{card.share}/{card.memory or ''}/{model}/{card.name}"
+    model = (gpu.model or "").translate(_SEPARATORS_TO_SPACES)
+    return f"{gpu.share}/{gpu.memory or ''}/{model}/{gpu.name}"
 
 
-def _decode_card(text: str) -> Gpu:
+def _decode_gpu(text: str) -> Gpu:
     share, memory, model, name = text.split("/", 3)
     return Gpu(name, int(memory) if memory else None, model or None, share=int(share))

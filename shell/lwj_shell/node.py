@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from lwj.messages.launch import Configure
 from lwj.messages.packing import Message
 from lwj.resource.inventory import Inventory
-from lwj_shell.card_locks import CardLocks
+from lwj_shell.gpu_locks import GpuLocks
 from lwj_shell.loop import Loop
 from lwj_shell.mpi.channels import PmiChannels
 from lwj_shell.starting.submission import Submissions
@@ -42,7 +42,7 @@ class NodeContext:
         self.jobs = jobs
         self.cpus = os.sched_getaffinity(0)
         self.tags = Tags(is_helper=bool(configuration.helper_journal))
-        self.card_locks = CardLocks()
+        self.gpu_locks = GpuLocks()
         self.orphans = Orphans(loop, children, self.jobs, self.tags.own, configuration.uri)
         self.sampler = Sampler(loop, self.jobs, self.orphans)
         self.channels = PmiChannels(loop)

@@ -68,7 +68,7 @@ class Shell:
             Configure: self._greet,
             Inventory: self._set_up,
             Claim: self._claim,
-            Unclaim: lambda order: self._node.card_locks.release(order.job),
+            Unclaim: lambda order: self._node.gpu_locks.release(order.job),
             StartRequest: self._take,
             launch.Revoke: lambda order: self._revoke(order.job),
             launch.Signal: self._signal,
@@ -151,7 +151,7 @@ class Shell:
     def _set_up(self, inventory: Inventory) -> None:
         if self._is_set_up:
             self._node.configure(self._configuration, inventory)
-            self._node.card_locks.release_unused(self._jobs)
+            self._node.gpu_locks.release_unused(self._jobs)
             self._helpers.tell_all(inventory)
         else:
             self._node = NodeContext(
@@ -228,7 +228,7 @@ class Shell:
     # Jobs.
 
     def _claim(self, order: Claim) -> None:
-        failure = self._node.card_locks.claim(order)
+        failure = self._node.gpu_locks.claim(order)
         self._link.report(Claimed(order.job, order.serial, self._configuration.rank, failure))
 
     def _take(self, start_request: StartRequest) -> None:
@@ -254,7 +254,7 @@ class Shell:
 
     def _end(self, job: ShellJob, ended: Ended) -> None:
         del self._jobs[ended.job]
-        self._node.card_locks.release(ended.job)
+        self._node.gpu_locks.release(ended.job)
         self._results[ended.job, ended.attempt] = job.started, ended
         if job.postscripts:
             self._owing_postscript[ended.job, ended.attempt] = job

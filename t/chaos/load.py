@@ -44,7 +44,7 @@ class Load:
             self._run("lwj", "wait", ids, codes=(0, 3))
 
     def long_gpu_job(self, dice):
-        """It outlasts the restart of a broker, which must then keep the others off its card."""
+        """It outlasts the restart of a broker, which must then keep the others off its GPU."""
         if ids := self._submit(Submission(0), "2.5", "-g1"):
             self._run("lwj", "wait", ids)
 
@@ -63,7 +63,7 @@ class Load:
             self._run("lwj", "wait", ids)
 
     def gpu_array(self, dice):
-        """Short jobs that lock their cards. With two cores each, they are spread over the shells."""
+        """Short jobs that lock their GPUs. With two cores each, they are spread over the shells."""
         options = (f"--array=1-{ARRAY_SIZE}", "-g1", "-c2")
         if ids := self._submit(Submission(0, ARRAY_SIZE), "0.001", *options):
             self._run("lwj", "wait", ids)

@@ -1,6 +1,6 @@
 #!/bin/sh
 # task.sh SECONDS CODE [LINES]: a task that leaves evidence. It notes its start, and locks its own place
-# and its cards. The locks last until its last process is gone, and a GPU task leaves one behind on purpose.
+# and its GPUs. The locks last until its last process is gone, and a GPU task leaves one behind on purpose.
 me=$FLUX_JOB_ID.$FLUX_TASK_RANK
 echo "$me" >>starts
 test "$1" = 0 && exit "$2"

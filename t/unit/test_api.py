@@ -92,11 +92,11 @@ def test_the_kvs_is_a_mapping():
 
 
 def test_the_executor_maps_closures_onto_gpus():
-    prefix = "card "
+    prefix = "GPU "
     with lwj.Executor(gpus_per_task=1) as pool:
         seen = list(pool.map(lambda n: (n, prefix + os.environ["CUDA_VISIBLE_DEVICES"]), range(4)))
     assert [n for n, _ in seen] == [0, 1, 2, 3]
-    assert {card for _, card in seen} <= {"card 0", "card 1"}
+    assert {gpu for _, gpu in seen} <= {"GPU 0", "GPU 1"}
     assert not lwj.kvs["lwj-calls"]
     with pytest.raises(RuntimeError):
         pool.submit(print)

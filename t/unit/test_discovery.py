@@ -18,17 +18,17 @@ from lwj_broker.sched.scheduler import Scheduler
 
 G = 1 << 30
 CVD, ROCR, HIP = (f"{maker}_VISIBLE_DEVICES" for maker in ("CUDA", "ROCR", "HIP"))
-CARDS = [Gpu(str(number), 16 * G, "T4", f"GPU-{number}abc") for number in range(4)]
+GPUS = [Gpu(str(number), 16 * G, "T4", f"GPU-{number}abc") for number in range(4)]
 
 
 @pytest.fixture
 def discover(monkeypatch):
-    def discover(environ=(), cards=CARDS, local=(0, 1), **given):
+    def discover(environ=(), found=GPUS, local=(0, 1), **given):
         monkeypatch.setattr(os, "environ", dict(environ))
         monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(8, 16)))
         monkeypatch.setattr(os, "cpu_count", lambda: 16)
-        monkeypatch.setattr(drivers, "vendor", lambda: "nvidia" if cards else None)
-        monkeypatch.setattr(drivers, "start", lambda: SimpleNamespace(cards=cards))
+        monkeypatch.setattr(drivers, "vendor", lambda: "nvidia" if found else None)
+        monkeypatch.setattr(drivers, "start", lambda: SimpleNamespace(gpus=found))
         return discovery.discover(Config(given, local_rank=local[0], local_size=local[1]))
 
     monkeypatch.setattr(cgroups, "cpu_limit", lambda: None)
@@ -57,15 +57,15 @@ def write(root, files):
         ({CVD: "1,-1,2"}, {}, "1", True),
         ({CVD: "GPU-2a,2"}, {}, "GPU-2a", True),
         ({CVD: "9"}, {}, "", False),
-        ({CVD: "NoDevFiles"}, {"cards": []}, "", False),
-        ({CVD: "4,5,6"}, {"cards": []}, "4,5,6", False),
+        ({CVD: "NoDevFiles"}, {"found": []}, "", False),
+        ({CVD: "4,5,6"}, {"found": []}, "4,5,6", False),
         ({CVD: "4,5,6"}, {"gpus": 2}, "4,5", False),
         ({CVD: "4,5,6"}, {"gpus": 1, "local": (1, 2)}, "5", False),
         ({CVD: "1"}, {"default": True}, "0,1,2,3", True),
-        ({ROCR: "4,5,6", HIP: "2"}, {"cards": []}, "6", False),
+        ({ROCR: "4,5,6", HIP: "2"}, {"found": []}, "6", False),
         ({"SLURM_JOB_ID": "7"}, {}, "", False),
         ({"SLURM_JOB_ID": "7", "SLURM_JOB_GPUS": "1,3"}, {"gpus": 2}, "1,3", False),
-        ({"SLURM_JOB_ID": "7", "SLURM_JOB_GPUS": "2,3"}, {"cards": CARDS[:2]}, "0,1", False),
+        ({"SLURM_JOB_ID": "7", "SLURM_JOB_GPUS": "2,3"}, {"found": GPUS[:2]}, "0,1", False),
         ({"SLURM_JOB_ID": "7", "SLURM_JOB_GPUS": "1,3", "SLURM_STEP_ID": "0"}, {}, "", False),
         ({"SLURM_JOB_ID": "7", "SLURM_STEP_GPUS": "2", "SLURM_STEP_ID": "0"}, {}, "2", False),
         ({"PBS_JOBID": "7"}, {}, "0,1,2,3", True),
@@ -74,12 +74,12 @@ def write(root, files):
         ({"SLURM_JOB_ID": "7", CVD: "2,3", ROCR: "2,3"}, {"default": True}, "2,3", False),
         ({"LWJ_SHARE": "1000:1:nvidia:1000///2,1000///3", CVD: "0,1,2,3"}, {}, "2,3", False),
         ({"LWJ_SHARE": "1000:1:nvidia:1000///2,1000///3", CVD: "3"}, {}, "3", False),
-        ({"LWJ_SHARE": "1000:1:nvidia:"}, {"cards": []}, "", False),
+        ({"LWJ_SHARE": "1000:1:nvidia:"}, {"found": []}, "", False),
     ],
 )
 def test_the_gpu_inventory(discover, environ, options, expected, is_locked):
     inventory = discover(environ, **options)
-    assert (names(inventory), inventory.has_real_cards, inventory.placeholders) == (
+    assert (names(inventory), inventory.has_real_gpus, inventory.placeholders) == (
         expected,
         is_locked,
         False,
@@ -87,9 +87,9 @@ def test_the_gpu_inventory(discover, environ, options, expected, is_locked):
 
 
 def test_placeholders_need_no_driver_and_no_inventory(discover):
-    assert discover(cards=[]).placeholders
-    assert discover({CVD: "0"}, cards=[], default=True).placeholders
-    assert not discover(cards=[], gpus=0).placeholders
+    assert discover(found=[]).placeholders
+    assert discover({CVD: "0"}, found=[], default=True).placeholders
+    assert not discover(found=[], gpus=0).placeholders
 
 
 @pytest.mark.parametrize(
@@ -151,7 +151,7 @@ def test_under_a_cgroup_of_2g_two_jobs_of_1_5g_run_in_turn(discover, monkeypatch
     assert [job for job, _ in scheduler.schedule(0)] == [2]
 
 
-def test_amd_cards_are_those_that_can_be_opened(tmp_path):
+def test_amd_gpus_are_those_that_can_be_opened(tmp_path):
     nodes = f"{kfd.KFD}/topology/nodes"
     files = {f"{nodes}/0/properties": "simd_count 0\n", "dev/kfd": "", "dev/dri/renderD129": ""}
     for node, minor in (2, 128), (10, 129):
@@ -164,8 +164,8 @@ def test_amd_cards_are_those_that_can_be_opened(tmp_path):
         tmp_path, files | {f"{kfd.KFD}/proc/41/vram_12900": "0\n", f"{kfd.KFD}/proc/42/vram_12900": "4096\n"}
     )
     driver = kfd.Driver(tmp_path)
-    assert driver.cards == [Gpu("0", 64 * G, "gfx90a", "GPU-0000000000000081")]
-    assert driver.computing_pids(driver.cards[0].uuid) == [42]
+    assert driver.gpus == [Gpu("0", 64 * G, "gfx90a", "GPU-0000000000000081")]
+    assert driver.computing_pids(driver.gpus[0].uuid) == [42]
     (tmp_path / "dev/kfd").unlink()
     with pytest.raises(LwjError, match="cannot open /dev/kfd"):
         kfd.Driver(tmp_path)
@@ -193,7 +193,7 @@ def amd_host(root, versions):
 )
 def test_an_integrated_gpu_is_left_out_but_keeps_its_number(tmp_path, versions, expected):
     amd_host(tmp_path, versions)
-    assert {gpu.name: gpu.model for gpu in kfd.Driver(tmp_path).cards} == expected
+    assert {gpu.name: gpu.model for gpu in kfd.Driver(tmp_path).gpus} == expected
 
 
 @pytest.mark.parametrize(
@@ -226,11 +226,11 @@ def test_on_amd_only_one_mask_names_gpus(gpus, expected):
 
 
 @pytest.mark.parametrize("vendor", ["nvidia", "amd"])
-@pytest.mark.parametrize("cards", [(), ("5",), ("1", "0"), ("0", "1"), ("GPU-a", "7")])
-def test_the_masks_leave_a_task_exactly_its_cards(vendor, cards):
-    environ = {name: value for name, value in gpu_variables(cards, vendor).items() if value is not None}
+@pytest.mark.parametrize("found", [(), ("5",), ("1", "0"), ("0", "1"), ("GPU-a", "7")])
+def test_the_masks_leave_a_task_exactly_its_gpus(vendor, gpus):
+    environ = {name: value for name, value in gpu_variables(found, vendor).items() if value is not None}
     assert mask_vendor(environ) == vendor
-    assert visible_gpus(environ, vendor) == cards
+    assert visible_gpus(environ, vendor) == gpus
 
 
 LISTING = {"name": "gpu", "addresses": ["0", "1"], "memory": ["16G", "40GiB"], "models": ["T4", "A100"]}
@@ -243,7 +243,7 @@ PRETTY = json.dumps(LISTING, indent=1)
         PRETTY.encode(),
         codecs.BOM_UTF8 + PRETTY.encode(),
         PRETTY.replace("\n", "\r\n\r\n").encode("utf-16"),
-        f"# two cards\n\n{PRETTY}\n  // that is all\n".encode(),
+        f"# two GPUs\n\n{PRETTY}\n  // that is all\n".encode(),
     ],
 )
 def test_discovery_output_is_read_as_people_save_it(output):
@@ -276,7 +276,7 @@ def test_discovery_output_that_is_no_json_object_is_shown_the_form(output):
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
-        ("echo no cards >&2; exit 3", "status 3, saying 'no cards'"),
+        ("echo no GPUs >&2; exit 3", "status 3, saying 'no GPUs'"),
         ("yes", "killed, as happens after .* 1M of output"),
         ("#!/no/such/shell", "check its mode and its #! line"),
     ],
@@ -286,4 +286,4 @@ def test_a_script_that_fails_or_floods_is_refused(tmp_path, text, complaint):
     path.write_text(text + "\n")
     path.chmod(0o755)
     with pytest.raises(LwjError, match=complaint):
-        script.list_cards(str(path))
+        script.list_gpus(str(path))

@@ -97,7 +97,7 @@ def test_a_job_that_another_cluster_of_the_federation_took_is_followed_there(mon
 
 
 @pytest.mark.parametrize(
-    ("nodes", "partitions", "phase"),
+    ("nodes", "partitions", "state"),
     [
         ("4", "big", EngineState.WAITING),
         ("5", "big", EngineState.HOPELESS),

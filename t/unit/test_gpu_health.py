@@ -1,4 +1,4 @@
-"""A failing card is told from a failing script: rule by rule, and in simulated sweeps."""
+"""A failing GPU is told from a failing script: rule by rule, and in simulated sweeps."""
 
 import heapq
 import random
@@ -17,13 +17,13 @@ class Box:
 
     def __init__(self):
         self.running = {}
-        self.health = Health(lambda card: self.running.get(card[1], []))
+        self.health = Health(lambda gpu: self.running.get(gpu[1], []))
         self.ids = count(1)
 
-    def run(self, command, *cards, array=None, index=None, numbers=None, at=0, seconds=1, job=None):
-        cards, job = frozenset((0, card) for card in cards), job or next(self.ids)
+    def run(self, command, *gpus, array=None, index=None, numbers=None, at=0, seconds=1, job=None):
+        gpus, job = frozenset((0, gpu) for gpu in gpus), job or next(self.ids)
         arguments, index = (numbers, job) if index is None else (index, index)
-        return Run(job, command, arguments, array, index, cards, at, at + seconds)
+        return Run(job, command, arguments, array, index, gpus, at, at + seconds)
 
     def succeed(self, *words, **details):
         self.health.succeeded(self.run(*words, **details))
@@ -32,14 +32,14 @@ class Box:
         for _ in range(times):
             self.health.failed(self.run(*words, **details))
 
-    def fail_around_a_success(self, command, *cards, **details):
-        self.fail(command, *cards, **details)
+    def fail_around_a_success(self, command, *gpus, **details):
+        self.fail(command, *gpus, **details)
         self.succeed(command, 9)
-        self.fail(command, *cards, times=ENOUGH - 1, **details)
+        self.fail(command, *gpus, times=ENOUGH - 1, **details)
 
     @property
     def suspects(self):
-        return [card for _, card in self.health.suspects]
+        return [gpu for _, gpu in self.health.suspects]
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def box():
     return Box()
 
 
-def test_a_command_that_fails_on_one_card_only_suspects_it(box):
+def test_a_command_that_fails_on_one_gpu_only_suspects_it(box):
     box.fail_around_a_success("train", 0)
     assert box.suspects == [0]
 
@@ -85,7 +85,7 @@ def test_a_broken_library_under_commands_that_worked_before_suspects_nothing(box
     assert not box.suspects
 
 
-def test_different_commands_that_work_elsewhere_meanwhile_suspect_a_card(box):
+def test_different_commands_that_work_elsewhere_meanwhile_suspect_a_gpu(box):
     for command in "abc":
         box.fail(command, 0)
     for command in "abc":
@@ -121,7 +121,7 @@ def test_a_rerun_settles_what_a_sweep_could_not(box):
     assert box.suspects == [1]
 
 
-def test_slow_failures_retries_and_jobs_of_several_cards_suspect_nothing(box):
+def test_slow_failures_retries_and_jobs_of_several_gpus_suspect_nothing(box):
     box.fail_around_a_success("slow", 0, seconds=FAST_SECONDS)
     box.fail_around_a_success("wide", 1, 2)
     box.fail("retried", 3)
@@ -130,14 +130,14 @@ def test_slow_failures_retries_and_jobs_of_several_cards_suspect_nothing(box):
     assert not box.suspects
 
 
-def test_a_job_that_outlasts_the_failures_speaks_for_its_card(box):
+def test_a_job_that_outlasts_the_failures_speaks_for_its_gpu(box):
     box.running[0] = [next(box.ids)]
     box.fail_around_a_success("train", 0)
     box.succeed("train", 1)
     assert not box.suspects
 
 
-def test_a_card_is_cleared_when_the_command_fails_on_a_working_card_too(box):
+def test_a_gpu_is_cleared_when_the_command_fails_on_a_working_gpu_too(box):
     box.fail_around_a_success("sweep", 0)
     box.fail("sweep", 1)
     assert box.suspects == [0]
@@ -154,31 +154,31 @@ def test_the_bugs_of_one_array_do_not_excuse_the_next(box):
     assert box.suspects == [0]
 
 
-def test_a_cleared_card_starts_afresh(box):
+def test_a_cleared_gpu_starts_afresh(box):
     box.fail_around_a_success("train", 0)
     box.health.clear((0, 0))
     box.fail("train", 0)
     assert not box.suspects
 
 
-def simulate(rng, cards, jobs, fails, slowdowns=(1, 3, 10, 100)):
-    """Run an array, each job on the earliest free card. Return the cards that were ever suspected."""
+def simulate(rng, gpus, jobs, fails, slowdowns=(1, 3, 10, 100)):
+    """Run an array, each job on the earliest free GPU. Return the GPUs that were ever suspected."""
     box, ever = Box(), set()
     failure_seconds = rng.uniform(1, 20)
     success_seconds = failure_seconds * rng.choice(slowdowns)
     jitter = rng.choice([0.02, 0.2, 0.5])
     waiting, ends, now = deque(range(jobs)), [], 0
     while waiting or ends:
-        for card in range(cards):
-            if waiting and card not in box.running and card not in box.suspects:
+        for gpu in range(gpus):
+            if waiting and gpu not in box.running and gpu not in box.suspects:
                 index = waiting.popleft()
-                failed = fails(index, card)
+                failed = fails(index, gpu)
                 seconds = (failure_seconds if failed else success_seconds) * (1 + jitter * rng.uniform(-1, 1))
-                run = box.run("sweep", card, array=1, index=index, at=now, seconds=seconds)
-                box.running[card] = [run.job]
-                heapq.heappush(ends, (run.ended, card, failed, run))
-        now, card, failed, run = heapq.heappop(ends)
-        del box.running[card]
+                run = box.run("sweep", gpu, array=1, index=index, at=now, seconds=seconds)
+                box.running[gpu] = [run.job]
+                heapq.heappush(ends, (run.ended, gpu, failed, run))
+        now, gpu, failed, run = heapq.heappop(ends)
+        del box.running[gpu]
         (box.health.failed if failed else box.health.succeeded)(run)
         ever.update(box.suspects)
     return ever
@@ -204,22 +204,22 @@ def values_of_a_grid_axis(rng, jobs):
 
 
 @pytest.mark.parametrize("bug", [one_range, all_but_the_first, values_of_a_grid_axis, scattered])
-def test_simulated_sweeps_with_bad_arguments_leave_the_cards_alone(bug):
+def test_simulated_sweeps_with_bad_arguments_leave_the_gpus_alone(bug):
     for seed in range(1000):
         rng = random.Random(seed)
-        cards, jobs = rng.choice([2, 3, 4, 8]), rng.choice([8, 20, 50, 100])
+        gpus, jobs = rng.choice([2, 3, 4, 8]), rng.choice([8, 20, 50, 100])
         bad = bug(rng, jobs)
-        assert not simulate(rng, cards, jobs, lambda index, card, bad=bad: index in bad), seed
+        assert not simulate(rng, gpus, jobs, lambda index, gpu, bad=bad: index in bad), seed
 
 
-@pytest.mark.parametrize("cards", [2, 4, 8])
-def test_a_simulated_bad_card_is_suspected_and_no_other(cards):
-    """Its failures are quicker than a success. Else the cards keep in step, and it gets a stride."""
+@pytest.mark.parametrize("gpus", [2, 4, 8])
+def test_a_simulated_bad_gpu_is_suspected_and_no_other(gpus):
+    """Its failures are quicker than a success. Else the GPUs keep in step, and it gets a stride."""
     for seed in range(50):
         rng = random.Random(seed)
-        bad, since = rng.randrange(cards), rng.choice([0, 50])
+        bad, since = rng.randrange(gpus), rng.choice([0, 50])
 
-        def fails(index, card, bad=bad, since=since):
-            return card == bad and index >= since
+        def fails(index, gpu, bad=bad, since=since):
+            return gpu == bad and index >= since
 
-        assert simulate(rng, cards, 1000, fails, slowdowns=(2, 3, 10, 100)) == {bad}, seed
+        assert simulate(rng, gpus, 1000, fails, slowdowns=(2, 3, 10, 100)) == {bad}, seed

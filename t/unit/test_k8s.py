@@ -95,7 +95,7 @@ def test_pods_that_are_deleted_after_the_end_were_not_killed():
 
 
 @pytest.mark.parametrize(
-    ("refusal", "phase"),
+    ("refusal", "state"),
     [
         (
             "exceeded quota: q, requested: cpu=300m,pods=1, used: cpu=1,pods=1, limited: cpu=1,pods=2",

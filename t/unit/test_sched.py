@@ -33,9 +33,11 @@ def request(**options):
 
 
 def node(cores=8, mem=8 * G, gpus=0, **rest):
-    """`gpus` is a count, or each card's memory and model."""
-    cards = [()] * gpus if isinstance(gpus, int) else gpus
-    return Inventory(0, "host", cores, mem, gpus=tuple(Gpu(str(i), *c) for i, c in enumerate(cards)), **rest)
+    """`gpus` is a count, or each GPU's memory and model."""
+    devices = [()] * gpus if isinstance(gpus, int) else gpus
+    return Inventory(
+        0, "host", cores, mem, gpus=tuple(Gpu(str(i), *c) for i, c in enumerate(devices)), **rest
+    )
 
 
 class Box(Scheduler):
@@ -64,7 +66,7 @@ class Box(Scheduler):
         self.placed |= started
         return list(started)
 
-    def cards(self, job_id):
+    def gpus(self, job_id):
         return [
             index
             for node_allocation in self.placed[job_id]
@@ -93,24 +95,24 @@ def test_amounts_add_up_exactly(options, fitting):
     assert len(Box(node(gpus=[(24 * G,)])).add(100, **options)) == fitting
 
 
-def test_shares_fill_the_fullest_card_and_whole_jobs_take_the_earliest():
+def test_shares_fill_the_fullest_gpu_and_whole_jobs_take_the_earliest():
     box = Box(node(gpus=3))
     for share in (0.5, 0.75, 0.25, 0.5, 1):
         box.add(g=share)
-    assert [box.cards(job_id) for job_id in range(1, 6)] == [[0], [1], [1], [0], [2]]
+    assert [box.gpus(job_id) for job_id in range(1, 6)] == [[0], [1], [1], [0], [2]]
     assert [box.placed[job_id][0].shares for job_id in (1, 5)] == [(500,), ()]
 
 
-def test_a_share_joins_a_begun_card_on_a_later_node():
+def test_a_share_joins_a_begun_gpu_on_a_later_node():
     box = Box(node(gpus=2), node(gpus=2))
     box.add(g=0.9), box.add(g=1), box.add(g=0.5), box.end(2), box.add(g=0.5)
     assert box.placed[4][0][::4] == box.placed[3][0][::4] == (1, ((0,),))
 
 
-def test_size_model_and_mask_choose_the_card():
+def test_size_model_and_mask_choose_the_gpu():
     box = Box(node(gpus=[(16 * G, "Tesla T4"), (40 * G, "NVIDIA A100-SXM4"), (24 * G, "NVIDIA A10")]))
     box.add(gpu_mem=24 * G), box.add(g=0.1, model="a10"), box.add(g=0.1, mask=["0"])
-    assert [box.cards(job_id) for job_id in (1, 2, 3)] == [[1], [2], [0]]
+    assert [box.gpus(job_id) for job_id in (1, 2, 3)] == [[1], [2], [0]]
     assert box.placed[1][0].shares == (600,)
 
 
@@ -161,7 +163,7 @@ def test_an_oversubscribed_job_takes_every_core():
         ({"g": 2, "model": "T4"}, "with --gpu-model the instance has 2 GPUs, at most 1 GPU on a node"),
         ({"n": 3, "c": 5}, "3 tasks x 5 = 15 cores, but the instance has 16, at most 8 on a node"),
         ({"mem": 9 * G}, "9G of memory, but the instance has 16G, at most 8G on a node"),
-        ({"gpu_mem": 48 * G}, "48G of GPU memory on one card, but the largest has 40G"),
+        ({"gpu_mem": 48 * G}, "48G of GPU memory on one GPU, but the largest has 40G"),
         ({"g": 1, "model": "A10"}, "no GPU is of the model 'A10'; choose from T4, A100"),
         ({"g": 1, "mask": []}, "is empty"),
         ({"g": 1, "mask": ["-1"]}, "is empty"),
@@ -264,7 +266,7 @@ def test_a_stream_of_small_jobs_cannot_starve_a_big_one(seed):
         ends.update((job_id, box.time + dice.randint(1, 10)) for job_id in box.end(*over))
 
 
-def test_jobs_that_wait_for_a_drained_card_hide_no_one():
+def test_jobs_that_wait_for_a_drained_gpu_hide_no_one():
     box = Box(node(gpus=2))
     box.block(0, 1, "drain", "drained: fan")
     for size in range(1, 3 * DEPTH):
@@ -282,11 +284,11 @@ def test_a_crowd_of_gpu_jobs_does_not_hide_a_job_without():
     assert box.add() == [box.last]
 
 
-def test_cards_are_kept_while_another_instance_has_its_turn():
+def test_gpus_are_kept_while_another_instance_has_its_turn():
     box = Box(node(cores=2, gpus=2))
     box.block(0, 1, "lock", "held by ann", passing=True)
     assert (box.add(g=2, c=2), box.add(g=1), box.add()) == ([], [], [3])
-    assert box.wanted_cards(0) == (2, {0, 1})
+    assert box.wanted_gpus(0) == (2, {0, 1})
     box.unblock(0, 1, "lock")
     assert box.end(3) == [1]
 
@@ -299,7 +301,7 @@ def test_a_claim_is_confirmed_refused_or_withdrawn():
     assert (box.confirm(1), box.refuse(2), box.withdraw(3), box.confirm(3)) == (True, True, True, False)
     box.claim = lambda job_id, placement: True
     assert sorted(box.step()) == [1, 2]
-    assert (box.cards(1), box.cards(2)) == ([0], [2])
+    assert (box.gpus(1), box.gpus(2)) == ([0], [2])
 
 
 def test_a_confirmed_job_that_loses_its_locks_before_it_starts_must_claim_again():
@@ -310,9 +312,9 @@ def test_a_confirmed_job_that_loses_its_locks_before_it_starts_must_claim_again(
     assert (box.step(), claims) == ([], [1, 1])
 
 
-def test_the_cap_on_cards():
+def test_the_cap_on_gpus():
     box = Box(node(gpus=4))
-    box.max_cards = 2
+    box.max_gpus = 2
     assert len(box.add(9, g=0.5)) == 4
     assert "[gpus] max is 2" in box.explain(9)
     with pytest.raises(LwjError, match=r"\[gpus\] max allows 2"):
@@ -381,7 +383,7 @@ def test_reasons_name_the_resource_and_its_holders():
     assert [box.explain(job_id) for job_id in (1, 3, 4, 5)] == [
         "",
         "needs 1 GPU, 0 free (GPU 0: job 1; GPU 1: job 2)",
-        "needs 8G of GPU memory, at most 4G free on a card (GPU 0: job 1; GPU 1: job 2)",
+        "needs 8G of GPU memory, at most 4G free on a GPU (GPU 0: job 1; GPU 1: job 2)",
         "needs 4G of memory, 2G free and 3 cores, 2 free",
     ]
 

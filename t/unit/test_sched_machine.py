@@ -13,10 +13,10 @@ from lwj_broker.sched.request import ResourceRequest
 from lwj_broker.sched.scheduler import Scheduler
 
 G = 1 << 30
-CARDS = [(16 * G, "T4"), (24 * G, "A10"), (80 * G, "A100")]
+GPUS = [(16 * G, "T4"), (24 * G, "A10"), (80 * G, "A100")]
 GROUPS = st.sampled_from([None, None, 1, 2])
 PRIORITIES = st.sampled_from([0, 0, 0, 1, -1])
-NODES = st.tuples(st.integers(1, 4), st.sampled_from([4, 8]), st.lists(st.sampled_from(CARDS), max_size=3))
+NODES = st.tuples(st.integers(1, 4), st.sampled_from([4, 8]), st.lists(st.sampled_from(GPUS), max_size=3))
 JOBS = st.fixed_dictionaries(
     {"ntasks": st.sampled_from([1, 1, 1, 2, 3, 5, 9])},
     optional={
@@ -44,8 +44,8 @@ class Cluster(RuleBasedStateMachine):
     @initialize(nodes=st.lists(NODES, min_size=1, max_size=3), cap=st.sampled_from([None, None, 1, 2]))
     def boot(self, nodes, cap):
         self.inventories = [
-            Inventory(rank, "host", cores, mem * G, gpus=tuple(Gpu(str(i), *c) for i, c in enumerate(cards)))
-            for rank, (cores, mem, cards) in enumerate(nodes)
+            Inventory(rank, "host", cores, mem * G, gpus=tuple(Gpu(str(i), *c) for i, c in enumerate(gpus)))
+            for rank, (cores, mem, gpus) in enumerate(nodes)
         ]
         self.cap = cap
         self.now = 0
@@ -58,7 +58,7 @@ class Cluster(RuleBasedStateMachine):
     @rule()
     def restart(self):
         self.scheduler = scheduler = Scheduler()
-        scheduler.max_cards = self.cap
+        scheduler.max_gpus = self.cap
         for inventory in self.inventories:
             scheduler.add_node(inventory)
         for (rank, gpu), passing in self.blocks.items():
@@ -199,13 +199,13 @@ class Cluster(RuleBasedStateMachine):
             wants_gpus = "opts.gpus-per-task" in fields or "opts.gpu-mem" in fields
             assert len(node_allocation.gpus) == (node_allocation.ntasks if wants_gpus else 0)
             for index in (index for task in node_allocation.gpus for index in task):
-                card = self.inventories[node_allocation.rank].gpus[index]
+                gpu = self.inventories[node_allocation.rank].gpus[index]
                 assert (node_allocation.rank, index) not in self.blocks
-                assert card.name in fields.get("gpu-mask", [card.name])
-                assert card.model == fields.get("opts.gpu-model", card.model).upper()
+                assert gpu.name in fields.get("gpu-mask", [gpu.name])
+                assert gpu.model == fields.get("opts.gpu-model", gpu.model).upper()
 
     def audit(self, inventory):
-        cores, mem, cards, owned = 0, 0, Counter(), []
+        cores, mem, gpus, owned = 0, 0, Counter(), []
         for job_id, placement in self.running.items():
             fields = self.jobs[job_id][0]
             for node_allocation in (
@@ -217,9 +217,9 @@ class Cluster(RuleBasedStateMachine):
                 mem += fields.get("opts.mem", 0) * node_allocation.ntasks
                 for index in (index for task in node_allocation.gpus for index in task):
                     by_size = Fraction(fields.get("opts.gpu-mem", 0), inventory.gpus[index].memory)
-                    cards[index] += max(min(exact(fields.get("opts.gpus-per-task", 0)), 1), by_size)
+                    gpus[index] += max(min(exact(fields.get("opts.gpus-per-task", 0)), 1), by_size)
         assert cores <= inventory.cores and mem <= inventory.mem and len(owned) == len(set(owned))
-        assert max(cards.values(), default=0) <= 1 and len(cards) <= (self.cap or len(cards))
+        assert max(gpus.values(), default=0) <= 1 and len(gpus) <= (self.cap or len(gpus))
 
     def teardown(self):
         if not hasattr(self, "scheduler"):

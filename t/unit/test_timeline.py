@@ -12,8 +12,8 @@ EPOCH = 1_700_000_000
 
 
 def rank(number=0, cores=2, gpus=2):
-    cards = [{"name": str(index)} for index in range(gpus)]
-    return {"rank": number, "cores": cores, "gpus": cards}
+    devices = [{"name": str(index)} for index in range(gpus)]
+    return {"rank": number, "cores": cores, "gpus": devices}
 
 
 def job(job_id, start, end, core="0", gpu="0", on=0, **more):
@@ -56,7 +56,7 @@ def test_lost_ranks_placeholders_and_jobs_inside_jobs_hold_nothing():
     assert (idle(line, GPU), idle(line, CORE)) == ([1, 1], [0, 1])
 
 
-def test_shares_of_a_card_are_stacked():
+def test_shares_of_a_gpu_are_stacked():
     line = timeline(*(job(n, 0, 10, ngpus=0.5, ncores=0.5) for n in (1, 2)), job(3, 10, 20, ngpus=0.5))
     lower, upper, later = ((float(bar.get("y")), float(bar.get("height"))) for bar in bars(line)[:3])
     assert sum(upper) == pytest.approx(lower[0])

@@ -97,7 +97,7 @@ def test_keys_do_no_harm_without_jobs(own_instance):
     assert drive(story, size=(60, 20)).return_code == 0
 
 
-def test_cards_queue_and_output_show_users_text_as_it_is():
+def test_gpus_queue_and_output_show_users_text_as_it_is():
     script = r"printf '[red]a[/red] \033[31mb\033[0m \007\377\n1%%\r99%%\n'; exec sleep 3600"
     running = lwj("submit", "-g", "0.5", "-J", "[b]x[/]\033", "sh", "-c", script)
     waiting = lwj("submit", "-g", "2", "-J", "[/oops]", "true")
@@ -182,11 +182,11 @@ def test_only_the_end_of_long_output_is_kept():
     end.close()
 
 
-def test_a_card_shows_allocated_and_used_memory_and_a_foreign_process():
-    card = {"name": "0", "model": "T4", "memory": 16 << 30, "used_memory": 6 << 30, "booked": 0.25}
-    card |= {"jobs": [7], "state": "booked", "reason": "in use by ann"}
-    seen = feed.Snapshot([{"rank": 0, "state": "up", "reason": None, "gpus": [card]}], [], {}, [])
-    _, line = lines.cards(seen, 80)
+def test_a_gpu_shows_allocated_and_used_memory_and_a_foreign_process():
+    gpu = {"name": "0", "model": "T4", "memory": 16 << 30, "used_memory": 6 << 30, "booked": 0.25}
+    gpu |= {"jobs": [7], "state": "booked", "reason": "in use by ann"}
+    seen = feed.Snapshot([{"rank": 0, "state": "up", "reason": None, "gpus": [gpu]}], [], {}, [])
+    _, line = lines.gpus(seen, 80)
     assert " ".join(line.plain.split()) == "0 T4 ━━────── 4G/16G ━━━───── 6G 7 booked: in use by ann"
 
 

@@ -24,7 +24,7 @@ def admit(request: dict[str, Any], settings: Settings) -> dict[str, Any]:
             raise LwjError(f"--{field.flag} works only in this instance, not on {name}; use --on local")
     gpus = request.get("gpus_per_task", 0)
     if gpus % 1 or (request.get("gpu_mem") and not gpus):
-        remedy = f"ask for -g 1, or share cards inside lwj start --on {name}"
+        remedy = f"ask for -g 1, or share GPUs inside lwj start --on {name}"
         raise LwjError(f"{name} gives out whole GPUs, not a share of one; {remedy}")
     for local_only in ("stdin", "gpu_mask"):
         request.pop(local_only, None)

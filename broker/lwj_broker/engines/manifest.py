@@ -134,9 +134,9 @@ def _container(engine_job: EngineJob, template: dict[str, Any]) -> dict[str, Any
 
 def _resources(engine_job: EngineJob, template: dict[str, Any], gpus: int) -> dict[str, Any]:
     """Memory is only requested: lwj enforces --mem, and a limit would count lwj's own processes too."""
-    card = f"{engine_job.settings['gpu-provider']}/gpu"
+    gpu = f"{engine_job.settings['gpu-provider']}/gpu"
     requests, limits = (
-        {name: str(amount) for name, amount in template.get(kind, {}).items() if name != card}
+        {name: str(amount) for name, amount in template.get(kind, {}).items() if name != gpu}
         for kind in ("requests", "limits")
     )
     requests["cpu"] = (
@@ -145,7 +145,7 @@ def _resources(engine_job: EngineJob, template: dict[str, Any], gpus: int) -> di
     if mem := engine_job.per_node("mem"):
         requests["memory"] = str(mem)
     if gpus:
-        limits[card] = str(gpus)
+        limits[gpu] = str(gpus)
     return {**template, "requests": requests, "limits": limits}
 
 

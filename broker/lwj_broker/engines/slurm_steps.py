@@ -92,13 +92,13 @@ class SlurmAllocation:
         tasks = max(1, gpus // per_task) if per_task else 1
         place = [f"--nodelist={','.join(nodes)}", f"--nodes={len(nodes)}"]
         size = [f"--ntasks={tasks * len(nodes)}", f"--ntasks-per-node={tasks}"]
-        cards = [f"--gpus={gpus * len(nodes)}"] if gpus else ["--gres=none"]
+        devices = [f"--gpus={gpus * len(nodes)}"] if gpus else ["--gres=none"]
         if gpus and per_task:
-            cards.append(f"--gpus-per-task={per_task}")
+            devices.append(f"--gpus-per-task={per_task}")
         if tasks > 1:
-            cards += [f"--gpu-bind=per_task:{gpus}", "--cpu-bind=none"]
+            devices += [f"--gpu-bind=per_task:{gpus}", "--cpu-bind=none"]
         wrapper = ["/bin/sh", "-c", _FIRST_TASK_ONLY, str(share.megabytes)]
-        return ["srun", "--quiet", *place, *size, *cards, *_MANNER, *more, *wrapper]
+        return ["srun", "--quiet", *place, *size, *devices, *_MANNER, *more, *wrapper]
 
 
 def allocation_of_whole_step() -> SlurmAllocation | None:

@@ -28,7 +28,7 @@ def discover(config: Config) -> Inventory:
         cores=config.cores or max(1, len(part_of(range(cores), index, ranks))),
         mem=config.mem or mem // ranks,
         cpus=tuple(cpus if (config.cores or 0) > len(own_cpus) else own_cpus),
-        gpus=tuple(found.cards),
+        gpus=tuple(found.gpus),
         vendor=found.vendor,
         gpu_source=found.source,
         placeholders=found.placeholders,

@@ -1,4 +1,4 @@
-"""The ranks and cards that take no new jobs. They stay drained across a restart."""
+"""The ranks and GPUs that take no new jobs. They stay drained across a restart."""
 
 from lwj.resource.inventory import Inventory
 from lwj_broker.sched.scheduler import Scheduler
@@ -9,45 +9,44 @@ _WHOLE_RANK = ""
 
 
 class Drains:
-    """`card` is an index into the rank's inventory, or None for the rank itself."""
+    """`gpu` is an index into the rank's inventory, or None for the rank itself."""
 
     def __init__(self, store: Store, scheduler: Scheduler) -> None:
         self._store = store
         self._scheduler = scheduler
         self._reasons: dict[tuple[int, int | None], str] = {}
         store.declare(
-            "CREATE TABLE IF NOT EXISTS drains"
-            " (rank INTEGER, card TEXT, reason BLOB, PRIMARY KEY (rank, card))"
+            "CREATE TABLE IF NOT EXISTS drains (rank INTEGER, card TEXT, reason BLOB, PRIMARY KEY (rank, card))"
         )
 
-    def reason(self, rank: int, card: int | None) -> str | None:
-        return self._reasons.get((rank, card))
+    def reason(self, rank: int, gpu: int | None) -> str | None:
+        return self._reasons.get((rank, gpu))
 
     def restore(self, inventory: Inventory) -> None:
         rank = inventory.rank
         saved = dict(self._store.read("SELECT card, reason FROM drains WHERE rank = ?", [rank]))
-        for card in None, *range(len(inventory.gpus)):
-            if reason := saved.get(self._lasting_name(rank, card)):
-                self._block(rank, card, to_text(reason))
+        for gpu in None, *range(len(inventory.gpus)):
+            if reason := saved.get(self._lasting_name(rank, gpu)):
+                self._block(rank, gpu, to_text(reason))
 
-    def add(self, rank: int, card: int | None, reason: str) -> None:
-        row = rank, self._lasting_name(rank, card), to_blob(reason)
+    def add(self, rank: int, gpu: int | None, reason: str) -> None:
+        row = rank, self._lasting_name(rank, gpu), to_blob(reason)
         self._store.write("INSERT OR REPLACE INTO drains VALUES (?, ?, ?)", row)
-        self._block(rank, card, reason)
+        self._block(rank, gpu, reason)
 
-    def remove(self, rank: int, card: int | None) -> None:
-        key = rank, self._lasting_name(rank, card)
+    def remove(self, rank: int, gpu: int | None) -> None:
+        key = rank, self._lasting_name(rank, gpu)
         self._store.write("DELETE FROM drains WHERE rank = ? AND card = ?", key)
-        self._reasons.pop((rank, card), None)
-        self._scheduler.unblock(rank, card, DRAINED)
+        self._reasons.pop((rank, gpu), None)
+        self._scheduler.unblock(rank, gpu, DRAINED)
 
-    def _block(self, rank: int, card: int | None, reason: str) -> None:
-        self._reasons[rank, card] = reason
-        self._scheduler.block(rank, card, DRAINED, f"{DRAINED}: {reason}")
+    def _block(self, rank: int, gpu: int | None, reason: str) -> None:
+        self._reasons[rank, gpu] = reason
+        self._scheduler.block(rank, gpu, DRAINED, f"{DRAINED}: {reason}")
 
-    def _lasting_name(self, rank: int, card: int | None) -> str:
-        """An index means another card under another mask."""
-        if card is None:
+    def _lasting_name(self, rank: int, device: int | None) -> str:
+        """An index means another GPU under another mask."""
+        if device is None:
             return _WHOLE_RANK
-        gpu = self._scheduler.nodes[rank].inventory.gpus[card]
+        gpu = self._scheduler.nodes[rank].inventory.gpus[device]
         return gpu.uuid or ascii(gpu.name)

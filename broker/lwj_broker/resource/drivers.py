@@ -18,13 +18,13 @@ PCI_DISPLAY_CLASS = "0x03"
 
 
 class Driver(Protocol):
-    cards: list[Gpu]
+    gpus: list[Gpu]
 
     def computing_pids(self, uuid: str) -> list[int]:
         """Raises `GpuLostError` if the GPU is lost, and `LwjError` if the question fails otherwise."""
 
     def used_memory(self, uuid: str) -> int | None:
-        """The bytes in use on a card, by anyone, if the driver tells."""
+        """The bytes in use on a GPU, by anyone, if the driver tells."""
 
 
 @cache

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Found:
-    cards: Sequence[Gpu]
+    gpus: Sequence[Gpu]
     source: str  # Where they come from, or why there are none.
     vendor: str = NVIDIA
     placeholders: bool = False
@@ -29,11 +29,11 @@ def find_gpus(config: Config, environ: Mapping[str, str], outer_allocation: Oute
         return Found((), "it was started with --gpus 0", vendor)
     found = _widest(config, outer_allocation, mask)
     if found is None and config.gpus:
-        cards = [Gpu(str(number)) for number in range(config.gpus)]
-        return Found(cards, f"declared by --gpus {config.gpus}", vendor)
+        gpus = [Gpu(str(number)) for number in range(config.gpus)]
+        return Found(gpus, f"declared by --gpus {config.gpus}", vendor)
     if found is None:
         return Found((), "there is no GPU driver", vendor, placeholders=True)
-    if mask is not None and found.cards:
+    if mask is not None and found.gpus:
         found = _narrowed(found, mask, f"the inherited GPU mask {quoted(','.join(mask))}")
     return replace(_own_part(found, config), vendor=vendor)
 
@@ -51,7 +51,7 @@ def _widest(
     if config.gpu_discovery:
         from lwj_broker.resource import script
 
-        found = Found(script.list_cards(config.gpu_discovery), "listed by the discovery script")
+        found = Found(script.list_gpus(config.gpu_discovery), "listed by the discovery script")
         return _within(found, outer_allocation) if outer_allocation else found
     if outer_allocation:
         return _granted(outer_allocation)
@@ -65,56 +65,56 @@ def _widest(
 
 def _from_driver() -> Found:
     try:
-        cards = drivers.start().cards
+        gpus = drivers.start().gpus
     except LwjError as error:
         return Found((), str(error))
-    return Found(cards, "found by the driver" if cards else "the driver reports none that this user may use")
+    return Found(gpus, "found by the driver" if gpus else "the driver reports none that this user may use")
 
 
 def _granted(outer_allocation: OuterAllocation) -> Found:
     if not outer_allocation.gpus:
         return Found((), f"{outer_allocation.granter} was granted none")
-    known = _from_driver().cards if drivers.vendor() else ()
+    known = _from_driver().gpus if drivers.vendor() else ()
     return Found(
-        [_completed(card, known) for card in outer_allocation.gpus], f"granted by {outer_allocation.granter}"
+        [_completed(gpu, known) for gpu in outer_allocation.gpus], f"granted by {outer_allocation.granter}"
     )
 
 
 def _within(listed: Found, outer_allocation: OuterAllocation) -> Found:
     found = _narrowed(
-        listed, [card.name for card in outer_allocation.gpus], f"the share of {outer_allocation.granter}"
+        listed, [gpu.name for gpu in outer_allocation.gpus], f"the share of {outer_allocation.granter}"
     )
-    granted = {card.name: card for card in outer_allocation.gpus}
-    return replace(found, cards=[_completed(granted.get(card.name, card), [card]) for card in found.cards])
+    granted = {gpu.name: gpu for gpu in outer_allocation.gpus}
+    return replace(found, gpus=[_completed(granted.get(gpu.name, gpu), [gpu]) for gpu in found.gpus])
 
 
 def _completed(granted: Gpu, known: Iterable[Gpu]) -> Gpu:
-    """Add what the granter did not say, but no UUID: locking and watching the card are its business."""
-    card = next((card for card in known if card.answers_to(granted.name)), granted)
-    return granted._replace(memory=granted.memory or card.memory, model=granted.model or card.model)
+    """Add what the granter did not say, but no UUID: locking and watching the GPU are its business."""
+    gpu = next((gpu for gpu in known if gpu.answers_to(granted.name)), granted)
+    return granted._replace(memory=granted.memory or gpu.memory, model=granted.model or gpu.model)
 
 
 def _narrowed(found: Found, names: Iterable[str], limit: str) -> Found:
     kept: dict[Gpu, str] = {}
     for name in names:
-        if card := next((card for card in found.cards if card.answers_to(name)), None):
-            kept.setdefault(card, name)
+        if gpu := next((gpu for gpu in found.gpus if gpu.answers_to(name)), None):
+            kept.setdefault(gpu, name)
     if not kept:
-        return Found((), f"{limit} leaves none of the {counted(len(found.cards), 'GPU')} {found.source}")
-    # A name stays as it was written, unless it is a number that CUDA might take for another card.
-    cards = [card if name.isdigit() else card._replace(name=name) for card, name in kept.items()]
-    return Found(cards, found.source if len(kept) == len(found.cards) else f"{found.source}, within {limit}")
+        return Found((), f"{limit} leaves none of the {counted(len(found.gpus), 'GPU')} {found.source}")
+    # A name stays as it was written, unless it is a number that CUDA might take for another GPU.
+    gpus = [gpu if name.isdigit() else gpu._replace(name=name) for gpu, name in kept.items()]
+    return Found(gpus, found.source if len(kept) == len(found.gpus) else f"{found.source}, within {limit}")
 
 
 def _own_part(found: Found, config: Config) -> Found:
-    cards, ranks = found.cards, config.local_size
+    gpus, ranks = found.gpus, config.local_size
     if config.gpus:
-        if config.gpus * ranks > len(cards):
+        if config.gpus * ranks > len(gpus):
             each = f" for each of {ranks} ranks" if ranks > 1 else ""
-            there = f"{counted(len(cards), 'GPU')} ({found.source})"
+            there = f"{counted(len(gpus), 'GPU')} ({found.source})"
             raise LwjError(f"--gpus {config.gpus}{each} is more than the {there}; ask for fewer")
-        cards = cards[: config.gpus * ranks]
-    part = part_of(cards, config.local_rank, ranks)
-    if cards and not part:
-        return Found((), f"other ranks of this host have its {counted(len(cards), 'GPU')}")
+        gpus = gpus[: config.gpus * ranks]
+    part = part_of(gpus, config.local_rank, ranks)
+    if gpus and not part:
+        return Found((), f"other ranks of this host have its {counted(len(gpus), 'GPU')}")
     return Found(part, found.source)

@@ -1,4 +1,4 @@
-"""AMD's cards, as the kernel's kfd driver lists them."""
+"""AMD's GPUs, as the kernel's kfd driver lists them."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Driver:
     def __init__(self, root: Path = ROOT) -> None:
         if not _may_open(root / "dev/kfd"):
             raise LwjError("the AMD driver lists GPUs, but this user cannot open /dev/kfd")
-        self.cards: list[Gpu] = []
+        self.gpus: list[Gpu] = []
         """The compute GPUs that this process may open, numbered as ROCR numbers all that it may."""
         self._root = root
         self._gpu_ids: dict[str, str] = {}
@@ -42,7 +42,7 @@ class Driver:
                 self._add(number, node, properties)
 
     def computing_pids(self, uuid: str) -> list[int]:
-        # A process has an entry for every card, whether it uses it or not.
+        # A process has an entry for every GPU, whether it uses it or not.
         return [pid for pid, size in self._usage(uuid).items() if size]
 
     def used_memory(self, uuid: str) -> int:
@@ -56,14 +56,14 @@ class Driver:
         device = _render_device(properties)
         serial = properties.get("unique_id")
         uuid = f"GPU-{serial:016x}" if serial else device
-        if uuid in self._gpu_ids:  # The partitions of one card share its serial.
+        if uuid in self._gpu_ids:  # The partitions of one GPU share its serial.
             uuid = device
         self._gpu_ids[uuid] = read_text(node / "gpu_id")
         banks = node.glob("mem_banks/*/properties")
         memory = sum(_properties(bank).get("size_in_bytes", 0) for bank in banks)
         product = read_text(self._root / "sys/class/drm" / device / "device/product_name")
         model = product if product and product.isprintable() else _chip(properties)
-        self.cards.append(Gpu(str(number), memory or None, model, uuid))
+        self.gpus.append(Gpu(str(number), memory or None, model, uuid))
 
 
 def _gpu_nodes(root: Path) -> list[tuple[Path, dict[str, int]]]:

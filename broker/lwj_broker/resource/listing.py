@@ -1,4 +1,4 @@
-"""Ranks and their cards, as `lwj resources --json` shows them."""
+"""Ranks and their GPUs, as `lwj resources --json` shows them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,7 +8,7 @@ from lwj_broker.overlay.membership import Membership
 from lwj_broker.resource.drains import DRAINED, Drains
 from lwj_broker.sched.resources import Node
 
-UsedMemory = Sequence[int | None]  # By card; empty where no driver tells.
+UsedMemory = Sequence[int | None]  # By GPU; empty where no driver tells.
 
 
 def describe(
@@ -33,13 +33,13 @@ def _rank(node: Node, used: UsedMemory, drains: Drains) -> dict[str, Any]:
         "free_cores": from_thousandths(node.free.cores),
         "mem": inventory.mem,
         "free_mem": node.free.mem,
-        "gpus": [_card(node, index, used, drains) for index in range(len(inventory.gpus))],
+        "gpus": [_gpu(node, index, used, drains) for index in range(len(inventory.gpus))],
         "gpu_source": inventory.gpu_source,
         "placeholders": inventory.placeholders,
     }
 
 
-def _card(node: Node, index: int, used: UsedMemory, drains: Drains) -> dict[str, Any]:
+def _gpu(node: Node, index: int, used: UsedMemory, drains: Drains) -> dict[str, Any]:
     gpu, jobs = node.inventory.gpus[index], sorted(node.jobs_on(index))
     state, reason = DRAINED, drains.reason(node.inventory.rank, index)
     if reason is None:

@@ -1,4 +1,4 @@
-"""On every rank that has real cards: answer rank 0's questions about them, off the broker's thread."""
+"""On every rank that has real GPUs: answer rank 0's questions about them, off the broker's thread."""
 
 import os
 import traceback
@@ -15,7 +15,7 @@ from lwj_broker.resource import drivers
 from lwj_broker.resource.probe import BUSY, Prober, Question, Unavailable
 from lwj_broker.rounds import Rounds
 
-QUESTIONS, ANSWERS = "card-question", "card-answer"
+QUESTIONS, ANSWERS = "gpu-question", "gpu-answer"
 
 
 class GpuMonitor:
@@ -54,8 +54,8 @@ class GpuMonitor:
     def _look(self, question: Question) -> list[Unavailable] | str:
         try:
             if not question.is_claim:  # A job is waiting for the answer to a claim.
-                cards = self._inventory.gpus
-                self._used = [self._driver.used_memory(gpu.uuid) if gpu.uuid else None for gpu in cards]
+                gpus = self._inventory.gpus
+                self._used = [self._driver.used_memory(gpu.uuid) if gpu.uuid else None for gpu in gpus]
             return self._prober.look(question)
         except Exception:
             return traceback.format_exc()
@@ -69,7 +69,7 @@ class GpuMonitor:
     def _answer(self, result: list[Unavailable] | str) -> None:
         if isinstance(result, str):
             self._log(f"looking at the GPUs failed\n{result}")
-            cards = range(len(self._inventory.gpus))
-            result = [Unavailable(card, BUSY, "could not be checked; see lwj dmesg") for card in cards]
+            gpus = range(len(self._inventory.gpus))
+            result = [Unavailable(gpu, BUSY, "could not be checked; see lwj dmesg") for gpu in gpus]
         self._overlay.send([0], ANSWERS, self._inventory.rank, result, self._folder, self._holder, self._used)
         self._rounds.wake()

@@ -1,4 +1,4 @@
-"""NVIDIA's cards and who computes on them, as the driver's NVML library reports.
+"""NVIDIA's GPUs and who computes on them, as the driver's NVML library reports.
 
 Import this only where the library exists: pynvml is slow to load.
 """
@@ -25,7 +25,7 @@ UNANSWERABLE = (
     pynvml.NVML_ERROR_NOT_FOUND,
 )
 GPU_NOT_FOUND = 28  # Older releases of pynvml have no name for it.
-FATAL_TO_A_CARD = (
+FATAL_TO_A_GPU = (
     pynvml.NVML_ERROR_GPU_IS_LOST,
     pynvml.NVML_ERROR_RESET_REQUIRED,
     pynvml.NVML_ERROR_UNKNOWN,
@@ -43,15 +43,15 @@ LARGEST_PID = 1 << 22
 
 class Driver:
     def __init__(self, library: ctypes.CDLL) -> None:
-        self.cards: list[Gpu] = []
-        """The usable cards and MIG slices, under names that CUDA takes."""
+        self.gpus: list[Gpu] = []
+        """The usable GPUs and MIG slices, under names that CUDA takes."""
         self._handles: dict[str, Any] = {}
         # pynvml knows one size of process entry, and so misreads the drivers that write another.
         queries = (getattr(library, name, None) for name in PROCESS_QUERIES)
         self._list_processes = next(filter(None, queries), None)
         try:
             pynvml.nvmlInit()
-            self._list_cards()
+            self._list_gpus()
         except pynvml.NVMLError as error:
             raise LwjError(f"the NVIDIA driver fails: {error}") from None
 
@@ -64,7 +64,7 @@ class Driver:
         if code in UNANSWERABLE:
             return []
         if code != pynvml.NVML_SUCCESS:
-            failure = GpuLostError if code in FATAL_TO_A_CARD else LwjError
+            failure = GpuLostError if code in FATAL_TO_A_GPU else LwjError
             raise failure(f"the driver reports: {pynvml.NVMLError(code)} (error {code})")
         return _pids(entries.raw, count.value)
 
@@ -75,7 +75,7 @@ class Driver:
             return None
         return used if used < LARGEST_MEMORY else None
 
-    def _list_cards(self) -> None:
+    def _list_gpus(self) -> None:
         failures = []
         has_slices = False
         for index in range(pynvml.nvmlDeviceGetCount()):
@@ -89,14 +89,14 @@ class Driver:
                 continue
             has_slices |= is_sliced
             if devices:
-                self.cards += [devices[0]._replace(number=str(index)), *devices[1:]]
-        if failures and not self.cards:
+                self.gpus += [devices[0]._replace(number=str(index)), *devices[1:]]
+        if failures and not self.gpus:
             raise failures[0]
         # With a gap or with slices, CUDA's numbers are not the driver's, and only a UUID is certain.
         if failures or has_slices:
-            self.cards = [card for card in self.cards if UUID.fullmatch(card.name)]
+            self.gpus = [gpu for gpu in self.gpus if UUID.fullmatch(gpu.name)]
         else:
-            self.cards = [card._replace(name=str(index)) for index, card in enumerate(self.cards)]
+            self.gpus = [gpu._replace(name=str(index)) for index, gpu in enumerate(self.gpus)]
 
     def _describe(self, handle: Any) -> Gpu:
         uuid = _ask(pynvml.nvmlDeviceGetUUID, handle) or ""
@@ -120,14 +120,14 @@ def _pids(entries: bytes, count: int) -> list[int]:
     return next((pids for pids in readings if all(0 < pid < LARGEST_PID for pid in pids)), readings[0])
 
 
-def _slices(card: Any) -> Iterator[Any]:
-    for index in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(card)):
-        if handle := _ask(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, card, index):
+def _slices(gpu: Any) -> Iterator[Any]:
+    for index in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(gpu)):
+        if handle := _ask(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, gpu, index):
             yield handle
 
 
 def _ask(question: Callable[..., T], *arguments: Any) -> T | None:
-    """Return None where this card or driver has no answer, as with the memory of an integrated GPU."""
+    """Return None where this GPU or driver has no answer, as with the memory of an integrated GPU."""
     try:
         return question(*arguments)
     except UnicodeDecodeError:  # Driver 555 on WSL2 gives stray bytes for a name.

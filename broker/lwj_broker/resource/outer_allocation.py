@@ -61,7 +61,7 @@ def _slurm_gpus(environ: Mapping[str, str]) -> list[str]:
     if numbers and drivers.vendor():
         with suppress(LwjError):
             # Slurm counts over the whole node. Where a cgroup hides the other GPUs, the driver does not.
-            if len(reachable := drivers.start().cards) <= len(numbers):
+            if len(reachable := drivers.start().gpus) <= len(numbers):
                 return [gpu.name for gpu in reachable]
     return numbers
 

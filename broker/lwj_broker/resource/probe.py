@@ -1,4 +1,4 @@
-"""A look at who else uses this rank's real cards: foreign processes, other instances, and those that wait."""
+"""A look at who else uses this rank's real GPUs: foreign processes, other instances, and those that wait."""
 
 import os
 import time
@@ -13,7 +13,7 @@ from lwj_broker.resource.driver_errors import GpuLostError
 from lwj_broker.resource.drivers import Driver
 from lwj_broker.resource.turns import Ticket, WaitingRoom, deal
 
-# Why a card cannot be used.
+# Why a GPU cannot be used.
 LOST, BUSY, HELD = "lost", "busy", "held"
 
 # Desktops that open a compute context. The kernel keeps 15 characters of a name.
@@ -21,15 +21,15 @@ DISPLAY_SERVERS = ("Xorg", "Xwayland", "gnome-shell", "gnome-remote-de", "kwin_"
 
 
 class Question(NamedTuple):
-    allocated: Sequence[int] = ()  # The cards on which this instance runs jobs.
-    needed: int = 0  # How many cards its next job needs; 0 if none waits.
+    allocated: Sequence[int] = ()  # The GPUs on which this instance runs jobs.
+    needed: int = 0  # How many GPUs its next job needs; 0 if none waits.
     suitable: Sequence[int] = ()
     had_turn: bool = False  # It goes to the back of the queue.
-    is_claim: bool = False  # The job will take the suitable cards now, unless something is in the way.
+    is_claim: bool = False  # The job will take the suitable GPUs now, unless something is in the way.
 
 
 class Unavailable(NamedTuple):
-    card: int
+    gpu: int
     cause: str
     reason: str
 
@@ -49,7 +49,7 @@ class Prober:
         self._waiting_since: float | None = None
 
     def look(self, question: Question) -> list[Unavailable]:
-        """Take, keep or give up this rank's place in the queue, and list the cards that it may not use."""
+        """Take, keep or give up this rank's place in the queue, and list the GPUs that it may not use."""
         if question.had_turn or not question.needed:
             self._waiting_since = None
         if question.needed and self._waiting_since is None:
@@ -58,67 +58,67 @@ class Prober:
             with hostlocks.shared_folder(self._folder) as folder:
                 return self._look(folder, question)
         except OSError as error:
-            return [Unavailable(card, BUSY, hostlocks.explain(self._folder, error)) for card in self._uuids]
+            return [Unavailable(gpu, BUSY, hostlocks.explain(self._folder, error)) for gpu in self._uuids]
 
     def _look(self, folder: int, question: Question) -> list[Unavailable]:
-        found = {card: self._unavailable(folder, card, card in question.allocated) for card in self._uuids}
-        unavailable_gpus = {card: unavailable for card, unavailable in found.items() if unavailable}
-        # No turn brings a card that a foreign process has, and waiting for it would idle the others.
-        hopeless = {card for card, unavailable in unavailable_gpus.items() if unavailable.cause != HELD}
+        found = {gpu: self._unavailable(folder, gpu, gpu in question.allocated) for gpu in self._uuids}
+        unavailable_gpus = {gpu: unavailable for gpu, unavailable in found.items() if unavailable}
+        # No turn brings a GPU that a foreign process has, and waiting for it would idle the others.
+        hopeless = {gpu for gpu, unavailable in unavailable_gpus.items() if unavailable.cause != HELD}
         ticket = self._ticket(question, hopeless)
         self._room.post(folder, ticket)
         others = self._room.others(folder)
-        usable = {card: uuid for card, uuid in self._uuids.items() if card not in unavailable_gpus}
-        free = [uuid for card, uuid in usable.items() if card not in question.allocated]
+        usable = {gpu: uuid for gpu, uuid in self._uuids.items() if gpu not in unavailable_gpus}
+        free = [uuid for gpu, uuid in usable.items() if gpu not in question.allocated]
         dealt = deal(free, [*others, ticket] if ticket else others)
-        # A card that is shared between jobs would never come free if more kept joining them.
+        # A GPU that is shared between jobs would never come free if more kept joining them.
         unserved = [
             other
             for other in sorted(others)
             if list(dealt.values()).count(other) < other.count and (ticket is None or other < ticket)
         ]
-        for card, uuid in usable.items():
+        for gpu, uuid in usable.items():
             due = dealt.get(uuid) or next((other for other in unserved if uuid in other.suitable), None)
             if due and due is not ticket:
-                unavailable_gpus[card] = Unavailable(
-                    card, HELD, f"kept for the turn of {_instance_of(due.holder)}"
+                unavailable_gpus[gpu] = Unavailable(
+                    gpu, HELD, f"kept for the turn of {_instance_of(due.holder)}"
                 )
         if question.is_claim and unavailable_gpus.keys().isdisjoint(question.suitable):
             self._room.post(folder, None)
         return list(unavailable_gpus.values())
 
     def _ticket(self, question: Question, hopeless: Collection[int]) -> Ticket | None:
-        suitable = [self._uuids[card] for card in sorted(question.suitable) if card not in hopeless]
+        suitable = [self._uuids[gpu] for gpu in sorted(question.suitable) if gpu not in hopeless]
         if self._waiting_since is None or len(suitable) < question.needed:
             return None
         return Ticket(self._waiting_since, self._holder, question.needed, tuple(suitable))
 
-    def _unavailable(self, folder: int, card: int, is_allocated: bool) -> Unavailable | None:
-        uuid = self._uuids[card]
+    def _unavailable(self, folder: int, gpu: int, is_allocated: bool) -> Unavailable | None:
+        uuid = self._uuids[gpu]
         try:
             pids = self._driver.computing_pids(uuid)
         except GpuLostError as error:
-            return Unavailable(card, LOST, str(error))
+            return Unavailable(gpu, LOST, str(error))
         except LwjError as error:
             if self._skip_busy:  # Anybody may be computing there.
-                return Unavailable(card, BUSY, str(error))
+                return Unavailable(gpu, BUSY, str(error))
             pids = []
         try:
-            holders = hostlocks.card_holders(folder, uuid, self._holder)
+            holders = hostlocks.gpu_holders(folder, uuid, self._holder)
         except OSError as error:
-            return Unavailable(card, BUSY, hostlocks.explain(self._folder, error))
+            return Unavailable(gpu, BUSY, hostlocks.explain(self._folder, error))
         for holder in holders:
             if holder != self._holder:
-                return Unavailable(card, HELD, f"held by {_instance_of(holder)}")
+                return Unavailable(gpu, HELD, f"held by {_instance_of(holder)}")
         if self._skip_busy:
             for pid in pids:
                 if foreign_process := _foreign_process(pid, is_allocated):
-                    return Unavailable(card, BUSY, f"in use by {foreign_process}")
+                    return Unavailable(gpu, BUSY, f"in use by {foreign_process}")
         return None
 
 
 def _foreign_process(pid: int, beside_own_job: bool) -> str | None:
-    """Describe a process that computes on a card, unless it does not count."""
+    """Describe a process that computes on a GPU, unless it does not count."""
     process = Path(f"/proc/{pid}")
     try:
         uid, name = process.stat().st_uid, (process / "comm").read_text(errors="replace").strip()

@@ -23,7 +23,7 @@ KEYS = ("name", "addresses", "memory", "models")
 LARGEST_MEMORY = 1 << 60
 
 
-def list_cards(script: str) -> list[Gpu]:
+def list_gpus(script: str) -> list[Gpu]:
     try:
         return parse(_run(script))
     except LwjError as error:
@@ -92,9 +92,9 @@ def _addresses(listing: dict[str, Any]) -> list[str]:
     names = _strings(listing, "addresses")
     for name, times in Counter(names).items():
         if times > 1:
-            raise LwjError(f"the address {quoted(name)} is there {times} times; list each card once")
+            raise LwjError(f"the address {quoted(name)} is there {times} times; list each GPU once")
         if not name or "," in name or " " in name:
-            raise LwjError(f"the address {quoted(name)} cannot stand in a mask; give each card its own entry")
+            raise LwjError(f"the address {quoted(name)} cannot stand in a mask; give each GPU its own entry")
     return names
 
 

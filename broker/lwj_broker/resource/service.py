@@ -1,4 +1,4 @@
-"""The resource service on rank 0: it feeds the scheduler, lists ranks and cards, and drains them."""
+"""The resource service on rank 0: it feeds the scheduler, lists ranks and GPUs, and drains them."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from lwj_broker.job.job import Job
 from lwj_broker.job.module import Jobs
 from lwj_broker.resource import listing
 from lwj_broker.resource.drains import Drains
-from lwj_broker.resource.health import Card, Health, Run
+from lwj_broker.resource.health import GpuId, Health, Run
 from lwj_broker.router import Effect, Request, handles
 from lwj_broker.storage.store import Store
 
@@ -33,17 +33,17 @@ class ResourceService:
         self._broker = broker
         self._jobs = jobs
         self._scheduler = jobs.scheduler
-        self._scheduler.max_cards = broker.config.settings["gpus.max"]
+        self._scheduler.max_gpus = broker.config.settings["gpus.max"]
         self._drains = Drains(store, self._scheduler)
         self._health = Health(self._jobs_on)
         self._sharing: Sharing | None = None
         broker.membership.on_join(self._join)
         broker.membership.on_loss(self._lose)
-        jobs.progress.on_result.append(self._judge_cards)
+        jobs.progress.on_result.append(self._judge_gpus)
 
     @handles("resource.list")
     def list_ranks(self, request: Request) -> None:
-        """Reply once the real cards have been looked at, or with what is known if a driver hangs."""
+        """Reply once the real GPUs have been looked at, or with what is known if a driver hangs."""
         watches = self._sharing.watches if self._sharing else {}
         unanswered = set(watches)
 
@@ -67,10 +67,10 @@ class ResourceService:
 
     @handles("resource.drain", Effect.CHANGES)
     def drain(self, request: Request, ranks: str | None, gpu: str | None, reason: str) -> None:
-        for rank, card in self._targets(ranks, gpu):
-            self._drains.add(rank, card, reason)
-            if card is not None:
-                self._health.clear((rank, card))
+        for rank, device in self._targets(ranks, gpu):
+            self._drains.add(rank, device, reason)
+            if device is not None:
+                self._health.clear((rank, device))
 
     @handles("resource.undrain", Effect.CHANGES)
     def undrain(self, request: Request, ranks: str | None, gpu: str | None) -> None:
@@ -78,10 +78,10 @@ class ResourceService:
         if not drained:
             what = f"rank {ranks}" if gpu is None else f"GPU {quoted(gpu)}"
             raise LwjError(f"{what} is not drained; lwj resources shows what is")
-        for rank, card in drained:
-            self._drains.remove(rank, card)
-            if card is not None:
-                self._health.clear((rank, card))
+        for rank, device in drained:
+            self._drains.remove(rank, device)
+            if device is not None:
+                self._health.clear((rank, device))
 
     def _targets(self, ranks: str | None, gpu: str | None) -> list[tuple[int, int | None]]:
         nodes = self._scheduler.nodes
@@ -94,12 +94,12 @@ class ResourceService:
             chosen = IdSet()
         if not chosen.ranges or any(rank not in nodes for rank in chosen):
             raise LwjError(f"there is no rank {quoted(ranks)}; choose from {IdSet(nodes)}")
-        return [(rank, None if gpu is None else _card_named(gpu, nodes[rank].inventory)) for rank in chosen]
+        return [(rank, None if gpu is None else _gpu_named(gpu, nodes[rank].inventory)) for rank in chosen]
 
     def _join(self, inventory: Inventory) -> None:
         self._scheduler.add_node(inventory)
         self._drains.restore(inventory)
-        if inventory.has_real_cards:
+        if inventory.has_real_gpus:
             if self._sharing is None:
                 from lwj_broker.resource.sharing import Sharing
 
@@ -112,49 +112,49 @@ class ResourceService:
         if rank in self._scheduler.nodes:
             self._scheduler.remove_node(rank)
 
-    def _judge_cards(self, job: Job, result: Ended) -> None:
-        if not job.allocation[0].gpus or not _tells_of_its_card(job, result):
+    def _judge_gpus(self, job: Job, result: Ended) -> None:
+        if not job.allocation[0].gpus or not _tells_of_its_gpu(job, result):
             return
-        cards = frozenset(
-            (node_allocation.rank, card)
+        gpus = frozenset(
+            (node_allocation.rank, gpu)
             for node_allocation in job.allocation
-            for cards in node_allocation.gpus
-            for card in cards
+            for gpus in node_allocation.gpus
+            for gpu in gpus
         )
-        if not all(map(self._exists, cards)):
+        if not all(map(self._exists, gpus)):
             return
         started = job.get("starting-time", result.completing_time)
         array, place = job.get("array"), job.get("array-index", job.id)
-        run = Run(job.id, *_command_of(job), array, place, cards, started, result.completing_time)
+        run = Run(job.id, *_command_of(job), array, place, gpus, started, result.completing_time)
         suspects_before = set(self._health.suspects)
         if any(result.statuses):
             self._health.failed(run)
         else:
             self._health.succeeded(run)
-        for card in suspects_before.symmetric_difference(self._health.suspects):
-            self._follow_result(card)
+        for gpu in suspects_before.symmetric_difference(self._health.suspects):
+            self._follow_result(gpu)
 
-    def _exists(self, card: Card) -> bool:
-        """A placeholder does not, nor a lost rank's card, and a script's R_lite may name any."""
-        node = self._scheduler.nodes.get(card[0])
-        return node is not None and card[1] < len(node.inventory.gpus)
+    def _exists(self, gpu: GpuId) -> bool:
+        """A placeholder does not, nor a lost rank's GPU, and a script's R_lite may name any."""
+        node = self._scheduler.nodes.get(gpu[0])
+        return node is not None and gpu[1] < len(node.inventory.gpus)
 
-    def _jobs_on(self, card: Card) -> list[int]:
-        return self._scheduler.nodes[card[0]].jobs_on(card[1]) if self._exists(card) else []
+    def _jobs_on(self, gpu: GpuId) -> list[int]:
+        return self._scheduler.nodes[gpu[0]].jobs_on(gpu[1]) if self._exists(gpu) else []
 
-    def _follow_result(self, card: Card) -> None:
-        evidence = self._health.suspects.get(card)
-        if not self._exists(card) or (evidence and self._drains.reason(*card)):
-            self._health.clear(card)
+    def _follow_result(self, gpu: GpuId) -> None:
+        evidence = self._health.suspects.get(gpu)
+        if not self._exists(gpu) or (evidence and self._drains.reason(*gpu)):
+            self._health.clear(gpu)
         elif evidence:
             ids = {run.job for run in evidence}
             jobs = f"job {max(ids)} and {len(ids) - 1} before it"
-            self._drains.add(*card, f"{jobs} failed fast on it, but their command works on other cards")
+            self._drains.add(*gpu, f"{jobs} failed fast on it, but their command works on other GPUs")
         else:
-            self._drains.remove(*card)
+            self._drains.remove(*gpu)
 
 
-def _card_named(name: str, inventory: Inventory) -> int:
+def _gpu_named(name: str, inventory: Inventory) -> int:
     matches = [index for index, gpu in enumerate(inventory.gpus) if gpu.answers_to(name)]
     if len(matches) != 1:
         names = ", ".join(gpu.name for gpu in inventory.gpus)
@@ -163,7 +163,7 @@ def _card_named(name: str, inventory: Inventory) -> int:
     return matches[0]
 
 
-def _tells_of_its_card(job: Job, result: Ended) -> bool:
+def _tells_of_its_gpu(job: Job, result: Ended) -> bool:
     """Not if it never ran, or was ended by its user or by a limit."""
     was_stopped = "stopping" in job.own or result.reason or any(map(_is_stop, result.statuses))
     return bool(result.statuses) and not (result.failed or was_stopped)

@@ -1,7 +1,7 @@
-"""Keep the scheduler off real cards that others use, and lock the rest before a job gets them. Pure.
+"""Keep the scheduler off real GPUs that others use, and lock the rest before a job gets them. Pure.
 
-A job that the scheduler has placed on real cards is parked. Each of its ranks probes its cards, then
-that rank's shell locks them; if anything is in the way, the cards are blocked and the job is placed
+A job that the scheduler has placed on real GPUs is parked. Each of its ranks probes its GPUs, then
+that rank's shell locks them; if anything is in the way, the GPUs are blocked and the job is placed
 anew. While jobs wait, the probes repeat. When none does, they stop and the blocks are forgotten.
 """
 
@@ -26,17 +26,17 @@ PROBE_SECONDS = 0.5
 class _Claim:
     job: int
     serial: int
-    cards: dict[int, set[int]]  # By rank.
+    gpus: dict[int, set[int]]  # By rank.
     unlocked: set[int]  # The ranks whose shells have yet to answer.
 
 
 @dataclass
 class _Watch:
-    """What is known about one rank's cards."""
+    """What is known about one rank's GPUs."""
 
     inventory: Inventory
     unavailable_gpus: dict[int, Unavailable] = field(default_factory=dict)
-    used_memory: Sequence[int | None] = ()  # By card.
+    used_memory: Sequence[int | None] = ()  # By GPU.
     question: Question = field(default_factory=Question)  # The latest.
     is_asking: bool = False
     had_turn: bool = False
@@ -84,17 +84,17 @@ class Sharing:
         self._rounds.wake()
 
     def _claim(self, job: int, placement: Sequence[NodeAllocation]) -> bool:
-        cards = {
+        gpus = {
             node_allocation.rank: set().union(*node_allocation.gpus)
             for node_allocation in placement
             if node_allocation.rank in self.watches
         }
-        if not cards:
+        if not gpus:
             return True
-        claim = self._claims[job] = _Claim(job, next(self._serials), cards, set(cards))
-        for rank in cards:
+        claim = self._claims[job] = _Claim(job, next(self._serials), gpus, set(gpus))
+        for rank in gpus:
             self.watches[rank].unasked.append(claim)
-        self._due.update(cards)
+        self._due.update(gpus)
         return False
 
     def _after_scheduling(self) -> None:
@@ -127,18 +127,18 @@ class Sharing:
 
     def _question(self, rank: int, watch: _Watch) -> Question:
         node = self._scheduler.nodes[rank]
-        cards = range(len(watch.inventory.gpus))
+        gpus = range(len(watch.inventory.gpus))
         starting = {claim.job for claim in watch.asked}
-        allocated = [card for card in cards if set(node.jobs_on(card)) - starting]
+        allocated = [gpu for gpu in gpus if set(node.jobs_on(gpu)) - starting]
         if watch.asked:
-            first = watch.asked[0].cards[rank]
+            first = watch.asked[0].gpus[rank]
             return Question(allocated, len(first), sorted(first), watch.had_turn, is_claim=True)
-        count, suitable = self._scheduler.wanted_cards(rank) or (0, frozenset())
-        most = self._scheduler.max_cards
+        count, suitable = self._scheduler.wanted_gpus(rank) or (0, frozenset())
+        most = self._scheduler.max_gpus
         if most is not None and len(allocated) + count > most:
             return Question(allocated)
-        usable = [card for card in suitable if not self._drains.reason(rank, card)]
-        # A job that lets its turn pass lacks something else, and must not keep cards from the others.
+        usable = [gpu for gpu in suitable if not self._drains.reason(rank, gpu)]
+        # A job that lets its turn pass lacks something else, and must not keep GPUs from the others.
         return Question(allocated, count, usable, watch.had_turn or watch.turn_was_open)
 
     def _answered(
@@ -148,17 +148,17 @@ class Sharing:
         if watch is None:
             return
         watch.used_memory = used
-        unavailable_gpus = {unavailable.card: unavailable for unavailable in map(Unavailable._make, found)}
-        for card, cause, reason in unavailable_gpus.values():
-            if cause == LOST and not self._drains.reason(rank, card):
-                self._drains.add(rank, card, reason)
+        unavailable_gpus = {unavailable.gpu: unavailable for unavailable in map(Unavailable._make, found)}
+        for gpu, cause, reason in unavailable_gpus.values():
+            if cause == LOST and not self._drains.reason(rank, gpu):
+                self._drains.add(rank, gpu, reason)
         self._set_unavailable_gpus(rank, watch, unavailable_gpus)
         free = set(watch.question.suitable).difference(unavailable_gpus, watch.question.allocated)
         watch.turn_was_open = not watch.asked and len(free) >= watch.question.needed
         watch.is_asking = False
         for claim in filter(self._is_live, watch.asked):
-            if claim.cards[rank].isdisjoint(unavailable_gpus):
-                uuids = tuple(str(watch.inventory.gpus[card].uuid) for card in sorted(claim.cards[rank]))
+            if claim.gpus[rank].isdisjoint(unavailable_gpus):
+                uuids = tuple(str(watch.inventory.gpus[gpu].uuid) for gpu in sorted(claim.gpus[rank]))
                 self._launcher.order([rank], Claim(claim.job, claim.serial, folder, holder, uuids))
             else:
                 self._give_up(claim)
@@ -175,26 +175,26 @@ class Sharing:
         claim.unlocked.discard(report.rank)
         if report.failure:
             watch = self.watches[report.rank]
-            taken = {card: Unavailable(card, HELD, report.failure) for card in claim.cards[report.rank]}
+            taken = {gpu: Unavailable(gpu, HELD, report.failure) for gpu in claim.gpus[report.rank]}
             self._set_unavailable_gpus(report.rank, watch, watch.unavailable_gpus | taken)
             self._give_up(claim)
             self._probe_later(report.rank, watch)
         elif not claim.unlocked:
             self._scheduler.confirm(claim.job)
             self._confirmed.append(claim)
-            for rank in claim.cards:
+            for rank in claim.gpus:
                 self.watches[rank].had_turn = True
             self._rounds.wake()
 
     def _set_unavailable_gpus(
         self, rank: int, watch: _Watch, unavailable_gpus: dict[int, Unavailable]
     ) -> None:
-        for card, old in watch.unavailable_gpus.items():
-            if unavailable_gpus.get(card) != old:
-                self._scheduler.unblock(rank, card, old.cause)
-        for card, new in unavailable_gpus.items():
-            if watch.unavailable_gpus.get(card) != new and new.cause != LOST:
-                self._scheduler.block(rank, card, new.cause, new.reason, passing=new.cause == HELD)
+        for gpu, old in watch.unavailable_gpus.items():
+            if unavailable_gpus.get(gpu) != old:
+                self._scheduler.unblock(rank, gpu, old.cause)
+        for gpu, new in unavailable_gpus.items():
+            if watch.unavailable_gpus.get(gpu) != new and new.cause != LOST:
+                self._scheduler.block(rank, gpu, new.cause, new.reason, passing=new.cause == HELD)
         watch.unavailable_gpus = unavailable_gpus
 
     def _probe_later(self, rank: int, watch: _Watch) -> None:
@@ -215,7 +215,7 @@ class Sharing:
     def _give_up_claims(self, rank: int) -> None:
         """The shell that was asked for the locks there has gone."""
         for claim in list(self._claims.values()):
-            if rank in claim.cards:
+            if rank in claim.gpus:
                 self._give_up(claim)
 
     def _give_up(self, claim: _Claim) -> None:
@@ -223,7 +223,7 @@ class Sharing:
         self._scheduler.refuse(claim.job)
 
     def _unclaim(self, job: int) -> None:
-        self._launcher.order(self._claims.pop(job).cards, Unclaim(job))
+        self._launcher.order(self._claims.pop(job).gpus, Unclaim(job))
 
 
 def _call_all(actions: Iterable[Callable[[], object]]) -> None:

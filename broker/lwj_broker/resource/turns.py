@@ -1,7 +1,7 @@
-"""The queue in which the instances on one host wait for cards.
+"""The queue in which the instances on one host wait for GPUs.
 
-A waiting instance keeps a ticket in the shared folder: since when it has waited, how many cards its
-next job needs and which would do. Each instance reads all tickets and deals the free cards to them,
+A waiting instance keeps a ticket in the shared folder: since when it has waited, how many GPUs its
+next job needs and which would do. Each instance reads all tickets and deals the free GPUs to them,
 oldest first, so all come to the same result with no coordinator.
 """
 
@@ -32,10 +32,10 @@ class Ticket:
 
 
 def deal(free: Sequence[str], tickets: Iterable[Ticket]) -> dict[str, Ticket]:
-    """Set free cards aside for tickets, oldest first; one that needs more keeps what there is."""
+    """Set free GPUs aside for tickets, oldest first; one that needs more keeps what there is."""
     dealt: dict[str, Ticket] = {}
     for ticket in sorted(tickets):
-        candidates = (card for card in ticket.suitable if card in free and card not in dealt)
+        candidates = (gpu for gpu in ticket.suitable if gpu in free and gpu not in dealt)
         dealt.update(dict.fromkeys(islice(candidates, ticket.count), ticket))
     return dealt
 
@@ -87,5 +87,5 @@ class WaitingRoom:
             if is_stale or not holders:
                 return None
             since, count, suitable = json.loads(file.read(MAX_TICKET_BYTES))
-        cards = tuple(map(str, suitable))
-        return Ticket(float(since), holders[0], min(max(int(count), 0), len(cards)), cards)
+        gpus = tuple(map(str, suitable))
+        return Ticket(float(since), holders[0], min(max(int(count), 0), len(gpus)), gpus)

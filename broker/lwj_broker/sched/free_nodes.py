@@ -17,38 +17,38 @@ class FreeNodeIndex:
     def __init__(self) -> None:
         self._nodes: dict[int, Node] = {}
         self._with_cores = 0
-        self._with_cards = 0
-        self._with_begun_cards = 0
+        self._with_gpus = 0
+        self._with_begun_gpus = 0
         self._too_full: dict[ResourceRequest, int] = {}
         """For recent requests, the ranks that had no room for a task and have gained none since."""
 
     def candidates(self, request: ResourceRequest) -> Iterator[Resources]:
         """The free resources of the nodes that might take a task.
 
-        For a share, those with a begun card lead.
+        For a share, those with a begun GPU lead.
         """
         ranks = self._ranks(request)
-        if request.cards and request.cards.shared:
-            begun = ranks & self._with_begun_cards
+        if request.gpus and request.gpus.shared:
+            begun = ranks & self._with_begun_gpus
             return chain(self._each(begun, request), self._each(ranks ^ begun, request))
         return self._each(ranks, request)
 
-    def with_begun_cards(self, request: ResourceRequest) -> Iterator[Resources]:
-        return islice(self._each(self._ranks(request) & self._with_begun_cards, request), BEGUN_NODES_TRIED)
+    def with_begun_gpus(self, request: ResourceRequest) -> Iterator[Resources]:
+        return islice(self._each(self._ranks(request) & self._with_begun_gpus, request), BEGUN_NODES_TRIED)
 
-    def shrunk(self, node: Node, cards_too: bool = True) -> None:
+    def shrunk(self, node: Node, gpus_too: bool = True) -> None:
         bit, free = 1 << node.rank, node.free
         self._with_cores = _with_bit(self._with_cores, bit, free.cores > 0)
-        if cards_too:
-            has_cards = node.inventory.placeholders or any(free.cards)
-            self._with_cards = _with_bit(self._with_cards, bit, has_cards)
-            begun = any(map(int.__mod__, free.cards, node.card_sizes))
-            self._with_begun_cards = _with_bit(self._with_begun_cards, bit, begun)
+        if gpus_too:
+            has_gpus = node.inventory.placeholders or any(free.gpus)
+            self._with_gpus = _with_bit(self._with_gpus, bit, has_gpus)
+            begun = any(map(int.__mod__, free.gpus, node.gpu_sizes))
+            self._with_begun_gpus = _with_bit(self._with_begun_gpus, bit, begun)
 
-    def grown(self, node: Node, cards_too: bool = True) -> None:
+    def grown(self, node: Node, gpus_too: bool = True) -> None:
         """The node is new, or may hold more than it did."""
         self._nodes[node.rank] = node
-        self.shrunk(node, cards_too)
+        self.shrunk(node, gpus_too)
         for request in self._too_full:
             self._too_full[request] &= ~(1 << node.rank)
 
@@ -60,15 +60,15 @@ class FreeNodeIndex:
         for node in nodes:
             bit, free = 1 << node.rank, node.free
             assert bool(self._with_cores & bit) == (free.cores > 0)
-            assert bool(self._with_cards & bit) == (node.inventory.placeholders or any(free.cards))
-            begun = any(0 < left < size for left, size in zip(free.cards, node.card_sizes, strict=True))
-            assert bool(self._with_begun_cards & bit) == begun
+            assert bool(self._with_gpus & bit) == (node.inventory.placeholders or any(free.gpus))
+            begun = any(0 < left < size for left, size in zip(free.gpus, node.gpu_sizes, strict=True))
+            assert bool(self._with_begun_gpus & bit) == begun
             assert not any(
                 ranks & bit and free.capacity(request) for request, ranks in self._too_full.items()
             )
 
     def _ranks(self, request: ResourceRequest) -> int:
-        ranks = self._with_cores & self._with_cards if request.cards else self._with_cores
+        ranks = self._with_cores & self._with_gpus if request.gpus else self._with_cores
         return ranks & ~self._too_full.get(request, 0) if self._too_full else ranks
 
     def _each(self, ranks: int, request: ResourceRequest) -> Iterator[Resources]:

@@ -1,4 +1,4 @@
-"""Between the scheduler's amounts and the numbered cores and cards that a shell is told."""
+"""Between the scheduler's amounts and the numbered cores and GPUs that a shell is told."""
 
 from collections.abc import Sequence
 
@@ -30,22 +30,22 @@ def own_cores(usage: NodeUsage, request: ResourceRequest) -> int:
 
 def assign(usage: NodeUsage, request: ResourceRequest, first_task: int, owned: int) -> NodeAllocation:
     cores = _bits(owned) if owned else _pooled_cores(usage.node)
-    return NodeAllocation(usage.node.rank, first_task, usage.ntasks, cores, *_cards(usage, request.cards))
+    return NodeAllocation(usage.node.rank, first_task, usage.ntasks, cores, *_gpus(usage, request.gpus))
 
 
 def usage_of(part: NodeAllocation, request: ResourceRequest, node: Node) -> NodeUsage:
-    """The inverse of `assign`. Cards that have vanished since are left out."""
+    """The inverse of `assign`. GPUs that have vanished since are left out."""
     cores = part.ntasks * request.cores if request.cores_stated else len(part.cores) * MILLI
-    gpus, wanted = node.inventory.gpus, request.cards
+    gpus, wanted = node.inventory.gpus, request.gpus
     indexes = [index for task in part.gpus for index in task if index < len(gpus)]
     gpu_shares = tuple((index, wanted.units(gpus[index])) for index in indexes) if wanted else ()
     return NodeUsage(node, part.ntasks, cores, part.ntasks * request.mem, gpu_shares)
 
 
 def unscheduled_placement(request: ResourceRequest, nodes: Sequence[Node]) -> Placement:
-    """Wreck's placement: the first ranks, each numbering its cores and cards from 0.
+    """Wreck's placement: the first ranks, each numbering its cores and GPUs from 0.
 
-    Cores and memory may be oversubscribed, but a task is never told of a card that is not there.
+    Cores and memory may be oversubscribed, but a task is never told of a GPU that is not there.
     """
     lenient = request._replace(cores=MILLI, cores_stated=False, mem=0)
     count = request.nnodes or min(request.ntasks, len(nodes))
@@ -82,10 +82,8 @@ def _pooled_cores(node: Node) -> tuple[int, ...]:
     return _bits(node.unowned_cores)[-pooled // MILLI :]
 
 
-def _cards(
-    usage: NodeUsage, wanted: GpuRequest | None
-) -> tuple[tuple[tuple[int, ...], ...], tuple[int, ...]]:
-    """Each task's cards, and its share of one."""
+def _gpus(usage: NodeUsage, wanted: GpuRequest | None) -> tuple[tuple[tuple[int, ...], ...], tuple[int, ...]]:
+    """Each task's GPUs, and its share of one."""
     if wanted is None:
         return (), ()
     each = wanted.per_task
@@ -95,8 +93,8 @@ def _cards(
         shares = (wanted.thousandths or MILLI,) * usage.ntasks if wanted.shared else ()
     else:
         indexes = [index for index, _ in usage.gpu_shares]
-        sizes = usage.node.card_sizes
-        # Rounded down, so that tasks which cap themselves by their shares never add up to more than a card.
+        sizes = usage.node.gpu_sizes
+        # Rounded down, so that tasks which cap themselves by their shares never add up to more than a GPU.
         shares = (
             tuple(units * MILLI // sizes[i] or 1 for i, units in usage.gpu_shares) if wanted.shared else ()
         )

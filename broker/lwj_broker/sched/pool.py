@@ -38,7 +38,7 @@ class Allocation:
     serial: int
     """How many allocations were made before it."""
     claimed: bool = False
-    """Its cards had to be locked first. The locks are its job's alone, so it can have no prefetched job."""
+    """Its GPUs had to be locked first. The locks are its job's alone, so it can have no prefetched job."""
 
     @property
     def end(self) -> float:
@@ -58,7 +58,7 @@ class Pool:
         """Allocations by group."""
         self.serial = 0
         self.free_cores = 0
-        self.max_cards: int | None = None
+        self.max_gpus: int | None = None
         self.free_nodes = FreeNodeIndex()
         self.layout = lru_cache(CACHED_REQUESTS)(self._choose_layout)
         """How the job would lie on the idle instance; None if it can never fit."""
@@ -68,7 +68,7 @@ class Pool:
     def add_node(self, inventory: Inventory) -> None:
         self.remove_node(inventory.rank)
         in_order = not self.nodes or next(reversed(self.nodes)) < inventory.rank
-        node = self.nodes[inventory.rank] = Node(inventory, self.max_cards)
+        node = self.nodes[inventory.rank] = Node(inventory, self.max_gpus)
         if not in_order:
             self.nodes = dict(sorted(self.nodes.items()))
         self.free_cores += node.free.cores
@@ -80,10 +80,10 @@ class Pool:
             self.free_nodes.remove(node)
         self._forget_layouts()
 
-    def cap_cards(self, count: int | None) -> None:
-        self.max_cards = count
+    def cap_gpus(self, count: int | None) -> None:
+        self.max_gpus = count
         for node in self.nodes.values():
-            node.max_cards = count
+            node.max_gpus = count
             self.free_nodes.grown(node)
         self._forget_layouts()
 
@@ -116,17 +116,17 @@ class Pool:
         request = layout.request
         if not layout.oversubscribed and request.ntasks * request.cores > self.free_cores:
             return None
-        if request.ntasks == 1 and request.cards and request.cards.shared and len(self.nodes) > 1:
-            for resources in self.free_nodes.with_begun_cards(request):
+        if request.ntasks == 1 and request.gpus and request.gpus.shared and len(self.nodes) > 1:
+            for resources in self.free_nodes.with_begun_gpus(request):
                 if (usages := place(layout, [resources])) and not resources.is_idle(
                     usages[0].gpu_shares[0][0]
                 ):
                     return usages
         return place(layout, self.free_nodes.candidates(request))
 
-    def wanted_cards(self, layout: Layout, rank: int) -> tuple[int, frozenset[int]] | None:
-        """How many of a rank's cards the job would take with nothing else running, and which would do."""
-        node, wanted = self.nodes.get(rank), layout.request.cards
+    def wanted_gpus(self, layout: Layout, rank: int) -> tuple[int, frozenset[int]] | None:
+        """How many of a rank's GPUs the job would take with nothing else running, and which would do."""
+        node, wanted = self.nodes.get(rank), layout.request.gpus
         if node is None or wanted is None:
             return None
         others = (other.allocatable for other in self.nodes.values() if other is not node)
@@ -216,10 +216,8 @@ class Pool:
                     cores |= owned
                     usages[allocation] = usage
         free = node.free
-        assert (left.cores, left.mem, left.cards) == (free.cores, free.mem, free.cards), (
-            "an allocation leaked"
-        )
-        assert min(left.cores, left.mem, *left.cards) >= 0, f"rank {node.rank} is overallocated"
+        assert (left.cores, left.mem, left.gpus) == (free.cores, free.mem, free.gpus), "an allocation leaked"
+        assert min(left.cores, left.mem, *left.gpus) >= 0, f"rank {node.rank} is overallocated"
         assert cores == (1 << node.inventory.cores) - 1, f"rank {node.rank}: a core is lost"
         assert usages == node.allocations
 

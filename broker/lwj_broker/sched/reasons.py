@@ -22,7 +22,7 @@ def refusal(request: ResourceRequest, nodes: Sequence[Node]) -> LwjError:
     if request.nnodes > len(nodes) or not nodes:
         there = f"the instance has {len(nodes)}; lower -N"
         return LwjError(f"the job needs {counted(request.nnodes or 1, 'node')}, but {there}")
-    if request.cards and (problem := _unsuitable(request.cards, nodes) or _too_few_cards(request, nodes)):
+    if request.gpus and (problem := _unsuitable(request.gpus, nodes) or _too_few_gpus(request, nodes)):
         return LwjError(problem)
     if request.cores_stated and sum(node.total.cores // request.cores for node in nodes) < request.ntasks:
         cores = [node.inventory.cores for node in nodes]
@@ -50,8 +50,8 @@ def shortage(layout: Layout, nodes: Sequence[Node]) -> str:
     if len(candidates) < (layout.nnodes or 1):
         return f"needs {counted(layout.nnodes or 1, 'node')}, {len(candidates)} open{closed}"
     lacking = []
-    if request.cards and sum(resources.card_capacity(request.cards) for resources in candidates) < ntasks:
-        lacking.append(_card_shortage(request.cards, ntasks, [resources.node for resources in candidates]))
+    if request.gpus and sum(resources.gpu_capacity(request.gpus) for resources in candidates) < ntasks:
+        lacking.append(_gpu_shortage(request.gpus, ntasks, [resources.node for resources in candidates]))
     if request.mem and sum(resources.mem // request.mem for resources in candidates) < ntasks:
         free = format_size(sum(resources.mem for resources in candidates))
         lacking.append(f"{_memory(ntasks * request.mem)}, {free} free")
@@ -101,12 +101,10 @@ def _there(amounts: list[int], words: Callable[[int], str]) -> str:
 
 
 def _unsuitable(wanted: GpuRequest, nodes: Sequence[Node]) -> str | None:
-    """Why no card at all will do, if so."""
+    """Why no GPU at all will do, if so."""
     gpus = [gpu for node in nodes for gpu in node.inventory.gpus]
     if wanted.mask == ():
-        return (
-            "the job needs a GPU, but your CUDA_VISIBLE_DEVICES (or ROCR_) is empty; unset it or name cards"
-        )
+        return "the job needs a GPU, but your CUDA_VISIBLE_DEVICES (or ROCR_) is empty; unset it or name GPUs"
     if not gpus:
         return None
     if not (visible := list(filter(wanted.visible, gpus))):
@@ -117,17 +115,17 @@ def _unsuitable(wanted: GpuRequest, nodes: Sequence[Node]) -> str | None:
         remedy = f"choose from {models}" if models else "these have no model: list it in --gpu-discovery"
         return f"no GPU is of the model {quoted(wanted.model)}; {remedy}"
     if not any(map(wanted.big_enough, matching)):
-        need = f"the job needs {_gpu_memory(wanted.memory)} on one card"
+        need = f"the job needs {_gpu_memory(wanted.memory)} on one GPU"
         if largest := max(gpu.memory or 0 for gpu in matching):
             return f"{need}, but the largest has {format_size(largest)}; lower --gpu-mem"
-        return f"{need}, but the cards' memory is unknown; list it in --gpu-discovery, or use -g"
+        return f"{need}, but the GPUs' memory is unknown; list it in --gpu-discovery, or use -g"
     return None
 
 
-def _too_few_cards(request: ResourceRequest, nodes: Sequence[Node]) -> str | None:
-    wanted = request.cards
+def _too_few_gpus(request: ResourceRequest, nodes: Sequence[Node]) -> str | None:
+    wanted = request.gpus
     assert wanted is not None
-    if sum(node.total.card_capacity(wanted) for node in nodes) >= request.ntasks:
+    if sum(node.total.gpu_capacity(wanted) for node in nodes) >= request.ntasks:
         return None
     if wanted.thousandths:
         need = _sum(request, _gpus, wanted.thousandths)
@@ -140,11 +138,11 @@ def _too_few_cards(request: ResourceRequest, nodes: Sequence[Node]) -> str | Non
         cause = f" ({source})" if (source := nodes[0].inventory.gpu_source) else ""
         return f"{need}, but the instance has 0 GPUs{cause}; {_TRY_GPUS}"
     counts = [len(node.suitable(wanted)) for node in nodes]
-    cap = nodes[0].max_cards
+    cap = nodes[0].max_gpus
     if cap is not None and cap < max(counts):
         return f"{need}, but the setting [gpus] max allows {cap}; raise it, or ask for fewer"
     there = _there(counts, lambda count: counted(count, "GPU"))
-    whole = " (a share lies on one card)" if wanted.shared else ""
+    whole = " (a share lies on one GPU)" if wanted.shared else ""
     if sum(counts) < total:
         limits = {"your GPU mask": wanted.mask, "--gpu-model": wanted.model, "--gpu-mem": wanted.memory}
         given = " and ".join(name for name, value in limits.items() if value)
@@ -152,27 +150,25 @@ def _too_few_cards(request: ResourceRequest, nodes: Sequence[Node]) -> str | Non
     return f"{need}, but {there}{whole}; ask for fewer, or {_TRY_GPUS}"
 
 
-def _card_shortage(wanted: GpuRequest, ntasks: int, nodes: Sequence[Node]) -> str:
-    cards = [(node, gpu, units) for node in nodes for gpu, units in node.suitable(wanted)]
-    open_cards = [(node, gpu) for node, gpu, _ in cards if gpu not in node.blocks]
+def _gpu_shortage(wanted: GpuRequest, ntasks: int, nodes: Sequence[Node]) -> str:
+    gpus = [(node, gpu, units) for node in nodes for gpu, units in node.suitable(wanted)]
+    open_gpus = [(node, gpu) for node, gpu, _ in gpus if gpu not in node.blocks]
     if not wanted.shared:
-        idle = sum(node.free.is_idle(gpu) for node, gpu in open_cards)
+        idle = sum(node.free.is_idle(gpu) for node, gpu in open_gpus)
         amounts = f"{_gpus(ntasks * wanted.thousandths)}, {idle} free"
     elif wanted.memory:
-        most = max((node.free.cards[gpu] // MILLI for node, gpu in open_cards), default=0)
-        amounts = f"{_gpu_memory(ntasks * wanted.memory)}, at most {format_size(most)} free on a card"
+        most = max((node.free.gpus[gpu] // MILLI for node, gpu in open_gpus), default=0)
+        amounts = f"{_gpu_memory(ntasks * wanted.memory)}, at most {format_size(most)} free on a GPU"
     else:
-        most = max(
-            (node.free.cards[gpu] * MILLI // node.card_sizes[gpu] for node, gpu in open_cards), default=0
-        )
-        amounts = f"{_gpus(ntasks * wanted.thousandths)}, at most {from_thousandths(most)} free on a card"
+        most = max((node.free.gpus[gpu] * MILLI // node.gpu_sizes[gpu] for node, gpu in open_gpus), default=0)
+        amounts = f"{_gpus(ntasks * wanted.thousandths)}, at most {from_thousandths(most)} free on a GPU"
     notes = [
-        f"the setting [gpus] max is {node.max_cards}"
+        f"the setting [gpus] max is {node.max_gpus}"
         for node in nodes[:1]
-        if node.max_cards is not None and node.max_cards < len(node.card_sizes)
+        if node.max_gpus is not None and node.max_gpus < len(node.gpu_sizes)
     ]
-    taken = [(node, gpu) for node, gpu, units in cards if gpu in node.blocks or node.free.cards[gpu] < units]
-    taken.sort(key=lambda card: card[1] not in card[0].blocks)  # Other people's cards are the news.
+    taken = [(node, gpu) for node, gpu, units in gpus if gpu in node.blocks or node.free.gpus[gpu] < units]
+    taken.sort(key=lambda device: device[1] not in device[0].blocks)  # Other people's GPUs are the news.
     where = "rank {} " if len(nodes) > 1 else ""
     holders = (
         f"{where.format(node.rank)}GPU {node.inventory.gpus[gpu].name}: {_why(node, gpu)}"

@@ -1,4 +1,4 @@
-"""What a job wants, in whole numbers: thousandths of a core or a card, bytes and seconds."""
+"""What a job wants, in whole numbers: thousandths of a core or a GPU, bytes and seconds."""
 
 import re
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ class GpuRequest(NamedTuple):
 
     @property
     def per_task(self) -> int:
-        """How many cards a task touches."""
+        """How many GPUs a task touches."""
         return self.thousandths // MILLI or 1
 
     def visible(self, gpu: Gpu) -> bool:
@@ -48,17 +48,17 @@ class GpuRequest(NamedTuple):
         return self.big_enough(gpu) and self.visible(gpu) and self.of_model(gpu)
 
     def units(self, gpu: Gpu) -> int:
-        """How much of a card a task allocates, out of `card_size`."""
+        """How much of a GPU a task allocates, out of `gpu_size`."""
         return max(min(self.thousandths, MILLI) * (gpu.memory or 1), self.memory * MILLI)
 
 
-def card_size(gpu: Gpu) -> int:
-    """A card is counted in thousandths of a byte, in which both a share and a size are exact."""
+def gpu_size(gpu: Gpu) -> int:
+    """A GPU is counted in thousandths of a byte, in which both a share and a size are exact."""
     return MILLI * (gpu.memory or 1)
 
 
 class ResourceRequest(NamedTuple):
-    """`cores`, `mem` and `cards` are for each task. A 0 means that the job does not say."""
+    """`cores`, `mem` and `gpus` are for each task. A 0 means that the job does not say."""
 
     ntasks: int = 1
     nnodes: int = 0
@@ -66,7 +66,7 @@ class ResourceRequest(NamedTuple):
     cores: int = MILLI
     cores_stated: bool = False
     mem: int = 0
-    cards: GpuRequest | None = None
+    gpus: GpuRequest | None = None
     walltime: float = 0
 
     @classmethod
@@ -79,7 +79,7 @@ class ResourceRequest(NamedTuple):
             cores=to_thousandths(cores or 1),
             cores_stated=bool(cores),
             mem=mem if isinstance(mem, int) else 0,
-            cards=_cards_of(job),
+            gpus=_gpus_of(job),
             walltime=job.get("walltime") or 0,
         )
 
@@ -87,15 +87,15 @@ class ResourceRequest(NamedTuple):
     def family(self) -> Family:
         """Requests of one family tend to wait for the same thing."""
         return (
-            self.cards is not None,
-            self.cards is not None and self.cards.shared,
+            self.gpus is not None,
+            self.gpus is not None and self.gpus.shared,
             self.ntasks * self.cores > MILLI,
             self.ntasks * self.mem >= _MUCH_MEMORY,
             self.walltime > 0,
         )
 
 
-def _cards_of(job: Mapping[str, Any]) -> GpuRequest | None:
+def _gpus_of(job: Mapping[str, Any]) -> GpuRequest | None:
     thousandths, memory = to_thousandths(job.get("opts.gpus-per-task") or 0), job.get("opts.gpu-mem") or 0
     if not thousandths and not memory:
         return None

@@ -97,7 +97,7 @@ class Reservation:
         return None, None
 
     def _imagine_turn(self) -> list[NodeUsage]:
-        """Plan on cards that other instances hold. That may take days, so only cards are kept."""
+        """Plan on GPUs that other instances hold. That may take days, so only GPUs are kept."""
         self._spare = {rank: node.allocatable.copy() for rank, node in self._pool.nodes.items()}
         usages = place(self.layout, self._spare.values()) or []
         return [usage._replace(cores=0, mem=0) for usage in usages]

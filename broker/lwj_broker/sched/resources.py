@@ -1,4 +1,4 @@
-"""A node, and its resources: what is left of its cores, its memory and each of its cards."""
+"""A node, and its resources: what is left of its cores, its memory and each of its GPUs."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -8,13 +8,13 @@ from lwj.limits import TASKS_PER_JOB
 from lwj.resource.inventory import Gpu, Inventory
 from lwj.units import MILLI
 
-from .request import GpuRequest, ResourceRequest, card_size
+from .request import GpuRequest, ResourceRequest, gpu_size
 
 if TYPE_CHECKING:
     from .pool import Allocation
 
 GpuShare = tuple[int, int]
-"""A card's index, and units of it."""
+"""A GPU's index, and units of it."""
 
 
 class NodeUsage(NamedTuple):
@@ -29,42 +29,40 @@ class NodeUsage(NamedTuple):
 
 
 class Resources:
-    __slots__ = ("cards", "closed", "cores", "mem", "node")
+    __slots__ = ("closed", "cores", "gpus", "mem", "node")
 
     def __init__(
-        self, node: "Node", cores: int, mem: int, cards: list[int], closed: frozenset[int | None]
+        self, node: "Node", cores: int, mem: int, gpus: list[int], closed: frozenset[int | None]
     ) -> None:
         self.node = node
         self.cores = cores
         self.mem = mem
-        self.cards = cards
+        self.gpus = gpus
         self.closed = closed
-        """The cards on which nothing may start; None stands for the whole node."""
+        """The GPUs on which nothing may start; None stands for the whole node."""
 
     def copy(self) -> "Resources":
-        return Resources(self.node, self.cores, self.mem, self.cards.copy(), self.closed)
+        return Resources(self.node, self.cores, self.mem, self.gpus.copy(), self.closed)
 
     def within(self, other: "Resources") -> "Resources":
         """What is left in both."""
-        cards = list(map(min, self.cards, other.cards))
-        return Resources(
-            self.node, min(self.cores, other.cores), min(self.mem, other.mem), cards, self.closed
-        )
+        gpus = list(map(min, self.gpus, other.gpus))
+        return Resources(self.node, min(self.cores, other.cores), min(self.mem, other.mem), gpus, self.closed)
 
     def take(self, usage: NodeUsage) -> None:
         self.cores -= usage.cores
         self.mem -= usage.mem
         for index, units in usage.gpu_shares:
-            self.cards[index] -= units
+            self.gpus[index] -= units
 
     def give_back(self, usage: NodeUsage) -> None:
         self.cores += usage.cores
         self.mem += usage.mem
         for index, units in usage.gpu_shares:
-            self.cards[index] += units
+            self.gpus[index] += units
 
     def is_idle(self, gpu: int) -> bool:
-        return self.cards[gpu] == self.node.card_sizes[gpu]
+        return self.gpus[gpu] == self.node.gpu_sizes[gpu]
 
     def capacity(self, request: ResourceRequest, oversubscribed: bool = False) -> int:
         """How many of the job's tasks fit. Oversubscribed tasks need all the cores, however many they are."""
@@ -78,33 +76,33 @@ class Resources:
             tasks = min(tasks, self.mem // request.mem)
         if request.tasks_per_node:
             tasks = min(tasks, request.tasks_per_node)
-        if request.cards and tasks > 0:
-            tasks = min(tasks, self.card_capacity(request.cards))
+        if request.gpus and tasks > 0:
+            tasks = min(tasks, self.gpu_capacity(request.gpus))
         return max(tasks, 0)
 
-    def card_capacity(self, wanted: GpuRequest) -> int:
+    def gpu_capacity(self, wanted: GpuRequest) -> int:
         """How many tasks fit, as far as GPUs go."""
         if self.node.inventory.placeholders:
             if wanted.mask is None:
                 return TASKS_PER_JOB
             return len(wanted.mask) * tasks_per_placeholder(wanted) // wanted.per_task
-        return sum([self.cards[index] // units for index, units in self._offered(wanted)]) // wanted.per_task
+        return sum([self.gpus[index] // units for index, units in self._offered(wanted)]) // wanted.per_task
 
     def usage(self, request: ResourceRequest, ntasks: int, oversubscribed: bool) -> NodeUsage:
         """The usage for so many tasks, which must fit."""
         cores = min(ntasks * request.cores, self.cores) if oversubscribed else ntasks * request.cores
         gpu_shares: list[GpuShare] = []
-        if request.cards and not self.node.inventory.placeholders:
-            count = ntasks * request.cards.per_task
-            for index, units in self._offered(request.cards):
-                gpu_shares += [(index, units)] * min(self.cards[index] // units, count - len(gpu_shares))
+        if request.gpus and not self.node.inventory.placeholders:
+            count = ntasks * request.gpus.per_task
+            for index, units in self._offered(request.gpus):
+                gpu_shares += [(index, units)] * min(self.gpus[index] // units, count - len(gpu_shares))
                 if len(gpu_shares) == count:
                     break
         return NodeUsage(self.node, ntasks, cores, ntasks * request.mem, tuple(gpu_shares))
 
     def _offered(self, wanted: GpuRequest) -> list[GpuShare]:
-        """The cards with room for a task, in the order to fill them: the fullest, then the earliest."""
-        node, left, sizes = self.node, self.cards, self.node.card_sizes
+        """The GPUs with room for a task, in the order to fill them: the fullest, then the earliest."""
+        node, left, sizes = self.node, self.gpus, self.node.gpu_sizes
         fitting = [it for it in node.suitable(wanted) if left[it[0]] >= it[1] and it[0] not in self.closed]
         if not fitting:
             return fitting
@@ -114,10 +112,10 @@ class Resources:
             begun = [it for it in fitting if left[it[0]] < sizes[it[0]]]
             begun.sort(key=lambda it: left[it[0]] - it[1])
         if self is not node.free:
-            # A plan for later should count on the cards that are busy anyway, and leave idle ones to others.
+            # A plan for later should count on the GPUs that are busy anyway, and leave idle ones to others.
             idle.sort(key=lambda it: node.free.is_idle(it[0]))
-        if node.max_cards is not None:
-            allowed = max(node.max_cards - sum(map(int.__lt__, left, sizes)), 0)
+        if node.max_gpus is not None:
+            allowed = max(node.max_gpus - sum(map(int.__lt__, left, sizes)), 0)
             if allowed < len(idle):
                 idle = sorted(idle, key=lambda it: -(sizes[it[0]] // it[1]))[:allowed]
         return begun + idle
@@ -132,24 +130,24 @@ def _suitable(gpus: tuple[Gpu, ...], wanted: GpuRequest) -> list[GpuShare]:
 
 
 class Node:
-    def __init__(self, inventory: Inventory, max_cards: int | None) -> None:
+    def __init__(self, inventory: Inventory, max_gpus: int | None) -> None:
         self.inventory = inventory
         self.rank = inventory.rank
-        self.max_cards = max_cards
-        self.card_sizes = [card_size(gpu) for gpu in inventory.gpus]
+        self.max_gpus = max_gpus
+        self.gpu_sizes = [gpu_size(gpu) for gpu in inventory.gpus]
         self.suitable: Callable[[GpuRequest], list[GpuShare]] = lru_cache(64)(
             partial(_suitable, inventory.gpus)
         )
-        """What a task would allocate of each card that suits it."""
+        """What a task would allocate of each GPU that suits it."""
         self.total = Resources(
-            self, inventory.cores * MILLI, inventory.mem, self.card_sizes.copy(), frozenset()
+            self, inventory.cores * MILLI, inventory.mem, self.gpu_sizes.copy(), frozenset()
         )
         """With no job and no block."""
         self.allocatable = self.total.copy()
         """With no job, but without what is drained or used by a foreign process."""
         self.free = self.total.copy()
         self.blocks: dict[int | None, dict[str, str]] = {}
-        """By card, or None for the node: each cause and its reason."""
+        """By GPU, or None for the node: each cause and its reason."""
         self.passing: set[tuple[int | None, str]] = set()
         self.allocations: dict[Allocation, NodeUsage] = {}
         self.unowned_cores = (1 << inventory.cores) - 1
@@ -175,7 +173,7 @@ class Node:
         return self.allocatable.closed != before
 
     def jobs_on(self, gpu: int | None = None) -> list[int]:
-        """The jobs that hold some of a card, or of the node."""
+        """The jobs that hold some of a GPU, or of the node."""
         return sorted(
             allocation.prefetch_queue[0].job_id
             for allocation, usage in self.allocations.items()
@@ -183,4 +181,4 @@ class Node:
         )
 
     def allocated_share(self, gpu: int) -> float:
-        return (self.card_sizes[gpu] - self.free.cards[gpu]) / self.card_sizes[gpu]
+        return (self.gpu_sizes[gpu] - self.free.gpus[gpu]) / self.gpu_sizes[gpu]

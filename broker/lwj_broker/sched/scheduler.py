@@ -1,6 +1,6 @@
 """The scheduler's front: jobs come in, placements go out.
 
-A job is *waiting* in the queue, *claiming* (allocated, while its cards are locked against other instances),
+A job is *waiting* in the queue, *claiming* (allocated, while its GPUs are locked against other instances),
 *running* on its allocation, or a *prefetched job* that takes over an allocation when the job before it ends.
 """
 
@@ -53,13 +53,13 @@ class Scheduler:
         self._reconsider()
 
     @property
-    def max_cards(self) -> int | None:
-        """The most cards of one node that may be allocated at once."""
-        return self._pool.max_cards
+    def max_gpus(self) -> int | None:
+        """The most GPUs of one node that may be allocated at once."""
+        return self._pool.max_gpus
 
-    @max_cards.setter
-    def max_cards(self, count: int | None) -> None:
-        self._pool.cap_cards(count)
+    @max_gpus.setter
+    def max_gpus(self, count: int | None) -> None:
+        self._pool.cap_gpus(count)
         self._reconsider()
 
     def add_node(self, inventory: Inventory) -> None:
@@ -72,7 +72,7 @@ class Scheduler:
         self._reconsider()
 
     def block(self, rank: int, gpu: int | None, cause: str, reason: str, passing: bool = False) -> None:
-        """Start nothing new on a card, or on the whole node, until this cause is lifted.
+        """Start nothing new on a GPU, or on the whole node, until this cause is lifted.
 
         A `passing` block is another instance's turn: a job keeps its place in the queue through it.
         """
@@ -147,7 +147,7 @@ class Scheduler:
         return self._reasons[run.bucket]
 
     def has_gpu_job_waiting(self) -> bool:
-        return any(bucket.request.cards for bucket in self._waiting_buckets())
+        return any(bucket.request.gpus for bucket in self._waiting_buckets())
 
     def overdue(self, now: float) -> int | None:
         """A waiting job that it is too late to start, if there is one."""
@@ -155,13 +155,13 @@ class Scheduler:
         late = (bucket for bucket in buckets if not self._limits.in_time(now + bucket.request.walltime))
         return next((bucket.head.first for bucket in late), None)
 
-    def wanted_cards(self, rank: int) -> tuple[int, frozenset[int]] | None:
-        """For the first waiting job that could use this rank's cards: how many it needs, and which suit."""
+    def wanted_gpus(self, rank: int) -> tuple[int, frozenset[int]] | None:
+        """For the first waiting job that could use this rank's GPUs: how many it needs, and which suit."""
         for bucket in self._queue.candidates():
             request = bucket.request
-            if request.cards and not self._limits.is_full(bucket.group):
+            if request.gpus and not self._limits.is_full(bucket.group):
                 layout = self._pool.allocatable_layout(request)
-                if layout and (wish := self._pool.wanted_cards(layout, rank)):
+                if layout and (wish := self._pool.wanted_gpus(layout, rank)):
                     return wish
         return None
 
@@ -171,7 +171,7 @@ class Scheduler:
         """Allocate every job that may start now, best first."""
         self._now = now
         started: list[tuple[int, Placement]] = []
-        while self._changed:  # `claim` may block a card or refuse a job, which calls for another pass
+        while self._changed:  # `claim` may block a GPU or refuse a job, which calls for another pass
             self._changed = False
             self._reasons.clear()
             for bucket, usages in self._backfill.choices(now):
@@ -181,7 +181,7 @@ class Scheduler:
         return started
 
     def confirm(self, job_id: int) -> bool:
-        """Let the next `schedule` start a job whose cards are now locked. False if it was withdrawn."""
+        """Let the next `schedule` start a job whose GPUs are now locked. False if it was withdrawn."""
         if job_id not in self._claiming:
             return False
         self._claiming.remove(job_id)
@@ -192,7 +192,7 @@ class Scheduler:
         return True
 
     def refuse(self, job_id: int) -> bool:
-        """Put a job that lacks the locks on its cards back in its place. False if it was withdrawn."""
+        """Put a job that lacks the locks on its GPUs back in its place. False if it was withdrawn."""
         if not self._awaits_locks(job_id):
             return False
         allocation = self._pool.allocation_of[job_id]
@@ -292,7 +292,7 @@ class Scheduler:
         allocation = self._pool.allocate(
             Member(job_id, run.priority), bucket.request, usages, bucket.group, self._now
         )
-        if self.claim and bucket.request.cards:
+        if self.claim and bucket.request.gpus:
             self._claiming.add(job_id)
             if not self.claim(job_id, allocation.placement):
                 allocation.claimed = True

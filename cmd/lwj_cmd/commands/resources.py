@@ -27,13 +27,13 @@ def main(given: Given) -> None:
     ]
     titles = "RANK", "HOST", "STATE", "FREE-CORES", "FREE-MEM", "FREE-GPUS", "NOTE"
     Table(*titles).say([*map(_rank_row, ranks), *lost])
-    if cards := [_card_row(rank["rank"], card) for rank in ranks for card in rank["gpus"]]:
+    if gpus := [_gpu_row(rank["rank"], gpu) for rank in ranks for gpu in rank["gpus"]]:
         say("")
-        Table("RANK", "GPU", "MODEL", "MEMORY", "STATE", "BOOKED", "JOBS", "NOTE").say(cards)
+        Table("RANK", "GPU", "MODEL", "MEMORY", "STATE", "BOOKED", "JOBS", "NOTE").say(gpus)
 
 
 def _rank_row(rank: dict[str, Any]) -> list[object]:
-    free_cards = sum(card["state"] == "free" for card in rank["gpus"])
+    free_gpus = sum(gpu["state"] == "free" for gpu in rank["gpus"])
     source = rank["gpu_source"] + ("; -g runs on placeholders" if rank["placeholders"] else "")
     return [
         rank["rank"],
@@ -41,21 +41,21 @@ def _rank_row(rank: dict[str, Any]) -> list[object]:
         _state(rank["state"]),
         f"{rank['free_cores']}/{rank['cores']}",
         f"{format_size(rank['free_mem'])}/{format_size(rank['mem'])}",
-        f"{free_cards}/{len(rank['gpus'])}",
+        f"{free_gpus}/{len(rank['gpus'])}",
         rank["reason"] or f"{'GPUs' if rank['gpus'] else 'no GPUs:'} {source}",
     ]
 
 
-def _card_row(rank: int, card: dict[str, Any]) -> list[object]:
+def _gpu_row(rank: int, gpu: dict[str, Any]) -> list[object]:
     return [
         rank,
-        card["name"],
-        card["model"] or "-",
-        format_size(card["memory"]) if card["memory"] else "-",
-        _state(card["state"]),
-        f"{card['booked']:.0%}",
-        str(IdSet(card["jobs"])) or "-",
-        card["reason"] or "",
+        gpu["name"],
+        gpu["model"] or "-",
+        format_size(gpu["memory"]) if gpu["memory"] else "-",
+        _state(gpu["state"]),
+        f"{gpu['booked']:.0%}",
+        str(IdSet(gpu["jobs"])) or "-",
+        gpu["reason"] or "",
     ]
 
 

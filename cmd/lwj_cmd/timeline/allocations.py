@@ -62,7 +62,7 @@ class Timeline:
         self.runs: list[Run] = []
         self.lanes: dict[str, list[Lane]] = {GPU: [], CORE: []}
         self._lane_of: dict[tuple[str, int, int], Lane] = {}
-        self._add_lanes(GPU, {rank["rank"]: [card["name"] for card in rank["gpus"]] for rank in ranks})
+        self._add_lanes(GPU, {rank["rank"]: [gpu["name"] for gpu in rank["gpus"]] for rank in ranks})
         self._add_lanes(CORE, {rank["rank"]: list(map(str, range(rank["cores"]))) for rank in ranks})
         for job in jobs:
             end = job["complete_time"] or job["failed_time"] or job["cancelled_time"] or now

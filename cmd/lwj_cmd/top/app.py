@@ -165,9 +165,9 @@ class Top(App[LwjError]):
     def _show(self, seen: Snapshot) -> None:
         before, self._seen, width = self.selected, seen, self.size.width
         self._summary.update(lines.summary(seen, width))
-        cards, jobs = lines.cards(seen, width - _MARGINS), lines.jobs(seen, width - _MARGINS)
-        self._gpus.display = bool(cards)
-        self._gpus.show(cards[:1], cards[1:])
+        gpus, jobs = lines.gpus(seen, width - _MARGINS), lines.jobs(seen, width - _MARGINS)
+        self._gpus.display = bool(gpus)
+        self._gpus.show(gpus[:1], gpus[1:])
         if not seen.rows:
             jobs = [Text("No jobs yet. Queue one with lwj submit CMD.", lines.DIM)]
         self._jobs.show(jobs[:1], jobs[1:])

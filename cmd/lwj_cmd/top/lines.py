@@ -17,9 +17,9 @@ BLUE, CYAN, GREEN, YELLOW, RED, PURPLE = "#7aa2f7", "#7dcfff", "#9ece6a", "#e0af
 DIM, TRACK = "#7982a9", "#33384f"
 WIDE = 110  # A narrower terminal gets fewer columns.
 
-_CARD_COLOURS = {"free": GREEN, "booked": CYAN, "busy": YELLOW, "held": YELLOW}
+_GPU_COLOURS = {"free": GREEN, "booked": CYAN, "busy": YELLOW, "held": YELLOW}
 _JOB_TITLES = ("ID", "STATE", "GPUS", "CORES", "MEM", "PRI", "TIME", "NAME", "REASON")
-_CARD_TITLES = ("GPU", "MODEL", "BOOKED", "USED", "JOBS")
+_GPU_TITLES = ("GPU", "MODEL", "BOOKED", "USED", "JOBS")
 
 
 def summary(seen: Snapshot, width: int) -> Text:
@@ -45,26 +45,26 @@ def summary(seen: Snapshot, width: int) -> Text:
     return line + " " * gap + allocated if gap > 1 else line
 
 
-def cards(seen: Snapshot, width: int) -> list[Text]:
-    """The titles, then a line for each card."""
+def gpus(seen: Snapshot, width: int) -> list[Text]:
+    """The titles, then a line for each GPU."""
     jobs = {row.job["id"]: row.job for row in seen.rows}
     size = 16 if width >= WIDE else 8
     rows = [
         [
-            Text(printable(f"{rank['rank']}/{card['name']}" if seen.ranks[1:] else card["name"]), "bold"),
-            Text(printable(card["model"] or NOTHING)),
-            _bar(card["booked"], 1, size, BLUE) + _allocated(card),
-            _used(card, size),
-            _holders(card, rank, jobs),
+            Text(printable(f"{rank['rank']}/{gpu['name']}" if seen.ranks[1:] else gpu["name"]), "bold"),
+            Text(printable(gpu["model"] or NOTHING)),
+            _bar(gpu["booked"], 1, size, BLUE) + _allocated(gpu),
+            _used(gpu, size),
+            _holders(gpu, rank, jobs),
         ]
         for rank in seen.ranks
-        for card in rank["gpus"]
+        for gpu in rank["gpus"]
     ]
     most = {"GPU": 14, "MODEL": width // 6}
     for title, key in (("MODEL", "model"), ("USED", "used_memory")):
-        if all(card[key] is None for rank in seen.ranks for card in rank["gpus"]):
+        if all(gpu[key] is None for rank in seen.ranks for gpu in rank["gpus"]):
             most[title] = 0
-    return _aligned(_CARD_TITLES, rows, most) if rows else []
+    return _aligned(_GPU_TITLES, rows, most) if rows else []
 
 
 def jobs(seen: Snapshot, width: int) -> list[Text]:
@@ -121,30 +121,28 @@ def _state(job: Body) -> Text:
     return Text(f"✗ exit {job['exit_code']}", RED) if job["exit_code"] else Text(f"✓ {state}", GREEN)
 
 
-def _allocated(card: Body) -> str:
-    if card["memory"]:
-        return f"{format_size(round(card['booked'] * card['memory']))}/{format_size(card['memory'])}"
-    return f"{card['booked']:.0%}"
+def _allocated(gpu: Body) -> str:
+    if gpu["memory"]:
+        return f"{format_size(round(gpu['booked'] * gpu['memory']))}/{format_size(gpu['memory'])}"
+    return f"{gpu['booked']:.0%}"
 
 
-def _used(card: Body, size: int) -> Text:
-    used, memory = card["used_memory"], card["memory"]
+def _used(gpu: Body, size: int) -> Text:
+    used, memory = gpu["used_memory"], gpu["memory"]
     if used is None or not memory:
         return Text(NOTHING, DIM)
-    is_over_share = 0 < card["booked"] * memory < used
+    is_over_share = 0 < gpu["booked"] * memory < used
     return _bar(used, memory, size, RED if is_over_share else GREEN) + format_size(used)
 
 
-def _holders(card: Body, rank: Body, jobs: Mapping[int, Body]) -> Text:
+def _holders(gpu: Body, rank: Body, jobs: Mapping[int, Body]) -> Text:
     parts = [
         Text.assemble((str(held), f"bold {CYAN}"), f" {job_text.title(jobs[held])}" if held in jobs else "")
-        for held in card["jobs"]
+        for held in gpu["jobs"]
     ]
-    state, reason = (rank["state"], rank["reason"]) if rank["reason"] else (card["state"], card["reason"])
+    state, reason = (rank["state"], rank["reason"]) if rank["reason"] else (gpu["state"], gpu["reason"])
     if reason or not parts:
-        parts.append(
-            Text(printable(f"{state}: {reason}" if reason else state), _CARD_COLOURS.get(state, RED))
-        )
+        parts.append(Text(printable(f"{state}: {reason}" if reason else state), _GPU_COLOURS.get(state, RED)))
     return Text("  ").join(parts)
 
 

@@ -121,7 +121,7 @@ class Environments:
     def _of_task(self, node_allocation: NodeAllocation, local: int, millicores: int) -> Environ:
         task, here = b"%d" % (node_allocation.first_task + local), b"%d" % local
         gpus = node_allocation.gpus[local] if node_allocation.gpus else ()
-        cards = tuple(
+        devices = tuple(
             self._part(gpu, node_allocation.shares[local] if node_allocation.shares else MILLI)
             for gpu in gpus
         )
@@ -129,7 +129,7 @@ class Environments:
             self._fields.get("mem", 0) // self._fields["ntasks"]
             or self._inventory.mem // node_allocation.ntasks
         )
-        share = Share(millicores, memory, cards, self._inventory.vendor)
+        share = Share(millicores, memory, devices, self._inventory.vendor)
         own = {b"FLUX_TASK_RANK": task, b"FLUX_TASK_LOCAL_ID": here}
         own[SHARE_VARIABLE.encode()] = os.fsencode(share.encode())
         if not self._options.get("no-pmi-server"):
@@ -137,7 +137,7 @@ class Environments:
         if pytorch.wants_ranks(self._fields, node_allocation):
             own |= pytorch.of_task(task, here)
         if gpus:
-            own |= encode(_gpu_amounts(cards))
+            own |= encode(_gpu_amounts(devices))
             if self._options.get("gpubind") == "per-task":
                 own |= encode(self._gpu_mask(gpus))
         return own
@@ -154,28 +154,28 @@ class Environments:
     def _gpu_mask(self, gpus: Sequence[int]) -> _Changes:
         if self._options.get("gpubind") in ("off", False) or not (gpus or self._inventory.gpus):
             return {}
-        names = [self._card(gpu).name for gpu in gpus]
+        names = [self._gpu(gpu).name for gpu in gpus]
         origin = mask_origin(names, self._fields.get("gpu-mask"))
         return {**gpu_variables(names, self._inventory.vendor), MASK_ORIGIN: origin}
 
     def _part(self, gpu: int, thousandths: int) -> Gpu:
-        """What a task has of a card, as a card of its own."""
-        card, asked = self._card(gpu), self._fields.get("opts.gpu-mem")
+        """What a task has of a GPU, as a GPU of its own."""
+        device, asked = self._gpu(gpu), self._fields.get("opts.gpu-mem")
         is_by_memory = thousandths < MILLI and not self._fields.get("opts.gpus-per-task")
-        memory = asked if is_by_memory else (card.memory or 0) * thousandths // MILLI or asked
-        return Gpu(card.name, memory, card.model, share=max(card.share * thousandths // MILLI, 1))
+        memory = asked if is_by_memory else (device.memory or 0) * thousandths // MILLI or asked
+        return Gpu(device.name, memory, device.model, share=max(device.share * thousandths // MILLI, 1))
 
-    def _card(self, gpu: int) -> Gpu:
-        cards = self._inventory.gpus
+    def _gpu(self, gpu: int) -> Gpu:
+        gpus = self._inventory.gpus
         if self._inventory.placeholders:
-            cards = tuple(map(Gpu, self._fields.get("gpu-mask") or ()))
-        return cards[gpu] if gpu < len(cards) else Gpu(str(gpu))
+            gpus = tuple(map(Gpu, self._fields.get("gpu-mask") or ()))
+        return gpus[gpu] if gpu < len(gpus) else Gpu(str(gpu))
 
 
-def _gpu_amounts(cards: Sequence[Gpu]) -> _Changes:
+def _gpu_amounts(gpus: Sequence[Gpu]) -> _Changes:
     return {
-        "LWJ_GPU_FRACTION": from_thousandths(min(card.share for card in cards)),
-        "LWJ_GPU_MEM": min(card.memory or 0 for card in cards) or None,
+        "LWJ_GPU_FRACTION": from_thousandths(min(gpu.share for gpu in gpus)),
+        "LWJ_GPU_MEM": min(gpu.memory or 0 for gpu in gpus) or None,
     }
 
 

@@ -46,7 +46,7 @@ def spawn_tasks(job: ShellJob, stopped: bool) -> None:
         job.stdio = node.stdio.open(job.start_request.job, job.start_request.attempt, fields, job.tasks)
         job.stdio.target.on_failure = lambda reason: job.fail(reason, outcome.NEVER_RAN)
         node.tags.wear(job.tag)
-        node.card_locks.pass_on(job.start_request.job, True)
+        node.gpu_locks.pass_on(job.start_request.job, True)
         if job.cgroup:
             job.cgroup.enter()
         for local, task in enumerate(job.tasks):
@@ -55,7 +55,7 @@ def spawn_tasks(job: ShellJob, stopped: bool) -> None:
         os.umask(umask)
         os.chdir("/")  # Staying would keep the user's file system busy.
         node.tags.wear(node.tags.own)
-        node.card_locks.pass_on(job.start_request.job, False)
+        node.gpu_locks.pass_on(job.start_request.job, False)
         if job.cgroup:
             job.cgroup.leave()
 

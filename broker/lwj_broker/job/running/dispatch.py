@@ -191,7 +191,7 @@ class Dispatcher:
     def _dispatch(self, job: Job, allocation: tuple[NodeAllocation, ...]) -> None:
         job.own["seats"] = allocation
         if allocation[0].shares and not job.get("opts.gpus-per-task"):
-            # What share `--gpu-mem` comes to depends on the cards.
+            # What share `--gpu-mem` comes to depends on the GPUs.
             job.own["ngpus"] = from_thousandths(
                 sum(sum(node_allocation.shares) for node_allocation in allocation)
             )

@@ -91,7 +91,7 @@ class Recovery:
     def resume(self, inventories: Collection[Inventory]) -> None:
         """Call this once, when every rank has joined and before any report or request is heard."""
         self._unheard = {each.rank for each in inventories}
-        self._locking_ranks = {each.rank for each in inventories if each.has_real_cards}
+        self._locking_ranks = {each.rank for each in inventories if each.has_real_gpus}
         self._dispatcher.awaits_shells = True
         table = self._manager.table
         for job in list(table.select(f"WHERE {IS_OPEN} AND own IS NOT NULL ORDER BY id")):
@@ -223,7 +223,7 @@ class Recovery:
             self._control.stop(job)
 
     def _needs_locks(self, job: Job, ranks: Collection[int]) -> bool:
-        """A shell lets go of the cards for which no start request came, so another instance may have them by
+        """A shell lets go of the GPUs for which no start request came, so another instance may have them by
         now.
         """
         return any(

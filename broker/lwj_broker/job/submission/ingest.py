@@ -127,7 +127,7 @@ class Ingest:
         if wants_gpus(job) and "engine" not in job and self._dispatcher.has_only_placeholders():
             job["placeholder-gpus"] = True
         elif not self._config.is_default:
-            # Only the default instance leaves it to each submitter's mask which cards a job may have.
+            # Only the default instance leaves it to each submitter's mask which GPUs a job may have.
             job.pop("gpu-mask", None)
         return job
 

@@ -1,14 +1,14 @@
 #!/bin/sh
-test_description='the locks on real cards through the death of a broker or a shell'
+test_description='the locks on real GPUs through the death of a broker or a shell'
 . "$(dirname "$0")/harness.sh"
 . "$TEST_DIR/crashes.sh"
 . "$TEST_DIR/fake_nvml.sh"
-fake_cards '80 0 H100' '80 0 H100'
+fake_gpus '80 0 H100' '80 0 H100'
 test_under_lwj --state-dir state
 
 waits_for() { lwj info "$1" --json | grep -E "\"reason\": .*$2"; }
 
-test_expect_success 'another instance stays off a card whose job is adopted, until the job ends' '
+test_expect_success 'another instance stays off a GPU whose job is adopted, until the job ends' '
     lwj submit -g 1 gated held && await_gate held &&
     kill_now "$(broker_pid)" && lwj jobs &&
     test_prints 1 lwj start wreckrun -g 1 printenv CUDA_VISIBLE_DEVICES &&

@@ -1,4 +1,4 @@
-"""The locks that keep other instances off this shell's cards.
+"""The locks that keep other instances off this shell's GPUs.
 
 The shell holds them, because it outlives a broker. Its tasks inherit them, because they can outlive it.
 """
@@ -11,13 +11,13 @@ from collections.abc import Container
 from lwj.messages.launch import Claim
 
 
-class CardLocks:
+class GpuLocks:
     def __init__(self) -> None:
         self.descriptors: dict[int, list[int]] = {}
         """By job."""
 
     def claim(self, order: Claim) -> str | None:
-        """Lock a job's cards, or return why not."""
+        """Lock a job's GPUs, or return why not."""
         from lwj.host import hostlocks
 
         self.release(order.job)
@@ -25,7 +25,7 @@ class CardLocks:
         try:
             with hostlocks.shared_folder(order.folder) as folder:
                 for uuid in order.uuids:
-                    descriptor = hostlocks.lock_card(folder, uuid, order.holder)
+                    descriptor = hostlocks.lock_gpu(folder, uuid, order.holder)
                     if descriptor is None:
                         self.release(order.job)
                         return "just taken by another instance"

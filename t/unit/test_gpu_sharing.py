@@ -11,7 +11,7 @@ from lwj.messages.launch import Claim
 from lwj.resource.inventory import Gpu, Inventory
 from lwj_broker.resource import turns
 from lwj_broker.resource.probe import Prober, Question
-from lwj_shell.card_locks import CardLocks
+from lwj_shell.gpu_locks import GpuLocks
 
 UUIDS = "GPU-a", "GPU-b", "GPU-c"
 ALL = range(len(UUIDS))
@@ -20,18 +20,18 @@ ALL = range(len(UUIDS))
 class Instance:
     def __init__(self, folder, uid):
         self.folder, self.holder = str(folder), uid << 30 | 1
-        self.locks = CardLocks()
+        self.locks = GpuLocks()
         self.pids = {}
         inventory = Inventory(0, "box", 1, 1, gpus=tuple(Gpu(uuid, uuid=uuid) for uuid in UUIDS))
         driver = SimpleNamespace(computing_pids=lambda uuid: self.pids.get(uuid, []))
         self.prober = Prober(inventory, driver, self.folder, self.holder, skip_busy=True)
 
-    def claim(self, job, *cards):
-        return self.locks.claim(Claim(job, 0, self.folder, self.holder, tuple(UUIDS[card] for card in cards)))
+    def claim(self, job, *gpus):
+        return self.locks.claim(Claim(job, 0, self.folder, self.holder, tuple(UUIDS[gpu] for gpu in gpus)))
 
     def unavailable_gpus(self, count=0, **question):
         found = self.prober.look(Question(needed=count, suitable=ALL, **question))
-        return {unavailable.card: unavailable.reason for unavailable in found}
+        return {unavailable.gpu: unavailable.reason for unavailable in found}
 
 
 @pytest.fixture
@@ -82,14 +82,14 @@ def test_strange_files_in_the_folder_are_neither_followed_nor_waited_on(ann, fol
     os.mkfifo(folder / "card-GPU-b")
     os.mkfifo(folder / "ticket-fifo")
     (folder / "ticket-junk").write_text("[0, 3")
-    assert [card for card, reason in ann.unavailable_gpus().items() if "cannot be locked" in reason] == [0, 1]
+    assert [gpu for gpu, reason in ann.unavailable_gpus().items() if "cannot be locked" in reason] == [0, 1]
     assert "set gpus.lock-dir" in ann.claim(1, 0)
     assert not (tmp_path / "precious").exists()
 
 
-def test_freed_cards_gather_for_the_instance_that_has_waited_longest(ann, bob):
-    for card in ALL:
-        ann.claim(card, card)
+def test_freed_gpus_gather_for_the_instance_that_has_waited_longest(ann, bob):
+    for gpu in ALL:
+        ann.claim(gpu, gpu)
     bob.unavailable_gpus(2)
     ann.locks.release(0)
     assert ann.unavailable_gpus(1, allocated=[1, 2])[0] == "kept for the turn of an instance of user 4000002"
@@ -100,14 +100,14 @@ def test_freed_cards_gather_for_the_instance_that_has_waited_longest(ann, bob):
     assert bob.unavailable_gpus(2, had_turn=True).keys() == {0}
 
 
-def test_no_more_shares_join_a_card_for_which_another_instance_waits(ann, bob):
+def test_no_more_shares_join_a_gpu_for_which_another_instance_waits(ann, bob):
     ann.claim(1, *ALL)
     assert ann.unavailable_gpus(1, allocated=ALL) == {}
     bob.unavailable_gpus(1)
     assert ann.unavailable_gpus(1, allocated=ALL, had_turn=True).keys() == set(ALL)
 
 
-def test_a_job_that_waits_for_a_foreign_process_keeps_no_cards(ann, bob):
+def test_a_job_that_waits_for_a_foreign_process_keeps_no_gpus(ann, bob):
     bob.pids["GPU-a"] = [os.getpid()]
     assert bob.unavailable_gpus(3).keys() == {0}
     assert ann.unavailable_gpus(1) == {}
