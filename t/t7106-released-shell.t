@@ -19,7 +19,7 @@ install_release() {
     python3 -m venv --without-pip "$1" && site=$(echo "$PWD/$1"/lib/*/site-packages) &&
         cp -R release/lwj release/*/lwj_* release/bindings/lua/lwj_lua "$site" &&
         echo "$DEPENDENCIES" >"$site/dependencies.pth" &&
-        echo 'def _chain_length(ran_for): return _LONGEST_CHAIN' >>"$site/lwj_broker/job/running/prefetch.py"
+        echo 'def _chain_length(ran_for): return _LONGEST_CHAIN' >>"$site/lwj_broker/job/running/ahead.py"
 }
 
 # upgrade VENV: replace its packages with today's, as pip would.

@@ -16,6 +16,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+_GPU_LOCK_PREFIX = "card-"  # Instances of every version must lock the same file.
 _FLOCK = struct.Struct("hhqqi4x")
 _INSTANCE_BITS = 30
 
@@ -101,7 +102,7 @@ def holders(descriptor: int, asker: int) -> list[int]:
 
 
 def _open_gpu(folder: int, uuid: str) -> int:
-    name = "card-" + uuid.replace("/", "_")
+    name = _GPU_LOCK_PREFIX + uuid.replace("/", "_")
     with suppress(FileNotFoundError):
         return open_plain(folder, name)
     with suppress(FileExistsError):

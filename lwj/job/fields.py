@@ -104,7 +104,7 @@ FIELDS = (
     Field("on", "run on slurm, k8s or lsf; local overrides a default", _ENGINE, _GIVEN),
     Field("engine_arg", "add ARG to sbatch or bsub, such as a partition", Words(), _GIVEN),
     Field("gpu_provider", "on k8s, whose GPUs to ask for (default nvidia.com)", Text("DOMAIN"), _GIVEN),
-    Field("immediate", "start now, without the scheduler or an allocation", SWITCH, _GIVEN_TO_RUN, letter="I"),
+    Field("immediate", "start now, bypassing the scheduler", SWITCH, _GIVEN_TO_RUN, letter="I"),
     Field("jobid", "run a task on each rank of job N, in its resources", Integer(1), _GIVEN_TO_RUN, "inside"),
     Field("pty", "give the task a terminal", SWITCH, _GIVEN_TO_RUN),
 

@@ -266,7 +266,7 @@ class Shell:
             self._exit_if_done()
 
     def _report_progress(self, report: launch.Started | Ended) -> None:
-        """Hurry only when the prefetch queue runs low, and when no job is left in it to take the allocation."""
+        """Hurry only when the prefetch queue runs low, and when it has no job left to take the allocation."""
         length = self._start_requests.length_of_queue(report.job)
         if length == 1 or (length == _LOW_QUEUE and isinstance(report, Ended)):
             self._link.report(report)

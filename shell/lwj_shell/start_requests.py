@@ -56,7 +56,7 @@ class StartRequests:
         return queue[-2].job if len(queue) > 1 else None
 
     def hand_over(self, job: int, helper: int) -> Sequence[StartRequest]:
-        """Note that a helper shell runs the job's prefetch queue from now on, and return the prefetch queue."""
+        """Note that a helper shell runs the job's prefetch queue from now on, and return that queue."""
         queue = self._queues[job]
         queue.helper = helper
         return queue

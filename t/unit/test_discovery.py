@@ -226,9 +226,9 @@ def test_on_amd_only_one_mask_names_gpus(gpus, expected):
 
 
 @pytest.mark.parametrize("vendor", ["nvidia", "amd"])
-@pytest.mark.parametrize("found", [(), ("5",), ("1", "0"), ("0", "1"), ("GPU-a", "7")])
+@pytest.mark.parametrize("gpus", [(), ("5",), ("1", "0"), ("0", "1"), ("GPU-a", "7")])
 def test_the_masks_leave_a_task_exactly_its_gpus(vendor, gpus):
-    environ = {name: value for name, value in gpu_variables(found, vendor).items() if value is not None}
+    environ = {name: value for name, value in gpu_variables(gpus, vendor).items() if value is not None}
     assert mask_vendor(environ) == vendor
     assert visible_gpus(environ, vendor) == gpus
 

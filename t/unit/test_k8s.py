@@ -20,12 +20,12 @@ METADATA = {
 }
 
 
-def pod(state, engine_state="Running", metadata=None, **status):
+def pod(state, phase="Running", metadata=None, **status):
     statuses = [{"name": "sidecar", "state": {"running": {}}}, {"name": "lwj", "state": state}]
     return {
         "metadata": METADATA | (metadata or {}),
         "spec": {"containers": [{"name": "sidecar"}, {"name": "lwj"}]},
-        "status": {"phase": engine_state, "containerStatuses": statuses, **status},
+        "status": {"phase": phase, "containerStatuses": statuses, **status},
     }
 
 
@@ -39,8 +39,8 @@ DELETED = pod({"terminated": {"exitCode": 143}}, metadata={"deletionTimestamp": 
 TWO_PODS = {"metadata": {"name": "tag"}, "spec": {"completions": 2}}
 
 
-def held_up(engine_state, state):
-    return pod({}, engine_state, initContainerStatuses=[{"name": "fetch", "state": state}])
+def held_up(phase, state):
+    return pod({}, phase, initContainerStatuses=[{"name": "fetch", "state": state}])
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,8 @@ from lwj.isolated import python_command
 from lwj_broker.engines.engine import EngineJob, Status
 from lwj_broker.engines.result_log import Splitter
 
+ENGINE_JOB_FILE = "order"
+RESULT_LOG_FILE = "transcript"
 STOP_FILE = "stop"
 
 _TIMEOUT_SECONDS = 120
@@ -111,14 +113,15 @@ class BatchEngine(ABC):
     def cancel(self, engine_id: str) -> None: ...
 
     def describe(self, engine_job: EngineJob) -> str:
-        return f"{shlex.join(self.command(engine_job, _folder(engine_job)))} <<'END'\n{self._script(engine_job)}END"
+        command = shlex.join(self.command(engine_job, _folder(engine_job)))
+        return f"{command} <<'END'\n{self._script(engine_job)}END"
 
     def submit(self, engine_job: EngineJob) -> str:
         folder = _folder(engine_job)
         with _receipt(folder) as receipt:
             if known := self.id_in(receipt.read().decode(errors="replace")):
                 return known
-            (folder / "order").write_text(json.dumps(engine_job.for_runner()))
+            (folder / ENGINE_JOB_FILE).write_text(json.dumps(engine_job.for_runner()))
             script = os.fsencode(self._script(engine_job))
             outcome = run(self.command(engine_job, folder), self.environ, script, receipt)
             receipt.seek(0)
@@ -135,7 +138,7 @@ class BatchEngine(ABC):
         return True
 
     def reader(self, engine_job: EngineJob) -> "_Tail":
-        return _Tail(_folder(engine_job) / "transcript")
+        return _Tail(_folder(engine_job) / RESULT_LOG_FILE)
 
     def last_words(self, engine_job: EngineJob) -> str:
         folder = _folder(engine_job)

@@ -1,4 +1,4 @@
-"""The job module: takes jobs in, start requests them to shells, and records what becomes of them.
+"""The job module: takes jobs in, dispatches them to shells, and records what becomes of them.
 
 job, table, manager      a job in memory and in the store, and the one place where its state changes
 selection, bulk          which jobs a request means, and acting on many

@@ -26,7 +26,7 @@ from lwj.messages.stdio import Record
 from lwj.output import spool
 from lwj.output.follower import Follower
 from lwj_broker.engines import result_log
-from lwj_broker.engines.batch import STOP_FILE
+from lwj_broker.engines.batch import ENGINE_JOB_FILE, RESULT_LOG_FILE, STOP_FILE
 from lwj_cmd.attached.background_calls import call, signal_job, start
 from lwj_cmd.terminal import STDOUT, write
 
@@ -129,8 +129,8 @@ def main(arguments: list[str]) -> int:
     survive_warnings()
     folder = Path(arguments[0]) if arguments else None
     if folder:
-        engine_job = json.loads((folder / "order").read_text())
-        fd = os.open(folder / "transcript", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        engine_job = json.loads((folder / ENGINE_JOB_FILE).read_text())
+        fd = os.open(folder / RESULT_LOG_FILE, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     else:
         engine_job, fd = json.loads(os.environ.pop(ENGINE_JOB_VARIABLE)), STDOUT
     out = ResultLog(fd)

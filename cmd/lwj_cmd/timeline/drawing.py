@@ -160,7 +160,7 @@ def _width(text: str) -> float:
 
 
 def _stacked(allocations: list[LaneAllocation]) -> Iterator[tuple[LaneAllocation, float]]:
-    """Each allocation with the share of the lane below it: it takes the lowest gap that fits, else the top."""
+    """Each allocation with the share of the lane below it: the lowest gap that fits, else the top."""
     held: list[tuple[float, float, float]] = []
     for allocation in sorted(allocations, key=lambda each: each.run.start):
         held = sorted(each for each in held if each[2] > allocation.run.start)

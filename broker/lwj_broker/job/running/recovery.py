@@ -175,7 +175,7 @@ class Recovery:
         return job is not None and job.attempt == attempt and rank in job.ranks
 
     def _disown_strays(self, hello: Hello) -> None:
-        """Results that are recorded already, or tasks that nothing is allocated for: the store was replaced."""
+        """Results that are recorded already, or tasks with no allocation: the store was replaced."""
         rank = hello.rank
         unended = {job for queue in hello.queues for job in queue}
         unended -= {job for job, attempt in hello.attempts if self._is_dispatched(job, attempt, rank)}
