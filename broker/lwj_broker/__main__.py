@@ -12,9 +12,9 @@ from lwj.errors import LwjError, printable
 from lwj.given_environ import undo_locale_coercion
 from lwj.host.signals import survive_warnings
 from lwj.instance import BROKER_OPTIONS
-from lwj_broker import startup
-from lwj_broker.config import Config
+from lwj_broker.core.config import Config
 from lwj_broker.launch import shell_process
+from lwj_broker.main import startup
 from lwj_broker.overlay.wiring import Wiring
 
 
@@ -36,7 +36,7 @@ def _serve(config: Config, wiring: Wiring, starter: _Starter) -> int:
     shell = shell_process.find_or_start(config.runtime_dir)
     import trio
 
-    from lwj_broker.broker import Broker
+    from lwj_broker.main.lifecycle import Broker
 
     def on_ready() -> None:
         os.chdir("/")
@@ -51,7 +51,7 @@ def _serve(config: Config, wiring: Wiring, starter: _Starter) -> int:
         nonlocal store
         async with trio.open_nursery() as nursery:
             if config.rank == 0:
-                from lwj_broker.services import add_root_services
+                from lwj_broker.main.assemble import add_root_services
                 from lwj_broker.storage.store import Store
 
                 store = Store(config.state_dir)

@@ -6,7 +6,7 @@ import os
 
 from lwj import settings_paths
 from lwj.errors import LwjError
-from lwj.gpu_masks import users_mask
+from lwj.gpus.masks import users_mask
 from lwj.job import soft_limits
 from lwj.job.fields import REQUEST_FIELDS
 from lwj.options import Option

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from lwj.gpu_masks import NVIDIA
+from lwj.gpus.masks import NVIDIA
 from lwj.messages.packing import message
 from lwj.units import MILLI
 

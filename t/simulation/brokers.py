@@ -11,15 +11,15 @@ import trio
 from lwj import wire
 from lwj.job import states
 from lwj.messages.packing import pack_messages
-from lwj_broker.broker import Broker
-from lwj_broker.config import Config
+from lwj_broker.core.config import Config
+from lwj_broker.core.router import Request
 from lwj_broker.job.module import Jobs
 from lwj_broker.launch.shell_process import ShellProcess
+from lwj_broker.main.assemble import add_root_services
+from lwj_broker.main.lifecycle import Broker
 from lwj_broker.overlay.topology import Topology
 from lwj_broker.overlay.wiring import Wiring
 from lwj_broker.resource.monitor import ANSWERS, QUESTIONS
-from lwj_broker.router import Request
-from lwj_broker.services import add_root_services
 from lwj_broker.storage.disk import RESERVE
 from lwj_broker.storage.store import Store
 
@@ -37,11 +37,11 @@ def stand_ins():
         "lwj_broker.launch.shell_link.SocketChannel": _ShellChannel,
         "lwj_broker.launch.shell_process.start": lambda folder: _current.shell_process(int(folder)),
         "lwj_broker.engines.service.engine_for": lambda order: _current.engine,
-        "lwj_broker.services.Jobs": lambda *arguments: _current.make_jobs(*arguments),
+        "lwj_broker.main.assemble.Jobs": lambda *arguments: _current.make_jobs(*arguments),
         "lwj_broker.storage.disk.shortage": lambda path, size, thorough: None,
         "lwj_broker.storage.disk.reserve": lambda path: RESERVE,
-        "lwj_broker.builtin.log.Log.bug": lambda log, text: _current.bugs.append(text),
-        "lwj_broker.builtin.log.Log.error": lambda log, text: _current.log_error(text),
+        "lwj_broker.core.log.Log.bug": lambda log, text: _current.bugs.append(text),
+        "lwj_broker.core.log.Log.error": lambda log, text: _current.log_error(text),
         "lwj_broker.job.bulk.SLICE_SECONDS": -1,  # Others get a turn after each job of a bulk request.
         "trio.to_thread.run_sync": lambda function, *arguments, **_: _current.call(function, arguments),
     }

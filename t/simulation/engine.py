@@ -4,9 +4,9 @@ import math
 import signal
 from dataclasses import dataclass, field
 
+from lwj.engines import result_log
+from lwj.engines.engine import EngineState, Status
 from lwj.errors import LwjError
-from lwj_broker.engines import result_log
-from lwj_broker.engines.engine import EngineState, Status
 
 from .user import script_of
 

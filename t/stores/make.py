@@ -12,12 +12,12 @@ from lwj.job import outcome, states, views
 from lwj.job.totals import totals
 from lwj.messages.launch import NodeAllocation
 from lwj.output import spool
+from lwj_broker.core.rounds import Rounds
 from lwj_broker.job.manager import JobManager
 from lwj_broker.job.requests.counts import Counts
 from lwj_broker.job.requests.wait import Waits
 from lwj_broker.job.table import JobTable
 from lwj_broker.kvs.stored import StoredKeys
-from lwj_broker.rounds import Rounds
 from lwj_broker.storage import store_file
 from lwj_broker.storage.store import Store
 

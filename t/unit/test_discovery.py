@@ -8,11 +8,12 @@ from types import SimpleNamespace
 import pytest
 
 from lwj.errors import LwjError
-from lwj.gpu_masks import gpu_variables, mask_vendor, visible_gpus
+from lwj.gpus import drivers, kfd
+from lwj.gpus.masks import gpu_variables, mask_vendor, visible_gpus
 from lwj.host import cgroups
 from lwj.resource.inventory import Gpu
-from lwj_broker.config import Config
-from lwj_broker.resource import discovery, drivers, kfd, script
+from lwj_broker.core.config import Config
+from lwj_broker.resource import discovery, script
 from lwj_broker.sched.request import ResourceRequest
 from lwj_broker.sched.scheduler import Scheduler
 

@@ -6,12 +6,13 @@ import pytest
 import trio
 import trio.testing
 
+from lwj.engines import lsf, result_log, slurm
+from lwj.engines.engine import EngineJob, EngineState, Status
+from lwj.engines.rendezvous import ABANDONED, FolderRendezvous
 from lwj.errors import LwjError
 from lwj.settings import Settings
-from lwj_broker.engines import lsf, poller, result, result_log, slurm
-from lwj_broker.engines.engine import EngineJob, EngineState, Status
+from lwj_broker.engines import poller, result
 from lwj_broker.engines.external_attempt import ExternalAttempt
-from lwj_broker.engines.rendezvous import ABANDONED, FolderRendezvous
 from lwj_broker.job.job import Job, Spec
 
 

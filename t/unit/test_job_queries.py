@@ -7,6 +7,8 @@ import pytest
 from lwj import wire
 from lwj.errors import LwjError
 from lwj.job import states
+from lwj_broker.core.rounds import Rounds
+from lwj_broker.core.router import Request
 from lwj_broker.job.gates.holds import Holds
 from lwj_broker.job.manager import JobManager
 from lwj_broker.job.requests.counts import Counts
@@ -14,8 +16,6 @@ from lwj_broker.job.requests.query import Queries
 from lwj_broker.job.requests.wait import Waits
 from lwj_broker.job.selection import Selection
 from lwj_broker.job.table import JobTable
-from lwj_broker.rounds import Rounds
-from lwj_broker.router import Request
 from lwj_broker.storage.store import Store
 
 

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from lwj.engines import k8s, k8s_api, k8s_status, manifest
+from lwj.engines.engine import EngineJob, EngineState, Status
+from lwj.engines.kubeconfig import present_context
 from lwj.errors import LwjError
 from lwj.settings import SETTINGS
-from lwj_broker.engines import k8s, k8s_api, k8s_status, manifest
-from lwj_broker.engines.engine import EngineJob, EngineState, Status
-from lwj_broker.engines.kubeconfig import present_context
 
 METADATA = {
     "name": "tag-0",

@@ -11,10 +11,10 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from lwj import limits
 from lwj.errors import LwjError
+from lwj_broker.core.rounds import Rounds
 from lwj_broker.job.manager import JobManager
 from lwj_broker.job.table import JobTable
 from lwj_broker.kvs.service import Kvs
-from lwj_broker.rounds import Rounds
 from lwj_broker.storage.store import Store
 
 # "a-" and "a/" sort on either side of "a.", and the last name is not UTF-8.

@@ -6,8 +6,8 @@ import trio
 import trio.testing
 
 from lwj import wire
-from lwj_broker.rounds import Rounds
-from lwj_broker.router import Request
+from lwj_broker.core.rounds import Rounds
+from lwj_broker.core.router import Request
 
 
 async def test_rounds_go_on_after_one_that_was_run_out_of_turn(nursery):

@@ -8,12 +8,12 @@ import trio
 from trio.testing import MockClock
 
 from lwj import wire
-from lwj_broker.builtin.log import Log
+from lwj_broker.core.log import Log
+from lwj_broker.core.rounds import Rounds
 from lwj_broker.overlay.links import Links
 from lwj_broker.overlay.routing import Overlay
 from lwj_broker.overlay.topology import Topology
 from lwj_broker.overlay.wiring import Child, Wiring
-from lwj_broker.rounds import Rounds
 from lwj_shell.recovery.silence import Silence
 
 SILENCE = 30

@@ -8,10 +8,10 @@ from lwj import wire
 from lwj.errors import LwjError
 from lwj.limits import CLIENT_BACKLOG_BYTES
 from lwj.units import format_size
-from lwj_broker.channel import Channel
 from lwj_broker.clients.versions import check_greeting
-from lwj_broker.config import Config
-from lwj_broker.router import Request
+from lwj_broker.core.channel import Channel
+from lwj_broker.core.config import Config
+from lwj_broker.core.router import Request
 
 
 class Connection:

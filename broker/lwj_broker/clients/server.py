@@ -13,11 +13,11 @@ import trio
 from lwj import wire
 from lwj.client import SCHEME, peer_uid
 from lwj.host import sockets
-from lwj_broker.channel import SocketChannel
 from lwj_broker.clients.connection import Connection
-from lwj_broker.config import Config
-from lwj_broker.rounds import Rounds
-from lwj_broker.router import Request
+from lwj_broker.core.channel import SocketChannel
+from lwj_broker.core.config import Config
+from lwj_broker.core.rounds import Rounds
+from lwj_broker.core.router import Request
 
 _RETRY_SECONDS = 0.1
 _SPARE_DESCRIPTORS = 16

@@ -6,7 +6,7 @@ import re
 
 from lwj import __version__, wire
 from lwj.errors import LwjError, quoted
-from lwj_broker.config import Config
+from lwj_broker.core.config import Config
 
 
 def check_greeting(protocol: int, version: str, config: Config) -> None:

@@ -1,8 +1,8 @@
 """Cron and dependent jobs: definitions in the KVS, each run of which is an ordinary job."""
 
-from lwj_broker.broker import Broker
 from lwj_broker.job.module import Jobs
 from lwj_broker.kvs.service import Kvs
+from lwj_broker.main.lifecycle import Broker
 
 KVS_KEY = "cron"
 

@@ -17,6 +17,8 @@ from lwj.idset import LARGEST_ID
 from lwj.job import outcome, views
 from lwj.options import Option
 from lwj.settings import Settings
+from lwj_broker.core.rounds import Rounds, Timer
+from lwj_broker.core.router import Effect, Request, conforms, handles
 from lwj_broker.cron.cron_job import CronJob, Definition, Run
 from lwj_broker.cron.runner import JobRunner
 from lwj_broker.cron.scheduler import CronScheduler
@@ -25,8 +27,6 @@ from lwj_broker.job.job import Job
 from lwj_broker.job.module import Jobs
 from lwj_broker.job.running.progress import CANCELLED_BY_USER
 from lwj_broker.kvs.service import Kvs
-from lwj_broker.rounds import Rounds, Timer
-from lwj_broker.router import Effect, Request, conforms, handles
 
 # Timers stand still while a laptop sleeps and miss a change of the clock, so look at it now and then.
 LONGEST_SLEEP = 60.0

@@ -12,17 +12,18 @@ from typing import Any, TypeVar
 
 import trio
 
+from lwj.engines import result_log
+from lwj.engines.engine import Engine, EngineJob, EngineState, Reader, Status
 from lwj.errors import LwjError
 from lwj.job import states
 from lwj.output import spool
-from lwj_broker.engines import result, result_log
+from lwj_broker.core.rounds import Rounds
+from lwj_broker.engines import result
 from lwj_broker.engines.delivery import Delivery
-from lwj_broker.engines.engine import Engine, EngineJob, EngineState, Reader, Status
 from lwj_broker.engines.poller import Poller
 from lwj_broker.engines.result import Result
 from lwj_broker.job.job import Job
 from lwj_broker.job.manager import JobManager
-from lwj_broker.rounds import Rounds
 
 T = TypeVar("T")
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from lwj.job.fields import LOCAL
 from lwj.settings import Settings
-from lwj_broker.broker import Broker
 from lwj_broker.job.job import Job
 from lwj_broker.job.manager import Fields
 from lwj_broker.job.module import Jobs
 from lwj_broker.job.table import IS_OPEN
+from lwj_broker.main.lifecycle import Broker
 
 if TYPE_CHECKING:
     from lwj_broker.engines.service import Engines
@@ -58,6 +58,6 @@ class EngineGate:
 def _resolve(request: dict[str, Any], settings: Settings) -> Fields:
     if request.get("on", LOCAL) == LOCAL:
         return {}
-    from lwj_broker.engines.admission import admit
+    from lwj.engines.admission import admit
 
     return admit(request, settings)

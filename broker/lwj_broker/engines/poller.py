@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import trio
 
-from lwj_broker.engines.engine import Engine, EngineState, Status
+from lwj.engines.engine import Engine, EngineState, Status
 
 SHORTEST_PAUSE = 0.2
 LONGEST_PAUSE = 30.0

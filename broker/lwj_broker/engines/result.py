@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from lwj.engines.engine import Status
 from lwj.job import outcome, states
 from lwj.job.outcome import NEVER_RAN
-from lwj_broker.engines.engine import Status
 from lwj_broker.job.running.progress import CANCELLED_BY_USER
 
 Result = dict[str, Any]  # The state and the other fields that the job ends with, by key.

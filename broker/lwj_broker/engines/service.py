@@ -13,21 +13,21 @@ from typing import Any
 
 import trio
 
+from lwj.engines.engine import EngineJob, engine_for
 from lwj.errors import LwjError
 from lwj.job import states
 from lwj.limits import JOBS_ON_ENGINES
 from lwj.messages.launch import Ended
 from lwj.messages.stdio import OutputTaken
-from lwj_broker.broker import Broker
+from lwj_broker.core.router import Request, handles
 from lwj_broker.engines import result
 from lwj_broker.engines.delivery import Delivery
-from lwj_broker.engines.engine import EngineJob, engine_for
 from lwj_broker.engines.external_attempt import ExternalAttempt
 from lwj_broker.engines.poller import Poller
 from lwj_broker.job.job import Job
 from lwj_broker.job.manager import Fields
 from lwj_broker.job.module import Jobs
-from lwj_broker.router import Request, handles
+from lwj_broker.main.lifecycle import Broker
 
 _OF_ONE_ATTEMPT = ("engine-tag", "engine-line", "engine-verdict")
 _LEAVING_SECONDS = 120

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from lwj.errors import LwjError
+from lwj_broker.core.rounds import Rounds
+from lwj_broker.core.router import Request
 from lwj_broker.job.job import Job
-from lwj_broker.rounds import Rounds
-from lwj_broker.router import Request
 
 SLICE_SECONDS = 0.03
 PAUSE_SECONDS = 0.001  # Time for a new client to be accepted, heard and answered.

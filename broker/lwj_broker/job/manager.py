@@ -8,10 +8,10 @@ from typing import Any, Protocol
 from lwj.errors import LwjError
 from lwj.job import outcome, states, views
 from lwj.job.totals import totals
-from lwj_broker.builtin.events import Events
+from lwj_broker.core.rounds import Rounds
 from lwj_broker.job.job import Job, Spec
 from lwj_broker.job.table import IS_OPEN, JobTable
-from lwj_broker.rounds import Rounds
+from lwj_broker.overlay.events import Events
 
 Observer = Callable[[Job], object]
 Fields = Mapping[str, Any]

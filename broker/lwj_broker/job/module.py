@@ -1,7 +1,7 @@
 """The core of the job module, put together."""
 
-from lwj_broker.builtin.events import Events
-from lwj_broker.config import Config
+from lwj_broker.core.config import Config
+from lwj_broker.core.rounds import Rounds
 from lwj_broker.job.manager import JobManager
 from lwj_broker.job.requests.counts import Counts
 from lwj_broker.job.requests.query import Queries
@@ -16,7 +16,7 @@ from lwj_broker.job.submission.advice import Advice
 from lwj_broker.job.submission.ingest import Ingest
 from lwj_broker.job.table import JobTable
 from lwj_broker.launch.launcher import Launcher
-from lwj_broker.rounds import Rounds
+from lwj_broker.overlay.events import Events
 from lwj_broker.sched.scheduler import Scheduler
 from lwj_broker.storage.store import Store
 

@@ -11,6 +11,8 @@ An entry is bytes (a value), a string (a link's target) or a table of entries (a
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from lwj_broker.core.rounds import Rounds
+from lwj_broker.core.router import Effect, Request, handles
 from lwj_broker.job.job import Job, Spec
 from lwj_broker.job.module import Jobs
 from lwj_broker.kvs.job_edits import JobEdits
@@ -20,8 +22,6 @@ from lwj_broker.kvs.keyspace import Keyspace
 from lwj_broker.kvs.stored import StoredKeys
 from lwj_broker.kvs.transaction import Transaction, bytes_added
 from lwj_broker.kvs.watches import Watch, Watches
-from lwj_broker.rounds import Rounds
-from lwj_broker.router import Effect, Request, handles
 from lwj_broker.storage.store import Store
 
 

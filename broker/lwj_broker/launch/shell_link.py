@@ -16,11 +16,11 @@ from lwj.host.backoff import Backoff
 from lwj.messages.launch import Configure, Goodbye, Hello, Quit, ShellId, StandBy
 from lwj.messages.packing import Message, frames_of, unpack_messages
 from lwj.resource.inventory import Inventory
-from lwj_broker.builtin.log import Log
-from lwj_broker.channel import SocketChannel
-from lwj_broker.config import Config
+from lwj_broker.core.channel import SocketChannel
+from lwj_broker.core.config import Config
+from lwj_broker.core.log import Log
+from lwj_broker.core.rounds import Rounds
 from lwj_broker.launch import shell_process
-from lwj_broker.rounds import Rounds
 
 _ORDERS_PER_FRAME = 64  # Each start request may carry an environment, and a frame's size is limited.
 

@@ -15,12 +15,12 @@ import trio
 from lwj import wire
 from lwj.errors import LwjError
 from lwj.host import sockets
-from lwj_broker.builtin.log import Log
-from lwj_broker.channel import Channel, SocketChannel
 from lwj_broker.clients.server import accept_owner
+from lwj_broker.core.channel import Channel, SocketChannel
+from lwj_broker.core.log import Log
+from lwj_broker.core.rounds import Rounds
 from lwj_broker.overlay.routing import Overlay
 from lwj_broker.overlay.wiring import Wiring
-from lwj_broker.rounds import Rounds
 
 HUNG_UP = "its broker has gone"
 

@@ -7,9 +7,9 @@ from typing import Any
 from lwj import wire
 from lwj.client import refusal
 from lwj.errors import LwjError
+from lwj_broker.core.router import Request, Router
 from lwj_broker.overlay.membership import Membership
 from lwj_broker.overlay.routing import Overlay
-from lwj_broker.router import Request, Router
 
 
 class _RankPeer:

@@ -6,7 +6,7 @@ from contextlib import suppress
 import trio
 
 from lwj.errors import LwjError
-from lwj_broker.builtin.log import Log
+from lwj_broker.core.log import Log
 from lwj_broker.overlay.wiring import RemoteParent, Wiring
 
 _HANDSHAKE_SECONDS = 60

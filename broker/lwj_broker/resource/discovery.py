@@ -3,10 +3,10 @@
 import math
 import os
 
+from lwj.gpus import drivers
 from lwj.host import cgroups
 from lwj.resource.inventory import Inventory
-from lwj_broker.config import Config
-from lwj_broker.resource import drivers
+from lwj_broker.core.config import Config
 from lwj_broker.resource.gpu_discovery import find_gpus, part_of
 from lwj_broker.resource.outer_allocation import OuterAllocation, of_batch_allocation, of_parent_job
 

@@ -6,6 +6,8 @@ from lwj_broker.storage.store import Store, to_blob, to_text
 
 DRAINED = "drained"
 _WHOLE_RANK = ""
+_SCHEMA = """CREATE TABLE IF NOT EXISTS drains (
+    rank INTEGER, card TEXT, reason BLOB, PRIMARY KEY (rank, card))"""
 
 
 class Drains:
@@ -15,9 +17,7 @@ class Drains:
         self._store = store
         self._scheduler = scheduler
         self._reasons: dict[tuple[int, int | None], str] = {}
-        store.declare(
-            "CREATE TABLE IF NOT EXISTS drains (rank INTEGER, card TEXT, reason BLOB, PRIMARY KEY (rank, card))"
-        )
+        store.declare(_SCHEMA)
 
     def reason(self, rank: int, gpu: int | None) -> str | None:
         return self._reasons.get((rank, gpu))

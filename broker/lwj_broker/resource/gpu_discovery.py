@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from lwj.errors import LwjError, counted, quoted
-from lwj.gpu_masks import NVIDIA, mask_vendor, visible_gpus
+from lwj.gpus import drivers
+from lwj.gpus.masks import NVIDIA, mask_vendor, visible_gpus
 from lwj.resource.inventory import Gpu
-from lwj_broker.config import Config
-from lwj_broker.resource import drivers
+from lwj_broker.core.config import Config
 from lwj_broker.resource.outer_allocation import OuterAllocation
 
 T = TypeVar("T")

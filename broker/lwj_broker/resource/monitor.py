@@ -7,13 +7,13 @@ from typing import Any
 
 import trio
 
+from lwj.gpus import drivers
 from lwj.host import hostlocks
 from lwj.resource.inventory import Inventory
-from lwj_broker.config import Config
+from lwj_broker.core.config import Config
+from lwj_broker.core.rounds import Rounds
 from lwj_broker.overlay.routing import Overlay
-from lwj_broker.resource import drivers
 from lwj_broker.resource.probe import BUSY, Prober, Question, Unavailable
-from lwj_broker.rounds import Rounds
 
 QUESTIONS, ANSWERS = "gpu-question", "gpu-answer"
 

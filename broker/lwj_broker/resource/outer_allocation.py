@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from lwj.errors import LwjError
-from lwj.gpu_masks import mask_vendor, visible_gpus
+from lwj.gpus import drivers
+from lwj.gpus.masks import mask_vendor, visible_gpus
 from lwj.host.allocation import in_slurm_step
 from lwj.places import allocation
 from lwj.resource.inventory import Gpu
 from lwj.resource.share import SHARE_VARIABLE, Share
 from lwj.units import MILLI, SIZE_UNITS
-from lwj_broker.resource import drivers
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lwj.errors import LwjError, printable
+from lwj.gpus.driver_errors import GpuLostError
+from lwj.gpus.drivers import Driver
 from lwj.host import hostlocks, users
 from lwj.resource.inventory import Inventory
-from lwj_broker.resource.driver_errors import GpuLostError
-from lwj_broker.resource.drivers import Driver
 from lwj_broker.resource.turns import Ticket, WaitingRoom, deal
 
 # Why a GPU cannot be used.

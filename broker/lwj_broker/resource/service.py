@@ -11,13 +11,13 @@ from lwj.errors import LwjError, quoted
 from lwj.idset import IdSet
 from lwj.messages.launch import Ended
 from lwj.resource.inventory import Inventory
-from lwj_broker.broker import Broker
+from lwj_broker.core.router import Effect, Request, handles
 from lwj_broker.job.job import Job
 from lwj_broker.job.module import Jobs
+from lwj_broker.main.lifecycle import Broker
 from lwj_broker.resource import listing
 from lwj_broker.resource.drains import Drains
 from lwj_broker.resource.health import GpuId, Health, Run
-from lwj_broker.router import Effect, Request, handles
 from lwj_broker.storage.store import Store
 
 if TYPE_CHECKING:

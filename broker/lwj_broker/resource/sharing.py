@@ -12,12 +12,12 @@ from typing import Any
 
 from lwj.messages.launch import Claim, Claimed, Hello, NodeAllocation, Unclaim
 from lwj.resource.inventory import Inventory
-from lwj_broker.broker import Broker
+from lwj_broker.core.rounds import Timer
 from lwj_broker.job.module import Jobs
+from lwj_broker.main.lifecycle import Broker
 from lwj_broker.resource.drains import Drains
 from lwj_broker.resource.monitor import ANSWERS, QUESTIONS
 from lwj_broker.resource.probe import HELD, LOST, Question, Unavailable
-from lwj_broker.rounds import Timer
 
 PROBE_SECONDS = 0.5
 

@@ -2,10 +2,10 @@
 
 from lwj.job import states
 from lwj.messages.stdio import Resize
+from lwj_broker.core.router import Effect, Request, handles
 from lwj_broker.job.module import Jobs
 from lwj_broker.job.running.control import check_signal
 from lwj_broker.launch.launcher import Launcher
-from lwj_broker.router import Effect, Request, handles
 
 
 class Attached:

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 from lwj.job import states
 from lwj.messages.stdio import Input, InputTaken
+from lwj_broker.core.router import Request, handles
 from lwj_broker.job.job import Job
 from lwj_broker.job.module import Jobs
 from lwj_broker.launch.launcher import Launcher
-from lwj_broker.router import Request, handles
 
 
 @dataclass(slots=True)

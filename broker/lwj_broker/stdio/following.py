@@ -12,11 +12,11 @@ from lwj.job import states
 from lwj.messages.launch import Hello
 from lwj.messages.stdio import Follow, Record, Unfollow, Wrote
 from lwj.output import spool
+from lwj_broker.core.rounds import Rounds, Timer
+from lwj_broker.core.router import Request, handles
 from lwj_broker.job.job import Job
 from lwj_broker.job.module import Jobs
 from lwj_broker.launch.launcher import Launcher
-from lwj_broker.rounds import Rounds, Timer
-from lwj_broker.router import Request, handles
 
 _MOST_IN_A_REPLY = 2 << 20
 _FIRST_REASON_AFTER = 1.0

@@ -9,11 +9,11 @@ from lwj.job import states
 from lwj.messages.launch import Hello
 from lwj.messages.stdio import CloseOutput, Output, OutputTaken
 from lwj.output import spool
+from lwj_broker.core.rounds import Rounds
+from lwj_broker.core.router import Router
 from lwj_broker.job.job import Job
 from lwj_broker.job.module import Jobs
 from lwj_broker.launch.launcher import Launcher
-from lwj_broker.rounds import Rounds
-from lwj_broker.router import Router
 from lwj_broker.stdio import kvs_copies
 from lwj_broker.stdio.attached import Attached
 from lwj_broker.stdio.checks import check_streams

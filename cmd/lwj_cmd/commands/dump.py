@@ -20,7 +20,7 @@ def main(given: Given) -> None:
     FILE is a tar file, compressed if its name ends in .gz or .tgz; - is stdout. It holds the jobs'
     environments, so only you can read it. lwj restore takes it back.
     """
-    from lwj_broker.storage import archive
+    from lwj_broker.admin import archive
 
     path = given.operands[0]
     with _output(path) as target, connect() as client:

@@ -1,4 +1,4 @@
-"""`lwj exec`. The protocol is described in `lwj_broker.builtin.execute`."""
+"""`lwj exec`. The protocol is described in `lwj_broker.admin.execute`."""
 
 import os
 import select

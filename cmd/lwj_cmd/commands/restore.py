@@ -17,7 +17,7 @@ def main(given: Given) -> None:
     Without --state-dir it is that of the default instance. A store that exists is never replaced. Jobs
     that were waiting come back held, for they may have run since.
     """
-    from lwj_broker.storage import archive
+    from lwj_broker.admin import archive
 
     if "state_dir" not in given and os.environ.get("FLUX_URI"):
         raise LwjError("a running instance cannot be restored into; name a new folder with --state-dir")

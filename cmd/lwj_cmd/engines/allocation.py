@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from lwj import places
+from lwj.engines import batch, lsf, rendezvous, slurm_steps
 from lwj.errors import LwjError, counted
 from lwj.host.allocation import (
     ALLOCATION_END_VARIABLE,
@@ -22,7 +23,6 @@ from lwj.host.signals import WARNING_SIGNALS
 from lwj.isolated import python_command
 from lwj.resource.share import SHARE_VARIABLE
 from lwj.settings import Settings
-from lwj_broker.engines import batch, lsf, rendezvous, slurm_steps
 from lwj_cmd.command import Given
 from lwj_cmd.terminal import warn
 

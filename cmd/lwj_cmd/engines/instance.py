@@ -20,7 +20,7 @@ from lwj.job.submitter import build_request, submission
 from lwj.job.totals import totals
 from lwj.output.follower import Follower
 from lwj.settings import Settings
-from lwj_broker.config import load_settings, with_absolute_paths
+from lwj_broker.core.config import load_settings, with_absolute_paths
 from lwj_cmd.attached.interrupts import Detached, Interrupts
 from lwj_cmd.attached.session import AttachedSession
 from lwj_cmd.command import Given
@@ -75,7 +75,7 @@ def start_under_srun(given: Given) -> int | None:
 
     Returns the exit code, or None if this task is to go on and start a broker itself.
     """
-    from lwj_broker.engines.slurm_steps import allocation_of_whole_step
+    from lwj.engines.slurm_steps import allocation_of_whole_step
     from lwj_cmd.engines.allocation import fill
 
     if not (whole := allocation_of_whole_step()):
@@ -127,8 +127,8 @@ def _interact(given: Given, settings: Settings, request: dict[str, Any], flags: 
     if given["on"] != "slurm":
         remedy = "give a command" + ", or run this inside bsub -Is" * (given["on"] == "lsf")
         raise LwjError(f"there is no terminal on {given['on']} for a shell; {remedy}")
-    from lwj_broker.engines import admission, slurm
-    from lwj_broker.engines.engine import EngineJob
+    from lwj.engines import admission, slurm
+    from lwj.engines.engine import EngineJob
 
     job = admission.admit(request, settings) | views.job_of(request)
     engine_job = EngineJob("lwj", job | totals(job))

@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from lwj.client import connect
+from lwj.engines import result_log
+from lwj.engines.batch import ENGINE_JOB_FILE, RESULT_LOG_FILE, STOP_FILE
 from lwj.errors import LwjError
 from lwj.host.allocation import ENGINE_JOB_VARIABLE
 from lwj.host.signals import WARNING_SIGNALS, survive_warnings
@@ -25,8 +27,6 @@ from lwj.job.submitter import filtered_environ, submission
 from lwj.messages.stdio import Record
 from lwj.output import spool
 from lwj.output.follower import Follower
-from lwj_broker.engines import result_log
-from lwj_broker.engines.batch import ENGINE_JOB_FILE, RESULT_LOG_FILE, STOP_FILE
 from lwj_cmd.attached.background_calls import call, signal_job, start
 from lwj_cmd.terminal import STDOUT, write
 

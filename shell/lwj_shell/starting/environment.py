@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from lwj.gpu_masks import MASK_ORIGIN, gpu_variables, mask_origin
+from lwj.gpus.masks import MASK_ORIGIN, gpu_variables, mask_origin
 from lwj.messages.launch import NodeAllocation, StartRequest
 from lwj.resource.inventory import Gpu, Inventory
 from lwj.resource.share import SHARE_VARIABLE, Share

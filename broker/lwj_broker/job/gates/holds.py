@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from lwj.job import states
+from lwj_broker.core.rounds import Rounds
+from lwj_broker.core.router import Effect, Request, handles
 from lwj_broker.job import bulk
 from lwj_broker.job.job import Job
 from lwj_broker.job.manager import Fields, JobManager
 from lwj_broker.job.running.dispatch import Dispatcher
 from lwj_broker.job.selection import Selection
-from lwj_broker.rounds import Rounds
-from lwj_broker.router import Effect, Request, handles
 
 
 class Holds:

@@ -7,10 +7,10 @@ from lwj.job import states
 from lwj.messages.launch import Ended
 from lwj.settings import Settings
 from lwj.units import format_duration
+from lwj_broker.core.rounds import Rounds, Timer
 from lwj_broker.job.job import Job
 from lwj_broker.job.manager import Fields, JobManager
 from lwj_broker.job.running.dispatch import Dispatcher
-from lwj_broker.rounds import Rounds, Timer
 from lwj_broker.sched.scheduler import Scheduler
 
 _OF_ONE_ATTEMPT = (

@@ -3,9 +3,9 @@
 from typing import Any
 
 from lwj.job import states
+from lwj_broker.core.rounds import Rounds
 from lwj_broker.job.job import Job, Spec
 from lwj_broker.job.manager import JobManager
-from lwj_broker.rounds import Rounds
 from lwj_broker.storage.store import Store
 
 _SCHEMA = """CREATE TABLE IF NOT EXISTS tallies (

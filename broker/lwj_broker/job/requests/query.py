@@ -8,12 +8,12 @@ from typing import Any
 from lwj.errors import LwjError
 from lwj.idset import LARGEST_ID
 from lwj.job import states, views
+from lwj_broker.core.router import Request, handles
 from lwj_broker.job.job import Job, Spec
 from lwj_broker.job.manager import JobManager
 from lwj_broker.job.requests.counts import Counts
 from lwj_broker.job.selection import PAGE, Selection
 from lwj_broker.job.table import HAS_ENDED
-from lwj_broker.router import Request, handles
 
 # The overview has this many of the oldest submissions that are still open, and as many of the newest.
 OVERVIEW_ROWS = 20

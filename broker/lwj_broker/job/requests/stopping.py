@@ -6,12 +6,12 @@ from typing import Any
 
 from lwj.errors import LwjError
 from lwj.job import states
+from lwj_broker.core.rounds import Rounds
+from lwj_broker.core.router import Effect, Request, handles
 from lwj_broker.job import bulk
 from lwj_broker.job.running.control import Control, check_signal
 from lwj_broker.job.selection import Selection
 from lwj_broker.job.table import JobTable
-from lwj_broker.rounds import Rounds
-from lwj_broker.router import Effect, Request, handles
 
 
 class Stopping:

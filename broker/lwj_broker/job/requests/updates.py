@@ -7,14 +7,14 @@ from lwj.idset import IdSet
 from lwj.job import states, views
 from lwj.job.fields import UPDATE_OPTIONS
 from lwj.messages.launch import SetWalltime
+from lwj_broker.core.rounds import Rounds
+from lwj_broker.core.router import Effect, Request, handles
 from lwj_broker.job import bulk
 from lwj_broker.job.job import Job
 from lwj_broker.job.manager import Fields, JobManager
 from lwj_broker.job.running.dispatch import Dispatcher
 from lwj_broker.job.selection import Selection
 from lwj_broker.launch.launcher import Launcher
-from lwj_broker.rounds import Rounds
-from lwj_broker.router import Effect, Request, handles
 from lwj_broker.sched.scheduler import Scheduler
 
 

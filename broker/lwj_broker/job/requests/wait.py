@@ -5,11 +5,11 @@ from typing import Any
 
 from lwj.idset import IdSet
 from lwj.job import views
+from lwj_broker.core.rounds import Rounds
+from lwj_broker.core.router import Effect, Request, handles
 from lwj_broker.job.job import Job, Spec
 from lwj_broker.job.manager import JobManager
 from lwj_broker.job.selection import HAS_FAILED, Selection
-from lwj_broker.rounds import Rounds
-from lwj_broker.router import Effect, Request, handles
 from lwj_broker.storage.store import Store
 
 NAMED_FAILURES = 10

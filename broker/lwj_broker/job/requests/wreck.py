@@ -15,12 +15,12 @@ from lwj.errors import LwjError, quoted
 from lwj.idset import LARGEST_ID
 from lwj.job import fields, states, views
 from lwj.job.totals import with_options_for_totals
-from lwj_broker.builtin.events import Events
+from lwj_broker.core.router import Effect, Request, handles
 from lwj_broker.job import notes
 from lwj_broker.job.module import Jobs
 from lwj_broker.job.table import HAS_ENDED, IS_OPEN
 from lwj_broker.kvs.job_keys import JOBS
-from lwj_broker.router import Effect, Request, handles
+from lwj_broker.overlay.events import Events
 
 _RUN = re.compile(r"wrexec\.run\.([0-9]{1,16})")
 _KILL = re.compile(r"wreck\.([0-9]{1,16})\.kill")

@@ -9,6 +9,7 @@ from lwj.errors import LwjError
 from lwj.job import states
 from lwj.messages.launch import NodeAllocation, Revoke
 from lwj.units import from_thousandths
+from lwj_broker.core.rounds import Rounds
 from lwj_broker.job.gates.steps import Steps
 from lwj_broker.job.job import Job
 from lwj_broker.job.manager import Fields, JobManager
@@ -16,7 +17,6 @@ from lwj_broker.job.running import bypass
 from lwj_broker.job.running.prefetch import PrefetchQueues
 from lwj_broker.job.running.start_requests import StartRequestWriter
 from lwj_broker.launch.launcher import Launcher
-from lwj_broker.rounds import Rounds
 from lwj_broker.sched.request import ResourceRequest
 from lwj_broker.sched.scheduler import Scheduler
 

@@ -7,10 +7,10 @@ import time
 
 from lwj.errors import LwjError
 from lwj.job import states
+from lwj_broker.core.rounds import Rounds
 from lwj_broker.job import bulk
 from lwj_broker.job.manager import Fields
 from lwj_broker.job.module import Jobs
-from lwj_broker.rounds import Rounds
 from lwj_broker.sched.reasons import OVERTIME
 
 _LOOK_SECONDS = 1

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from lwj_broker.builtin.attributes import NO_PLUGINS, PLUGIN_PATTERN
+from lwj_broker.admin.attributes import NO_PLUGINS, PLUGIN_PATTERN
 from lwj_broker.job.job import Job
 
 

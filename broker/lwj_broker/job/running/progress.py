@@ -16,11 +16,11 @@ from lwj.messages.launch import (
     Signal,
     Started,
 )
+from lwj_broker.core.rounds import Rounds
 from lwj_broker.job.job import Job
 from lwj_broker.job.manager import JobManager
 from lwj_broker.job.running.dispatch import Dispatcher
 from lwj_broker.launch.launcher import Launcher
-from lwj_broker.rounds import Rounds
 
 CANCELLED_BY_USER = "cancelled by its user"
 

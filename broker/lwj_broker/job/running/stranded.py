@@ -2,11 +2,11 @@
 
 from lwj.errors import LwjError
 from lwj.job import states
+from lwj_broker.core.rounds import Rounds
 from lwj_broker.job import bulk
 from lwj_broker.job.job import Job
 from lwj_broker.job.module import Jobs
 from lwj_broker.job.selection import Selection
-from lwj_broker.rounds import Rounds
 
 
 def fail_stranded(jobs: Jobs, rounds: Rounds, rank: int) -> None:

@@ -17,12 +17,12 @@ from lwj.job.totals import totals, wants_gpus
 from lwj.kinds import Ids, Words
 from lwj.options import Option
 from lwj.settings import Settings, load
-from lwj_broker.config import Config
+from lwj_broker.core.config import Config
+from lwj_broker.core.router import Effect, Request, handles
 from lwj_broker.job.job import Job, Spec
 from lwj_broker.job.manager import Fields, JobManager
 from lwj_broker.job.running.dispatch import Dispatcher
 from lwj_broker.job.submission.advice import Advice
-from lwj_broker.router import Effect, Request, handles
 
 _ARRAY = Option("array", "the indexes of an array", Ids())
 _LINES = Option("lines", "a command for each job", Words(empty=False))

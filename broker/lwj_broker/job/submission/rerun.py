@@ -8,11 +8,11 @@ from typing import Any
 from lwj import wire
 from lwj.idset import IdSet
 from lwj.job import states, views
+from lwj_broker.core.router import Request, handles
 from lwj_broker.job.job import Job
 from lwj_broker.job.manager import Fields, JobManager
 from lwj_broker.job.selection import Selection
 from lwj_broker.job.submission.ingest import Ingest, check_files_differ, refuse_array_options
-from lwj_broker.router import Request, handles
 
 _PARENTS = ("after", "after_any")
 # These told how the first run was to start, or that a client was attached to it.

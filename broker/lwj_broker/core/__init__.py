@@ -1,0 +1,1 @@
+"""What every service builds on: rounds, requests, channels, the log and the configuration."""

@@ -1,0 +1,94 @@
+"""When an instance ends. Services say whether they are busy, and hear when it is time to stop.
+
+instance.settle                Answered once no job is left that can still run, with the count of those
+                               that the end of the allocation leaves unrun.
+instance.stop {force, pid}     Begin to end; the reply has the `pid` to wait for.
+"""
+
+import errno
+import os
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+
+import trio
+
+from lwj.errors import LwjError, counted
+from lwj.host.processes import descends_from, is_alive, pid_space
+from lwj_broker.core.config import Config
+from lwj_broker.core.rounds import Rounds
+from lwj_broker.core.router import Request, handles
+
+
+class Lifetime:
+    def __init__(self, config: Config, rounds: Rounds) -> None:
+        self._starter: int | None = config.given.get("starter")
+        self._rounds = rounds
+        self._busy: list[Callable[[], object]] = []
+        self._unsettled: list[Callable[[], object]] = []
+        self._on_stop: list[Callable[[], object]] = []
+        self._settling: set[Request] = set()
+        self.active_jobs: Callable[[], int] = lambda: 0
+        self.too_late: Callable[[], int] = lambda: 0
+        self.stop_begun = trio.Event()
+        self.cause = ""
+        self.has_failed = False
+        self.was_told_to_stop = False
+        rounds.to_write(self._answer_if_settled)
+
+    @property
+    def stopping(self) -> bool:
+        return self.stop_begun.is_set()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.active_jobs()) or any(busy() for busy in self._busy)
+
+    @property
+    def has_lost_starter(self) -> bool:
+        return self._starter is not None and not is_alive(self._starter)
+
+    def busy_while(self, condition: Callable[[], object]) -> None:
+        """While this holds, the default instance is not idle. It never is while a job is active."""
+        self._busy.append(condition)
+
+    def unsettled_while(self, condition: Callable[[], object]) -> None:
+        """While this holds, a job will run with no help from the user, so `lwj start` waits for it."""
+        self._unsettled.append(condition)
+
+    def on_stop(self, action: Callable[[], object]) -> None:
+        """Call this when the end begins. Tasks are then killed, and their results still arrive."""
+        self._on_stop.append(action)
+
+    def stop(self, cause: str, *, failed: bool = False) -> None:
+        if not self.stopping:
+            self.cause, self.has_failed = cause, failed
+            self.stop_begun.set()
+            for action in self._on_stop:
+                action()
+
+    @handles("instance.settle")
+    def settle(self, request: Request) -> None:
+        self._settling.add(request)
+        request.hold(lambda: self._settling.remove(request))
+        self._rounds.wake()
+
+    @handles("instance.stop")
+    def stop_for_client(self, request: Request, force: bool = False, pid: int = 0) -> dict[str, object]:
+        if not force and (active := self.active_jobs()):
+            cause = f"{counted(active, 'job')} {'is' if active == 1 else 'are'} active"
+            raise LwjError(f"{cause}; wait with lwj wait --all, or use --force", errno.EBUSY)
+        if not force and self._rounds.is_stalled:
+            raise LwjError("the latest changes are not saved; see lwj dmesg, or use --force", errno.EBUSY)
+        # `lwj start` is told to end its command, unless that is over, or is the one who asks.
+        if self._starter and not self._settling and not descends_from(pid, self._starter):
+            with suppress(ProcessLookupError):
+                os.kill(self._starter, signal.SIGHUP)
+        self.was_told_to_stop = True
+        self.stop("it was told to")
+        return {"pid": os.getpid(), "pid_space": pid_space()}
+
+    def _answer_if_settled(self) -> None:
+        if self._settling and (self.stopping or not any(condition() for condition in self._unsettled)):
+            for request in list(self._settling):
+                request.reply(self.too_late())

@@ -1,0 +1,156 @@
+"""What lwj asks of an engine, and what it is told."""
+
+import math
+import os
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from lwj.gpus.masks import CUDA_MASK, HIP_MASK, ROCR_MASK
+from lwj.job import views
+from lwj.resource.share import SHARE_VARIABLE
+
+if TYPE_CHECKING:
+    from lwj.engines.lsf import Lsf
+    from lwj.engines.slurm import Slurm
+
+# The instance on the nodes enforces a job's walltime, so the engine's limit leaves room to start and end.
+MARGIN_SECONDS = 60
+# This instance has acted on these already, or does so as the output arrives.
+_KEPT_AT_HOME = (
+    *("on", "engine_arg", "gpu_provider", "engine_instance", "slurm_environ"),
+    *("hold", "after", "after_any", "priority", "retries", "max_running", "output", "error"),
+    *("nice", "soft_limits"),  # Those of a login node.
+)
+# These describe the submitter's place. An engine would copy them to its nodes, where they are false.
+_PLACE_NAMES = (SHARE_VARIABLE, CUDA_MASK, ROCR_MASK, HIP_MASK, "PBS_JOBID", "LSB_JOBID", "LSB_MCPU_HOSTS")
+_PLACE_PREFIXES = ("FLUX_", "PMI_", "SLURM_", "LWJ_ALLOCATION_", "LWJ_GPU_", "OMPI_COMM_WORLD_")
+
+
+class EngineState(Enum):
+    WAITING = auto()
+    HOPELESS = auto()  # It would wait for ever.
+    RUNNING = auto()
+    ENDED = auto()
+
+
+class Status(NamedTuple):
+    state: EngineState
+    words: str = ""  # The engine's own: why it waits, or how it ended.
+    was_killed: bool = False  # By the engine, or by somebody who went to the engine.
+
+
+@dataclass(frozen=True)
+class EngineJob:
+    """One attempt of a job, as an engine is asked to run it."""
+
+    tag: str  # Unique, and fit to name a folder or a Kubernetes object.
+    job: Mapping[str, Any]
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        settings: Mapping[str, Any] = self.job["engine"]
+        return settings
+
+    @property
+    def environ(self) -> dict[str, str]:
+        """In which the engine's programs run: the submitter's, who knows where the cluster is."""
+        environ = {
+            name: value
+            for name, value in self.job.get("environ", os.environ).items()
+            if not (name in _PLACE_NAMES or name.startswith(_PLACE_PREFIXES))
+        }
+        if "slurm-conf" in self.job:
+            environ["SLURM_CONF"] = self.job["slurm-conf"]
+        environ.update(self.job.get("slurm-environ", {}))
+        return environ
+
+    @property
+    def is_instance(self) -> bool:
+        """Whether it comes from `lwj start --on`, so that its command is no job there."""
+        return "engine-instance" in self.job
+
+    @property
+    def start_flags(self) -> list[str]:
+        return list(self.job.get("engine-instance", ()))
+
+    @property
+    def nodes(self) -> int:
+        """For an engine that must be told: one, unless -N or -t says otherwise."""
+        ntasks: int = self.job["ntasks"]
+        per_node: int = self.job.get("opts.tasks-per-node", ntasks)
+        return self.job.get("opts.nnodes") or math.ceil(ntasks / per_node)
+
+    @property
+    def tasks_per_node(self) -> int:
+        ntasks: int = self.job["ntasks"]
+        return self.job.get("opts.tasks-per-node") or math.ceil(ntasks / self.nodes)
+
+    def per_node(self, option: str, default: int = 0) -> int:
+        """What the tasks of one node come to, in a per-task option."""
+        amount: float = self.job.get(f"opts.{option}", default)
+        return math.ceil(round(amount * self.tasks_per_node, 3))
+
+    @property
+    def time_limit(self) -> int:
+        """Seconds for the engine to grant; 0 for no limit."""
+        walltime: int = self.job.get("walltime", 0)
+        return walltime + MARGIN_SECONDS if walltime and not self.is_instance else walltime
+
+    def for_runner(self, *, leave_out: Collection[str] = ()) -> dict[str, Any]:
+        request = views.request_of(self.job)
+        for name in (*_KEPT_AT_HOME, *leave_out):
+            request.pop(name, None)
+        return {"request": request, "index": self.job.get("array-index"), "is_instance": self.is_instance}
+
+
+class Reader(Protocol):
+    def read(self) -> list[bytes]:
+        """More lines of a result log, or none if there are none now. Earlier ones may come again."""
+
+    def close(self) -> None: ...
+
+
+class Engine(Protocol):
+    """One cluster, as one user reaches it. Any call may block, and raises `LwjError` if it fails."""
+
+    cluster: Hashable
+    """Equal for engines that can answer for each other's jobs."""
+
+    def describe(self, engine_job: EngineJob) -> str:
+        """The command line or manifest that `submit` would send."""
+
+    def submit(self, engine_job: EngineJob) -> str:
+        """Returns the engine's id. Repeating it, after a crash, makes no second job."""
+
+    def poll(self, ids: Collection[str]) -> dict[str, Status]:
+        """Ask about all of these at once. Those that the engine does not know are left out."""
+
+    def cancel(self, engine_id: str) -> None: ...
+
+    def ask_to_stop(self, engine_job: EngineJob) -> bool:
+        """Have the runner cancel its job. False if there is no way to reach it."""
+
+    def reader(self, engine_job: EngineJob) -> Reader: ...
+
+    def last_words(self, engine_job: EngineJob) -> str:
+        """What the job's processes, lwj's own among them, printed outside the result log."""
+
+    def clean(self, engine_job: EngineJob) -> None:
+        """Remove every trace of an engine job."""
+
+
+def engine_for(engine_job: EngineJob) -> Engine:
+    if engine_job.job["on"] == "k8s":
+        from lwj.engines.k8s import Kubernetes
+
+        return Kubernetes(engine_job)
+    return batch_engine(engine_job.job["on"])(engine_job)
+
+
+def batch_engine(name: str) -> "type[Lsf | Slurm]":
+    from lwj.engines.lsf import Lsf
+    from lwj.engines.slurm import Slurm
+
+    return Slurm if name == "slurm" else Lsf

@@ -1,0 +1,1 @@
+"""GPUs as their drivers and the visibility masks describe them."""
