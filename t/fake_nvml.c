@@ -1,6 +1,6 @@
 /* A stand-in for libnvidia-ml.so.1. Each call reads the machine afresh from the folder $FAKE_NVML:
  *
- *   GPUs        a line per GPU: GIB MIG-SLICES MODEL
+ *   gpus         a line per GPU: GIB MIG-SLICES MODEL
  *   init         if present, the error code with which the driver fails to start
  *   N.error      if present, the error code of every question about GPU N
  *   N.pids       the processes that compute on GPU N
@@ -71,7 +71,7 @@ static int is_listed(unsigned index, struct gpu *gpu)
     FILE *file = open_file("gpus", 0, "r");
     if (!file)
         return 0;
-    while (lines <= index && fscanf(file, "%u %u %63[^\n]", &card->gib, &card->slices, card->model) == 3)
+    while (lines <= index && fscanf(file, "%u %u %63[^\n]", &gpu->gib, &gpu->slices, gpu->model) == 3)
         lines++;
     fclose(file);
     return lines > index;
