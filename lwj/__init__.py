@@ -3,7 +3,7 @@
 The names in `__all__` are the Python API; everything else in this package is private.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Executor", "Job", "LwjError", "kvs", "submit"]
 
 TYPE_CHECKING = False

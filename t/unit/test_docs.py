@@ -25,7 +25,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@each_page
+@pytest.mark.parametrize("page", [*PAGES, SOURCE / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_and_anchors_resolve(page):
     for target, anchor in links(page):
         assert target.exists()
