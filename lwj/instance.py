@@ -1,18 +1,13 @@
-"""Starting and stopping instances: their options, the broker's command line, and the default instance."""
+"""Starting an instance: its options, and its broker's command line."""
 
 from __future__ import annotations
 
 import errno
-import fcntl
 import os
-import time
 
-from lwj import places, wire
-from lwj.client import Client, DisconnectedError, refusal
+from lwj import wire
 from lwj.errors import LwjError
-from lwj.host import processes
 from lwj.isolated import python_command
-from lwj.job import outcome
 from lwj.kinds import Integer, Size, Text, Words
 from lwj.options import Option
 
@@ -43,8 +38,17 @@ BROKER_OPTIONS = (
     Option("starter", "end when this process does; without one, leave the caller behind", Integer(1)),
     Option("ready_fd", "send one frame here: the outcome of starting", Integer()),
 )
-_OWNER_TIMEOUT = 60.0
 _SILENCE: wire.Frame = (-1, 0, None)
+
+
+def with_absolute_paths(given: dict[str, Any]) -> dict[str, Any]:
+    paths: dict[str, str] = {
+        name: os.path.realpath(given[name]) for name in ("state_dir", "config") if name in given
+    }
+    script = given.get("gpu_discovery")
+    if script and os.path.exists(script):  # Otherwise it may be on the PATH.
+        paths["gpu_discovery"] = os.path.abspath(script)
+    return given | paths
 
 
 def arguments(given: Mapping[str, Any]) -> list[str]:
@@ -83,12 +87,15 @@ def start_broker(given: Mapping[str, Any]) -> dict[str, Any]:
     if kind == wire.REPLY and "starter" in given:
         return dict(payload)
     try:
-        exit_code = outcome.exit_code(os.waitpid(pid, 0)[1])
+        exit_code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     except ChildProcessError:  # The caller ignores SIGCHLD.
         exit_code = None
     if kind == wire.REPLY:
         return dict(payload)
-    raise refusal(payload) if kind == wire.ERROR else _death(exit_code, given.get("state_dir"))
+    if kind == wire.ERROR:
+        number, message = payload
+        raise LwjError(message, number)
+    raise _death(exit_code, given.get("state_dir"))
 
 
 def _death(exit_code: int | None, state_dir: str | None) -> LwjError:
@@ -97,66 +104,10 @@ def _death(exit_code: int | None, state_dir: str | None) -> LwjError:
 
     if exit_code is None:
         how = "died"
-    elif exit_code > 128:
-        how = f"got signal {exit_code - 128} ({signal.strsignal(exit_code - 128)})"
+    elif exit_code < 0:
+        how = f"got signal {-exit_code} ({signal.strsignal(-exit_code)})"
     else:
         how = f"exited with code {exit_code}"
     log = f"{state_dir}/broker.log"
     remedy = f"see {log}" if state_dir and os.path.exists(log) else "run lwj doctor"
     return LwjError(f"the broker {how} as it started; {remedy}", errno.EIO)
-
-
-def stop_instance(client: Client, *, force: bool) -> None:
-    """End the instance, and return once it is gone."""
-    body = {"force": force, "pid": os.getpid()}
-    root = client.call("instance.stop", body, repeatable=True)
-    try:
-        while True:
-            _await_hang_up(client)
-            client.reconnect()  # The broker has died on its way out, and the next knows nothing of this.
-            root = client.call("instance.stop", body, repeatable=True)
-    except DisconnectedError:  # Also in the call: a dying broker's socket may take one more connection.
-        pass
-    # The state folder is free only once the process has ended, if that can be seen from here.
-    if root["pid_space"] == processes.pid_space():
-        processes.wait_until_gone(root["pid"])
-
-
-def _await_hang_up(client: Client) -> None:
-    try:
-        while True:
-            client.read()
-    except DisconnectedError:
-        pass
-
-
-def start_default() -> None:
-    """See to it that the default instance answers. Of several who race here, one starts it."""
-    state_dir = places.default_state_dir()
-    folder = places.instance_dir(state_dir)
-    os.makedirs(folder, 0o700, exist_ok=True)
-    turn = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(turn, fcntl.LOCK_EX)
-        deadline = time.monotonic() + _OWNER_TIMEOUT
-        while not answers(places.default_uri()):
-            try:
-                start_broker({"default": True, "state_dir": state_dir})
-                return
-            except LwjError as error:
-                # The state has an owner, which is about to leave or to remake its socket.
-                if error.errno != errno.EBUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.2)
-    finally:
-        os.close(turn)
-
-
-def answers(uri: str) -> bool:
-    try:
-        Client(uri).close()
-    except LwjError as error:
-        if error.errno not in (errno.ENOENT, errno.ECONNREFUSED):
-            raise
-        return False
-    return True

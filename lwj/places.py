@@ -8,7 +8,6 @@ from __future__ import annotations
 import os
 import stat
 
-from lwj.client import SCHEME
 from lwj.errors import LwjError, quoted
 
 DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"  # For a job whose environment has no PATH.
@@ -71,14 +70,6 @@ def instance_dir(state_dir: str) -> str:
 
 def rank_dir(state_dir: str, rank: int) -> str:
     return f"{instance_dir(state_dir)}/{rank}"
-
-
-def local_uri(runtime_dir: str) -> str:
-    return f"{SCHEME}{runtime_dir}/local"
-
-
-def default_uri() -> str:
-    return local_uri(rank_dir(default_state_dir(), 0))
 
 
 def make_state_dir(path: str) -> None:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from lwj import textfile
+from lwj import settings_paths, textfile
 from lwj.errors import LwjError, nearest, quoted
 from lwj.job.fields import JOB_OPTIONS
 from lwj.kinds import Duration, Integer, Size, Text, TextTable, Words
@@ -169,3 +169,11 @@ def _line_of(name: str, text: str) -> int:
         if found := re.compile(rf"(?<![\w-]){re.escape(part)}[\"']?\s*[=.\]]").search(code, position):
             position = found.end()
     return code.count("\n", 0, position) + 1
+
+
+def load_settings(given: dict[str, Any]) -> Settings:
+    """The settings of an instance that is started with these options."""
+    path = given.get("config")
+    if path and not os.path.exists(path):
+        raise LwjError(f"there is no file {quoted(path)}; give --config a TOML file")
+    return load(path or settings_paths.user_file(), settings_paths.site_files())

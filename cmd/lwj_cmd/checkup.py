@@ -14,9 +14,9 @@ from lwj import __version__, places, settings, settings_paths
 from lwj.client import Body, connect
 from lwj.errors import LwjError, counted
 from lwj.host import logout
+from lwj.host.cgroups import find_delegated
 from lwj.idset import IdSet
 from lwj.units import format_size
-from lwj_shell.tracking.cgroup import find_delegated
 
 OK, NOTE, FAIL = "ok", "note", "FAIL"  # Only the last means that jobs cannot run.
 

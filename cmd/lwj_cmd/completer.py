@@ -3,14 +3,12 @@
 import os
 from collections.abc import Iterable
 
-from lwj.client import Client
+from lwj.client import Client, default_uri
 from lwj.errors import LwjError
 from lwj.job.shell_options import ANY, SHELL_OPTIONS, ShellOptions
 from lwj.options import Option, scan
-from lwj.places import default_uri
 from lwj_cmd import job_text
 from lwj_cmd.command import Command, Group, summary
-from lwj_cmd.commands import LWJ
 
 # An offer is words with their meanings, or one of these, which the shell knows best.
 FILES, FOLDERS, COMMANDS = "files", "folders", "commands"
@@ -19,10 +17,10 @@ Offer = dict[str, str] | str
 _BY_METAVAR = {"FILE": FILES, "SCRIPT": FILES, "ARGS": FILES, "DIR": FOLDERS, "CMD": COMMANDS}
 
 
-def offer(words: list[str]) -> Offer:
+def offer(root: Group, words: list[str]) -> Offer:
     """`words` run from the program's name to the one that is being typed, which may be empty."""
     prog, *before, word = words
-    member = LWJ.find(os.path.basename(prog)) or LWJ
+    member = root.find(os.path.basename(prog)) or root
     while isinstance(member, Group):
         if not before:
             return _begun(word, {name: summary(each) for name, each in member.members().items()})

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import sys
 
+from lwj_cmd import COMPAT_NAMES
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
 INTERRUPTED = 130
 PIPE_CLOSED = 141
-# `lwj compat` makes links to `lwj` with these names.
-STAND_INS = ("flux", "lua")
 
 
 def main(prog: str) -> NoReturn:
@@ -26,7 +26,7 @@ def main(prog: str) -> NoReturn:
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if stream is None:  # It was closed, and the broker's socket must not take its number.
             os.open(os.devnull, os.O_RDWR)
-    if (called := os.path.basename(sys.argv[0])) in STAND_INS:
+    if (called := os.path.basename(sys.argv[0])) in COMPAT_NAMES:
         prog = called
     try:
         code = _run(prog, sys.argv[1:])

@@ -5,8 +5,8 @@ import re
 from typing import Any
 
 from lwj.engines import templates
-from lwj.engines.engine import batch_engine
 from lwj.engines.kubeconfig import present_context
+from lwj.engines.registry import batch_engine
 from lwj.engines.slurm import for_one_cluster
 from lwj.errors import LwjError, quoted
 from lwj.job.fields import REQUEST_FIELDS

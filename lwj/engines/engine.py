@@ -5,15 +5,11 @@ import os
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from lwj.gpus.masks import CUDA_MASK, HIP_MASK, ROCR_MASK
 from lwj.job import views
 from lwj.resource.share import SHARE_VARIABLE
-
-if TYPE_CHECKING:
-    from lwj.engines.lsf import Lsf
-    from lwj.engines.slurm import Slurm
 
 # The instance on the nodes enforces a job's walltime, so the engine's limit leaves room to start and end.
 MARGIN_SECONDS = 60
@@ -139,18 +135,3 @@ class Engine(Protocol):
 
     def clean(self, engine_job: EngineJob) -> None:
         """Remove every trace of an engine job."""
-
-
-def engine_for(engine_job: EngineJob) -> Engine:
-    if engine_job.job["on"] == "k8s":
-        from lwj.engines.k8s import Kubernetes
-
-        return Kubernetes(engine_job)
-    return batch_engine(engine_job.job["on"])(engine_job)
-
-
-def batch_engine(name: str) -> "type[Lsf | Slurm]":
-    from lwj.engines.lsf import Lsf
-    from lwj.engines.slurm import Slurm
-
-    return Slurm if name == "slurm" else Lsf

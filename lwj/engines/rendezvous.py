@@ -8,7 +8,6 @@ from itertools import count
 from pathlib import Path
 
 from lwj.errors import LwjError
-from lwj.host.allocation import RENDEZVOUS_VARIABLE
 
 FIRST, OTHER, POD = "first", "other", "pod"
 ABANDONED = "abandoned"
@@ -17,15 +16,6 @@ ABANDONED = "abandoned"
 def invitation(role: str, size: int, place: str) -> str:
     """The value of `RENDEZVOUS_VARIABLE`."""
     return f"{role}:{size}:{place}"
-
-
-def attend() -> "Rendezvous":
-    role, size, place = os.environ.pop(RENDEZVOUS_VARIABLE).split(":", 2)
-    if role == POD:
-        from lwj.engines.k8s import PodRendezvous
-
-        return PodRendezvous(int(size), place)
-    return FolderRendezvous(int(size), Path(place), is_first=role == FIRST)
 
 
 class Rendezvous(ABC):

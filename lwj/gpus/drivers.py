@@ -7,9 +7,9 @@ from typing import Protocol
 
 from lwj.errors import LwjError, quoted
 from lwj.gpus import kfd
+from lwj.gpus.device import Gpu
 from lwj.gpus.masks import AMD, NVIDIA
 from lwj.host.sysfs import read_text
-from lwj.resource.inventory import Gpu
 
 NVML_LIBRARY = "libnvidia-ml.so.1"
 NVIDIA_CONTROL_DEVICE = "dev/nvidiactl"

@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 
 from lwj.errors import LwjError
+from lwj.gpus.device import Gpu
 from lwj.host.sysfs import read_text
-from lwj.resource.inventory import Gpu
 
 KFD = "sys/class/kfd/kfd"
 ROOT = Path("/")

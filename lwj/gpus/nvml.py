@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 import pynvml
 
 from lwj.errors import LwjError
+from lwj.gpus.device import Gpu
 from lwj.gpus.driver_errors import GpuLostError
-from lwj.resource.inventory import Gpu
 
 T = TypeVar("T")
 

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from lwj.host.sysfs import read_text
 
 OWN_PROCESS = Path("/proc/self")
+# The groups that a job shell makes in a delegated one: one for each limited job, and one for all else.
+GROUP_PREFIX = "lwj-"
+REST_GROUP = f"{GROUP_PREFIX}rest"
+_SYSTEMCTL_TIMEOUT = 5
 
 
 def memory_limit(process: Path = OWN_PROCESS) -> int | None:
@@ -57,3 +62,47 @@ def _mounts(hierarchy: str, process: Path) -> Iterator[tuple[Path, Path]]:
         kind, options = fields[-3], fields[-1].split(",")
         if (kind == "cgroup" and hierarchy in options) if hierarchy else kind == "cgroup2":
             yield Path(fields[3]), Path(fields[4].replace("\\040", " "))
+
+
+def find_delegated(process: Path) -> Path | None:
+    """The group with a memory controller that was delegated to a process, if there is one."""
+    group = next(groups("memory", process), None)
+    if group is None:
+        return None
+    if group.name == REST_GROUP:  # Another shell has been here.
+        group = group.parent
+    elif group.name.startswith(GROUP_PREFIX) and (group.parent / REST_GROUP).is_dir():
+        return None  # This is a job's group, which its own shell must be able to remove.
+    controls = (group, group / "cgroup.procs", group / "cgroup.subtree_control")
+    is_allowed = all(os.access(path, os.W_OK) for path in controls)
+    has_memory = "memory" in read_text(group / "cgroup.controllers").split()
+    return group if is_allowed and has_memory and not _is_managed_by_another(group) else None
+
+
+def _is_managed_by_another(group: Path) -> bool:
+    """Write access is what delegates a group, but for two cases in which it comes with every group."""
+    if group.suffix in (".scope", ".service") and f"user@{os.getuid()}.service" in group.parent.parts:
+        # A user's systemd marks no group, and at a reload takes the controllers from those that it manages.
+        return not _is_delegated_unit(group.name)
+    if os.getuid() == 0:
+        try:
+            return os.getxattr(group, "user.delegate") != b"1"
+        except OSError:
+            return True
+    return False
+
+
+def _is_delegated_unit(unit: str) -> bool:
+    import subprocess
+
+    try:
+        answer = subprocess.check_output(
+            ["systemctl", "--user", "show", "--property=Delegate", "--", unit],
+            env={"XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}", **os.environ},
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            timeout=_SYSTEMCTL_TIMEOUT,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return False
+    return answer.strip() == b"Delegate=yes"

@@ -18,10 +18,11 @@ from lwj.errors import LwjError
 from lwj.idset import IdSet
 from lwj.job import outcome
 from lwj.messages.launch import Abort, Ended, Started, StartRequest
-from lwj_shell.mpi.session import PmiSession
-from lwj_shell.starting import commands, spawn
+from lwj_shell.starting import commands
+from lwj_shell.tasks import spawn
+from lwj_shell.tasks.pmi import PmiSession
+from lwj_shell.tasks.stopper import Stopper
 from lwj_shell.tracking import memory
-from lwj_shell.tracking.stopper import Stopper
 
 if TYPE_CHECKING:
     from lwj_shell.node import NodeContext

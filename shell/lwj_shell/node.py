@@ -16,14 +16,13 @@ from lwj_shell.mpi.channels import PmiChannels
 from lwj_shell.starting.submission import Submissions
 from lwj_shell.stdio import ShellStdio
 from lwj_shell.tracking.children import Children
-from lwj_shell.tracking.memory import Sampler
+from lwj_shell.tracking.group import ProcessGroup
 from lwj_shell.tracking.orphans import Orphans
+from lwj_shell.tracking.sampler import Sampler
 from lwj_shell.tracking.tags import Tags
 
 if TYPE_CHECKING:
     from pathlib import Path
-
-    from lwj_shell.job import ShellJob
 
 
 class NodeContext:
@@ -32,7 +31,7 @@ class NodeContext:
         loop: Loop,
         children: Children,
         report: Callable[[Message], None],
-        jobs: Mapping[int, ShellJob],
+        jobs: Mapping[int, ProcessGroup],
         configuration: Configure,
         inventory: Inventory,
     ) -> None:

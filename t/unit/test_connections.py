@@ -10,8 +10,8 @@ import pytest
 
 from lwj import wire
 from lwj.client import SCHEME, Client, connect
+from lwj.client.stopping import stop_instance
 from lwj.errors import LwjError
-from lwj.instance import stop_instance
 from lwj.limits import CLIENT_BACKLOG_BYTES
 
 pytestmark = pytest.mark.usefixtures("instance")

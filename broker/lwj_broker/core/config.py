@@ -4,9 +4,8 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from lwj import places, settings_paths
-from lwj.errors import LwjError, quoted
-from lwj.settings import Settings, load
+from lwj.client import local_uri
+from lwj.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Config:
 
     @property
     def uri(self) -> str:
-        return places.local_uri(self.runtime_dir)
+        return local_uri(self.runtime_dir)
 
     @property
     def cores(self) -> int | None:
@@ -77,20 +76,3 @@ class Config:
             return ()  # Its folder lies in that of the instance.
         sockets = os.path.dirname(self.runtime_dir)
         return (sockets,) if self.resumable else (sockets, self.state_dir)
-
-
-def with_absolute_paths(given: dict[str, Any]) -> dict[str, Any]:
-    paths: dict[str, str] = {
-        name: os.path.realpath(given[name]) for name in ("state_dir", "config") if name in given
-    }
-    script = given.get("gpu_discovery")
-    if script and os.path.exists(script):  # Otherwise it may be on the PATH.
-        paths["gpu_discovery"] = os.path.abspath(script)
-    return given | paths
-
-
-def load_settings(given: dict[str, Any]) -> Settings:
-    path = given.get("config")
-    if path and not os.path.exists(path):
-        raise LwjError(f"there is no file {quoted(path)}; give --config a TOML file")
-    return load(path or settings_paths.user_file(), settings_paths.site_files())

@@ -13,7 +13,8 @@ from typing import Any
 
 import trio
 
-from lwj.engines.engine import EngineJob, engine_for
+from lwj.engines.engine import EngineJob
+from lwj.engines.registry import engine_for
 from lwj.errors import LwjError
 from lwj.job import states
 from lwj.limits import JOBS_ON_ENGINES

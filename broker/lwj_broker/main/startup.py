@@ -9,12 +9,14 @@ from contextlib import suppress
 from typing import Any
 
 from lwj import places
+from lwj.client import local_uri
 from lwj.errors import LwjError
 from lwj.host.processes import raise_descriptor_limit
 from lwj.host.spawning import spawn_apart
-from lwj.instance import broker_command
+from lwj.instance import broker_command, with_absolute_paths
 from lwj.job import outcome
-from lwj_broker.core.config import Config, load_settings, with_absolute_paths
+from lwj.settings import load_settings
+from lwj_broker.core.config import Config
 from lwj_broker.overlay import bootstrap, wiring
 from lwj_broker.overlay.topology import Topology
 from lwj_broker.storage import ownership
@@ -71,7 +73,7 @@ def take_place(given: dict[str, Any]) -> tuple[Config, wiring.Wiring]:
     state_dir = runtime_dir if rank else given["state_dir"]
     if rank == 0:
         ownership.claim_state_dir(state_dir)
-        ownership.claim_uri(places.local_uri(runtime_dir), state_dir)
+        ownership.claim_uri(local_uri(runtime_dir), state_dir)
     elif "scratch" not in given:
         ownership.claim_rank_dir(runtime_dir, given["parent_fd"])
     if "starter" not in given and "rank" not in given:

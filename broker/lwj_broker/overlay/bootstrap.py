@@ -35,7 +35,7 @@ class Bootstrap(Protocol):
 def detect() -> Bootstrap | None:
     """The way to this broker's siblings, or None if it was started alone."""
     if RENDEZVOUS_VARIABLE in os.environ:
-        from lwj.engines.rendezvous import attend
+        from lwj.engines.registry import attend
 
         return attend()
     if "PMI_FD" in os.environ:

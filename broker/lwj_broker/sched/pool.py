@@ -179,14 +179,14 @@ class Pool:
             return
         del prefetch_queue[0]
         if prefetch_queue:
-            allocation.started, allocation.walltime, allocation.serial = (
-                now,
-                allocation.request.walltime,
-                self.serial,
-            )
+            for usage in allocation.usages:
+                del usage.node.usage_by_job[job_id]
+                usage.node.usage_by_job[prefetch_queue[0].job_id] = usage
+            allocation.started, allocation.walltime = now, allocation.request.walltime
+            allocation.serial = self.serial
             self.serial += 1
         else:
-            self._close(allocation)
+            self._close(allocation, job_id)
 
     def validate(self) -> None:
         members = {
@@ -214,12 +214,12 @@ class Pool:
                     left.take(usage)
                     assert not cores & owned, f"rank {node.rank}: a core is allocated twice"
                     cores |= owned
-                    usages[allocation] = usage
+                    usages[allocation.prefetch_queue[0].job_id] = usage
         free = node.free
         assert (left.cores, left.mem, left.gpus) == (free.cores, free.mem, free.gpus), "an allocation leaked"
         assert min(left.cores, left.mem, *left.gpus) >= 0, f"rank {node.rank} is overallocated"
         assert cores == (1 << node.inventory.cores) - 1, f"rank {node.rank}: a core is lost"
-        assert usages == node.allocations
+        assert usages == node.usage_by_job
 
     def _open(
         self, member: Member, request: ResourceRequest, usages: list[NodeUsage], group: int | None, at: float
@@ -231,12 +231,12 @@ class Pool:
         self.running[group] += 1
         for usage in usages:
             usage.node.free.take(usage)
-            usage.node.allocations[allocation] = usage
+            usage.node.usage_by_job[member.job_id] = usage
             self.free_cores -= usage.cores
             self.free_nodes.shrunk(usage.node, bool(usage.gpu_shares))
         return allocation
 
-    def _close(self, allocation: Allocation) -> None:
+    def _close(self, allocation: Allocation, job_id: int) -> None:
         self.allocations.remove(allocation)
         self.running[allocation.group] -= 1
         if not self.running[allocation.group]:
@@ -246,7 +246,7 @@ class Pool:
             if self.has(node):
                 node.free.give_back(usage)
                 node.unowned_cores |= owned
-                del node.allocations[allocation]
+                del node.usage_by_job[job_id]
                 self.free_cores += usage.cores
                 self.free_nodes.grown(node, bool(usage.gpu_shares))
 

@@ -2,16 +2,13 @@
 
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from lwj.limits import TASKS_PER_JOB
 from lwj.resource.inventory import Gpu, Inventory
 from lwj.units import MILLI
 
 from .request import GpuRequest, ResourceRequest, gpu_size
-
-if TYPE_CHECKING:
-    from .pool import Allocation
 
 GpuShare = tuple[int, int]
 """A GPU's index, and units of it."""
@@ -149,7 +146,7 @@ class Node:
         self.blocks: dict[int | None, dict[str, str]] = {}
         """By GPU, or None for the node: each cause and its reason."""
         self.passing: set[tuple[int | None, str]] = set()
-        self.allocations: dict[Allocation, NodeUsage] = {}
+        self.usage_by_job: dict[int, NodeUsage] = {}
         self.unowned_cores = (1 << inventory.cores) - 1
         """A bit for each core that no job has to itself."""
 
@@ -175,8 +172,8 @@ class Node:
     def jobs_on(self, gpu: int | None = None) -> list[int]:
         """The jobs that hold some of a GPU, or of the node."""
         return sorted(
-            allocation.prefetch_queue[0].job_id
-            for allocation, usage in self.allocations.items()
+            job_id
+            for job_id, usage in self.usage_by_job.items()
             if gpu is None or any(index == gpu for index, _ in usage.gpu_shares)
         )
 

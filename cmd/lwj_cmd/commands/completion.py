@@ -4,6 +4,7 @@ from lwj.kinds import Choice
 from lwj.options import Option
 from lwj_cmd import completer
 from lwj_cmd.command import Given, command
+from lwj_cmd.commands import LWJ
 from lwj_cmd.terminal import say
 
 _BASH = r"""
@@ -90,7 +91,7 @@ def main(given: Given) -> None:
     if len(words) < 2:
         say(script.strip())
         return
-    offer = completer.offer(words)
+    offer = completer.offer(LWJ, words)
     if isinstance(offer, str):
         say(offer)
     else:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
+from lwj import dumps
 from lwj.client import connect
 from lwj.errors import LwjError, quoted
 from lwj_cmd.command import Given, command
@@ -20,14 +21,12 @@ def main(given: Given) -> None:
     FILE is a tar file, compressed if its name ends in .gz or .tgz; - is stdout. It holds the jobs'
     environments, so only you can read it. lwj restore takes it back.
     """
-    from lwj_broker.admin import archive
-
     path = given.operands[0]
     with _output(path) as target, connect() as client:
         frozen = next(iter(client.stream("store.freeze")))
         if frozen["host"] != os.uname().nodename or not os.path.exists(frozen["files"][0]):
             raise LwjError(f"the store is on {frozen['host']}, beside rank 0; run lwj dump there")
-        archive.write(target, frozen["files"], frozen["spool"], compress=path.endswith((".gz", ".tgz")))
+        dumps.write(target, frozen["files"], frozen["spool"], compress=path.endswith((".gz", ".tgz")))
         client.call("attr.list")  # The copy is consistent only if that same broker still holds the files.
 
 

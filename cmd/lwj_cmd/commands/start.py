@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from lwj.client import SCHEME, Client
+from lwj.client.stopping import stop_instance
 from lwj.errors import LwjError, counted, quoted
 from lwj.host.allocation import (
     ALLOCATION_END_VARIABLE,
@@ -13,7 +14,7 @@ from lwj.host.allocation import (
     is_task_of_srun_with_pmi,
     uncovered_nodes,
 )
-from lwj.instance import INSTANCE_OPTIONS, start_broker, stop_instance
+from lwj.instance import INSTANCE_OPTIONS, start_broker
 from lwj.job.fields import LOCAL, REQUEST_FIELDS
 from lwj.options import Option
 from lwj.resource.share import SHARE_VARIABLE

@@ -2,10 +2,9 @@
 
 import os
 
-from lwj.client import OLDEST_GREETING, Client
-from lwj.instance import answers, stop_instance
+from lwj.client import OLDEST_GREETING, Client, answers, default_uri
+from lwj.client.stopping import stop_instance
 from lwj.options import Option
-from lwj.places import default_uri
 from lwj_cmd.command import Given, command
 
 

@@ -11,16 +11,16 @@ from typing import Any
 
 from lwj import places
 from lwj.client import Client
+from lwj.client.stopping import stop_instance
 from lwj.errors import LwjError
 from lwj.host.allocation import ALLOCATION_END_VARIABLE
-from lwj.instance import arguments, start_broker, stop_instance
+from lwj.instance import arguments, start_broker, with_absolute_paths
 from lwj.isolated import python_command
 from lwj.job import views
 from lwj.job.submitter import build_request, submission
 from lwj.job.totals import totals
 from lwj.output.follower import Follower
-from lwj.settings import Settings
-from lwj_broker.core.config import load_settings, with_absolute_paths
+from lwj.settings import Settings, load_settings
 from lwj_cmd.attached.interrupts import Detached, Interrupts
 from lwj_cmd.attached.session import AttachedSession
 from lwj_cmd.command import Given

@@ -70,7 +70,3 @@ def watch(client: Client, key: str, *, deep: bool = False) -> Iterator[Entry | N
 
 def key_error(key: str, code: int) -> LwjError:
     return LwjError(f"{key}: {os.strerror(code)}", code)
-
-
-def child_key(key: str, name: str) -> str:
-    return f"{key.rstrip('.')}.{name}".lstrip(".")

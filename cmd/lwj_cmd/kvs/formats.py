@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from lwj.kvs_values import parse_json
-from lwj_cmd.kvs.access import child_key
 
 Directory = dict[str, Any]
 Entry = bytes | str | Directory  # A value, a link's target, or a directory.
@@ -46,3 +45,7 @@ def directory_lines(
             yield from directory_lines(child, contents, values, descend)
         else:
             yield f"{child}."
+
+
+def child_key(key: str, name: str) -> str:
+    return f"{key.rstrip('.')}.{name}".lstrip(".")

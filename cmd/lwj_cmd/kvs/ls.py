@@ -9,9 +9,9 @@ from lwj.errors import LwjError, printable
 from lwj.kinds import Integer
 from lwj.options import Option
 from lwj_cmd.command import Given
-from lwj_cmd.kvs.access import child_key, kvs_command, lookup
+from lwj_cmd.kvs.access import kvs_command, lookup
 from lwj_cmd.kvs.dir import RECURSIVE, subdirectory
-from lwj_cmd.kvs.formats import Directory, Entry
+from lwj_cmd.kvs.formats import Directory, Entry, child_key
 from lwj_cmd.terminal import STDOUT, say
 
 _GAP = 4  # A mark of -F takes one of these.

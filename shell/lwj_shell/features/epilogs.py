@@ -7,14 +7,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from lwj.job import outcome
 from lwj.messages.launch import Completing
-from lwj_shell.starting import commands, spawn
-
-if TYPE_CHECKING:
-    from lwj_shell.job import ShellJob
+from lwj_shell.job import ShellJob
+from lwj_shell.starting import commands
+from lwj_shell.tasks import spawn
 
 _STREAMS = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), (os.POSIX_SPAWN_DUP2, 2, 1)]
 

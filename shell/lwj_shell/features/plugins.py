@@ -6,20 +6,19 @@ import os
 import signal
 import socket
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lwj.isolated import python_command
 from lwj.job import outcome
 from lwj.messages import plugins as said
 from lwj.messages.packing import Message
 from lwj_shell.connection import Connection
+from lwj_shell.job import ShellJob
 from lwj_shell.loop import Timer
-from lwj_shell.starting import environment, spawn
-from lwj_shell.starting.spawn import TaskSetup
+from lwj_shell.starting import environment
+from lwj_shell.tasks import spawn
+from lwj_shell.tasks.spawn import TaskSetup
 from lwj_shell.tracking import processes
-
-if TYPE_CHECKING:
-    from lwj_shell.job import ShellJob
 
 _COMMAND = python_command("lwj_lua.plugins")
 

@@ -7,12 +7,11 @@ import resource
 
 from lwj.errors import LwjError
 from lwj.messages.launch import Fence
-from lwj_shell.features import epilogs
+from lwj_shell.features import epilogs, openmpi
 from lwj_shell.features.ports import Port
 from lwj_shell.job import ShellJob
-from lwj_shell.mpi import openmpi
 from lwj_shell.starting import environment, pytorch
-from lwj_shell.starting.spawn import TaskSetup
+from lwj_shell.tasks.spawn import TaskSetup
 
 _DESCRIPTORS_PER_TASK = 4  # Its stdout, its stderr and both ends of its PMI socket.
 _SPARE_DESCRIPTORS = 16

@@ -1,5 +1,5 @@
 /* A PMI-1 client library for Open MPI 3 and 4, which load one from FLUX_PMI_LIBRARY_PATH instead of
- * speaking on PMI_FD themselves. It has only the calls that they make. openmpi.py compiles it. */
+ * speaking on PMI_FD themselves. It has only the calls that they make. features/openmpi.py compiles it. */
 #define _POSIX_C_SOURCE 200809L
 #include <stdarg.h>
 #include <stdio.h>

@@ -5,25 +5,35 @@ from __future__ import annotations
 import os
 import termios
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lwj.errors import LwjError
 from lwj.idset import IdSet
 from lwj.job.input_routes import EVERY_TASK, STDIN
 from lwj.output import spool
-from lwj_shell.stdio.output_pipes import OutputPipes, Target
+from lwj_shell.loop import Loop
+from lwj_shell.stdio.output_pipes import OutputPipes, Pump, Target
 from lwj_shell.stdio.stdin_pipes import StdinPipes
 
-if TYPE_CHECKING:
-    from lwj_shell.stdio.service import ShellStdio
-
 FileAction = tuple[Any, ...]
+
+
+class RankStdio:
+    """What the streams of all jobs on a rank share."""
+
+    def __init__(self, loop: Loop, rank: int, report: Callable[[Any], object]) -> None:
+        self.loop = loop
+        self.rank = rank
+        self.report = report
+        self.pump = Pump(loop)
+        self.null = os.open(os.devnull, os.O_RDONLY)
+        self.jobs: dict[int, JobStdio] = {}
 
 
 class JobStdio:
     def __init__(
         self,
-        stdio: ShellStdio,
+        stdio: RankStdio,
         job_id: int,
         attempt: int,
         job: Mapping[str, Any],

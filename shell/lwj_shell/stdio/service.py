@@ -1,6 +1,5 @@
 """The shell's one `ShellStdio`: it opens each job's streams and obeys the orders about them."""
 
-import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,21 +7,16 @@ from lwj.messages.stdio import CloseOutput, Follow, Input, InputTaken, Output, O
 from lwj.output import spool
 from lwj_shell.loop import Loop
 from lwj_shell.stdio.collector import Collectors
-from lwj_shell.stdio.job_stdio import JobStdio
-from lwj_shell.stdio.output_pipes import Pump, Target
+from lwj_shell.stdio.job_stdio import JobStdio, RankStdio
+from lwj_shell.stdio.output_pipes import Target
 from lwj_shell.stdio.relay import OutputRelay
 
 
-class ShellStdio:
+class ShellStdio(RankStdio):
     ORDERS = (Follow, Unfollow, Output, OutputTaken, CloseOutput, Input, Resize)
 
     def __init__(self, loop: Loop, rank: int, state_dir: str, report: Callable[[Any], object]) -> None:
-        self.loop = loop
-        self.rank = rank
-        self.report = report
-        self.pump = Pump(loop)
-        self.null = os.open(os.devnull, os.O_RDONLY)
-        self.jobs: dict[int, JobStdio] = {}
+        super().__init__(loop, rank, report)
         self._collectors = Collectors(loop, spool.folder_in(state_dir), report)
 
     def open(self, job_id: int, attempt: int, job: Mapping[str, Any], tasks: range) -> JobStdio:

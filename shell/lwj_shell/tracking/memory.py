@@ -1,26 +1,17 @@
-"""What jobs use, and the memory limit where no cgroup enforces it.
+"""The CPU time and the memory that a job uses.
 
 Memory means anonymous and shared-memory pages. Mapped files are left out, because the kernel takes
-those back at will. One timer samples all jobs, so a job that ends before the next tick costs nothing.
+those back at will.
 """
 
 from __future__ import annotations
 
 import resource
-import time
-from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Collection
 
 from lwj.units import format_size
-from lwj_shell.loop import Loop
 from lwj_shell.tracking import processes
-from lwj_shell.tracking.orphans import Orphans
 
-if TYPE_CHECKING:
-    from lwj_shell.job import ShellJob
-
-_INTERVAL_WITH_LIMIT, _INTERVAL = 0.05, 0.25
-_REST = 20  # Times as long as a round of samples took: sampling gets a twentieth of the shell at most.
 _SLACK = 4 << 20  # The kernel's per-CPU page counts are only about right.
 
 
@@ -82,36 +73,3 @@ def _proportional(pid: int) -> int:
 
 def out_of_memory(limit: int, peak: int) -> str:
     return f"out of memory: its limit is {format_size(limit)}, its peak {format_size(peak)}; raise --mem"
-
-
-class Sampler:
-    def __init__(self, loop: Loop, jobs: Mapping[int, ShellJob], orphans: Orphans) -> None:
-        self._loop = loop
-        self._jobs = jobs
-        self._orphans = orphans
-        self._is_ticking = False
-        self._unlimited_due = 0.0
-
-    def wake(self) -> None:
-        """A job has started."""
-        if not self._is_ticking:
-            self._is_ticking = True
-            self._loop.call_later(_INTERVAL_WITH_LIMIT, self._tick)
-
-    def _tick(self) -> None:
-        start, spent_before = time.monotonic(), time.process_time()
-        all_are_due = start >= self._unlimited_due
-        if all_are_due:
-            self._unlimited_due = start + _INTERVAL
-        self._orphans.adopt()
-        old_enough = time.time() - _INTERVAL_WITH_LIMIT / 2
-        for job in list(self._jobs.values()):
-            limit = 0 if job.cgroup else job.memory_limit
-            is_due = (limit or all_are_due) and job.starting_time < old_enough
-            if is_due and job.usage.sample(job.roots(), limit):
-                job.run_out_of_memory()
-        self._is_ticking = bool(self._jobs)
-        if self._is_ticking:
-            has_limits = any(job.memory_limit for job in self._jobs.values())
-            rest = _REST * (time.process_time() - spent_before)
-            self._loop.call_later(max(_INTERVAL_WITH_LIMIT if has_limits else _INTERVAL, rest), self._tick)

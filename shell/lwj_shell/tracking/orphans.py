@@ -5,29 +5,26 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from resource import struct_rusage
-from typing import TYPE_CHECKING
 
 from lwj_shell.loop import Loop
 from lwj_shell.tracking import processes, tags
 from lwj_shell.tracking.children import Children
-
-if TYPE_CHECKING:
-    from lwj_shell.job import ShellJob
+from lwj_shell.tracking.group import ProcessGroup
 
 
 class Orphans:
     def __init__(
-        self, loop: Loop, children: Children, jobs: Mapping[int, ShellJob], own_tag: int, uri: str
+        self, loop: Loop, children: Children, jobs: Mapping[int, ProcessGroup], own_tag: int, uri: str
     ) -> None:
         self._loop = loop
         self._children = children
         self._jobs = jobs
         self._own_tag = own_tag
         self._uri = uri
-        self._suspects: dict[int, list[ShellJob]] = {}  # For each orphan, the jobs that wait for it.
-        self._settling: list[ShellJob] = []
+        self._suspects: dict[int, list[ProcessGroup]] = {}  # For each orphan, the jobs that wait for it.
+        self._settling: list[ProcessGroup] = []
 
-    def settle(self, job: ShellJob) -> None:
+    def settle(self, job: ProcessGroup) -> None:
         """Call `job.settle` in this turn, once its orphans are known. One look serves all jobs."""
         if not self._settling:
             self._loop.defer(self._settle_all)
@@ -53,7 +50,7 @@ class Orphans:
         for job in jobs:
             job.settle()
 
-    def _owner(self, pid: int, tag: int) -> ShellJob | None:
+    def _owner(self, pid: int, tag: int) -> ProcessGroup | None:
         if tags.is_tag(tag) and tag != self._own_tag:
             return next((job for job in self._jobs.values() if job.tag == tag), None)
         # It has reset its limits, or is a helper's. Weaker signs remain.

@@ -5,17 +5,32 @@ from __future__ import annotations
 import os
 import signal
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from lwj.errors import quoted
 from lwj.host import signals
 from lwj.job import outcome
+from lwj.messages.launch import Started
 from lwj.units import format_duration
 from lwj_shell.loop import Timer
+from lwj_shell.node import NodeContext
 from lwj_shell.tracking import processes
+from lwj_shell.tracking.group import ProcessGroup
 
-if TYPE_CHECKING:
-    from lwj_shell.job import ShellJob
+
+class StoppableJob(ProcessGroup, Protocol):
+    node: NodeContext
+    fields: dict[str, Any]
+    started: Started | None
+    aides: frozenset[int]
+    on_stop: Callable[[int], None] | None
+
+    @property
+    def stop_cause(self) -> object: ...
+    def give_up_preparing(self, signal_number: int) -> None: ...
+    def run_out_of_time(self, reason: str) -> None: ...
+    def complain(self, message: str) -> None: ...
 
 
 class Stopper:
@@ -24,7 +39,7 @@ class Stopper:
     _walltime: Timer | None = None
     _has_warned = False
 
-    def __init__(self, job: ShellJob) -> None:
+    def __init__(self, job: StoppableJob) -> None:
         self.job = job
 
     def send(self, number: int) -> None:

@@ -10,16 +10,19 @@ import errno
 import os
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from resource import struct_rusage
+from typing import Any, NamedTuple, Protocol
 
 from lwj.errors import quoted
 from lwj.job import outcome, templates
+from lwj_shell.node import NodeContext
 from lwj_shell.starting import commands, plain_lines
 from lwj_shell.starting.commands import StartError
-from lwj_shell.starting.environment import Environ, changed
-
-if TYPE_CHECKING:
-    from lwj_shell.job import ShellJob
+from lwj_shell.starting.environment import Additions, Environ, changed
+from lwj_shell.starting.submission import Submission
+from lwj_shell.stdio import JobStdio
+from lwj_shell.tasks.pmi import PmiSession
+from lwj_shell.tracking.group import ProcessGroup
 
 DEFAULT_UMASK = 0o022
 _SH = b"/bin/sh"
@@ -37,7 +40,22 @@ class TaskSetup(NamedTuple):
 _LIKE_THE_JOB = TaskSetup()
 
 
-def spawn_tasks(job: ShellJob, stopped: bool) -> None:
+class SpawnableJob(ProcessGroup, Protocol):
+    node: NodeContext
+    submission: Submission
+    fields: dict[str, Any]
+    tasks: range
+    environ: Environ
+    setups: dict[int, TaskSetup]
+    stdio: JobStdio | None
+    pmi: PmiSession
+    additions: Additions
+
+    def fail(self, message: str, exit_code: int | None = None) -> None: ...
+    def task_exited(self, pid: int, status: int, usage: struct_rusage) -> None: ...
+
+
+def spawn_tasks(job: SpawnableJob, stopped: bool) -> None:
     """Raises `LwjError` or `OSError`; the tasks that were spawned by then are in `job.live`."""
     node, fields = job.node, job.fields
     argv = command_line(fields)
@@ -74,7 +92,7 @@ def _enter_folder(folder: str) -> None:
         raise StartError(f"cannot enter the job's folder {quoted(folder)}: {error.strerror}") from None
 
 
-def _spawn_task(job: ShellJob, task: int, argv: list[str], environ: Environ, stopped: bool) -> None:
+def _spawn_task(job: SpawnableJob, task: int, argv: list[str], environ: Environ, stopped: bool) -> None:
     assert job.stdio is not None
     setup = job.setups.get(task, _LIKE_THE_JOB)
     if setup.environ:
@@ -99,7 +117,7 @@ def _spawn_task(job: ShellJob, task: int, argv: list[str], environ: Environ, sto
 
 
 def _run(
-    job: ShellJob,
+    job: SpawnableJob,
     argv: list[str],
     environ: Environ,
     actions: Sequence[Any],
@@ -115,12 +133,12 @@ def _run(
     return _execute(job, path, argv, environ, actions)
 
 
-def _plain_line(job: ShellJob, argv: list[str], environ: Environ) -> list[str] | None:
+def _plain_line(job: SpawnableJob, argv: list[str], environ: Environ) -> list[str] | None:
     is_line = "cmdline" in job.start_request.own and argv[:-1] == ["sh", "-c"]
     return plain_lines.words_of(argv[-1], environ, job.fields["cwd"]) if is_line else None
 
 
-def _find(job: ShellJob, command: str, environ: Environ, is_like_the_job: bool) -> bytes:
+def _find(job: SpawnableJob, command: str, environ: Environ, is_like_the_job: bool) -> bytes:
     """An array or a job of many tasks searches PATH once."""
     if not is_like_the_job:
         return commands.find(command, environ)
@@ -132,7 +150,9 @@ def _find(job: ShellJob, command: str, environ: Environ, is_like_the_job: bool) 
     return path
 
 
-def _execute(job: ShellJob, path: bytes, argv: list[str], environ: Environ, actions: Sequence[Any]) -> int:
+def _execute(
+    job: SpawnableJob, path: bytes, argv: list[str], environ: Environ, actions: Sequence[Any]
+) -> int:
     spawn, rlimits = job.node.children.spawn, job.submission.rlimits
     before_exec = rlimits.apply if rlimits else None
     try:

@@ -3,24 +3,37 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from lwj.errors import printable
 from lwj.job import outcome
-from lwj.messages.launch import Fence
+from lwj.messages.launch import Fence, NodeAllocation, StartRequest
 from lwj.output import spool
 from lwj_shell.mpi.channels import PmiChannel
 from lwj_shell.mpi.server import PmiServer
+from lwj_shell.node import NodeContext
 from lwj_shell.starting.environment import PMI_FD, wants_pmi_socket
+from lwj_shell.stdio import JobStdio
 
-if TYPE_CHECKING:
-    from lwj_shell.job import ShellJob
+
+class PmiJob(Protocol):
+    node: NodeContext
+    start_request: StartRequest
+    node_allocation: NodeAllocation
+    fields: dict[str, Any]
+    options: dict[str, Any]
+    statuses: dict[int, int]
+    stdio: JobStdio | None
+    on_fence: Callable[[dict[str, str]], None] | None
+
+    def abort(self, reason: str, exit_code: int | None) -> None: ...
 
 
 class PmiSession:
     _server: PmiServer | None = None  # Made when a task first speaks.
 
-    def __init__(self, job: ShellJob) -> None:
+    def __init__(self, job: PmiJob) -> None:
         self.job = job
         self._channels: dict[int, PmiChannel] = {}
 

@@ -10,14 +10,13 @@ from __future__ import annotations
 
 import os
 import zlib
-from typing import TYPE_CHECKING
 
-from lwj_shell.starting import commands, environment, spawn
+from lwj_shell import mpi
+from lwj_shell.job import ShellJob
+from lwj_shell.starting import commands, environment
+from lwj_shell.tasks import spawn
 
-if TYPE_CHECKING:
-    from lwj_shell.job import ShellJob
-
-_SOURCE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "libpmi.c")
+_SOURCE = os.path.join(mpi.__path__[0], "libpmi.c")
 _SONAME = b"libmpi.so.40\0"
 # For a command that may hide Open MPI. PMIx refuses to start with a namespace but no rank, while mpirun gives
 # its own processes both. MPICH 5 takes a namespace for an offer of PMIx, unless it is told what to speak.

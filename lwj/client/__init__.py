@@ -1,4 +1,8 @@
-"""A blocking connection to a broker. One thread uses it at a time."""
+"""URIs, and a blocking connection to a broker, which one thread uses at a time.
+
+Every command imports this, and each further module would add 0.15 ms to its start. So only what few
+commands need is in submodules: starting the default instance, and stopping an instance.
+"""
 
 from __future__ import annotations
 
@@ -31,6 +35,16 @@ class DisconnectedError(LwjError):
     """The broker closed the connection, or died."""
 
 
+def local_uri(runtime_dir: str) -> str:
+    return f"{SCHEME}{runtime_dir}/local"
+
+
+def default_uri() -> str:
+    from lwj import places
+
+    return local_uri(places.rank_dir(places.default_state_dir(), 0))
+
+
 def connect(uri: str | None = None) -> Client:
     """Reach the instance at `uri`, else at `FLUX_URI`, else the default one, starting that if need be.
 
@@ -40,9 +54,17 @@ def connect(uri: str | None = None) -> Client:
         uri = os.environ.get("FLUX_URI")
     if uri:
         return Client(uri)
-    from lwj.places import default_uri
-
     return Client(default_uri(), is_default=True)
+
+
+def answers(uri: str) -> bool:
+    try:
+        Client(uri).close()
+    except LwjError as error:
+        if error.errno not in (errno.ENOENT, errno.ECONNREFUSED):
+            raise
+        return False
+    return True
 
 
 class Client:
@@ -152,9 +174,9 @@ class Client:
             # An instance that ends removes its socket; one that crashed leaves it behind.
             if not (self._is_default and (may_be_new or error.errno == errno.ECONNREFUSED)):
                 raise
-            from lwj.instance import start_default
+            from lwj.client import default_instance
 
-            start_default()
+            default_instance.start(lambda: answers(self.uri))
             self._socket = _dial_patiently(self.uri)
         self._reader = wire.FrameReader()
         self._kept: list[wire.Frame] = []
@@ -232,10 +254,8 @@ def _dial_patiently(uri: str) -> _socket.socket:
         except ConnectionRefusedError:
             from lwj.host import restart_lock
 
-            if (
-                not restart_lock.is_kept(os.path.dirname(uri.removeprefix(SCHEME)))
-                or time.monotonic() > deadline
-            ):
+            runtime_dir = os.path.dirname(uri.removeprefix(SCHEME))
+            if not restart_lock.is_kept(runtime_dir) or time.monotonic() > deadline:
                 return _dial(uri)
         time.sleep(_RETRY_SECONDS)
 

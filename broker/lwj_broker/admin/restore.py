@@ -1,0 +1,84 @@
+"""`python -m lwj_broker.admin.restore PROG FILE STATE_DIR`, the process that `lwj restore` becomes.
+
+It is part of the broker because only the broker knows the store's format.
+"""
+
+import errno
+import os
+import sqlite3
+import sys
+import tarfile
+import tempfile
+import zlib
+from typing import IO
+
+from lwj import dumps
+from lwj.errors import LwjError, counted, printable, quoted
+from lwj.output import spool
+from lwj_broker.job.table import JobTable
+from lwj_broker.storage import ownership, store_file
+from lwj_broker.storage.store import Store
+
+_STORE_FILES = (store_file.FILE_NAME, store_file.log_of(store_file.FILE_NAME))
+_INTERRUPTED = 130
+
+
+def restore(source: IO[bytes], name: str, state_dir: str) -> int:
+    """Fill a state folder that has no store, and return the number of jobs that wait, which are now held."""
+    ownership.claim_state_dir(state_dir)
+    path = store_file.path_in(state_dir)
+    if os.path.lexists(path):
+        cause = f"{quoted(state_dir)} holds a store already"
+        raise LwjError(f"{cause}; move that folder aside, or name a new one with --state-dir", errno.EEXIST)
+    with tempfile.TemporaryDirectory(prefix="restoring.", dir=state_dir) as draft:
+        try:
+            dumps.unpack(source, draft, _STORE_FILES)
+            if not os.path.exists(store_file.path_in(draft)):
+                raise tarfile.ReadError("it holds no store")
+            held = _hold_waiting_jobs(draft)
+        except (tarfile.TarError, EOFError, zlib.error, sqlite3.DatabaseError) as error:
+            raise LwjError(f"{quoted(name)} is no whole dump ({error}); make one with lwj dump") from None
+        except LwjError as error:
+            raise LwjError(str(error).replace(store_file.path_in(draft), name), error.errno) from None
+        store_file.set_leftovers_aside(state_dir)
+        os.rename(spool.folder_in(draft), spool.folder_in(state_dir))
+        os.rename(store_file.path_in(draft), path)
+    store_file.sync(state_dir)
+    return held
+
+
+def _hold_waiting_jobs(folder: str) -> int:
+    """They may have run since the dump was made, and a job must not run twice unasked."""
+    store = Store(folder)
+    (result,) = store.read("PRAGMA quick_check(1)").fetchone()
+    if result != "ok":
+        raise sqlite3.DatabaseError(result.splitlines()[-1])
+    held = JobTable(store).hold_all()
+    store.commit()
+    store.close()
+    if store.failure or os.path.exists(store_file.log_of(store.path)):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), os.path.dirname(folder))
+    store_file.sync(store.path)
+    return held
+
+
+def main(prog: str, path: str, state_dir: str) -> str | int:
+    """Return what `sys.exit` takes: a code, or the message of a failure."""
+    os.umask(0o077)
+    try:
+        with open(0 if path == "-" else path, "rb") as source:
+            held = restore(source, path, state_dir)
+    except LwjError as error:
+        return printable(f"{prog}: {error}")
+    except OSError as error:
+        return printable(f"{prog}: {error.filename or state_dir}: {error.strerror or error}")
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    if held:
+        jobs = f"{counted(held, 'waiting job')} in {quoted(state_dir)}"
+        print(f"{prog}: held {jobs}, lest any run twice; lwj release --all lets them go", file=sys.stderr)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

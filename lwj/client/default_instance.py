@@ -1,0 +1,40 @@
+"""Starting the default instance, which its first client does."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import time
+
+from lwj import places
+from lwj.errors import LwjError
+from lwj.instance import start_broker
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_OWNER_TIMEOUT = 60.0
+
+
+def start(is_up: Callable[[], bool]) -> None:
+    """Return once the default instance is up. If several clients race here, only one starts it."""
+    state_dir = places.default_state_dir()
+    folder = places.instance_dir(state_dir)
+    os.makedirs(folder, 0o700, exist_ok=True)
+    lock = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        deadline = time.monotonic() + _OWNER_TIMEOUT
+        while not is_up():
+            try:
+                start_broker({"default": True, "state_dir": state_dir})
+                return
+            except LwjError as error:
+                # The state has an owner, which is about to leave or to remake its socket.
+                if error.errno != errno.EBUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.2)
+    finally:
+        os.close(lock)
