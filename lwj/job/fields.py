@@ -159,7 +159,7 @@ FIELDS = (
 
     # What the broker keeps for itself.
     Field("seats", "its place on each rank, from the start request to the end", Json("array"), 0),
-    Field("follows", "the job whose allocation it was prefetched", Integer(1), 0),
+    Field("follows", "the job for whose allocation it was prefetched", Integer(1), 0),
     Field("output_limit", "bytes of its output to keep, if the settings say", Integer(1), 0),
     Field("notes", "a state, and what the record shows in it in place of the truth", Json("array"), 0),
     Field("retry_time", "when the tasks of its lost attempt must be dead", _NUMBER, 0),

@@ -37,7 +37,7 @@ class HelperShell:
             handed = [(os.POSIX_SPAWN_DUP2, listener.fileno(), _LISTENER_FD)]
             node.tags.wear(node.tags.of_helper(number))
             try:
-                command = python_command("lwj_shell", str(_LISTENER_FD), "deputy")
+                command = python_command("lwj_shell", str(_LISTENER_FD), "helper")
                 node.children.spawn_helper(command, os.environ, handed, lambda _status: None)
             finally:
                 node.tags.wear(node.tags.own)

@@ -45,7 +45,7 @@ class Scenario(NamedTuple):
 SCENARIOS = {
     "brokers": Scenario(1, ("broker", "broker", "broker", "client")),
     "everything": Scenario(1, ("broker", "broker", "shell", "shell", "broker shell", "client")),
-    "deputies": Scenario(1, ("broker", "broker", "deputy", "deputy", "shell", "shell deputy"), True),
+    "helpers": Scenario(1, ("broker", "broker", "helper", "helper", "shell", "shell helper"), True),
     "roots": Scenario(4, ("broker", "broker", "broker", "client")),
     "tree": Scenario(4, ("broker", "shell", "shell", "shell", "broker shell", "client")),
 }
@@ -82,7 +82,7 @@ def candidates(kind, load):
 
 def kind_of(command):
     if " lwj_shell" in command:
-        return "deputy" if "deputy" in command.split() else "shell"
+        return "helper" if "helper" in command.split() else "shell"
     return "broker" if " lwj_broker" in command and "--rank=" not in command else None
 
 
@@ -105,7 +105,7 @@ def strike(kinds, load, dice):
 def give_helpers_time(load):
     """On a slow machine no job may be short enough for one."""
     deadline = time.monotonic() + 5
-    while not candidates("deputy", load) and time.monotonic() < deadline:
+    while not candidates("helper", load) and time.monotonic() < deadline:
         time.sleep(0.1)
 
 

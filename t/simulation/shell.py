@@ -169,7 +169,7 @@ class Shell:
     def _on_unclaim(self, order):
         self.gpu_locks.pop(order.job, None)
 
-    def _on_start_request(self, start_request):
+    def _on_startrequest(self, start_request):
         if self.start_requests.add(start_request):
             self._start(start_request)
         else:

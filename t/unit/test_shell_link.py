@@ -196,7 +196,7 @@ def test_a_rank_that_stands_by_keeps_its_tasks_for_the_next_broker_but_only_thro
     while broker.link.recv(65536):
         pass
     broker.link.close()
-    assert broker.connect(rank=1, silence=TIMEOUT).start_requests == ((1, 1),)
+    assert broker.connect(rank=1, silence=TIMEOUT).attempts == ((1, 1),)
     broker.order(Configure(1, "local:///none", *[str(broker.folder)] * 3, silence=0.2), StandBy())
     broker.link.close()
     assert broker.shell.wait(TIMEOUT) == 0
