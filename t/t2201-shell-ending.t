@@ -74,6 +74,14 @@ test_expect_success 'a signal reaches the tasks of every rank, and they may carr
     lwj kill -s USR1 "$id" && await_gate got 2 && open_gate got && lwj wait "$id"
 '
 
+test_expect_success 'a shell that has just had a warning signal drops that one, and no other' '
+    id=$(lwj submit "$TEST_DIR/engines/warned" repeat) && await_gate repeat && await_state "$id" running &&
+    kill -USR1 $(ps -o ppid= -p "$(cat repeat.arrived)") &&
+    lwj kill -s USR1 "$id" && lwj kill -s USR2 "$id" &&
+    await_gate repeat-warned && open_gate repeat && lwj wait "$id" &&
+    test_prints SIGUSR2 lwj logs "$id"
+'
+
 test_expect_success 'the walltime sends SIGALRM, and SIGKILL if that is ignored' '
     plain=$(lwj submit -T 1 sleep 1000) &&
     deaf=$(lwj submit -T 1000 sh -c "trap \"\" ALRM; gated deaf") && await_gate deaf &&

@@ -78,16 +78,19 @@ test_expect_success 'a job that Slurm holds after its exit has ended, and is not
     wait_until nothing_is_left
 '
 
-test_expect_success 'a signal for the steps, or for the batch script alone, reaches each task once' '
+# await_warnings NAME: each of two tasks has had one. Slurm warns the nodes one by one, so a task may get two.
+await_warnings() { wait_until awk '!seen[$0]++ { tasks++ } END { exit tasks < 2 }' "$1-warned.arrived"; }
+
+test_expect_success 'a signal for the steps, or for the batch script alone, reaches each task' '
     for target in --quiet --batch; do
         id=$(lwj submit --on slurm -N 2 "$TEST_DIR/engines/warned" signal$target) &&
         await_gate signal$target 2 &&
         await_state $id running &&
         scancel --signal=USR1 $target "$(engine_id $id)" &&
-        await_gate signal$target-warned 2 &&
+        await_warnings signal$target &&
         open_gate signal$target &&
         lwj wait $id &&
-        test_prints "SIGUSR1 SIGUSR1" eval "lwj logs $id | xargs" || return 1
+        test_prints SIGUSR1 eval "lwj logs $id | uniq" || return 1
     done
 '
 
@@ -96,10 +99,10 @@ test_expect_success 'an instance and the wreckrun that is its command outlive th
         --wrap "lwj start --on slurm wreckrun -N 2 $TEST_DIR/engines/warned limit; echo exit \$?") &&
     await_gate limit 2 &&
     scontrol update JobId=$job TimeLimit=10 &&
-    await_gate limit-warned 2 &&
+    await_warnings limit &&
     open_gate limit &&
     wait_until engine_is_idle &&
-    test_prints "SIGUSR1 SIGUSR1 exit 0" xargs <out
+    test_prints "SIGUSR1 exit 0" eval "uniq out | xargs"
 '
 
 test_expect_success 'a name that looks like a report of Slurm, and a folder with odd characters, stay text' '
