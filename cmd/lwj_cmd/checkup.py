@@ -15,6 +15,7 @@ from lwj.client import Body, connect
 from lwj.errors import LwjError, counted
 from lwj.host import logout
 from lwj.host.cgroups import find_delegated
+from lwj.host.mounts import OWN_PROCESS, mount_of
 from lwj.idset import IdSet
 from lwj.units import format_size
 
@@ -125,13 +126,13 @@ def _memory(broker_pid: int) -> Finding:
     return Finding(NOTE, "memory", "--mem is enforced by sampling, so a short spike can pass", remedy)
 
 
-def state_folder(path: str, mounts: Path = Path("/proc/self/mounts")) -> Finding:
+def state_folder(path: str, process: Path = OWN_PROCESS) -> Finding:
     remedy = "set LWJ_STATE_DIR to a folder on a local disk with room, after lwj stop"
     try:
         free = shutil.disk_usage(path).free
     except OSError as error:
         return Finding(FAIL, "state", f"{path}: {error.strerror}", remedy)
-    kind = _file_system(path, mounts)
+    kind = mount.kind if (mount := mount_of(path, process)) else "unknown"
     found = f"{path} ({kind}, {format_size(free)} free)"
     if not free:
         return Finding(FAIL, "state", found, f"make room, or {remedy}")
@@ -142,13 +143,6 @@ def state_folder(path: str, mounts: Path = Path("/proc/self/mounts")) -> Finding
     if kind == "tmpfs":
         return Finding(NOTE, "state", f"{found}: a reboot loses it", remedy)
     return Finding(OK, "state", found)
-
-
-def _file_system(path: str, mounts: Path) -> str:
-    entries = [line.split() for line in mounts.read_text(errors="surrogateescape").splitlines()]
-    kinds = {Path(point.replace("\\040", " ")): kind for _, point, kind, *_ in entries}
-    folder = Path(path).resolve()
-    return next((kinds[above] for above in (folder, *folder.parents) if above in kinds), "unknown")
 
 
 def _trial() -> Finding:

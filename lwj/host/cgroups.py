@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from lwj.host.mounts import OWN_PROCESS, mounts
 from lwj.host.sysfs import read_text
 
-OWN_PROCESS = Path("/proc/self")
 # The groups that a job shell makes in a delegated one: one for each limited job, and one for all else.
 GROUP_PREFIX = "lwj-"
 REST_GROUP = f"{GROUP_PREFIX}rest"
@@ -48,20 +48,12 @@ def groups(controller: str, process: Path = OWN_PROCESS) -> Iterator[Path]:
     hierarchy = controller if controller in paths else ""
     if hierarchy not in paths:
         return
-    for root, mount_point in _mounts(hierarchy, process):
-        if paths[hierarchy].is_relative_to(root):
+    for root, point, kind, options in mounts(process):
+        is_hierarchy = (kind == "cgroup" and hierarchy in options) if hierarchy else kind == "cgroup2"
+        if is_hierarchy and paths[hierarchy].is_relative_to(root):
             below = paths[hierarchy].relative_to(root)
-            yield from (mount_point / folder for folder in (below, *below.parents))
+            yield from (point / folder for folder in (below, *below.parents))
             return
-
-
-def _mounts(hierarchy: str, process: Path) -> Iterator[tuple[Path, Path]]:
-    """Yield, for each mount of a hierarchy, the group at its top and where it is mounted."""
-    for line in read_text(process / "mountinfo").splitlines():
-        fields = line.split(" ")
-        kind, options = fields[-3], fields[-1].split(",")
-        if (kind == "cgroup" and hierarchy in options) if hierarchy else kind == "cgroup2":
-            yield Path(fields[3]), Path(fields[4].replace("\\040", " "))
 
 
 def find_delegated(process: Path) -> Path | None:

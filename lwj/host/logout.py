@@ -1,39 +1,32 @@
 """Whether this system ends a user's processes at logout, as systemd-logind can be set to."""
 
 import re
+import subprocess
 from pathlib import Path
 
 from lwj.host import users
+from lwj.host.mounts import OWN_PROCESS
+from lwj.host.sysfs import read_text
 
 REMEDY = "run loginctl enable-linger, and start lwj under systemd-run --user --scope"
-_CONFIG_FOLDERS = ("usr/lib/systemd", "usr/local/lib/systemd", "run/systemd", "etc/systemd")  # The last wins.
+_QUERY = (
+    *("busctl", "get-property", "org.freedesktop.login1", "/org/freedesktop/login1"),
+    *("org.freedesktop.login1.Manager", "KillUserProcesses", "KillOnlyUsers", "KillExcludeUsers"),
+)
+_TIMEOUT = 2
 
 
-def kills_processes(uid: int, root: Path = Path("/")) -> bool:
-    """For the calling process: one that is outside every login session is safe."""
-    if not re.search(r"/session-[^/]+\.scope", _text(root / "proc/self/cgroup")):
+def kills_processes(uid: int, process: Path = OWN_PROCESS) -> bool:
+    """Ask logind for the settings in force. A process outside every login session is safe."""
+    if not re.search(r"/session-[^/]+\.scope", read_text(process / "cgroup")):
         return False
-    settings = _logind_settings(root)
-    user = users.name_of(uid) or str(uid)
-    only = settings.get("KillOnlyUsers", "").split()
-    if user in settings.get("KillExcludeUsers", "" if only else "root").split():
-        return False
-    return user in only if only else settings.get("KillUserProcesses") in ("yes", "true", "on", "1")
-
-
-def _logind_settings(root: Path) -> dict[str, str]:
-    folders = [root / folder for folder in _CONFIG_FOLDERS]
-    main = next(filter(None, (_text(folder / "logind.conf") for folder in reversed(folders))), "")
-    drop_ins = {path.name: path for folder in folders for path in folder.glob("logind.conf.d/*.conf")}
-    # The stock file shows, as a comment, the default with which the distribution built logind.
-    settings = dict(re.findall(r"(?m)^#(KillUserProcesses)=(\w+)", main))
-    for text in (main, *(_text(drop_ins[name]) for name in sorted(drop_ins))):
-        settings.update(re.findall(r"(?m)^[ \t]*(Kill\w+)[ \t]*=[ \t]*(.*?)\s*$", text))
-    return settings
-
-
-def _text(path: Path) -> str:
     try:
-        return path.read_text(errors="replace")
-    except OSError:
-        return ""
+        answer = subprocess.run(_QUERY, capture_output=True, text=True, timeout=_TIMEOUT, check=True)
+        # Each line is a type and a value: `b true`, or `as 2 "ann" "bob"`.
+        kills, only, excluded = answer.stdout.splitlines()
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return False
+    user = f'"{users.name_of(uid) or uid}"'
+    if user in (excluded.split()[2:] or ['"root"']):
+        return False
+    return user in only.split() if only.split()[2:] else kills == "b true"

@@ -19,10 +19,10 @@ from lwj_cmd import checkup
     ],
 )
 def test_the_state_folder(kind, free, status, said, tmp_path, monkeypatch):
-    mounts = tmp_path / "mounts"
-    mounts.write_text(f"a / xfs rw 0 0\nb /my\\040disk {kind} rw 0 0\nc /my xfs rw 0 0\n")
+    mounts = [("/", "xfs"), ("/my\\040disk", kind), ("/my", "xfs")]
+    (tmp_path / "mountinfo").write_text("".join(f"1 0 0:1 / {at} rw - {fs} a rw\n" for at, fs in mounts))
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
-    finding = checkup.state_folder("/my disk/lwj", mounts)
+    finding = checkup.state_folder("/my disk/lwj", tmp_path)
     assert finding.status == status
     assert said in finding.found
 

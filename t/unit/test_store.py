@@ -12,6 +12,7 @@ from contextlib import contextmanager
 import pytest
 
 from lwj.errors import LwjError
+from lwj.host.mounts import mount_of
 from lwj_broker.storage import lease
 from lwj_broker.storage import store as store_module
 from lwj_broker.storage.store import Store
@@ -119,11 +120,12 @@ def test_a_store_works_where_there_are_no_locks(tmp_path, monkeypatch):
     store.close()
 
 
-MOUNTS = r"""/dev/vda / ext4 rw 0 0
-nas:/home /home nfs4 rw,vers=4.2,local_lock=none 0 0
-nas:/old /home/old\040share nfs rw,vers=3,nolock,local_lock=all 0 0
-mds@tcp:/a /scratch lustre rw,localflock 0 0
-mds@tcp:/b /scratch/good lustre rw,flock 0 0
+MOUNTS = r"""1 0 8:1 / / rw shared:1 - ext4 /dev/vda rw
+2 1 0:2 / /home rw shared:2 master:1 - nfs4 nas:/home rw,vers=4.2,local_lock=none
+3 2 0:3 / /home/old\040share rw - nfs nas:/old rw,vers=3,nolock,local_lock=all
+4 1 0:4 / /scratch rw - autofs  rw
+5 4 0:5 / /scratch rw - lustre mds@tcp:/a rw,localflock
+6 5 0:6 / /scratch/good rw - lustre mds@tcp:/b rw,flock
 """
 
 
@@ -137,8 +139,9 @@ mds@tcp:/b /scratch/good lustre rw,flock 0 0
         ("/scratchy", False),
     ],
 )
-def test_mounts_whose_locks_miss_other_hosts_are_known(folder, is_local):
-    assert lease.locks_are_local(folder, MOUNTS) == is_local
+def test_mounts_whose_locks_miss_other_hosts_are_known(folder, is_local, tmp_path):
+    (tmp_path / "mountinfo").write_text(MOUNTS)
+    assert lease.locks_are_local(mount_of(folder, tmp_path)) == is_local
 
 
 # Claims the folder as a broker on the host argv[2] does, on a file system that has no locks.

@@ -1,20 +1,19 @@
 """The addresses at which other hosts may reach this one. Pods and compute nodes often have no DNS."""
 
-import fcntl
-import ipaddress
 import socket
-from contextlib import suppress
+from ipaddress import IPv6Address
 from pathlib import Path
+
+import psutil
 
 from lwj.errors import LwjError
 
-_SIOCGIFADDR = 0x8915
 _MOST_ADDRESSES = 6  # They must fit in a contact, beside the certificate.
 
 
 def own_addresses(interface: str | None) -> list[str]:
     """The addresses of `interface`, or else of all, those on the default route first and loopback last."""
-    found = [pair for pair in _ipv4() + _ipv6() if interface in (None, pair[0])]
+    found = [pair for pair in _routable() if interface in (None, pair[0])]
     if not found:
         cause = f"the network interface {interface!r} has no address" if interface else "no network is up"
         raise LwjError(f"{cause} on {socket.gethostname()}; check the setting instance.interface")
@@ -32,23 +31,9 @@ def listen(address: str | None) -> socket.socket:
     return socket.create_server((address or "", 0), family=family)
 
 
-def _ipv4() -> list[tuple[str, str]]:
-    found = []
-    with socket.socket() as probe:
-        for _, name in socket.if_nameindex():
-            with suppress(OSError):  # It has no IPv4 address.
-                reply = fcntl.ioctl(probe, _SIOCGIFADDR, name.encode().ljust(40, b"\0"))
-                found.append((name, socket.inet_ntoa(reply[20:24])))
-    return found
-
-
-def _ipv6() -> list[tuple[str, str]]:
-    try:
-        rows = [line.split() for line in Path("/proc/net/if_inet6").read_text().splitlines()]
-    except FileNotFoundError:
-        return []
-    return [
-        (name, str(ipaddress.IPv6Address(int(bits, 16))))
-        for bits, _, _, scope, _, name in rows
-        if scope == "00"
-    ]
+def _routable() -> list[tuple[str, str]]:
+    """Pairs of interface and address: IPv4's, then IPv6's without the loopback and link-local ones."""
+    entries = [(name, entry) for name, entries in psutil.net_if_addrs().items() for entry in entries]
+    ipv4 = [(name, it.address) for name, it in entries if it.family == socket.AF_INET]
+    ipv6 = [(name, IPv6Address(it.address)) for name, it in entries if it.family == socket.AF_INET6]
+    return ipv4 + [(name, str(it)) for name, it in ipv6 if not (it.is_link_local or it.is_loopback)]

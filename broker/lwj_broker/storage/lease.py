@@ -6,11 +6,11 @@ over only if it stands still. No two hosts' clocks need agree.
 
 import itertools
 import os
-import re
 import threading
 import time
 from contextlib import suppress
 
+from lwj.host.mounts import Mount
 from lwj.host.processes import is_alive, pid_space
 
 BEAT_SECONDS = 1.0
@@ -20,15 +20,9 @@ _LOCAL_LOCKS = {"nolock", "local_lock=all", "local_lock=flock", "localflock", "n
 _RECORD_BYTES = 256
 
 
-def locks_are_local(folder: str, mounts: str) -> bool:
-    """Whether, by the text of /proc/mounts, the folder may be shared with hosts that its locks miss."""
-    deepest, result = "", False
-    for line in mounts.splitlines():
-        _, escaped, kind, options, *_ = line.split(" ")
-        point = re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), escaped).rstrip("/") + "/"
-        if f"{folder}/".startswith(point) and len(point) >= len(deepest):
-            deepest, result = point, kind == "fuse.sshfs" or not _LOCAL_LOCKS.isdisjoint(options.split(","))
-    return result
+def locks_are_local(mount: Mount | None) -> bool:
+    """Whether the file system may be shared with hosts that do not see its locks."""
+    return mount is not None and (mount.kind == "fuse.sshfs" or not _LOCAL_LOCKS.isdisjoint(mount.options))
 
 
 def take(path: str, name: str) -> str | None:

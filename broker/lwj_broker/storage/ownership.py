@@ -12,6 +12,7 @@ from lwj import places
 from lwj.client import SCHEME
 from lwj.errors import LwjError, printable, quoted
 from lwj.host import sockets
+from lwj.host.mounts import mount_of
 from lwj_broker.storage import lease
 
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
@@ -89,8 +90,7 @@ def _refuse_planted_files(path: str) -> None:
 def _take(path: str, name: str) -> str | None:
     """Become the owner, or say who is."""
     lock = os.open(f"{path}/owner", os.O_RDWR | os.O_CREAT, 0o600)
-    with open("/proc/self/mounts", errors="surrogateescape") as mounts:
-        needs_lease = lease.locks_are_local(path, mounts.read())
+    needs_lease = lease.locks_are_local(mount_of(path))
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

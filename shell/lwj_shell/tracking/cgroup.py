@@ -15,7 +15,7 @@ from lwj.host.cgroups import GROUP_PREFIX, REST_GROUP
 _MOVE_ROUNDS = 10
 
 
-def delegated(process: Path = cgroups.OWN_PROCESS) -> Path | None:
+def delegated(process: Path = Path("/proc/self")) -> Path | None:
     """The delegated group, ready for jobs, if there is one."""
     group = cgroups.find_delegated(process)
     if group is None:

@@ -36,10 +36,7 @@ class Children:
         self._on_exit: dict[int, OnExit] = {}
         self._is_childless = True
         self._spawner = Spawner()
-        try:
-            self._list: int | None = os.open("/proc/thread-self/children", os.O_RDONLY)
-        except FileNotFoundError:
-            self._list = None
+        self._list = os.open(processes.OWN_CHILDREN, os.O_RDONLY) if processes.LISTS_CHILDREN else None
 
     def spawn(
         self,
@@ -96,7 +93,7 @@ class Children:
         if self._is_childless:
             return []
         if self._list is None:
-            pids = processes.children_by_scan(os.getpid())
+            pids = processes.children(os.getpid())
         else:
             listing = b""
             while page := os.pread(self._list, 4096, len(listing)):

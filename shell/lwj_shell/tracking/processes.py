@@ -43,19 +43,22 @@ def is_running(pid: int) -> bool:
     return bool(stat) and (stat[0] not in b"ZX" or int(stat[17]) > 1)
 
 
-def children_by_scan(parent: int) -> list[int]:
-    """The slow way, for kernels built without /proc/PID/task/TID/children."""
-    return [pid for pid in all_pids() if _stat(pid)[1:2] == [b"%d" % parent]]
-
-
-def children(parent: int) -> list[int]:
-    if not os.path.exists("/proc/thread-self/children"):
-        return children_by_scan(parent)
+def _listed_children(parent: int) -> list[int]:
     try:
         threads = os.listdir(f"/proc/{parent}/task")
     except OSError:
         return []
     return [int(pid) for thread in threads for pid in read(parent, f"task/{thread}/children").split()]
+
+
+def _scanned_children(parent: int) -> list[int]:
+    return [pid for pid in all_pids() if _stat(pid)[1:2] == [b"%d" % parent]]
+
+
+# Some kernels are built without these lists. Scanning all of /proc works there, but is slow.
+OWN_CHILDREN = "/proc/thread-self/children"
+LISTS_CHILDREN = os.path.exists(OWN_CHILDREN)
+children = _listed_children if LISTS_CHILDREN else _scanned_children
 
 
 def with_descendants(roots: Iterable[int], spared: Container[int] = ()) -> list[int]:
