@@ -1,4 +1,4 @@
-"""The error that users see, and the means to word it in one line."""
+"""The error that users see, and helpers that keep its message to one line."""
 
 from __future__ import annotations
 

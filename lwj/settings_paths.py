@@ -1,4 +1,4 @@
-"""Where settings are. Commands send these paths, and the broker does the reading."""
+"""The paths of the settings files. Commands send these paths, and the broker does the reading."""
 
 import os
 

@@ -23,7 +23,7 @@ def offer(root: Group, words: list[str]) -> Offer:
     member = root.find(os.path.basename(prog)) or root
     while isinstance(member, Group):
         if not before:
-            return _begun(word, {name: summary(each) for name, each in member.members().items()})
+            return _matching(word, {name: summary(each) for name, each in member.members().items()})
         name = before.pop(0)
         if (found := member if name == "help" else member.find(name)) is None:
             return {}
@@ -43,11 +43,11 @@ def _within(command: Command, before: list[str], word: str) -> Offer:
     options_ended = "--" in before or (len(operands) > 1 and not command.interleaved)
     if options_ended or not word.startswith("-"):
         return _operand(command, len(operands) - 1, word)
-    flag, equals, begun = word.partition("=")
+    flag, equals, typed = word.partition("=")
     if not equals:
-        return _begun(word, {f"--{option.flag}": option.help for option in command.options})
+        return _matching(word, {f"--{option.flag}": option.help for option in command.options})
     uses, _ = scan(command.options, [flag, marker])
-    values = _value(uses[0][0], begun) if uses else {}
+    values = _value(uses[0][0], typed) if uses else {}
     return values if isinstance(values, str) else _after(f"{flag}=", values)
 
 
@@ -60,7 +60,7 @@ def _value(option: Option, word: str) -> Offer:
     else:
         return _named(kind.metavar, word)
     earlier, comma, last = word.rpartition(",")
-    return _after(earlier + comma, _begun(last, choices))
+    return _after(earlier + comma, _matching(last, choices))
 
 
 def _shell_options() -> Iterable[tuple[str, str]]:
@@ -82,11 +82,11 @@ def _operand(command: Command, place: int, word: str) -> Offer:
 def _named(metavar: str, word: str) -> Offer:
     """What may stand for a word of a synopsis, such as FILE."""
     if "|" in metavar:
-        return _begun(word, dict.fromkeys(metavar.split("|"), ""))
+        return _matching(word, dict.fromkeys(metavar.split("|"), ""))
     if metavar in ("ID", "IDS"):
-        return _begun(word, _jobs())
+        return _matching(word, _jobs())
     if metavar.startswith("KEY"):
-        return _begun(word, _keys(word))
+        return _matching(word, _keys(word))
     return FILES if metavar == "CMD" and "/" in word else _BY_METAVAR.get(metavar, {})
 
 
@@ -110,7 +110,7 @@ def _running_instance() -> Client:
     return Client(os.environ.get("FLUX_URI") or default_uri())
 
 
-def _begun(word: str, choices: dict[str, str]) -> dict[str, str]:
+def _matching(word: str, choices: dict[str, str]) -> dict[str, str]:
     return {choice: meaning for choice, meaning in choices.items() if choice.startswith(word)}
 
 

@@ -1,4 +1,4 @@
-"""Standing beside a child as its parent: signals are passed on, and heeded only where the caller says."""
+"""Supervising a child: signals are passed on to it, and interrupt this process only where it asks."""
 
 import os
 import signal

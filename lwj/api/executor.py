@@ -48,7 +48,7 @@ class Executor(concurrent.futures.Executor):
     def submit(
         self, fn: Callable[_Parameters, _Result], /, *args: _Parameters.args, **kwargs: _Parameters.kwargs
     ) -> Future[_Result]:
-        # The path goes apart, for the worker needs it to unpickle the call.
+        # The path is sent separately, because the worker needs it to unpickle the call.
         call = pickle.dumps((sys.path, self._pickle((fn, args, kwargs))))
         key = f"{worker.INBOX}.{os.urandom(12).hex()}"
         options = {"name": getattr(fn, "__name__", type(fn).__name__), **self._options}

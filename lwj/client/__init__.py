@@ -169,7 +169,7 @@ class Client:
 
     def _open(self, *, may_be_new: bool) -> None:
         try:
-            self._socket = _dial_patiently(self.uri)
+            self._socket = _dial_through_restart(self.uri)
         except OSError as error:
             # An instance that ends removes its socket; one that crashed leaves it behind.
             if not (self._is_default and (may_be_new or error.errno == errno.ECONNREFUSED)):
@@ -177,7 +177,7 @@ class Client:
             from lwj.client import default_instance
 
             default_instance.start(lambda: answers(self.uri))
-            self._socket = _dial_patiently(self.uri)
+            self._socket = _dial_through_restart(self.uri)
         self._reader = wire.FrameReader()
         self._kept: list[wire.Frame] = []
         self._unsent = wire.frame(wire.HELLO, 0, self._greeting)
@@ -245,7 +245,7 @@ def _on_this_host(uri: str) -> str:
     return f"{SCHEME}{slash}{path}"
 
 
-def _dial_patiently(uri: str) -> _socket.socket:
+def _dial_through_restart(uri: str) -> _socket.socket:
     """Wait out the gap between a broker that died and the next, if there is to be one."""
     deadline = time.monotonic() + _RESTART_TIMEOUT
     while True:
@@ -264,7 +264,7 @@ def _dial(uri: str) -> _socket.socket:
     connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
     try:
         connection.connect(uri.removeprefix(SCHEME))
-        # Requests carry the environment, which is not for whoever took the socket's name first.
+        # Requests carry the environment, which another user who took the socket's name must not see.
         if (owner := peer_uid(connection)) != os.geteuid():
             raise LwjError(
                 f"{quoted(uri)} is served by user {owner}; use an instance of your own", errno.EPERM

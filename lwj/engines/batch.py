@@ -1,7 +1,7 @@
 """What Slurm and LSF have in common: their programs, a job script, and a folder that the nodes share.
 
-An engine job's folder holds `order`, for the runner, its `transcript`, the engine's `log`, the `receipt`
-that the submitting program printed, and `stop` once the runner is to cancel its job.
+An engine job's folder holds the runner's request (`order`), its result log (`transcript`), the engine's
+`log`, the `receipt` that the submitting program printed, and `stop` once the runner is to cancel its job.
 """
 
 import errno
@@ -79,7 +79,7 @@ def output_of(argv: Sequence[str], environ: Mapping[str, str]) -> str:
 
 
 def complaint(outcome: subprocess.CompletedProcess[bytes], printed: bytes = b"") -> LwjError:
-    """A program's own words, on one line."""
+    """A program's error message, on one line."""
     lines = (outcome.stderr or outcome.stdout or printed).decode(errors="replace").splitlines()
     words = "; ".join(filter(None, map(str.strip, lines[-5:])))
     program = outcome.args[0]

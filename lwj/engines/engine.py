@@ -19,7 +19,7 @@ _KEPT_AT_HOME = (
     *("hold", "after", "after_any", "priority", "retries", "max_running", "output", "error"),
     *("nice", "soft_limits"),  # Those of a login node.
 )
-# These describe the submitter's place. An engine would copy them to its nodes, where they are false.
+# These describe the submitter's host or job. An engine would copy them to nodes where they are wrong.
 _PLACE_NAMES = (SHARE_VARIABLE, CUDA_MASK, ROCR_MASK, HIP_MASK, "PBS_JOBID", "LSB_JOBID", "LSB_MCPU_HOSTS")
 _PLACE_PREFIXES = ("FLUX_", "PMI_", "SLURM_", "LWJ_ALLOCATION_", "LWJ_GPU_", "OMPI_COMM_WORLD_")
 
@@ -33,7 +33,7 @@ class EngineState(Enum):
 
 class Status(NamedTuple):
     state: EngineState
-    words: str = ""  # The engine's own: why it waits, or how it ended.
+    words: str = ""  # The engine's message: why it waits, or how it ended.
     was_killed: bool = False  # By the engine, or by somebody who went to the engine.
 
 
@@ -51,7 +51,7 @@ class EngineJob:
 
     @property
     def environ(self) -> dict[str, str]:
-        """In which the engine's programs run: the submitter's, who knows where the cluster is."""
+        """The engine's programs run in the submitter's environment, which says where the cluster is."""
         environ = {
             name: value
             for name, value in self.job.get("environ", os.environ).items()
@@ -64,7 +64,7 @@ class EngineJob:
 
     @property
     def is_instance(self) -> bool:
-        """Whether it comes from `lwj start --on`, so that its command is no job there."""
+        """Whether it comes from `lwj start --on`, whose command does not run as a job."""
         return "engine-instance" in self.job
 
     @property
@@ -84,13 +84,13 @@ class EngineJob:
         return self.job.get("opts.tasks-per-node") or math.ceil(ntasks / self.nodes)
 
     def per_node(self, option: str, default: int = 0) -> int:
-        """What the tasks of one node come to, in a per-task option."""
+        """A per-task option's total over the tasks of one node."""
         amount: float = self.job.get(f"opts.{option}", default)
         return math.ceil(round(amount * self.tasks_per_node, 3))
 
     @property
     def time_limit(self) -> int:
-        """Seconds for the engine to grant; 0 for no limit."""
+        """The time limit to ask the engine for, in seconds; 0 for no limit."""
         walltime: int = self.job.get("walltime", 0)
         return walltime + MARGIN_SECONDS if walltime and not self.is_instance else walltime
 

@@ -191,7 +191,7 @@ class PodRendezvous(Rendezvous):
             raise LwjError(f"{error}; {remedy}" if error.errno == errno.EACCES else str(error)) from None
 
     def contacts(self, round_number: int, wanted: Iterable[int]) -> dict[int, bytes] | None:
-        with suppress(LwjError):  # The next look may fare better.
+        with suppress(LwjError):  # The next poll may succeed.
             pods = _pods(self._api, self._tag)
             contacts = {
                 rank: pod["metadata"]["annotations"].get(f"lwj/card-{round_number}")

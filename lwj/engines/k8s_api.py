@@ -70,9 +70,9 @@ class Api:
         try:
             yield
         except client.ApiException as error:
-            exists = _told(error, "reason") == "AlreadyExists"
+            exists = _status_member(error, "reason") == "AlreadyExists"
             number = errno.EEXIST if exists else _ERRNO_BY_STATUS.get(error.status, errno.EIO)
-            words = _told(error, "message") or f"{error.status} {error.reason}"
+            words = _status_member(error, "message") or f"{error.status} {error.reason}"
             raise LwjError(f"Kubernetes refused: {words}", number) from None
         except urllib3.exceptions.ReadTimeoutError:
             raise LwjError(f"Kubernetes at {self._host} gave no answer", errno.ETIMEDOUT) from None
@@ -128,10 +128,10 @@ def _pause_before_retry(error: Any) -> float | None:
         with suppress(urllib3.exceptions.InvalidHeader):
             return min(urllib3.Retry().parse_retry_after(asked), TIMEOUT_SECONDS)
     # Requests conflict when they update one quota at once, so each waits for a time of its own.
-    return random.uniform(0.5, 1.5) if is_throttled or _told(error, "reason") == "Conflict" else None
+    return random.uniform(0.5, 1.5) if is_throttled or _status_member(error, "reason") == "Conflict" else None
 
 
-def _told(error: Any, member: str) -> str | None:
+def _status_member(error: Any, member: str) -> str | None:
     """A member of the Status object that explains a refusal. A proxy's refusal has none."""
     try:
         return str(json.loads(error.body)[member])

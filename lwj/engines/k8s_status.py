@@ -63,7 +63,7 @@ def why_stuck(job: Object, pods: Sequence[Object], warnings: Sequence[Object]) -
         about, reason = event["involvedObject"].get("name"), event.get("reason", "")
         if lacks_pods and about == job["metadata"]["name"] and reason == "FailedCreate":
             refusal = _POD_NAME.sub("pod", event["message"])
-            is_for_good = _is_for_good(refusal, job["spec"]["completions"])
+            is_for_good = _is_permanent(refusal, job["spec"]["completions"])
             return Status(EngineState.HOPELESS if is_for_good else EngineState.WAITING, refusal)
         # A pod that still had no node would say so itself.
         if about in pending and reason.startswith("Failed") and reason != "FailedScheduling":
@@ -113,7 +113,7 @@ def _has_started(pod: Object) -> bool:
     return pod["status"].get("phase") != "Pending" or "running" in _own_container(pod).get("state", {})
 
 
-def _is_for_good(refusal: str, pods: int) -> bool:
+def _is_permanent(refusal: str, pods: int) -> bool:
     """A quota may have room later, unless the pods together ask for more than all of it."""
     if found := _OVER_QUOTA.search(refusal):
         asked, limits = (dict(pair.split("=") for pair in pairs.split(",")) for pairs in found.groups())

@@ -98,7 +98,7 @@ def _pod(engine_job: EngineJob, labels: dict[str, str]) -> dict[str, Any]:
     if settings["node-selector"]:
         spec["nodeSelector"] = {**spec.get("nodeSelector", {}), **settings["node-selector"]}
     if engine_job.nodes == 1:
-        spec.setdefault("automountServiceAccountToken", False)  # Only pods that must meet use the API.
+        spec.setdefault("automountServiceAccountToken", False)  # Only a rendezvous uses the API.
     if engine_job.time_limit:
         slack = MARGIN_SECONDS if engine_job.is_instance else _STARTING_SECONDS
         spec["activeDeadlineSeconds"] = engine_job.time_limit + slack

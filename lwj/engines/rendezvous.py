@@ -1,4 +1,4 @@
-"""How brokers meet where no launcher serves PMI: each publishes its contact where all can read it."""
+"""How brokers find each other without PMI: each publishes its contact details where all can read them."""
 
 import os
 import time

@@ -86,7 +86,7 @@ class SlurmAllocation:
         return Spread(1 + len(others), launchers, self.end)
 
     def _step(self, nodes: list[str], share: NodeShare, *more: str) -> list[str]:
-        """A step must keep to the job's GPUs per task, so it has a task for each lot. The first gets all."""
+        """A step must keep to the job's GPUs per task, so it has several tasks. The first gets all GPUs."""
         gpus = share.gpus
         per_task = _gpu_requests(self._details).get("Task", 0)
         tasks = max(1, gpus // per_task) if per_task else 1

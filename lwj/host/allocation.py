@@ -8,7 +8,7 @@ from lwj.places import allocation
 # Set for an instance that --on started: epoch seconds, +SECONDS from its start, or empty for no end.
 ALLOCATION_END_VARIABLE = "LWJ_ALLOCATION_END"
 RENDEZVOUS_VARIABLE = "LWJ_ALLOCATION_MEETING"
-# Set if the allocation was sized for one job, which is to start however long the nodes took to.
+# Set if the allocation was sized for one job, which starts even if the nodes were slow to.
 ONE_JOB_VARIABLE = "LWJ_ALLOCATION_FOR_ONE_JOB"
 ENGINE_JOB_VARIABLE = "LWJ_ALLOCATION_ORDER"
 

@@ -17,7 +17,7 @@ class Backoff:
         self._serving_since = now
 
     def delay(self, now: float, timeout: float) -> float | None:
-        """Note a death. None says to give up: they have followed one another for `timeout` seconds."""
+        """Note a death. None means give up: the process has kept dying for `timeout` seconds."""
         since, self._serving_since = self._serving_since, None
         if not self._deaths or (since is not None and now - since >= _STEADY_SECONDS):
             self._deaths, self._first_death = 0, now

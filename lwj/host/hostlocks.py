@@ -53,7 +53,7 @@ def explain(path: str, error: OSError) -> str:
 
 
 def open_plain(folder: int, name: str) -> int:
-    """Open for reading a file that a stranger may have made: never a link, a FIFO or a device."""
+    """Open for reading a file that another user may have made: never a link, a FIFO or a device."""
     descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)
@@ -69,7 +69,7 @@ def lock_gpu(folder: int, uuid: str, holder: int) -> int | None:
         # systemd-tmpfiles leaves a file alone, however old, if it has a lock of this other kind.
         with suppress(BlockingIOError):
             fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        # Marking comes before looking, so of two racers at most one finds itself alone.
+        # Each locks before it checks, so of two that race, at most one finds itself alone.
         if all(other == holder for other in holders(descriptor, holder)):
             return os.dup(descriptor)
         return None

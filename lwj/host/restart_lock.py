@@ -1,5 +1,4 @@
-"""The restart lock: a lock beside a broker's socket, held by whoever will see to it that a new broker
-follows.
+"""The restart lock: a lock beside a broker's socket, held by each process that would restart the broker.
 
 It tells a client that finds nobody listening whether to wait. Being a lock, it cannot outlive its holders.
 """
@@ -7,7 +6,7 @@ It tells a client that finds nobody listening whether to wait. Being a lock, it 
 import fcntl
 import os
 
-_NAME = "vigil"
+_NAME = "vigil"  # Shells of every version must lock the same file.
 
 
 def keep(runtime_dir: str) -> int:
@@ -18,7 +17,7 @@ def keep(runtime_dir: str) -> int:
 
 
 def is_kept(runtime_dir: str) -> bool:
-    """Of two who ask in the same instant, one may hear a wrong yes, so ask again while you wait."""
+    """If two processes ask at once, one may wrongly get True, so ask again while you wait."""
     try:
         with open(f"{runtime_dir}/{_NAME}", "rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -81,7 +81,7 @@ class Input(NamedTuple):
 
 @message("InputTaken")
 class InputTaken(NamedTuple):
-    """Answers `Input`, and is sent again when a rank that was not hungry becomes so, or closes."""
+    """Answers `Input`, and is sent again when a rank becomes ready for more input, or closes."""
 
     job: int
     rank: int

@@ -122,7 +122,7 @@ def remove(path: str) -> None:
 
 
 def viewpoint() -> list[object]:
-    """What a process must have in common with the broker to read spools itself.
+    """The host and namespaces that a process must share with the broker to read spools itself.
 
     Another host's cache of a shared file system may lag, a container may see other files under the same
     names, and the shell watches a reader by its process id.

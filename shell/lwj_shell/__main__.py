@@ -1,7 +1,7 @@
-"""`lwj_shell FD [RESTART LOCK]`: a job shell, for brokers that connect to the listening socket FD.
+"""`lwj_shell FD [LOCK_FD]`: a job shell, for brokers that connect to the listening socket FD.
 
-The descriptor RESTART LOCK holds the lock of `lwj.host.restart_lock`. A helper shell has the word `helper` in
-its place, only so that `ps` tells it apart.
+LOCK_FD holds the lock of `lwj.host.restart_lock`. A helper shell has the word `helper` in its place,
+only so that `ps` tells it apart.
 """
 
 import gc
@@ -14,7 +14,7 @@ from lwj_shell.shell import Shell
 
 
 def _keep_descriptors_from_tasks() -> None:
-    """Whatever the instance's starter left open has nothing to do with anybody's job."""
+    """Tasks must not inherit the descriptors that whoever started the instance left open."""
     for fd in map(int, os.listdir("/proc/self/fd")):
         if fd > sys.stderr.fileno():
             try:

@@ -12,7 +12,7 @@ from lwj.messages.packing import Message, frames_of, unpack_messages
 from lwj_shell.loop import Loop, Timer
 
 _BATCH_TIME = 0.02
-_LAST_WORDS_TIMEOUT = 10.0
+_FINISH_TIMEOUT = 10.0
 
 
 class Connection:
@@ -38,20 +38,20 @@ class Connection:
         loop.add_reader(peer.fileno(), self._read)
 
     def post(self, message: Message) -> None:
-        """Send it at the end of this turn."""
+        """Send it at the end of this iteration of the loop."""
         self._batch.append(message)
         if not self._is_flush_due:
             self._is_flush_due = True
             self._loop.defer(self._flush)
 
     def post_soon(self, message: Message) -> None:
-        """Let it wait a moment for others."""
+        """Send it a moment later, so that others can join its batch."""
         if not self._batch:
             self._batch_timer = self._loop.call_later(_BATCH_TIME, self._flush)
         self._batch.append(message)
 
     def drain(self) -> None:
-        """Hear now all that has arrived."""
+        """Handle now all the messages that have arrived."""
         while self.is_open and self._read():
             pass
 
@@ -59,7 +59,7 @@ class Connection:
         """Deliver what is left, unless the other side does not read it, and close."""
         self._flush()
         with suppress(OSError):
-            self._peer.settimeout(_LAST_WORDS_TIMEOUT)
+            self._peer.settimeout(_FINISH_TIMEOUT)
             self._peer.sendall(self._unsent)
         self.close()
 

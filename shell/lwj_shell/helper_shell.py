@@ -1,4 +1,4 @@
-"""One helper shell: another shell process, to which this one plays the broker."""
+"""One helper shell: another shell process, for which this one acts as the broker."""
 
 from __future__ import annotations
 
@@ -30,17 +30,17 @@ class HelperShell:
     ) -> None:
         """Raises `OSError` or `LwjError`."""
         self._on_report = on_report
-        path = f"{node.configuration.runtime_dir}/dep{number}"
+        path = f"{node.configuration.runtime_dir}/sh{number}"
         with sockets.listen(path) as listener:
             peer = sockets.connect(path)
             os.unlink(path)
             handed = [(os.POSIX_SPAWN_DUP2, listener.fileno(), _LISTENER_FD)]
-            node.tags.wear(node.tags.of_helper(number))
+            node.tags.apply(node.tags.of_helper(number))
             try:
                 command = python_command("lwj_shell", str(_LISTENER_FD), "helper")
                 node.children.spawn_helper(command, os.environ, handed, lambda _status: None)
             finally:
-                node.tags.wear(node.tags.own)
+                node.tags.apply(node.tags.own)
         self.connection = Connection(node.loop, peer, self._hear, lambda: on_end(self))
         self.tell = self.connection.post
         # Its tasks die when this shell does, and it has nothing else to watch over.

@@ -1,10 +1,9 @@
-"""Several shells on one rank: prefetch queues of short jobs are handed to helper shells, a block of cores to
-each.
+"""Helper shells, which run the prefetch queues of short jobs, each for a block of this rank's cores.
 
-One process spawns one task at a time, which would cap a big node. Helper shells are started only when that
-shows, and nothing outside this shell knows of them. Their prefetch queues stay in its `StartRequests` and
-follow their reports, so it answers a new broker for them. Their tasks wear its tags and its journal names
-theirs, so a successor clears up after them.
+One process spawns one task at a time, which would limit a big node. Helper shells start only once many jobs
+have been prefetched, and the broker does not know of them. This shell keeps their queues in its
+`StartRequests`, so it can answer a new broker for them. Their tasks have its tags, and its journal names
+theirs, so its successor can clean up after them.
 """
 
 from __future__ import annotations
@@ -34,7 +33,7 @@ from lwj_shell.start_requests import Results, StartRequests
 
 _WORTH_A_SHELL = 100  # Jobs that were prefetched. Starting a shell costs about as much as they did.
 _ENOUGH_SHELLS = 8  # To keep a broker busy.
-_ABOUT_A_RUN = (Revoke, Signal, SetWalltime, Input, Resize, OutputTaken)
+_ABOUT_ONE_JOB = (Revoke, Signal, SetWalltime, Input, Resize, OutputTaken)
 
 
 class HelperShells:
@@ -54,7 +53,7 @@ class HelperShells:
         self._on_end = on_end
         self._cores = max(node.inventory.cores, 1)
         wanted = node.configuration.shells or min(self._cores, len(node.cpus), _ENOUGH_SHELLS)
-        self._shells = wanted if node.tags.are_worn else 1
+        self._shells = wanted if node.tags.are_usable else 1
         self._prefetched_jobs_kept = 0
         self._started: dict[int, HelperShell | None] = {}  # By number, from 1. None is not tried again.
         self._unacknowledged: dict[tuple[int, int], HelperShell] = {}
@@ -65,9 +64,7 @@ class HelperShells:
         return (helper for helper in self._started.values() if helper and helper.connection.is_open)
 
     def take_queue(self, prefetched_job: StartRequest) -> bool:
-        """Hand over the prefetch queue whose next job this is, if its cores have a helper shell that is
-        ready.
-        """
+        """Hand over the prefetch queue that this job leads, if a helper shell is ready for its cores."""
         cores = prefetched_job.allocation[0].cores
         number = cores[0] * self._shells // self._cores if cores else 0
         if not 0 < number < self._shells:
@@ -80,9 +77,9 @@ class HelperShells:
         if not (helper and helper.is_ready and helper.connection.is_open):
             return False
         before = None
-        for start_request in self._start_requests.hand_over(prefetched_job.job, number):
-            self._pass_on(helper, start_request, before)
-            before = start_request.job
+        for request in self._start_requests.hand_over(prefetched_job.job, number):
+            self._pass_on(helper, request, before)
+            before = request.job
         return True
 
     def relay(self, order: Any) -> bool:
@@ -96,7 +93,7 @@ class HelperShells:
                 helper.tell(order)
         elif isinstance(order, Unfollow):
             self.tell_all(order)
-        elif isinstance(order, (Follow, *_ABOUT_A_RUN)) and (helper := self._helper_of(order.job)):
+        elif isinstance(order, (Follow, *_ABOUT_ONE_JOB)) and (helper := self._helper_of(order.job)):
             helper.tell(order)
             return not isinstance(order, Follow)  # The job's next attempt may run here.
         return False
@@ -120,25 +117,20 @@ class HelperShells:
     def _helper_of(self, job: int | None) -> HelperShell | None:
         return self._started.get(self._start_requests.helper_of(job))
 
-    def _relay_start_request(self, start_request: StartRequest) -> bool:
-        helper = self._helper_of(start_request.after)
-        if (
-            helper is None
-            or self._is_quitting
-            or (start_request.job, start_request.attempt) in self._start_requests.held
-        ):
+    def _relay_start_request(self, request: StartRequest) -> bool:
+        helper = self._helper_of(request.after)
+        is_held = (request.job, request.attempt) in self._start_requests.held
+        if helper is None or self._is_quitting or is_held:
             return False
-        self._start_requests.add(start_request)
-        self._pass_on(helper, start_request, self._start_requests.before_last(start_request.job))
+        self._start_requests.add(request)
+        self._pass_on(helper, request, self._start_requests.before_last(request.job))
         return True
 
-    def _pass_on(self, helper: HelperShell, start_request: StartRequest, after: int | None) -> None:
-        """The start request's own `after` may name a job that left the prefetch queue before the helper shell
-        had it.
-        """
-        for follow in self._node.stdio.follows(start_request.job):
+    def _pass_on(self, helper: HelperShell, request: StartRequest, after: int | None) -> None:
+        """`after` replaces the request's own, which may name a job that the helper shell never had."""
+        for follow in self._node.stdio.follows(request.job):
             helper.tell(follow)
-        helper.tell(start_request if start_request.after == after else start_request._replace(after=after))
+        helper.tell(request if request.after == after else request._replace(after=after))
 
     def _hear(self, helper: HelperShell, report: Any) -> None:
         if isinstance(report, Started):

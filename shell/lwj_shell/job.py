@@ -56,7 +56,7 @@ class ShellJob:
     errors: tuple[str, ...] = ()
     cleanups: tuple[Callable[[], object], ...] = ()
     cgroup: JobGroup | None = None
-    aides: frozenset[int] = frozenset()  # Its processes that are no tasks, such as an epilog.
+    epilog_pids: frozenset[int] = frozenset()
     strays = 0  # Processes that may be this job's, and are being killed.
     _is_preparing = True
     _tasks_are_gone = False

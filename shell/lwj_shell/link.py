@@ -1,7 +1,7 @@
 """The shell's end of the link to its broker: orders in, and batches of reports out.
 
-The shell listens, so that a new broker can take over from one that died. Reports that no broker is
-there for are dropped: the next one is told where each job stands.
+The shell listens, so that a new broker can take over from one that died. While no broker is
+connected, reports are dropped: the next broker is told the state of every job.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ class BrokerLink:
         self._broker: Connection | None = None  # The same, once the broker has spoken.
         self._listen(listener)
 
-    def fix(self, path: str) -> None:
+    def restore_socket(self, path: str) -> None:
         """Make the socket again if a cleaner of /tmp has removed it."""
         if not os.path.exists(path):
             with suppress(OSError, LwjError):
@@ -64,7 +64,7 @@ class BrokerLink:
     def _accept(self) -> None:
         try:
             peer, _ = self._listener.accept()
-        except OSError:  # Out of descriptors, for one: the connection waits for the next turn.
+        except OSError:  # Out of descriptors, for one: the connection waits for the next iteration.
             return
         if self._connection:
             self._connection.close()

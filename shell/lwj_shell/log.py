@@ -1,4 +1,4 @@
-"""The shell's few words to the broker's log."""
+"""Writing to the broker's log."""
 
 import os
 import sys
@@ -6,6 +6,6 @@ from contextlib import suppress
 
 
 def log(text: str) -> None:
-    """A full disk or a closed terminal costs the line, and never the shell."""
+    """A full disk or a closed terminal loses the line, but does not end the shell."""
     with suppress(OSError):
         os.write(sys.stderr.fileno(), f"lwj: {text}\n".encode(errors="backslashreplace"))

@@ -1,8 +1,8 @@
 """The shell's event loop: one thread, epoll and a heap of timers.
 
-A turn calls back the ready descriptors, then the timers that are due, then whatever was deferred.
-A callback may be spurious, since a number closed in this turn can be reused in it: keep descriptors
-non-blocking. Remove a descriptor before closing it.
+An iteration calls back the ready descriptors, then the timers that are due, then whatever was deferred.
+A callback may be spurious, since a descriptor can be closed and reused within one iteration: keep
+descriptors non-blocking. Remove a descriptor before closing it.
 """
 
 from __future__ import annotations
@@ -45,11 +45,11 @@ class Loop:
         self._running = True
 
     def add_reader(self, fd: int, callback: Callback) -> None:
-        """Call back in every turn in which `fd` has data, is at its end or has failed."""
+        """Call back in every iteration in which `fd` has data, is at its end or has failed."""
         self._set(self._readers, fd, callback)
 
     def add_writer(self, fd: int, callback: Callback) -> None:
-        """Call back in every turn in which `fd` has room or has failed."""
+        """Call back in every iteration in which `fd` has room or has failed."""
         self._set(self._writers, fd, callback)
 
     def remove_reader(self, fd: int) -> None:
@@ -66,18 +66,18 @@ class Loop:
         return timer
 
     def defer(self, callback: Callback) -> None:
-        """Call back once, at the end of this turn: the way to batch a turn's work."""
+        """Call back once, at the end of this iteration, so that its work can be batched."""
         self._deferred.append(callback)
 
     def stop(self) -> None:
-        """Make `run` return at the end of this turn."""
+        """Make `run` return at the end of this iteration."""
         self._running = False
 
     def run(self) -> None:
         while self._running:
-            self.turn()
+            self._iterate()
 
-    def turn(self) -> None:
+    def _iterate(self) -> None:
         readers, writers = self._readers, self._writers
         for fd, events in self._epoll.poll(self._timeout(), 256):
             if events != select.EPOLLOUT and fd in readers:

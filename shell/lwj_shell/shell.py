@@ -171,8 +171,8 @@ class Shell:
             return
         restarts = self._configuration.restart and os.path.isdir(self._configuration.state_dir)
         if (restarts or self._is_standing_by) and not self._is_quitting:
-            self._link.fix(f"{self._configuration.runtime_dir}/shell")
-            self._journal.fix()
+            self._link.restore_socket(f"{self._configuration.runtime_dir}/shell")
+            self._journal.restore_file()
             self._supervisor.broker_went()
         else:
             self._is_abandoned = True

@@ -1,8 +1,8 @@
 """Which start request may start when. Pure.
 
 Start requests that share an allocation stand in one prefetch queue: the first runs, and each of the others
-waits until all before it are gone. A job's name keeps leading to its prefetch queue after the job has left
-it, because a start request that follows that job may already be on its way from the broker.
+waits until all before it are gone. A job's id still maps to its prefetch queue after the job has left,
+because a start request that follows that job may already be on its way from the broker.
 """
 
 from __future__ import annotations
@@ -25,17 +25,17 @@ class StartRequests:
         self.held: dict[tuple[int, int], None] = {}  # Each (job, attempt), in order, until acknowledged.
         self._queues: dict[int, _PrefetchQueue] = {}
 
-    def add(self, start_request: StartRequest) -> bool:
+    def add(self, request: StartRequest) -> bool:
         """Whether to start it now. A start request that is held already is ignored."""
-        attempt = start_request.job, start_request.attempt
+        attempt = request.job, request.attempt
         if attempt in self.held:
             return False
         self.held[attempt] = None
-        queue = None if start_request.after is None else self._queues.get(start_request.after)
+        queue = None if request.after is None else self._queues.get(request.after)
         if queue is None:
             queue = _PrefetchQueue()
-        self._queues[start_request.job] = queue
-        queue.append(start_request)
+        self._queues[request.job] = queue
+        queue.append(request)
         return len(queue) == 1
 
     def waiting(self, job: int) -> StartRequest | None:
@@ -43,12 +43,12 @@ class StartRequests:
         queue = self._queues.get(job)
         if not queue or queue[0].job == job:
             return None
-        return next((start_request for start_request in queue if start_request.job == job), None)
+        return next((request for request in queue if request.job == job), None)
 
     def queues(self) -> tuple[tuple[int, ...], ...]:
         """Each job that runs, followed by those that wait for it."""
         running = (queue for job, queue in self._queues.items() if queue and queue[0].job == job)
-        return tuple(tuple(start_request.job for start_request in queue) for queue in running)
+        return tuple(tuple(request.job for request in queue) for queue in running)
 
     def before_last(self, job: int) -> int | None:
         """Which job the last of this one's prefetch queue waits for."""
@@ -68,14 +68,14 @@ class StartRequests:
         return len(self._queues[job])
 
     def revoke(self, job: int) -> StartRequest | None:
-        start_request = self.waiting(job)
-        if start_request is not None:
+        request = self.waiting(job)
+        if request is not None:
             queue = self._queues[job]
-            queue.remove(start_request)
+            queue.remove(request)
             if job not in queue.revoked:
                 queue.revoked += (job,)
-            del self.held[job, start_request.attempt]
-        return start_request
+            del self.held[job, request.attempt]
+        return request
 
     def end(self, job: int) -> StartRequest | None:
         """Note that every process of a job is gone. Returns the start request to start in its place."""

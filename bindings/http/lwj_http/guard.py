@@ -1,4 +1,4 @@
-"""Who gets in. The server runs commands, so every route demands credentials and shuts out web pages."""
+"""Authentication. The server runs commands, so every route needs credentials and refuses web pages."""
 
 import base64
 import hashlib

@@ -41,7 +41,7 @@ class ShellChannel:
         self._socket.sendall(wire.frame(wire.ITEM, 0, pack_messages([report])))
 
 
-class Host:
+class PluginHost:
     """Runs the hooks, and serves the parts of their `wreck` that Lua cannot."""
 
     def __init__(self, link: ShellChannel, job: said.LoadPlugins) -> None:
@@ -149,7 +149,7 @@ def main() -> None:
     for order in link.orders():
         match order:
             case said.LoadPlugins():
-                host = Host(link, order)
+                host = PluginHost(link, order)
                 host.start()
                 link.before_waiting = host.serve_watchers
                 link.report(said.HooksDone())

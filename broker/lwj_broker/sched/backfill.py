@@ -56,7 +56,7 @@ class Backfill:
         self._reservation = None
 
     def _eligible(self, bucket: Bucket, now: float) -> Layout | None:
-        """The bucket's layout, if only room is lacking. Otherwise the bucket is set aside."""
+        """The bucket's layout, if it lacks only free resources. Otherwise the bucket is set aside."""
         if not self._limits.is_full(bucket.group):
             layout = self._pool.allocatable_layout(bucket.request)
             if layout and self._limits.in_time(now + bucket.request.walltime):

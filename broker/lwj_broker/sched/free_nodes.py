@@ -10,7 +10,7 @@ from .request import ResourceRequest
 from .resources import Node, Resources
 
 REMEMBERED_REQUESTS = 32
-BEGUN_NODES_TRIED = 16
+SHARED_NODES_TRIED = 16
 
 
 class FreeNodeIndex:
@@ -18,23 +18,20 @@ class FreeNodeIndex:
         self._nodes: dict[int, Node] = {}
         self._with_cores = 0
         self._with_gpus = 0
-        self._with_begun_gpus = 0
+        self._with_shared_gpus = 0
         self._too_full: dict[ResourceRequest, int] = {}
         """For recent requests, the ranks that had no room for a task and have gained none since."""
 
     def candidates(self, request: ResourceRequest) -> Iterator[Resources]:
-        """The free resources of the nodes that might take a task.
-
-        For a share, those with a begun GPU lead.
-        """
+        """The free resources of nodes that might take a task. For a share, partly used GPUs come first."""
         ranks = self._ranks(request)
         if request.gpus and request.gpus.shared:
-            begun = ranks & self._with_begun_gpus
-            return chain(self._each(begun, request), self._each(ranks ^ begun, request))
+            shared = ranks & self._with_shared_gpus
+            return chain(self._each(shared, request), self._each(ranks ^ shared, request))
         return self._each(ranks, request)
 
-    def with_begun_gpus(self, request: ResourceRequest) -> Iterator[Resources]:
-        return islice(self._each(self._ranks(request) & self._with_begun_gpus, request), BEGUN_NODES_TRIED)
+    def with_shared_gpus(self, request: ResourceRequest) -> Iterator[Resources]:
+        return islice(self._each(self._ranks(request) & self._with_shared_gpus, request), SHARED_NODES_TRIED)
 
     def shrunk(self, node: Node, gpus_too: bool = True) -> None:
         bit, free = 1 << node.rank, node.free
@@ -42,8 +39,8 @@ class FreeNodeIndex:
         if gpus_too:
             has_gpus = node.inventory.placeholders or any(free.gpus)
             self._with_gpus = _with_bit(self._with_gpus, bit, has_gpus)
-            begun = any(map(int.__mod__, free.gpus, node.gpu_sizes))
-            self._with_begun_gpus = _with_bit(self._with_begun_gpus, bit, begun)
+            shared = any(map(int.__mod__, free.gpus, node.gpu_sizes))
+            self._with_shared_gpus = _with_bit(self._with_shared_gpus, bit, shared)
 
     def grown(self, node: Node, gpus_too: bool = True) -> None:
         """The node is new, or may hold more than it did."""
@@ -61,8 +58,8 @@ class FreeNodeIndex:
             bit, free = 1 << node.rank, node.free
             assert bool(self._with_cores & bit) == (free.cores > 0)
             assert bool(self._with_gpus & bit) == (node.inventory.placeholders or any(free.gpus))
-            begun = any(0 < left < size for left, size in zip(free.gpus, node.gpu_sizes, strict=True))
-            assert bool(self._with_begun_gpus & bit) == begun
+            shared = any(0 < left < size for left, size in zip(free.gpus, node.gpu_sizes, strict=True))
+            assert bool(self._with_shared_gpus & bit) == shared
             assert not any(
                 ranks & bit and free.capacity(request) for request, ranks in self._too_full.items()
             )

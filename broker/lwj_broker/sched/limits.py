@@ -1,4 +1,4 @@
-"""What may keep a job from starting although there is room: its array's limit, and the allocation's end."""
+"""What may keep a job that fits from starting: its array's limit, and the batch allocation's end."""
 
 from collections import Counter
 

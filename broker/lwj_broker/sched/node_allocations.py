@@ -1,4 +1,4 @@
-"""Between the scheduler's amounts and the numbered cores and GPUs that a shell is told."""
+"""Turning the scheduler's amounts into the numbered cores and GPUs of a start request, and back."""
 
 from collections.abc import Sequence
 
@@ -54,9 +54,9 @@ def unscheduled_placement(request: ResourceRequest, nodes: Sequence[Node]) -> Pl
     if layout is None:
         raise reasons.refusal(lenient, nodes)
     counts = deal(request.ntasks, [request.ntasks] * count)
-    shares = list(zip(candidates, counts, strict=False))
-    if all(resources.capacity(lenient, oversubscribed=True) >= ntasks for resources, ntasks in shares):
-        usages = [resources.usage(lenient, ntasks, oversubscribed=True) for resources, ntasks in shares]
+    dealt = list(zip(candidates, counts, strict=False))
+    if all(free.capacity(lenient, oversubscribed=True) >= ntasks for free, ntasks in dealt):
+        usages = [free.usage(lenient, ntasks, oversubscribed=True) for free, ntasks in dealt]
     else:
         usages = place(layout, candidates) or []
     parts, first_task = [], 0
@@ -77,7 +77,7 @@ def _bits(mask: int) -> tuple[int, ...]:
 
 
 def _pooled_cores(node: Node) -> tuple[int, ...]:
-    """Fractions float on the highest cores, as many as they add up to, so that none is stranded."""
+    """Jobs with fractions of a core share the highest cores, as many as the fractions add up to."""
     pooled = node.unowned_cores.bit_count() * MILLI - node.free.cores
     return _bits(node.unowned_cores)[-pooled // MILLI :]
 

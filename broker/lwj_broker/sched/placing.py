@@ -37,16 +37,16 @@ def choose_layout(request: ResourceRequest, nodes: Collection[Node]) -> Layout |
 
 
 def place(layout: Layout, candidates: Iterable[Resources]) -> list[NodeUsage] | None:
-    """Find the job a usage in some of the free resources, preferring earlier ones. Allocates nothing."""
+    """What the job would use of each node, preferring earlier candidates. Allocates nothing."""
     request, nnodes, _, oversubscribed = layout
     ntasks = request.ntasks
     offers = []
-    for resources in candidates:
-        capacity = resources.capacity(request, oversubscribed)
+    for free in candidates:
+        capacity = free.capacity(request, oversubscribed)
         if capacity >= ntasks and nnodes <= 1:
-            return [resources.usage(request, ntasks, oversubscribed)]
+            return [free.usage(request, ntasks, oversubscribed)]
         if capacity:
-            offers.append((resources, capacity))
+            offers.append((free, capacity))
     if len(offers) < max(nnodes, 2):
         return None
     chosen = _exactly(layout, offers) if nnodes else _fewest(ntasks, offers)
@@ -57,13 +57,12 @@ def place(layout: Layout, candidates: Iterable[Resources]) -> list[NodeUsage] | 
         limits = _in_proportion_to_cores(ntasks, chosen)
     counts = deal(ntasks, limits)
     return [
-        resources.usage(request, count, oversubscribed)
-        for (resources, _), count in zip(chosen, counts, strict=True)
+        free.usage(request, count, oversubscribed) for (free, _), count in zip(chosen, counts, strict=True)
     ]
 
 
 def deal(ntasks: int, limits: Sequence[int]) -> list[int]:
-    """Split tasks as evenly as the limits allow, earlier places taking the extra ones."""
+    """Split tasks as evenly as the limits allow, earlier nodes taking the extra ones."""
     left, places, level = ntasks, len(limits), 0
     for limit in sorted(limits):
         level = left // places
@@ -80,7 +79,7 @@ def deal(ntasks: int, limits: Sequence[int]) -> list[int]:
 
 
 Offer = tuple[Resources, int]
-"""A room, and how many of the job's tasks it could take."""
+"""A node's free resources, and how many of the job's tasks it could take."""
 
 
 def _by_rank(offers: Iterable[Offer]) -> list[Offer]:
@@ -107,11 +106,11 @@ def _exactly(layout: Layout, offers: list[Offer]) -> list[Offer]:
         chosen = _largest_first(offers)[: layout.nnodes]
     else:
         each, extra = divmod(layout.request.ntasks, layout.nnodes)
-        larger = [resources for resources, capacity in offers if capacity > each][:extra]
+        larger = [free for free, capacity in offers if capacity > each][:extra]
         taken = set(larger)
-        others = [resources for resources, capacity in offers if capacity >= each and resources not in taken]
-        chosen = [(resources, each + 1) for resources in larger]
-        chosen += [(resources, each) for resources in others[: layout.nnodes - extra]]
+        others = [free for free, capacity in offers if capacity >= each and free not in taken]
+        chosen = [(free, each + 1) for free in larger]
+        chosen += [(free, each) for free in others[: layout.nnodes - extra]]
     return _by_rank(chosen) if len(chosen) == layout.nnodes else []
 
 
@@ -119,6 +118,6 @@ def _in_proportion_to_cores(ntasks: int, offers: list[Offer]) -> list[int]:
     """Lower the offers to the fewest tasks per core that still hold the job."""
 
     def limits(per_core: int) -> list[int]:
-        return [min(capacity, per_core * resources.node.inventory.cores) for resources, capacity in offers]
+        return [min(capacity, per_core * free.node.inventory.cores) for free, capacity in offers]
 
     return limits(bisect_left(range(ntasks), ntasks, key=lambda per_core: sum(limits(per_core))))

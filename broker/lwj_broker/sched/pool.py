@@ -1,4 +1,4 @@
-"""The resource pool: which job holds what on which node, and where there is room for another."""
+"""The resource pool: which job holds what on which node, and where another fits."""
 
 import math
 from collections import Counter
@@ -38,7 +38,7 @@ class Allocation:
     serial: int
     """How many allocations were made before it."""
     claimed: bool = False
-    """Its GPUs had to be locked first. The locks are its job's alone, so it can have no prefetched job."""
+    """Its GPUs had to be locked first. The locks belong to one job, so none can be prefetched behind it."""
 
     @property
     def end(self) -> float:
@@ -61,7 +61,7 @@ class Pool:
         self.max_gpus: int | None = None
         self.free_nodes = FreeNodeIndex()
         self.layout = lru_cache(CACHED_REQUESTS)(self._choose_layout)
-        """How the job would lie on the idle instance; None if it can never fit."""
+        """How the job would be spread over the idle instance; None if it can never fit."""
         self.allocatable_layout = lru_cache(CACHED_REQUESTS)(self._choose_allocatable_layout)
         """The same, but None also while it needs something that is drained or used by a foreign process."""
 
@@ -101,10 +101,8 @@ class Pool:
     def is_open(self, allocation: Allocation) -> bool:
         """Whether nothing that it holds is blocked or gone."""
         for usage in allocation.usages:
-            closed = usage.node.free.closed
-            if not self.has(usage.node) or (
-                closed and closed & {None, *(gpu for gpu, _ in usage.gpu_shares)}
-            ):
+            node, closed = usage.node, usage.node.free.closed
+            if not self.has(node) or (closed and closed & {None, *(gpu for gpu, _ in usage.gpu_shares)}):
                 return False
         return True
 
@@ -117,10 +115,8 @@ class Pool:
         if not layout.oversubscribed and request.ntasks * request.cores > self.free_cores:
             return None
         if request.ntasks == 1 and request.gpus and request.gpus.shared and len(self.nodes) > 1:
-            for resources in self.free_nodes.with_begun_gpus(request):
-                if (usages := place(layout, [resources])) and not resources.is_idle(
-                    usages[0].gpu_shares[0][0]
-                ):
+            for free in self.free_nodes.with_shared_gpus(request):
+                if (usages := place(layout, [free])) and not free.is_idle(usages[0].gpu_shares[0][0]):
                     return usages
         return place(layout, self.free_nodes.candidates(request))
 
@@ -132,9 +128,7 @@ class Pool:
         others = (other.allocatable for other in self.nodes.values() if other is not node)
         for usage in place(layout, [node.allocatable, *others]) or []:
             if usage.node is node and usage.gpu_shares:
-                suitable = frozenset(
-                    gpu for gpu, _ in node.suitable(wanted) if gpu not in node.allocatable.closed
-                )
+                suitable = frozenset(gpu for gpu, _ in node.suitable(wanted)) - node.allocatable.closed
                 return len({gpu for gpu, _ in usage.gpu_shares}), suitable
         return None
 
@@ -189,17 +183,9 @@ class Pool:
             self._close(allocation, job_id)
 
     def validate(self) -> None:
-        members = {
-            member.job_id: allocation
-            for allocation in self.allocations
-            for member in allocation.prefetch_queue
-        }
-        assert members == self.allocation_of and len(members) == sum(
-            len(it.prefetch_queue) for it in self.allocations
-        )
-        assert self.with_prefetched == {
-            allocation for allocation in self.allocations if len(allocation.prefetch_queue) > 1
-        }
+        members = [(job.job_id, it) for it in self.allocations for job in it.prefetch_queue]
+        assert dict(members) == self.allocation_of and len(members) == len(self.allocation_of)
+        assert self.with_prefetched == {it for it in self.allocations if len(it.prefetch_queue) > 1}
         assert self.running == Counter(allocation.group for allocation in self.allocations)
         assert self.free_cores == sum(node.free.cores for node in self.nodes.values())
         for node in self.nodes.values():
@@ -255,9 +241,8 @@ class Pool:
 
     def _choose_allocatable_layout(self, request: ResourceRequest) -> Layout | None:
         layout = self.layout(request)
-        return (
-            layout if layout and place(layout, (node.allocatable for node in self.nodes.values())) else None
-        )
+        allocatable = (node.allocatable for node in self.nodes.values())
+        return layout if layout and place(layout, allocatable) else None
 
     def _forget_layouts(self) -> None:
         self.layout.cache_clear()

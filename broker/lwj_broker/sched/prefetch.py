@@ -1,4 +1,4 @@
-"""Who may be promised an allocation before its job has ended, and when the promise should be taken back."""
+"""Which job may be queued behind a running one for its allocation, and when it should be recalled."""
 
 from .limits import Limits
 from .pool import Allocation, Member, Pool
@@ -19,22 +19,20 @@ class Prefetcher:
         if bucket is None or not self._may_pass_on(allocation, len(allocation.prefetch_queue) + 1, now):
             return None
         run = bucket.head
-        prefetched_job = Member(run.first, run.priority)
-        if self._outranked([prefetched_job], allocation.group):
+        job = Member(run.first, run.priority)
+        if self._outranked([job], allocation.group):
             return None
-        self._queue.remove(run, prefetched_job.job_id)
-        self._pool.join(allocation, prefetched_job)
-        return prefetched_job.job_id
+        self._queue.remove(run, job.job_id)
+        self._pool.join(allocation, job)
+        return job.job_id
 
     def recall(self, now: float) -> list[int]:
         recalled = []
         for allocation in self._pool.with_prefetched:
-            prefetched_jobs = allocation.prefetch_queue[1:]
-            if self._may_pass_on(
-                allocation, len(allocation.prefetch_queue), now
-            ) and not self._fits_elsewhere(allocation):
-                prefetched_jobs = self._outranked(prefetched_jobs, allocation.group)
-            recalled += [prefetched_job.job_id for prefetched_job in prefetched_jobs]
+            jobs = allocation.prefetch_queue[1:]
+            if self._may_pass_on(allocation, len(jobs) + 1, now) and not self._fits_elsewhere(allocation):
+                jobs = self._outranked(jobs, allocation.group)
+            recalled += [job.job_id for job in jobs]
         return sorted(recalled)
 
     def _may_pass_on(self, allocation: Allocation, length: int, now: float) -> bool:
@@ -47,21 +45,13 @@ class Prefetcher:
             and self._pool.is_open(allocation)
         )
 
-    def _outranked(self, prefetched_jobs: list[Member], group: int | None) -> list[Member]:
-        """Those for whom a better job waits."""
+    def _outranked(self, jobs: list[Member], group: int | None) -> list[Member]:
+        """Those of the prefetched jobs that a waiting job should precede."""
         buckets = [self._queue.first()]
         if group in self._limits.max_running:  # Its buckets are set aside while it is full.
             buckets += self._queue.buckets.get(group, {}).values()
         best = min([(bucket.head.order[0], bucket.head.first) for bucket in buckets if bucket], default=None)
-        return (
-            [
-                prefetched_job
-                for prefetched_job in prefetched_jobs
-                if best < (-prefetched_job.priority, prefetched_job.job_id)
-            ]
-            if best
-            else []
-        )
+        return [job for job in jobs if best and best < (-job.priority, job.job_id)]
 
     def _fits_elsewhere(self, allocation: Allocation) -> bool:
         if not self._pool.free_cores or self._limits.is_full(allocation.group):

@@ -2,8 +2,8 @@
 
 Consecutive ids queued together are one *run*, so an array of a million is one object. Runs of the same
 request and group form a *bucket*: if its first job does not fit, none does. Buckets of similar requests form
-a *family*, and a pass gives up on a family after `DEPTH` buckets that do not fit. Thus a crowd of GPU jobs,
-all different, neither slows a decision nor hides a job that only needs a core.
+a *family*, and a pass gives up on a family after `DEPTH` buckets that do not fit. So many different GPU jobs
+neither slow a decision nor hide a job that only needs a core.
 """
 
 import heapq
@@ -121,7 +121,7 @@ class Queue:
             del self.buckets[bucket.group]
 
     def set_aside(self, bucket: Bucket) -> None:
-        """Hide a bucket from `candidates`, so that jobs which cannot start take no one's turn."""
+        """Hide a bucket from `candidates`, so that jobs which cannot start do not count towards `DEPTH`."""
         if bucket.listed is not None:
             family = self._families[bucket.request.family]
             family.remove(bucket.listed)
@@ -153,17 +153,17 @@ class Queue:
         The caller may take a bucket's first job or set the bucket aside. If it does neither, the bucket is
         passed over for the rest of this pass.
         """
-        turns = [(family[0], 0, family) for family in self._families.values()]
-        heapq.heapify(turns)
-        while turns:
-            entry, passed, family = heapq.heappop(turns)
+        heap = [(family[0], 0, family) for family in self._families.values()]
+        heapq.heapify(heap)
+        while heap:
+            entry, passed, family = heapq.heappop(heap)
             bucket = entry[1]
             first = bucket.head.first
             yield bucket
             if bucket.listed is entry and bucket.head.first == first:
                 passed += 1
             if passed < min(DEPTH, len(family)):
-                heapq.heappush(turns, (family[passed], passed, family))
+                heapq.heappush(heap, (family[passed], passed, family))
 
     def validate(self) -> None:
         buckets = [bucket for buckets in self.buckets.values() for bucket in buckets.values()]

@@ -1,4 +1,4 @@
-"""Words for why a job can never fit, and for what it lacks now."""
+"""Messages that say why a job can never fit, or what it lacks now."""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, islice
@@ -37,9 +37,9 @@ def refusal(request: ResourceRequest, nodes: Sequence[Node]) -> LwjError:
         held = f"only {suitable} can hold one of its tasks; lower -N, or ask for less for each task"
         return LwjError(f"the job needs {request.nnodes} nodes, but {held}")
     chosen = capacities[: request.nnodes or None]
-    resources = f"{counted(len(chosen), 'node')} can hold only {sum(chosen)} of that size"
+    held = f"{counted(len(chosen), 'node')} can hold only {sum(chosen)} of that size"
     remedy = "raise -t or lower -n" if request.tasks_per_node else "lower -n, or ask for less for each task"
-    return LwjError(f"the job has {counted(request.ntasks, 'task')}, but {resources}; {remedy}")
+    return LwjError(f"the job has {counted(request.ntasks, 'task')}, but {held}; {remedy}")
 
 
 def shortage(layout: Layout, nodes: Sequence[Node]) -> str:
@@ -50,24 +50,20 @@ def shortage(layout: Layout, nodes: Sequence[Node]) -> str:
     if len(candidates) < (layout.nnodes or 1):
         return f"needs {counted(layout.nnodes or 1, 'node')}, {len(candidates)} open{closed}"
     lacking = []
-    if request.gpus and sum(resources.gpu_capacity(request.gpus) for resources in candidates) < ntasks:
-        lacking.append(_gpu_shortage(request.gpus, ntasks, [resources.node for resources in candidates]))
-    if request.mem and sum(resources.mem // request.mem for resources in candidates) < ntasks:
-        free = format_size(sum(resources.mem for resources in candidates))
-        lacking.append(f"{_memory(ntasks * request.mem)}, {free} free")
-    cores = sum(resources.cores for resources in candidates)
-    if (
-        layout.oversubscribed
-        and sum(resources.cores == resources.node.total.cores for resources in candidates) < layout.nnodes
-    ):
-        lacking.append(f"all the cores of {counted(layout.nnodes, 'node')}, {from_thousandths(cores)} free")
-    elif (
-        not layout.oversubscribed
-        and sum(resources.cores // request.cores for resources in candidates) < ntasks
-    ):
+    if request.gpus and sum(free.gpu_capacity(request.gpus) for free in candidates) < ntasks:
+        lacking.append(_gpu_shortage(request.gpus, ntasks, [free.node for free in candidates]))
+    if request.mem and sum(free.mem // request.mem for free in candidates) < ntasks:
+        left = format_size(sum(free.mem for free in candidates))
+        lacking.append(f"{_memory(ntasks * request.mem)}, {left} free")
+    cores = sum(free.cores for free in candidates)
+    if layout.oversubscribed:
+        if sum(free.cores == free.node.total.cores for free in candidates) < layout.nnodes:
+            nodes_needed = counted(layout.nnodes, "node")
+            lacking.append(f"all the cores of {nodes_needed}, {from_thousandths(cores)} free")
+    elif sum(free.cores // request.cores for free in candidates) < ntasks:
         lacking.append(f"{_cores(ntasks * request.cores)}, {from_thousandths(cores)} free")
     if not lacking:
-        fitting = sum(resources.capacity(request, layout.oversubscribed) for resources in candidates)
+        fitting = sum(free.capacity(request, layout.oversubscribed) for free in candidates)
         spread = f" on {counted(layout.nnodes, 'node')}" if layout.nnodes else ""
         lacking.append(f"room for {counted(ntasks, 'task')}{spread}; the free resources hold {fitting}")
     return f"needs {' and '.join(lacking)}{closed}"
@@ -168,7 +164,7 @@ def _gpu_shortage(wanted: GpuRequest, ntasks: int, nodes: Sequence[Node]) -> str
         if node.max_gpus is not None and node.max_gpus < len(node.gpu_sizes)
     ]
     taken = [(node, gpu) for node, gpu, units in gpus if gpu in node.blocks or node.free.gpus[gpu] < units]
-    taken.sort(key=lambda device: device[1] not in device[0].blocks)  # Other people's GPUs are the news.
+    taken.sort(key=lambda device: device[1] not in device[0].blocks)  # Blocked GPUs are listed first.
     where = "rank {} " if len(nodes) > 1 else ""
     holders = (
         f"{where.format(node.rank)}GPU {node.inventory.gpus[gpu].name}: {_why(node, gpu)}"

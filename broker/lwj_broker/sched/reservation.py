@@ -1,7 +1,7 @@
 """What is kept for the first waiting job, so that the jobs which backfill around it cannot starve it.
 
-Running jobs are imagined to end one by one until the first job fits. The last of them, the *pivot*, sets
-its start. A later job may then run if
+The plan ends running jobs one by one until the first job fits. The last of them, the *pivot*, sets its
+start. A later job may then run if
 
 - it uses only what the first job will leave spare, or
 - walltimes say that it ends before the pivot does, or
@@ -9,7 +9,7 @@ its start. A later job may then run if
 
 The last rule keeps a machine busy when nobody gives walltimes. It is a bet, and a bounded one: when the
 jobs that it first waited for are gone, the first job waits only for those which were let in meanwhile.
-Jobs are imagined to end oldest first, so a job let in on spare resources never becomes the pivot.
+The plan ends the oldest jobs first, so a job let in on spare resources never becomes the pivot.
 """
 
 import math
@@ -37,9 +37,9 @@ class Reservation:
         """By rank, what will be free beside the job. Nodes that the plan does not touch are left out."""
 
         allocations = sorted(pool.allocations, key=lambda it: (it.end, it.serial < since, it.serial))
-        usages, pivot = self._imagine_ending(allocations)
+        usages, pivot = self._simulate_ends(allocations)
         if usages is None:
-            usages = self._imagine_turn()
+            usages = self._plan_on_blocked_gpus()
         elif pivot and pivot.end < math.inf:
             self.start = pivot.end
         elif pivot:
@@ -72,10 +72,10 @@ class Reservation:
             self._spare[node.rank] = node.free.copy()
         return self._spare[node.rank]
 
-    def _imagine_ending(
+    def _simulate_ends(
         self, allocations: list[Allocation]
     ) -> tuple[list[NodeUsage] | None, Allocation | None]:
-        """End allocations in turn until the job fits; return its usages and the pivot."""
+        """End allocations one by one until the job fits; return its usages and the pivot."""
         request, oversubscribed = self.layout.request, self.layout.oversubscribed
         nodes = self._pool.nodes
         capacities = {rank: node.free.capacity(request, oversubscribed) for rank, node in nodes.items()}
@@ -96,7 +96,7 @@ class Reservation:
                     return usages, allocation
         return None, None
 
-    def _imagine_turn(self) -> list[NodeUsage]:
+    def _plan_on_blocked_gpus(self) -> list[NodeUsage]:
         """Plan on GPUs that other instances hold. That may take days, so only GPUs are kept."""
         self._spare = {rank: node.allocatable.copy() for rank, node in self._pool.nodes.items()}
         usages = place(self.layout, self._spare.values()) or []

@@ -86,7 +86,7 @@ class Resources:
         return sum([self.gpus[index] // units for index, units in self._offered(wanted)]) // wanted.per_task
 
     def usage(self, request: ResourceRequest, ntasks: int, oversubscribed: bool) -> NodeUsage:
-        """The usage for so many tasks, which must fit."""
+        """What `ntasks` tasks would take of this node. They must fit."""
         cores = min(ntasks * request.cores, self.cores) if oversubscribed else ntasks * request.cores
         gpu_shares: list[GpuShare] = []
         if request.gpus and not self.node.inventory.placeholders:
@@ -98,16 +98,16 @@ class Resources:
         return NodeUsage(self.node, ntasks, cores, ntasks * request.mem, tuple(gpu_shares))
 
     def _offered(self, wanted: GpuRequest) -> list[GpuShare]:
-        """The GPUs with room for a task, in the order to fill them: the fullest, then the earliest."""
+        """The GPUs on which a task fits, in the order to fill them: the fullest, then the earliest."""
         node, left, sizes = self.node, self.gpus, self.node.gpu_sizes
         fitting = [it for it in node.suitable(wanted) if left[it[0]] >= it[1] and it[0] not in self.closed]
         if not fitting:
             return fitting
-        begun, idle = [], fitting
+        shared, idle = [], fitting
         if wanted.shared:
             idle = [it for it in fitting if left[it[0]] == sizes[it[0]]]
-            begun = [it for it in fitting if left[it[0]] < sizes[it[0]]]
-            begun.sort(key=lambda it: left[it[0]] - it[1])
+            shared = [it for it in fitting if left[it[0]] < sizes[it[0]]]
+            shared.sort(key=lambda it: left[it[0]] - it[1])
         if self is not node.free:
             # A plan for later should count on the GPUs that are busy anyway, and leave idle ones to others.
             idle.sort(key=lambda it: node.free.is_idle(it[0]))
@@ -115,7 +115,7 @@ class Resources:
             allowed = max(node.max_gpus - sum(map(int.__lt__, left, sizes)), 0)
             if allowed < len(idle):
                 idle = sorted(idle, key=lambda it: -(sizes[it[0]] // it[1]))[:allowed]
-        return begun + idle
+        return shared + idle
 
 
 def tasks_per_placeholder(wanted: GpuRequest) -> int:

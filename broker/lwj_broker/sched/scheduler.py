@@ -1,4 +1,4 @@
-"""The scheduler's front: jobs come in, placements go out.
+"""The scheduler's interface: jobs come in, placements go out.
 
 A job is *waiting* in the queue, *claiming* (allocated, while its GPUs are locked against other instances),
 *running* on its allocation, or a *prefetched job* that takes over an allocation when the job before it ends.
@@ -24,7 +24,7 @@ class Scheduler:
         self.claim: Callable[[int, Placement], bool] | None = None
         """Asked before a job with GPUs starts. After False, the job waits for `confirm` or `refuse`."""
         self.unclaim: Callable[[int], object] = lambda job_id: None
-        """Told when a job that waits for that is withdrawn."""
+        """Called when a job that waits for its GPU locks is withdrawn."""
         self._pool = Pool()
         self._queue = Queue()
         self._limits = Limits(self._pool.running)
@@ -36,7 +36,7 @@ class Scheduler:
         self._now = 0.0
         self._reasons: dict[Bucket, str] = {}
 
-    # What there is
+    # Nodes and limits
 
     @property
     def nodes(self) -> Mapping[int, Node]:
@@ -74,7 +74,7 @@ class Scheduler:
     def block(self, rank: int, gpu: int | None, cause: str, reason: str, passing: bool = False) -> None:
         """Start nothing new on a GPU, or on the whole node, until this cause is lifted.
 
-        A `passing` block is another instance's turn: a job keeps its place in the queue through it.
+        A `passing` block is a lock of another instance: a job keeps its place in the queue meanwhile.
         """
         self._reconsider(self._pool.block(rank, gpu, cause, reason, passing))
 
@@ -99,7 +99,7 @@ class Scheduler:
         self._changed = True
 
     def limit(self, group: int, max_running: int | None) -> None:
-        """The limit goes with the last of the group's jobs here, so say it again with each `enqueue`."""
+        """Limit a group's running jobs. The limit is dropped with its last job, so repeat it at `enqueue`."""
         if max_running:
             self._limits.max_running[group] = max_running
         else:
@@ -129,7 +129,7 @@ class Scheduler:
 
     @property
     def expects_start(self) -> bool:
-        """Whether a job will start with no help from a user, once other jobs or instances make room."""
+        """Whether a job will start with no help from a user, once other jobs or instances free resources."""
         return bool(self._claiming or self._confirmed or self._queue.first())
 
     def explain(self, job_id: int) -> str:
@@ -161,8 +161,8 @@ class Scheduler:
             request = bucket.request
             if request.gpus and not self._limits.is_full(bucket.group):
                 layout = self._pool.allocatable_layout(request)
-                if layout and (wish := self._pool.wanted_gpus(layout, rank)):
-                    return wish
+                if layout and (wanted := self._pool.wanted_gpus(layout, rank)):
+                    return wanted
         return None
 
     # Starting and ending
@@ -202,10 +202,7 @@ class Scheduler:
         return True
 
     def release(self, job_id: int, now: float) -> None:
-        """Pass a job's allocation to its prefetched job, else free it.
-
-        A prefetched job only leaves the prefetch queue.
-        """
+        """Pass a job's allocation to the next prefetched job, or free it. A prefetched job just leaves."""
         allocation = self._pool.allocation_of.get(job_id)
         if allocation is None:
             return
@@ -244,14 +241,11 @@ class Scheduler:
         self._reconsider(instance_changed=False)
 
     def prefetch(self, job_id: int) -> int | None:
-        """Make the job that would start next the prefetched job of this one, if it is of the same request and
-        group.
-        """
+        """Queue the next job behind this one, if it has the same request and group, and return its id."""
         return self._prefetcher.prefetch(job_id, self._now)
 
     def recall(self) -> list[int]:
-        """The prefetched jobs that `prefetch` would not choose any more, or that could start at once
-        elsewhere.
+        """The prefetched jobs that are no longer the best choice, or that could start elsewhere now.
 
         The caller revokes them. One that had not started is then released, and enqueued again.
         """
@@ -262,24 +256,17 @@ class Scheduler:
         self._pool.validate()
         self._queue.validate()
         allocated = self._pool.allocation_of
-        assert not any(self._queue.find(job_id) for job_id in allocated), (
-            "a job is both allocated and waiting"
-        )
+        assert not any(self._queue.find(job_id) for job_id in allocated), "an allocated job is waiting"
         assert self._claiming | self._confirmed.keys() <= allocated.keys()
         buckets = {bucket for buckets in self._queue.buckets.values() for bucket in buckets.values()}
         assert self._backfill.stuck <= buckets
-        assert self._limits.max_running.keys() <= {*self._queue.buckets, *self._pool.running}, (
-            "a limit leaked"
-        )
+        groups = {*self._queue.buckets, *self._pool.running}
+        assert self._limits.max_running.keys() <= groups, "a limit leaked"
         for bucket in buckets - self._backfill.stuck:
-            assert bucket.listed or self._limits.is_full(bucket.group), (
-                f"job {bucket.head.first} is forgotten"
-            )
+            assert bucket.listed or self._limits.is_full(bucket.group), f"job {bucket.head.first} is lost"
 
     def _waiting_buckets(self) -> Iterator[Bucket]:
-        return (
-            bucket for buckets in self._queue.buckets.values() for bucket in buckets.values() if bucket.runs
-        )
+        return (bucket for group in self._queue.buckets.values() for bucket in group.values() if bucket.runs)
 
     def _awaits_locks(self, job_id: int) -> bool:
         """Whether the job is allocated, but `schedule` has yet to hand it over."""

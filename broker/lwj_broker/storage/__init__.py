@@ -1,1 +1,1 @@
-"""The state folder: who owns it, the store in it, its disk, and dumps of it."""
+"""The state folder: who owns it, the store in it, and its disk."""

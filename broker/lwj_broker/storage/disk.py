@@ -1,4 +1,4 @@
-"""Room on the store's disk: finding out whether there is some, and holding some back."""
+"""Free space on the store's disk: checking it, and reserving some."""
 
 import errno
 import os
@@ -9,15 +9,15 @@ from lwj_broker.storage.store_file import log_of
 
 MARGIN = 256 << 10  # With less than this free, a disk counts as full.
 RESERVE = 16 << 20
-_PLENTY = 1 << 62
+_UNLIMITED = 1 << 62
 
 
 def shortage(path: str, size: int, *, thorough: bool) -> OSError | None:
-    """Why the store at `path` could not grow by `size` bytes. Only a `thorough` look sees a quota."""
+    """Why the store at `path` could not grow by `size` bytes. Only a `thorough` check sees a quota."""
     try:
         if _free_bytes(path) < size + MARGIN:
             return _error(errno.ENOSPC)
-        if (largest := _largest_file()) != _PLENTY and os.path.getsize(path) + size + MARGIN > largest:
+        if (largest := _largest_file()) != _UNLIMITED and os.path.getsize(path) + size + MARGIN > largest:
             return _error(errno.EFBIG)
         if thorough:
             _try_to_take(f"{path}.probe", size + 1)
@@ -30,7 +30,7 @@ def shortage(path: str, size: int, *, thorough: bool) -> OSError | None:
 def reserve(path: str) -> int:
     """Lengthen the store's log ahead of need, and return its length.
 
-    SQLite ignores what follows the last commit, and writes over it. So results and cancellations find room
+    SQLite ignores what follows the last commit, and writes over it. So results and cancellations can be saved
     there after others have filled the disk.
     """
     log = log_of(path)
@@ -42,13 +42,13 @@ def reserve(path: str) -> int:
 def _free_bytes(path: str) -> int:
     disk = os.statvfs(path)
     if not disk.f_blocks:  # Some file systems do not tell.
-        return _PLENTY
+        return _UNLIMITED
     return (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize
 
 
 def _largest_file() -> int:
     limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
-    return _PLENTY if limit == resource.RLIM_INFINITY else limit
+    return _UNLIMITED if limit == resource.RLIM_INFINITY else limit
 
 
 def _try_to_take(path: str, size: int) -> None:

@@ -1,7 +1,7 @@
 """One owner at a time on a file system whose locks do not reach other hosts.
 
-The owner keeps rewriting a file. Whoever finds a stranger's name there watches it for a while, and takes
-over only if it stands still. No two hosts' clocks need agree.
+The owner keeps rewriting a file. A broker that finds another's name there watches the file for a while,
+and takes over only if it does not change. No two hosts' clocks need agree.
 """
 
 import itertools
@@ -35,7 +35,7 @@ def take(path: str, name: str) -> str | None:
                 return latest[0]
     ours = [name, str(pid_space()), str(os.getpid())]
     _write(path, ours, 0)
-    time.sleep(BEAT_SECONDS)  # Of two who come at once, the later write stands.
+    time.sleep(BEAT_SECONDS)  # If two brokers write at once, the later one wins.
     if (latest := _read(path))[:3] != ours:
         return latest[0] if latest else "another broker"
     threading.Thread(target=_renew, args=(path, ours), daemon=True).start()
@@ -69,7 +69,7 @@ def _read(path: str) -> list[str]:
 
 
 def _write(path: str, ours: list[str], beat: int) -> None:
-    """In place and at one length, which needs no room on a full disk."""
+    """Overwrite the record at a fixed length, which works on a full disk."""
     with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
         file.write("\n".join([*ours, str(beat)]).ljust(_RECORD_BYTES))
         file.flush()

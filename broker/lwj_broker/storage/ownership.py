@@ -1,4 +1,4 @@
-"""A broker's hold on its folder: one owner at a time, until that process ends."""
+"""A broker's lock on its folder: one owner at a time, until that process ends."""
 
 import errno
 import fcntl

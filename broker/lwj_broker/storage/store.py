@@ -1,8 +1,8 @@
 """The one durable store: a SQLite file with one writer, whose open transaction each round commits.
 
-The services' memory cannot roll back, so a write never fails in their hands. Whatever would make the
-store grow asks `require_room` first, and the rest lives off a reserve. If the disk refuses a commit all
-the same, the transaction is made again in memory, where reads see it, and is retried until it is saved.
+The services' memory cannot roll back, so a write never raises. Whatever would make the store grow calls
+`require_room` first, and other writes use reserved space. If the disk still refuses a commit, the
+transaction is replayed in memory, where reads see it, and is retried until it is saved.
 """
 
 import errno

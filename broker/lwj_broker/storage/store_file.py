@@ -131,7 +131,7 @@ def _open(path: str) -> sqlite3.Connection:
     _check_header(path)
     db = _connect(path)
     try:
-        _check_format(path, db.execute("PRAGMA user_version").fetchone()[0])  # The log may know better.
+        _check_format(path, db.execute("PRAGMA user_version").fetchone()[0])  # The log may hold a newer one.
         if os.path.getsize(path) <= _CHECKED_UP_TO:
             (result,) = db.execute("PRAGMA quick_check(1)").fetchone()
             if result != "ok":

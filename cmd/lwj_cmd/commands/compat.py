@@ -14,7 +14,7 @@ from lwj_cmd.programs import become
 
 @command("CMD...")
 def main(given: Given) -> int:
-    """Run CMD with stand-ins for flux and lua first on PATH, for scripts written for Flux 0.11."""
+    """Run CMD with lwj's own flux and lua first on PATH, for scripts written for Flux 0.11."""
     try:
         # Other hosts usually share the home folder, and jobs there need the links too.
         folder = _make_links(os.path.dirname(places.default_state_dir()))

@@ -33,13 +33,13 @@ def main(given: Given) -> None:
     table = Table(*_TITLES)
     with connect() as client:
         if given["tree"]:
-            from lwj_cmd import family
+            from lwj_cmd import job_tree
 
-            jobs = family.listings(client, chosen or {"all": True})
+            jobs = job_tree.listings(client, chosen or {"all": True})
             if given["json"]:
                 _say_json_list([jobs])
             else:
-                table.say(_family_rows(jobs))
+                table.say(_tree_rows(jobs))
         elif given["json"]:
             _say_json_list(queries.pages(client, chosen or {"all": True}))
         elif chosen:
@@ -72,10 +72,10 @@ def _reason(job: Body) -> str:
     return "; ".join(filter(None, (again, job["reason"] or there)))
 
 
-def _family_rows(jobs: list[Body], path: str = "") -> Iterator[list[object]]:
+def _tree_rows(jobs: list[Body], path: str = "") -> Iterator[list[object]]:
     for job in jobs:
         yield list((_row(job) | {"id": f"{path}{job['id']}"}).values())
-        yield from _family_rows(job.get("jobs", []), f"{path}{job['id']}/")
+        yield from _tree_rows(job.get("jobs", []), f"{path}{job['id']}/")
 
 
 def _folded(job: Body, array: Body) -> dict[str, object]:

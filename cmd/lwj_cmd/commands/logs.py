@@ -26,7 +26,7 @@ LABEL = REQUEST_FIELDS["label_io"]
 def main(given: Given) -> None:
     """Show a job's output so far, its stdout on stdout and its stderr on stderr.
 
-    This only looks on: it sends no input, never slows the job, and exits 0 whatever the job did.
+    This only reads: it sends no input, never slows the job, and exits 0 whatever the job did.
     """
     job_id = one_id(given.operands[0])
     follower = Follower(connect(), job_id, output=bool(given["follow"]))

@@ -16,7 +16,7 @@ _BOUNDS = (
 
 @command(selection.OPERANDS, *_BOUNDS, *selection.OPTIONS)
 def main(given: Given) -> None:
-    """Remove jobs that have ended, with their keys and output, and free their room on the disk.
+    """Remove jobs that have ended, with their keys and output, and free their disk space.
 
     A job goes only if every option that is given allows it. Active jobs and files named by -O stay, and
     no id is ever used again.

@@ -30,7 +30,7 @@ from lwj_cmd.supervision import (
 )
 from lwj_cmd.terminal import STDERR, say, warn
 
-# What told the brokers that they were one launcher's tasks. None of it is true of CMD.
+# These told the brokers that they were a launcher's tasks. CMD is not one.
 _LAUNCHER_VARIABLES = (
     "PMI_",
     "PMIX_",
@@ -137,7 +137,7 @@ def _run(given: Given, uri: str, kept: tuple[str, ...]) -> tuple[int, bool]:
 
 
 def _explain_the_wait(client: Client) -> None:
-    """Else, to somebody who has just typed `exit`, it looks like a hang."""
+    """Without this message, the wait looks like a hang to somebody who has just typed `exit`."""
     if os.isatty(STDERR) and client.call("job.counts", repeatable=True)["running"]:
         warn("lwj start: waiting for the jobs that can still run; Ctrl-C kills them")
 

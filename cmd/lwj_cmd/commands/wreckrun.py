@@ -52,7 +52,7 @@ def main(given: Given) -> int:
 
 
 def run(given: Given, *, as_wreck: bool = False) -> int:
-    """`as_wreck`, an interrupt gives the tasks no time to save their work, and only -l labels the screen."""
+    """With `as_wreck`, an interrupt kills the tasks at once, and only -l labels the output."""
     request = _request(given)
     id_fd = _id_descriptor()
     client = connect()

@@ -1,4 +1,4 @@
-"""`lwj start --on` inside an allocation: one `lwj start` on each of its nodes, which meet in a folder."""
+"""`lwj start --on` inside an allocation: one `lwj start` on each node, with a rendezvous in a folder."""
 
 import os
 import signal
@@ -52,7 +52,7 @@ def fill(engine: str, given: Given, settings: Settings, flags: list[str]) -> int
         # A job of ours starts in its own folder, which is removed even if this process is killed.
         parent = Path.cwd() if Path.cwd().parent == shared.resolve() else shared
         parent.mkdir(0o700, parents=True, exist_ok=True)
-        folder = stack.enter_context(tempfile.TemporaryDirectory("", "meeting-", parent, True))
+        folder = stack.enter_context(tempfile.TemporaryDirectory("", "rendezvous-", parent, True))
         return _launch(spread, start, environ, Path(folder))
 
 

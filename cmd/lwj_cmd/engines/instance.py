@@ -26,7 +26,7 @@ from lwj_cmd.attached.session import AttachedSession
 from lwj_cmd.command import Given
 from lwj_cmd.engines.dry_run import show_plan
 
-_SAID_BY_THE_ALLOCATION = ("size", "cores", "gpus")
+_SET_BY_THE_ALLOCATION = ("size", "cores", "gpus")
 # The other defaults are for the instance's jobs.
 _USUAL = ("engine_arg", "gpu_provider")
 _FOR_A_NEW_ALLOCATION = {"walltime": "-T", "engine_arg": "--engine-arg", "dry_run": "--dry-run"}
@@ -50,21 +50,19 @@ def start_on_engine(given: Given, argv: list[str]) -> int:
                     f"{flag} is for a new allocation, but this is in {places.allocation()}; drop it"
                 )
         return fill(engine, given, settings, _flags(options, "size"))
-    flags = _flags(options, *_SAID_BY_THE_ALLOCATION, *(["config"] if engine == "k8s" else []))
+    flags = _flags(options, *_SET_BY_THE_ALLOCATION, *(["config"] if engine == "k8s" else []))
     request = _request(given, settings, argv, flags)
     if not given.operands and not given["dry_run"]:
         return _interact(given, settings, request, flags)
-    home: dict[str, Any] = {"config": given["config"], "gpus": 0, "starter": os.getpid()}
+    local: dict[str, Any] = {"config": given["config"], "gpus": 0, "starter": os.getpid()}
     for name in [name for name in os.environ if name.startswith("PMI_")]:
-        del os.environ[name]  # This instance is no rank of anything.
-    uri = start_broker(home)["uri"]
+        del os.environ[name]  # This local instance must not join a launcher's job.
+    uri = start_broker(local)["uri"]
     try:
         with Client(uri) as client:
-            return (
-                show_plan(client, request, use_defaults=False)
-                if given["dry_run"]
-                else _follow(given, client, request)
-            )
+            if given["dry_run"]:
+                return show_plan(client, request, use_defaults=False)
+            return _follow(given, client, request)
     finally:
         with suppress(LwjError), Client(uri) as client:
             stop_instance(client, force=True)

@@ -8,7 +8,7 @@ from lwj_cmd.commands import LWJ
 
 # These of lwj's commands are the same as Flux's.
 _SHARED = ("dmesg", "event", "getattr", "kvs", "lsattr", "setattr")
-# These were Lua scripts, which spoke under their bare names.
+# These were Lua scripts, whose messages have no `flux-` prefix.
 _BARE = ("submit", "wreckrun")
 
 

@@ -21,7 +21,7 @@ def run_epilog(job: ShellJob) -> None:
     """A finalizer: the job keeps its resources until the epilog and all that it started are gone."""
 
     def exited(status: int) -> None:
-        job.aides = frozenset()
+        job.epilog_pids = frozenset()
         if status:
             job.complain(f"the epilog {outcome.describe(status)}")
         job.finalize_when_all_are_gone()
@@ -33,7 +33,7 @@ def run_epilog(job: ShellJob) -> None:
         Completing(job.start_request.job, job.start_request.attempt, job.completing_time, job.result())
     )
     try:
-        job.aides = frozenset([_run(job, job.fields["epilog.pre"], job.tag, exited)])
+        job.epilog_pids = frozenset([_run(job, job.fields["epilog.pre"], job.tag, exited)])
     except OSError as error:
         job.complain(f"cannot start the epilog: {commands.explain(error)}")
         job.finalize()
@@ -50,9 +50,9 @@ def _run(job: ShellJob, command: str, tag: int, on_exit: Callable[[int], None]) 
     umask = os.umask(job.fields.get("umask", spawn.DEFAULT_UMASK))
     try:
         os.chdir(job.fields["cwd"])
-        node.tags.wear(tag)
+        node.tags.apply(tag)
         return node.children.spawn_helper(["/bin/sh", "-c", command], environ, _STREAMS, on_exit)
     finally:
         os.umask(umask)
         os.chdir("/")
-        node.tags.wear(node.tags.own)
+        node.tags.apply(node.tags.own)

@@ -32,7 +32,7 @@ class Plugins:
         self._pid: int | None = None
         self._link: Connection | None = None
         self._next_stage: Callable[[], None] | None = None  # The job's, while it waits for the hooks.
-        self._is_dismissed = False  # The end of the process will be no news.
+        self._is_dismissed = False  # The process is expected to exit.
         self._timeout: Timer | None = None
         self._on_exit: Callable[[int], None] | None = None
         job.preparations.append(self._start)
@@ -43,7 +43,7 @@ class Plugins:
 
     def _start(self, job: ShellJob) -> None:
         ours, theirs = socket.socketpair()
-        # With the id of a job around this instance, the helper's orphans would pass for some job's here.
+        # With the id of a job around this instance, the plugins' orphans would pass for some job's here.
         environ = {name: value for name, value in os.environ.items() if name != "FLUX_JOB_ID"}
         environ["FLUX_URI"] = job.node.configuration.uri
         streams = [
@@ -56,7 +56,7 @@ class Plugins:
         # If it hangs up, the process is ending, and its status will tell why.
         self._link = Connection(self._loop, ours, self._hear_all, lambda: None)
         self._next_stage = job.prepare
-        self._send(_introduction(job))
+        self._send(_load_order(job))
 
     def _complete(self, job: ShellJob) -> None:
         if self._pid is None:
@@ -141,7 +141,7 @@ class Plugins:
                 job.setups[task] = TaskSetup({**old.environ, **environ}, cwd or old.cwd, cpus or old.cpus)
 
 
-def _introduction(job: ShellJob) -> said.LoadPlugins:
+def _load_order(job: ShellJob) -> said.LoadPlugins:
     additions = tuple(
         {os.fsdecode(name): os.fsdecode(value) for name, value in job.additions[local].items()}
         | dict(job.setups.get(task, TaskSetup()).environ)
@@ -152,7 +152,7 @@ def _introduction(job: ShellJob) -> said.LoadPlugins:
         uri=job.node.configuration.uri,
         job=job.start_request.job,
         node=job.start_request.allocation.index(job.node_allocation),
-        tasks_per_node=tuple(node_allocation.ntasks for node_allocation in job.start_request.allocation),
+        tasks_per_node=tuple(node.ntasks for node in job.start_request.allocation),
         argv=tuple(spawn.command_line(job.fields)),
         options=job.options,
         cwd=job.fields["cwd"],

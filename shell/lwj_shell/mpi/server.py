@@ -11,7 +11,7 @@ from lwj.messages import pmi
 MAX_KEYS_PER_TASK = 4096  # A task must not be able to fill the shell's memory.
 
 
-class Host(Protocol):
+class PmiHost(Protocol):
     def reply(self, task: int, line: bytes) -> None: ...
 
     def fence(self, values: dict[str, str]) -> None:
@@ -22,7 +22,7 @@ class Host(Protocol):
 
 
 class PmiServer:
-    def __init__(self, host: Host, kvsname: str, tasks_per_node: Sequence[int], local_size: int) -> None:
+    def __init__(self, host: PmiHost, kvsname: str, tasks_per_node: Sequence[int], local_size: int) -> None:
         self._host = host
         self._local_size = local_size
         self._constants: dict[str, tuple[str, dict[str, object]]] = {

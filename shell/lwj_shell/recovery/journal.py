@@ -1,7 +1,7 @@
 """The journal of starts, from which a shell's successor learns which jobs never began.
 
 Each line is `JOB ATTEMPT`, written before anything is done for that job. It is never synced: it has to
-outlive the shell, not the machine. Jobs whose results were acknowledged leave it now and then. It stays
+outlive the shell, not the machine. Compaction drops the jobs whose results were acknowledged. It stays
 when the shell ends, for the broker may die before it has committed the last results.
 
 There is no job 0. The line `0 N` says that the journal of helper shell N is part of this one.
@@ -13,7 +13,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
-_TIDY_EVERY = 4096  # Starts.
+_COMPACT_EVERY = 4096  # Starts.
 
 
 class Journal:
@@ -21,17 +21,18 @@ class Journal:
         self._path = path
         self._lines: dict[tuple[int, int], bytes] = {}
         self._fd = -1
-        self._until_tidy = 0
-        self.fix()
+        self._until_compaction = 0
+        self.restore_file()
 
     def note(self, job: int, attempt: int) -> None:
         """Raises OSError, and then the job must not start."""
-        if self._until_tidy <= 0:
+        if self._until_compaction <= 0:
             self._rewrite()
         line = b"%d %d\n" % (job, attempt)
-        until_tidy, self._until_tidy = self._until_tidy, 0  # After a failure, half a line may be there.
+        # A failed write may leave half a line, so the next start must rewrite the file.
+        until_compaction, self._until_compaction = self._until_compaction, 0
         _write(self._fd, line)
-        self._until_tidy = until_tidy - 1
+        self._until_compaction = until_compaction - 1
         self._lines[job, attempt] = line
 
     def forget(self, job: int, attempt: int) -> None:
@@ -44,13 +45,13 @@ class Journal:
         self.note(0, number)
         return path
 
-    def fix(self) -> None:
-        """See to it that the file is there: an empty one says that nothing began, a missing one nothing."""
+    def restore_file(self) -> None:
+        """Write the file again. An empty journal proves that no job began; a missing one proves nothing."""
         with suppress(OSError):
             self._rewrite()
 
     def _rewrite(self) -> None:
-        os.makedirs(os.path.dirname(self._path), 0o700, exist_ok=True)  # A cleaner of /tmp may have been.
+        os.makedirs(os.path.dirname(self._path), 0o700, exist_ok=True)  # A cleaner may have removed it.
         fd = os.open(f"{self._path}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         try:
             _write(fd, b"".join(self._lines.values()))
@@ -61,11 +62,11 @@ class Journal:
         if self._fd >= 0:
             os.close(self._fd)
         self._fd = fd
-        self._until_tidy = _TIDY_EVERY
+        self._until_compaction = _COMPACT_EVERY
 
 
 def read(path: str) -> tuple[tuple[int, int], ...] | None:
-    """Each (job, attempt) in the journal of a shell that has gone; None if there is no telling."""
+    """Each (job, attempt) in the journal of a shell that has gone; None if it cannot be read."""
     try:
         return tuple(_attempts(path))
     except (OSError, ValueError):

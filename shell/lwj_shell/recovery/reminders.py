@@ -1,4 +1,4 @@
-"""What a job's tasks on other ranks still need to hear from this one, should it be lost with a broker."""
+"""The aborts and fences that a new broker must hear again, since tasks on other ranks wait for them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How long the shell of a rank above 0 keeps its tasks without a word from a broker."""
+"""How long the shell of a rank above 0 keeps its tasks without a message from a broker."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """Rank 0's shell starts a new broker when its own has died.
 
-Each holds the restart lock that has clients wait.
+Every rank's shell holds a restart lock, which tells clients to wait for the new broker.
 """
 
 from __future__ import annotations
@@ -25,12 +25,12 @@ class Supervisor:
     _configuration: Configure
 
     def __init__(
-        self, loop: Loop, children: Children, restart_lock_fd: int | None, on_despair: Callable[[], object]
+        self, loop: Loop, children: Children, restart_lock_fd: int | None, on_give_up: Callable[[], object]
     ) -> None:
-        """`on_despair` is called when brokers keep dying, and no more will be started."""
+        """`on_give_up` is called when brokers keep dying, and no more will be started."""
         self._loop = loop
         self._children = children
-        self._on_despair = on_despair
+        self._on_give_up = on_give_up
         self._backoff = Backoff()
         self._restart_lock = restart_lock_fd
         self._timer: Timer | None = None
@@ -41,7 +41,7 @@ class Supervisor:
         self._backoff.serves(time.monotonic())
         if self._candidate == configuration.broker_pid:
             self._candidate = None
-        self.stand_down()  # Somebody else may have been quicker.
+        self.stand_down()  # Another process may have started this broker first.
         if configuration.restart or configuration.rank:
             self._renew_restart_lock()
         else:
@@ -65,7 +65,7 @@ class Supervisor:
         if delay is None:
             log(f"{cause}; giving up, for it keeps dying")
             self._hold(None)
-            self._on_despair()
+            self._on_give_up()
         else:
             log(f"{cause}; starting another")
             self._timer = self._loop.call_later(delay, self._start_broker)

@@ -49,7 +49,7 @@ def take_over(own: ShellId, configuration: Configure) -> dict[int, Attempts | No
 def colleagues(configuration: Configure) -> set[int]:
     """The processes that may be a shell's children, and must outlive it.
 
-    A broker that it started has yet to hear its last words. If such a broker has died, the shells of the
+    A broker that it started has yet to read its last reports. If such a broker has died, the shells of the
     other ranks were left to it, and they end their own jobs.
     """
     return {configuration.broker_pid, *(shell.pid for shell in configuration.siblings if _lives(shell))}
@@ -67,7 +67,7 @@ def _lives(shell: ShellId) -> bool:
 
 
 def _leftovers(shells: _Journals, spared: Collection[int]) -> set[int]:
-    """Descendants count too: the tasks of an instance that ran as a job wear the tags of its own shell."""
+    """Descendants count too: the tasks of an instance that ran as a job have the tags of its own shell."""
     roots = [pid for pid in processes.all_pids() if pid not in spared and _is_left_by(pid, shells)]
     return {pid for pid in processes.with_descendants(roots, spared) if processes.is_running(pid)}
 
@@ -75,13 +75,13 @@ def _leftovers(shells: _Journals, spared: Collection[int]) -> set[int]:
 def _is_left_by(pid: int, shells: _Journals) -> bool:
     tag = tags.tag_of(pid)
     if tags.is_tag(tag):
-        return any(tags.giver(tag) == shell.pid and _is_of_its_time(pid, shell) for shell in shells)
-    # It may have reset its limits, and then only its environment gives it away.
+        return any(tags.shell_of(tag) == shell.pid and _was_born_under(pid, shell) for shell in shells)
+    # It may have reset its limits, and then only its environment identifies it.
     named = {uri: processes.job_named_by(pid, uri) for uri in {shell.uri for shell in shells}}
     return any(job == named[shell.uri] for shell, begun in shells.items() for job, _ in begun or ())
 
 
-def _is_of_its_time(pid: int, shell: ShellId) -> bool:
+def _was_born_under(pid: int, shell: ShellId) -> bool:
     """Another shell may have got the same pid since, and its tasks the same tags."""
     birth, namesake = processes.birth(pid), processes.birth(shell.pid)
     if birth is None or birth < shell.birth:
@@ -90,7 +90,7 @@ def _is_of_its_time(pid: int, shell: ShellId) -> bool:
 
 
 def _freeze(find: Callable[[], set[int]]) -> set[int]:
-    """Stop them all before any is killed, lest a parent's death hide a child that it has just made."""
+    """Stop them all before any is killed, or a parent's death could hide a child that it has just made."""
     stopped: set[int] = set()
     while new := find() - stopped:
         for pid in new:

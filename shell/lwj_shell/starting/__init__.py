@@ -1,1 +1,1 @@
-"""Turning a start request into processes: their commands, environments and limits."""
+"""What tasks start with: their commands, environments and limits."""

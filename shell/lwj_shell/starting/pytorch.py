@@ -19,25 +19,23 @@ VARIABLES = (
 )
 
 
-def wants_port(fields: Mapping[str, Any], node_allocation: NodeAllocation) -> bool:
-    return (_counts_tasks(fields) or _is_launcher(fields, node_allocation)) and _is_on(fields)
+def wants_port(fields: Mapping[str, Any], node: NodeAllocation) -> bool:
+    return (_counts_tasks(fields) or _is_launcher(fields, node)) and _is_on(fields)
 
 
-def wants_ranks(fields: Mapping[str, Any], node_allocation: NodeAllocation) -> bool:
-    return _counts_tasks(fields) and not _is_launcher(fields, node_allocation) and _is_on(fields)
+def wants_ranks(fields: Mapping[str, Any], node: NodeAllocation) -> bool:
+    return _counts_tasks(fields) and not _is_launcher(fields, node) and _is_on(fields)
 
 
-def of_node(
-    size: int, allocation: Sequence[NodeAllocation], node_allocation: NodeAllocation
-) -> dict[str, int]:
-    node = allocation.index(node_allocation)
+def of_node(size: int, allocation: Sequence[NodeAllocation], node: NodeAllocation) -> dict[str, int]:
+    index = allocation.index(node)
     return {
         "WORLD_SIZE": size,
         "ROLE_WORLD_SIZE": size,
-        "LOCAL_WORLD_SIZE": node_allocation.ntasks,
+        "LOCAL_WORLD_SIZE": node.ntasks,
         "GROUP_WORLD_SIZE": len(allocation),
-        "GROUP_RANK": node,
-        "NODE_RANK": node,  # Lightning prefers this one, so the submitter's must not get through.
+        "GROUP_RANK": index,
+        "NODE_RANK": index,  # Lightning prefers this one, so the submitter's must not get through.
     }
 
 
@@ -53,6 +51,6 @@ def _counts_tasks(fields: Mapping[str, Any]) -> bool:
     return fields["ntasks"] > 1 or "opts.ntasks" in fields
 
 
-def _is_launcher(fields: Mapping[str, Any], node_allocation: NodeAllocation) -> bool:
+def _is_launcher(fields: Mapping[str, Any], node: NodeAllocation) -> bool:
     """A lone task with several GPUs starts a process for each, which Lightning won't under LOCAL_RANK."""
-    return fields["ntasks"] == 1 and bool(node_allocation.gpus) and len(node_allocation.gpus[0]) > 1
+    return fields["ntasks"] == 1 and bool(node.gpus) and len(node.gpus[0]) > 1

@@ -94,7 +94,7 @@ class Collector:
             self.make_room()
 
     def take(self, output: Output) -> None:
-        """Write what other ranks sent. Each one's next piece waits for the answer, and that for room."""
+        """Write what other ranks sent. A rank sends more once answered, so a full spool delays that."""
         for piece in output.pieces:
             self._take_piece(piece)
         self._unanswered.update(piece.rank for piece in output.pieces)
@@ -147,7 +147,7 @@ class Collector:
     def _check_readers(self) -> None:
         self._reader_check = None
         if readers := self._owner.readers_by_job.get(self._job_id):
-            readers.drop_the_dead()
+            readers.drop_dead_readers()
         self.make_room()
 
 

@@ -50,7 +50,7 @@ class Files:
 
 
 class _File:
-    """A file whose failures cost bytes, which it counts and marks, but never the job."""
+    """A failed write loses bytes, which are counted and marked in the file. The job goes on."""
 
     def __init__(self, fd: int, name: str, *, shared: bool, label: bool) -> None:
         self.name = name

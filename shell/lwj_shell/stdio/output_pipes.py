@@ -11,7 +11,7 @@ from lwj_shell.loop import Loop
 CHUNK = 1 << 20
 _PLAIN_PIPE = 1 << 16
 _MOST_WIDE_PIPES = 16  # Linux gives a user's new pipes two pages each once the others hold 64 MiB.
-_YOUTH = 0.004
+_WATCH_DELAY = 0.004
 _MOST_LAST_READS = 64  # A process that has escaped from the job might write for ever.
 
 
@@ -22,7 +22,7 @@ def _nothing(*_: object) -> None:
 class Target:
     """Where a job's output goes from one rank."""
 
-    full = False  # More is taken all the same, but should wait for `on_room`.
+    full = False  # A write still succeeds, but the caller should wait for `on_room`.
     on_room: Callable[[], object] = _nothing
     on_failure: Callable[[str], object] = _nothing  # The job cannot go on, for this reason.
     errors: list[str]
@@ -43,7 +43,7 @@ class Pump:
     """What all jobs' output pipes share.
 
     A job that nobody follows is watched only after a few milliseconds. One that has ended by then
-    has cost no epoll call and no turn of the loop, and its pipes have kept what it wrote.
+    has cost no epoll call and no iteration of the loop, and its pipes have kept what it wrote.
     """
 
     def __init__(self, loop: Loop) -> None:
@@ -59,7 +59,7 @@ class Pump:
             output_pipes.resume()
             return
         if not (self._young or self._grown):
-            self.loop.call_later(_YOUTH, self._age)
+            self.loop.call_later(_WATCH_DELAY, self._age)
         self._young.append(output_pipes)
 
     def widen(self, fd: int) -> None:
@@ -76,7 +76,7 @@ class Pump:
             output_pipes.resume()
         self._grown, self._young = self._young, []
         if self._grown:
-            self.loop.call_later(_YOUTH, self._age)
+            self.loop.call_later(_WATCH_DELAY, self._age)
 
 
 class OutputPipes:

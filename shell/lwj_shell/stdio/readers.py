@@ -34,8 +34,8 @@ class Readers:
     def needs_from(self) -> int:
         return min((offset for offset, pid in self.readers.values() if pid), default=sys.maxsize)
 
-    def drop_the_dead(self) -> None:
-        """The broker reports a reader's end, but not one that came while it was dead itself."""
+    def drop_dead_readers(self) -> None:
+        """The broker reports when a reader ends, unless the broker was down at the time."""
         self.readers = {name: (at, pid) for name, (at, pid) in self.readers.items() if not pid or _lives(pid)}
 
 

@@ -30,7 +30,7 @@ class StdinPipes:
         self._backlog = _Backlog()
         self._ended = False
         self._serials: dict[bytes, int] = {}  # The last one taken, by writer.
-        self._waiting: set[bytes] = set()  # Writers who have heard that nobody is hungry.
+        self._waiting: set[bytes] = set()  # Writers who were told that no task wants more yet.
 
     def add(self, fd: int, *, terminal: bool = False) -> None:
         self._positions[fd] = 0

@@ -61,12 +61,12 @@ class PmiSession:
 
     def fence(self, values: dict[str, str]) -> None:
         assert self._server is not None
-        start_request = self.job.start_request
-        if len(start_request.allocation) == 1:
+        request = self.job.start_request
+        if len(request.allocation) == 1:
             self._server.release({})
         else:
             self.job.on_fence = self._server.release
-            self.job.node.report(Fence(start_request.job, start_request.attempt, values))
+            self.job.node.report(Fence(request.job, request.attempt, values))
 
     def abort(self, reason: str, exit_code: int | None) -> None:
         worst = max(map(outcome.exit_code, self.job.statuses.values()), default=0)
@@ -75,13 +75,13 @@ class PmiSession:
     def _hear(self, task: int, data: bytes) -> None:
         job = self.job
         if self._server is None:
-            sizes = [node_allocation.ntasks for node_allocation in job.start_request.allocation]
+            sizes = [node.ntasks for node in job.start_request.allocation]
             self._server = PmiServer(self, f"lwj.{job.start_request.job}", sizes, job.node_allocation.ntasks)
             for gone in job.statuses:
                 self._server.task_exited(gone)
         self._trace(task, "C", data)
         self._server.feed(task, data)
-        if task in job.statuses:  # These were its last words.
+        if task in job.statuses:  # It wrote this just before it exited.
             self._server.task_exited(task)
 
     def _trace(self, task: int, speaker: str, data: bytes) -> None:

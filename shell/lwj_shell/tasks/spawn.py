@@ -63,7 +63,7 @@ def spawn_tasks(job: SpawnableJob, stopped: bool) -> None:
     try:
         job.stdio = node.stdio.open(job.start_request.job, job.start_request.attempt, fields, job.tasks)
         job.stdio.target.on_failure = lambda reason: job.fail(reason, outcome.NEVER_RAN)
-        node.tags.wear(job.tag)
+        node.tags.apply(job.tag)
         node.gpu_locks.pass_on(job.start_request.job, True)
         if job.cgroup:
             job.cgroup.enter()
@@ -72,7 +72,7 @@ def spawn_tasks(job: SpawnableJob, stopped: bool) -> None:
     finally:
         os.umask(umask)
         os.chdir("/")  # Staying would keep the user's file system busy.
-        node.tags.wear(node.tags.own)
+        node.tags.apply(node.tags.own)
         node.gpu_locks.pass_on(job.start_request.job, False)
         if job.cgroup:
             job.cgroup.leave()

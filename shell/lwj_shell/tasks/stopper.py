@@ -23,7 +23,7 @@ class StoppableJob(ProcessGroup, Protocol):
     node: NodeContext
     fields: dict[str, Any]
     started: Started | None
-    aides: frozenset[int]
+    epilog_pids: frozenset[int]
     on_stop: Callable[[int], None] | None
 
     @property
@@ -118,4 +118,4 @@ class Stopper:
             self._grace.cancel()
             self._grace = None
         self.job.node.orphans.adopt()
-        processes.kill_trees(self.job.roots() | self.job.aides)
+        processes.kill_trees(self.job.roots() | self.job.epilog_pids)

@@ -1,1 +1,1 @@
-"""Knowing every process of a job, measuring them and ending them."""
+"""Finding every process of a job, and measuring and limiting their memory."""

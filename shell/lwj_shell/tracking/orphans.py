@@ -1,4 +1,4 @@
-"""Giving each orphan to its job, so that a job ends only when every process of it is gone."""
+"""Assigning each orphan to its job, so that a job ends only when every process of it is gone."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Orphans:
         self._settling: list[ProcessGroup] = []
 
     def settle(self, job: ProcessGroup) -> None:
-        """Call `job.settle` in this turn, once its orphans are known. One look serves all jobs."""
+        """Call `job.settle` in this iteration, once its orphans are known. One scan serves all jobs."""
         if not self._settling:
             self._loop.defer(self._settle_all)
         self._settling.append(job)
@@ -53,7 +53,7 @@ class Orphans:
     def _owner(self, pid: int, tag: int) -> ProcessGroup | None:
         if tags.is_tag(tag) and tag != self._own_tag:
             return next((job for job in self._jobs.values() if job.tag == tag), None)
-        # It has reset its limits, or is a helper's. Weaker signs remain.
+        # It has reset its limits, or is a helper's. Its session and environment may still tell.
         session, named = os.getsid(pid), processes.job_named_by(pid, self._uri)
         return next(
             (job for job in self._jobs.values() if session in job.pids or job.start_request.job == named),

@@ -83,6 +83,6 @@ def send_signal(pid: int, number: int) -> None:
 
 
 def kill_trees(roots: Iterable[int]) -> None:
-    """Whatever forks meanwhile is orphaned in its turn, and killed then."""
+    """A process that is forked meanwhile becomes an orphan, and is killed as one."""
     for pid in with_descendants(roots):
         send_signal(pid, signal.SIGKILL)

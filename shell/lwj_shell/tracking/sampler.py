@@ -11,7 +11,7 @@ from lwj_shell.tracking.group import ProcessGroup
 from lwj_shell.tracking.orphans import Orphans
 
 _INTERVAL_WITH_LIMIT, _INTERVAL = 0.05, 0.25
-_REST = 20  # Times as long as a round of samples took: sampling gets a twentieth of the shell at most.
+_PAUSE_FACTOR = 20  # So sampling takes at most a twentieth of the shell's time.
 
 
 class Sampler:
@@ -43,5 +43,5 @@ class Sampler:
         self._is_ticking = bool(self._jobs)
         if self._is_ticking:
             has_limits = any(job.memory_limit for job in self._jobs.values())
-            rest = _REST * (time.process_time() - spent_before)
-            self._loop.call_later(max(_INTERVAL_WITH_LIMIT if has_limits else _INTERVAL, rest), self._tick)
+            pause = _PAUSE_FACTOR * (time.process_time() - spent_before)
+            self._loop.call_later(max(_INTERVAL_WITH_LIMIT if has_limits else _INTERVAL, pause), self._tick)

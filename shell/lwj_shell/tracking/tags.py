@@ -1,4 +1,4 @@
-"""Tags tell whose an orphan is, even after it has left its session and cleared its environment.
+"""A tag tells which job an orphan belongs to, even after it has left its session and cleared its environment.
 
 A tag is a value of the soft limit RLIMIT_LOCKS, which Linux has not enforced since 2.4.25 and which
 every descendant inherits. It holds a mark, the pid of the shell and a serial number, so the shells of
@@ -22,7 +22,7 @@ def is_tag(value: int) -> bool:
     return value >> _MARK_SHIFT == _MARK
 
 
-def giver(tag: int) -> int:
+def shell_of(tag: int) -> int:
     """The pid of the shell whose tag this is."""
     return tag % (1 << _MARK_SHIFT) >> _PID_SHIFT
 
@@ -39,18 +39,18 @@ def tag_of(pid: int) -> int:
 class Tags:
     def __init__(self, *, is_helper: bool) -> None:
         self.own, hard = resource.getrlimit(_RLIMIT_LOCKS)
-        self.are_worn = hard == resource.RLIM_INFINITY  # Else no tag fits, and sessions have to do.
+        self.are_usable = hard == resource.RLIM_INFINITY  # Otherwise only sessions identify orphans.
         self._first = self.own + 1 if is_helper else _MARK << _MARK_SHIFT | os.getpid() << _PID_SHIFT
         self._serials = itertools.count(self._first)
 
     def of_helper(self, number: int) -> int:
-        """The tag that it wears itself, and after which its own begin."""
+        """A helper shell's own tag. The tags of its jobs follow it."""
         return self._first + (number << _HELPER_SHIFT)
 
     def new(self) -> int:
         return next(self._serials)
 
-    def wear(self, tag: int) -> None:
-        """Give `tag` to the processes that are spawned from now on; wear `own` again afterwards."""
-        if self.are_worn:
+    def apply(self, tag: int) -> None:
+        """Give `tag` to the processes that are spawned from now on; apply `own` again afterwards."""
+        if self.are_usable:
             resource.setrlimit(_RLIMIT_LOCKS, (tag, resource.RLIM_INFINITY))
