@@ -21,6 +21,7 @@ if test -z "${TEST_ROOT-}"; then
     TEST_DIR=$(cd "${TEST_DIR:-$(dirname "$0")}" && pwd)
     export TEST_DIR
     command -v lwj >/dev/null || PATH=$TEST_DIR/../.venv/bin:$PATH
+    # shellcheck disable=SC3028  # Only bash sets it, and a file that was started by bash goes on under it.
     exec python3 "$TEST_DIR/supervisor.py" "${BASH:-sh}" "$0" "$@"
 fi
 harness_root=$TEST_ROOT
