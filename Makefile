@@ -4,6 +4,9 @@ VENV := $(or $(VIRTUAL_ENV),$(CURDIR)/.venv)
 export PATH := $(VENV)/bin:$(PATH)
 
 PYTEST_FLAGS ?= -n auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
+# These depend most on how Python was built: spawning, signals, terminals, TLS, SQLite and Lua.
+QUICK_TESTS = t/t0012-python-environment.t t/t2000-wreckrun.t t/t2200-shell-launch.t t/t4002-hosts.t t/t5003-wreck.t \
+	$(patsubst %,t/unit/test_%.py,api pty spawning startup store)
 SHELL_SCRIPTS = .ci/run $(wildcard t/*.sh t/*.t t/chaos/*.sh t/engines/*-up t/engines/*.sh examples/*.sh) $(shell grep -l '^.!/bin/.*sh' t/bin/*)
 
 # $(call install,PROGRAM,REQUIREMENT), unless PROGRAM is there and pyproject.toml has not changed since.
@@ -12,13 +15,16 @@ install = test "$(VENV)/bin/$1" -nt pyproject.toml || { \
 	"$(VENV)/bin/python" -m pip install --quiet --disable-pip-version-check --editable '$2' && \
 	touch "$(VENV)/bin/$1"; }
 
-.PHONY: demo check check-torch chaos simulate lint docs bench bench-full product tools bench-wheel
+.PHONY: demo check check-quick check-torch chaos simulate lint docs bench bench-full product tools bench-wheel
 
 demo: product
 	env -u FLUX_URI -u CUDA_VISIBLE_DEVICES -u ROCR_VISIBLE_DEVICES lwj start --gpus 8 sh examples/demo.sh
 
 check: tools
 	"$(VENV)/bin/pytest" $(PYTEST_FLAGS)
+
+check-quick: tools
+	"$(VENV)/bin/pytest" $(PYTEST_FLAGS) $(QUICK_TESTS)
 
 check-torch: product
 	"$(VENV)/bin/python" -c 'import torch' || "$(VENV)/bin/python" -m pip install --quiet torch==2.13.0

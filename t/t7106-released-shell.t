@@ -5,8 +5,11 @@ test_description='a new broker adopts a real shell of the last release, with all
 . "$TEST_DIR/engines/common.sh"
 
 RELEASE=b6f1a50
-git -C "$TEST_SOURCE" archive -o "$PWD/release.tar" $RELEASE 2>/dev/null ||
-    skip_engine "this checkout lacks the release, commit $RELEASE; git fetch --unshallow gets it"
+if ! git -C "$TEST_SOURCE" archive -o "$PWD/release.tar" $RELEASE 2>/dev/null; then
+    test "$(git -C "$TEST_SOURCE" rev-parse --is-shallow-repository 2>/dev/null)" = false ||
+        test_skip_all "the release, commit $RELEASE, needs a clone with its history; git fetch --unshallow gets that"
+    skip_engine "this history lacks the release, commit $RELEASE"
+fi
 python3 -c 'import os; os.posix_spawnp("true", ["true"], {}, setsid=True)' 2>/dev/null ||
     test_skip_all 'the release does not run on this Python, whose posix_spawn lacks setsid'
 
