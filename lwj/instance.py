@@ -104,8 +104,9 @@ def _death(exit_code: int | None, state_dir: str | None) -> LwjError:
 
     if exit_code is None:
         how = "died"
-    elif exit_code < 0:
-        how = f"got signal {-exit_code} ({signal.strsignal(-exit_code)})"
+    elif exit_code < 0 or exit_code > 128:  # A detached broker's parent reports a signal as a shell does.
+        number = abs(exit_code) % 128
+        how = f"got signal {number} ({signal.strsignal(number)})"
     else:
         how = f"exited with code {exit_code}"
     log = f"{state_dir}/broker.log"
