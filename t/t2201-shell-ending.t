@@ -82,17 +82,17 @@ test_expect_success 'a shell that has just had a warning signal drops that one, 
     test_prints SIGUSR2 lwj logs "$id"
 '
 
-test_expect_success 'the walltime sends SIGALRM, and SIGKILL if that is ignored' '
+test_expect_success 'the walltime sends SIGTERM, and SIGKILL if that is ignored' '
     plain=$(lwj submit -T 1 sleep 1000) &&
-    deaf=$(lwj submit -T 1000 sh -c "trap \"\" ALRM; gated deaf") && await_gate deaf &&
+    deaf=$(lwj submit -T 1000 sh -c "trap \"\" TERM; gated deaf") && await_gate deaf &&
     lwj update --walltime 1 "$deaf" &&
-    test_expect_code 142 lwj wait "$plain" && test_expect_code 137 lwj wait "$deaf" &&
+    test_expect_code 143 lwj wait "$plain" && test_expect_code 137 lwj wait "$deaf" &&
     test_prints "reached its walltime of 1s" field "$plain" reason
 '
 
 test_expect_success 'the signal for the walltime can be chosen' '
-    id=$(lwj submit --hold -T 1 sleep 1000) && kvs put -j "lwj.$id.walltime-signal=SIGTERM" &&
-    lwj release "$id" && test_expect_code 143 lwj wait "$id"
+    id=$(lwj submit --hold -T 1 sleep 1000) && kvs put -j "lwj.$id.walltime-signal=SIGHUP" &&
+    lwj release "$id" && test_expect_code 129 lwj wait "$id"
 '
 
 test_expect_success 'exit-on-error ends the job on all ranks, with the code of the task that failed' '

@@ -57,7 +57,7 @@ test_expect_success 'a running job obeys its new walltime, and so does a waiting
     running=$(lwj submit -T 1h gated never) && waiting=$(lwj submit --hold gated never) &&
     await_gate never &&
     lwj update "$running" "$waiting" -T 1 && lwj release "$waiting" &&
-    test_expect_code 142 lwj wait "$running" && test_expect_code 142 lwj wait "$waiting" &&
+    test_expect_code 143 lwj wait "$running" && test_expect_code 143 lwj wait "$waiting" &&
     test_prints 1 field "$running" walltime
 '
 

@@ -154,7 +154,7 @@ test_expect_success 'a run that ends as it is submitted, or has lost its environ
 '
 test_expect_success 'a run that is killed at its time limit is neither retried nor counted' '
 	lwj cron add --name late --schedule $NEVER -T 1 gated never &&
-	id=$(lwj cron run late) && test_expect_code 142 lwj wait $id &&
+	id=$(lwj cron run late) && test_expect_code 143 lwj wait $id &&
 	test_prints "idle 0 $id" echo $(cron_field late state) $(cron_field late errorCount) $(cron_field late job) &&
 	lwj cron remove late
 '

@@ -81,7 +81,7 @@ FIELDS = (
     _opt("gpu_mem", "GPU memory for each task; alone, that share of a GPU", Size()),
     _opt("gpu_model", "use only GPUs whose model has this name", Text("MODEL")),
     Field("name", "a name to list in place of the command", _NAME, _GIVEN, letter="J"),
-    Field("walltime", "signal the job when it has run so long, then kill it", Duration(whole=True),
+    Field("walltime", "send SIGTERM when the job has run so long, then SIGKILL", Duration(whole=True),
           _GIVEN | EVENT | UPDATE, letter="T", default=0, mistakes=("time",)),
     Field("output", "copy output to FILE, which may hold {{id}}, {{taskid}}, {{cmd}} and {{index}}", _FILE,
           _GIVEN, "output/files/stdout", letter="O"),
@@ -120,6 +120,7 @@ FIELDS = (
     Field("nice", "the submitter's nice value", Integer(-20, 19), MESSAGE),
     Field("soft_limits", "the submitter's soft resource limits", SoftLimits(), MESSAGE),
     Field("gpu_mask", "the GPUs that the submitter could see", Words(), _SENT),
+    Field("walltime_signal", "the signal for the walltime, unless the KVS names one", Text(), MESSAGE),
     Field("stdin", "a client will feed its standard input", SWITCH, MESSAGE),
     Field("engine_instance", "it is lwj start --on, with these flags", Words(), MESSAGE),
     Field("awaited", "lwj wait --all waits for it", SWITCH, MESSAGE),
@@ -169,7 +170,6 @@ FIELDS = (
     Field("engine_line", "how much of that attempt's result log has been taken in", Integer(), 0),
     Field("engine_verdict", "how that attempt ended, until its traces are gone", Json("object"), 0),
     Field("stopping", "its user cancelled it after the start request", SWITCH, 0),
-    Field("walltime_signal", "the name or number of the signal for the walltime", Text(), 0),
     Field("by_task", "a task's own environ and cwd, by task id", Json("object"), 0),
 )
 # fmt: on

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 SKIP_ENV = Option("skip_env", "send no environment", letter="S")
 STAND_INS_PREFIX = "compat-"  # Of the folder that `lwj compat` puts on PATH.
+WRECK_WALLTIME_SIGNAL = "SIGALRM"
 
 # These describe the submitter's own place in a host, instance or launcher.
 _LOCAL_NAMES = ("HOSTNAME", "ENVIRONMENT", "FLUX_URI")
@@ -53,14 +54,18 @@ def build_request(given: Mapping[str, Any], cmdline: list[str]) -> dict[str, Any
         request["cwd"] = _working_folder()
     elif not os.path.isabs(request["cwd"]):
         request["cwd"] = os.path.join(_working_folder(), request["cwd"])
+    if stand_ins := _stand_ins_folder():
+        request.setdefault("walltime_signal", WRECK_WALLTIME_SIGNAL)
     if not given.get(SKIP_ENV.name):
         keep_jobids = bool(request.get("options", {}).get("no-filter-jobid"))
         request.setdefault("environ", filtered_environ(keep_jobids=keep_jobids))
         # Only the broker knows whether that option is a default.
         if outer := {name: os.environ[name] for name in _JOBID_NAMES if name in os.environ}:
             request.setdefault("outer_jobids", outer)
-    elif path := _path_with_stand_ins():
-        request.setdefault("default_path", path)
+    elif stand_ins:  # Wreck's `flux` and `lua` were where a job with no environment found them.
+        from lwj.places import DEFAULT_PATH
+
+        request.setdefault("default_path", f"{stand_ins}:{DEFAULT_PATH}")
     if "SLURM_CONF" in os.environ:
         request.setdefault("slurm_conf", os.environ["SLURM_CONF"])
     if client := {name: value for name in _SLURM_CLIENT_NAMES if (value := os.environ.get(name))}:
@@ -95,13 +100,11 @@ def submission(request: Mapping[str, Any], **how: Any) -> dict[str, Any]:
     }
 
 
-def _path_with_stand_ins() -> str | None:
-    """Wreck's `flux` and `lua` were in the system's folders, where a job with no environment found them."""
-    from lwj.places import DEFAULT_PATH
-
-    for folder in os.get_exec_path():
+def _stand_ins_folder() -> str | None:
+    """Where `flux` and `lua` are, if this process runs under `lwj compat`."""
+    for folder in os.environ.get("PATH", "").split(os.pathsep):
         if os.path.basename(folder).startswith(STAND_INS_PREFIX) and os.path.islink(f"{folder}/flux"):
-            return f"{folder}:{DEFAULT_PATH}"
+            return folder
     return None
 
 

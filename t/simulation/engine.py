@@ -100,7 +100,7 @@ class Engine:
         self._world.note("engine", "runs", job.attempt)
         seconds, job.exit_code = script_of(job.fields["cmdline"], job.attempt[1])
         if seconds > (walltime := job.fields.get("walltime") or math.inf):
-            seconds, job.exit_code = walltime, 128 + signal.SIGALRM
+            seconds, job.exit_code = walltime, 128 + signal.SIGTERM
         job.status, job.deadline = Status(EngineState.RUNNING), self._world.now + seconds
         job.lines.append(result_log.encode(1, {"running": self._world.now}).rstrip())
 

@@ -108,7 +108,7 @@ class Shell:
     def end(self, tasks):
         job, attempt, now = tasks.start_request.job, tasks.start_request.attempt, self._world.now
         is_late = tasks.deadline < tasks.exits_at
-        status = int(signal.SIGALRM) if is_late else tasks.status
+        status = int(signal.SIGTERM) if is_late else tasks.status
         first, last = (
             tasks.node_allocation.first_task,
             tasks.node_allocation.first_task + tasks.node_allocation.ntasks - 1,

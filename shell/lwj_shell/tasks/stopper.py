@@ -98,12 +98,12 @@ class Stopper:
         job = self.job
         if self.number or not job.live:
             return
-        name = str(job.fields.get("walltime-signal") or "SIGALRM")
+        name = str(job.fields.get("walltime-signal") or "SIGTERM")
         number = signals.number_of(name)
         if number is None:
-            job.complain(f"the walltime-signal {quoted(name)} is no signal, so SIGALRM was sent")
+            job.complain(f"the walltime-signal {quoted(name)} is no signal, so SIGTERM was sent")
         job.run_out_of_time(f"{outcome.OUT_OF_TIME} of {format_duration(job.fields['walltime'])}")
-        self.stop(number or signal.SIGALRM)
+        self.stop(number or signal.SIGTERM)
 
     def _was_signalled(self, pid: int) -> bool:
         """Whether the process got the stopping signal, and could have acted on it."""
