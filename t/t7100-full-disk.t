@@ -98,4 +98,21 @@ test_expect_success 'a new instance says why it cannot start, and can once there
     test_prints ok lwj start --state-dir disk/new wreckrun echo ok
 '
 
+test_expect_success 'while the folder of the sockets is full, jobs wait, also through a stop, and then run once' '
+    export LWJ_RUNTIME_DIR="$PWD/disk/run" &&
+    FLUX_URI=$(start elsewhere) &&
+    test_when_finished "lwj stop --force" &&
+    lwj submit --hold --array 1-20 sh -c "echo {{index}} >>once" &&
+    fill &&
+    lwj release --all &&
+    wait_until eval "! lwj jobs 1 | grep -E "submitted|runrequest"" &&
+    lwj cancel 1 && ! lwj wait 1 &&
+    lwj stop --force &&
+    test ! -e once &&
+    rm disk/filler &&
+    start elsewhere &&
+    lwj wait 2-20 &&
+    seq 2 20 >expected && sort -n once | test_cmp expected -
+'
+
 test_done

@@ -174,6 +174,15 @@ class Goodbye(NamedTuple):
     """A shell's last report: it leaves no process behind."""
 
 
+@message("Postponed")
+class Postponed(NamedTuple):
+    """The job cannot begin yet. The shell goes on trying, and repeats this each time."""
+
+    job: int
+    attempt: int
+    reason: str
+
+
 @message("Started")
 class Started(NamedTuple):
     """Every task has been spawned."""

@@ -14,6 +14,7 @@ from lwj.messages import launch
 from lwj.messages.launch import Claim, Claimed, Configure, Ended, ShellId, StartRequest, Unclaim
 from lwj.resource.inventory import Inventory
 from lwj_shell.features import stages
+from lwj_shell.features.postponing import PostponedJobs
 from lwj_shell.helper_shells import HelperShells
 from lwj_shell.job import Postscript, ShellJob
 from lwj_shell.link import BrokerLink
@@ -41,6 +42,7 @@ class Shell:
     _configuration: Configure
     _id: ShellId
     _journal: Journal
+    _postponed: PostponedJobs
     _node: NodeContext
     _helpers: HelperShells
 
@@ -125,6 +127,7 @@ class Shell:
         if not self._is_set_up:
             self._id = takeover.identify(configuration)
             self._journal = Journal(configuration.helper_journal or self._id.journal)
+            self._postponed = PostponedJobs(self._journal)
         cleared = takeover.take_over(self._id, configuration)
         if self._timeout:
             self._timeout.cancel()
@@ -217,7 +220,10 @@ class Shell:
             if not self._start_requests.helper_of(job_id):
                 self._revoke(job_id)
         for job in list(self._jobs.values()):
-            job.stopper.stop(signal.SIGTERM)
+            if job in self._postponed.jobs and not job.stopper.number:
+                self._give_back(job)
+            else:
+                job.stopper.stop(signal.SIGTERM)
         self._exit_if_done()
 
     def _exit_if_done(self) -> None:
@@ -238,16 +244,18 @@ class Shell:
             self._start(start_request)
 
     def _start(self, start_request: StartRequest) -> None:
-        failure = start_request.own.get("refusal")
+        is_noted = True
         try:  # First of all, so that not even a job that crashes the shell is begun twice.
             self._journal.note(start_request.job, start_request.attempt)
-        except OSError as error:
-            failure = f"cannot start the job: {commands.explain(error)}"
+        except OSError:
+            is_noted = False
         job = self._jobs[start_request.job] = ShellJob(
             self._node, start_request, self._report_progress, self._end
         )
-        if failure:
-            job.fail(failure)
+        if not is_noted:
+            job.preparations.append(self._postponed.note_or_wait)
+        if refusal := start_request.own.get("refusal"):
+            job.fail(refusal)
         else:
             stages.add_to(job)
             job.prepare()
@@ -276,6 +284,15 @@ class Shell:
     def _revoke(self, job_id: int) -> None:
         if start_request := self._start_requests.revoke(job_id):
             self._link.report(launch.Revoked(start_request.job, start_request.attempt))
+
+    def _give_back(self, job: ShellJob) -> None:
+        """Revoke a postponed job, whose prefetch queue is empty."""
+        request = job.start_request
+        self._postponed.jobs.remove(job)
+        del self._jobs[request.job]
+        self._start_requests.end(request.job)
+        self._start_requests.forget(request.job, request.attempt)
+        self._link.report(launch.Revoked(request.job, request.attempt))
 
     def _signal(self, order: launch.Signal) -> None:
         job = self._jobs.get(order.job)

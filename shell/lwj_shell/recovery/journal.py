@@ -18,7 +18,7 @@ _COMPACT_EVERY = 4096  # Starts.
 
 class Journal:
     def __init__(self, path: str) -> None:
-        self._path = path
+        self.path = path
         self._lines: dict[tuple[int, int], bytes] = {}
         self._fd = -1
         self._until_compaction = 0
@@ -40,7 +40,7 @@ class Journal:
 
     def of_helper(self, number: int) -> str:
         """Make a helper shell's journal part of this one, and return its path. Raises OSError."""
-        path = _of_helper(self._path, number)
+        path = _of_helper(self.path, number)
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
         self.note(0, number)
         return path
@@ -51,11 +51,11 @@ class Journal:
             self._rewrite()
 
     def _rewrite(self) -> None:
-        os.makedirs(os.path.dirname(self._path), 0o700, exist_ok=True)  # A cleaner may have removed it.
-        fd = os.open(f"{self._path}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        os.makedirs(os.path.dirname(self.path), 0o700, exist_ok=True)  # A cleaner may have removed it.
+        fd = os.open(f"{self.path}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         try:
             _write(fd, b"".join(self._lines.values()))
-            os.rename(f"{self._path}.new", self._path)
+            os.rename(f"{self.path}.new", self.path)
         except OSError:
             os.close(fd)
             raise
