@@ -12,4 +12,5 @@ KEY_DEPTH = 128
 LINK_CHAIN = 40
 VALUE_BYTES = 64 << 20
 CLIENT_BACKLOG_BYTES = 64 << 20
+TEXT_FILE_BYTES = 16 << 20  # Of settings, Chronos jobs, a Lua script and the like.
 HTTP_BODY_BYTES = 4 << 20

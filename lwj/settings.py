@@ -10,6 +10,7 @@ from typing import Any
 
 from lwj import settings_paths, textfile
 from lwj.errors import LwjError, nearest, quoted
+from lwj.job import typos
 from lwj.job.fields import JOB_OPTIONS
 from lwj.kinds import Duration, Integer, Size, Text, TextTable, Words
 from lwj.limits import SPOOL_BYTES
@@ -158,7 +159,10 @@ def _check(name: str, value: object) -> Any:
     if isinstance(setting.kind, Size):
         # A person wrote this file, so a bare number is as ambiguous as on the command line.
         return setting.parse(str(value), name)
-    return setting.check(value, name)
+    checked = setting.check(value, name)
+    if name in ("defaults.name", "defaults.output", "defaults.error"):
+        typos.check_placeholders(name.removeprefix("defaults."), checked, is_array=True)
+    return checked
 
 
 def _line_of(name: str, text: str) -> int:

@@ -71,6 +71,14 @@ test_expect_success '--each runs each line by sh, but not blank lines or comment
     test_prints "c  d" cat line.2
 '
 
+test_expect_success '--each continues a line that ends in a backslash' '
+    printf "%s\r\n" "echo a \\" "  b >continued" "# no more \\" "echo >alone c\\\\" "true" >commands &&
+    first=$(($(lwj last) + 1)) &&
+    test_prints "$first-$((first + 2))" lwj submit --each commands --wait &&
+    test_prints "a b" cat continued &&
+    test_prints "c\\" cat alone
+'
+
 test_expect_success '--each starts a plain line without sh, but leaves its failures to sh' '
     mkdir shim && printf "#!/bin/sh\necho \"\$2\" >>by-sh\nexec /bin/sh \"\$@\"\n" >shim/sh && chmod +x shim/sh &&
     printf "touch plain\n./absent 1\n" >commands &&

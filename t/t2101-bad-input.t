@@ -56,6 +56,40 @@ test_expect_success 'arrays and files of commands are checked' '
     test_refused "leave out --array" lwj submit --each empty --array 1-2
 '
 
+test_expect_success 'endless input meets its limit within bounded memory' '
+    bounded() { prlimit --as=$((400 << 20)) "$@"; } &&
+    yes true | test_refused "more commands than the 4000000" bounded lwj submit --each - &&
+    yes "a \\" | test_refused "line 1: .* limit of 16M" bounded lwj submit --each - &&
+    yes " " | test_refused "limit of 16M" bounded lwj cron import - &&
+    yes "a = 1" | test_refused "limit of 16M" bounded lwj lua &&
+    test_refused "limit of 16M" bounded lwj lua /dev/zero &&
+    test_refused "holds NUL" bounded lwj submit --each /dev/zero &&
+    test_refused "holds NUL" bounded lwj cron import /dev/zero &&
+    test_refused "holds NUL" bounded env LWJ_CONFIG=/dev/zero lwj config
+'
+
+test_expect_success 'every command refuses a placeholder that nothing fills in' '
+    test_refused "idx}}. in --output; use one of .*index" lwj submit --array 1-2 -O "{{id}}.{{idx}}" true &&
+    test_refused "idx}}. in the command" lwj submit --array 1-2 echo "{{idx}}" &&
+    echo "echo {{ index }}" | test_refused "index }}. in the command" lwj submit --each - &&
+    test_refused "in no array" wreckrun -E "{{index}}" true &&
+    test_refused "in --name" wreckrun -J "run-{{id}}" true &&
+    test_refused "in --output" lwj rerun 1 -O "{{name}}" &&
+    test_refused "in --output" lwj cron add -J x --schedule @daily -O "{{date}}" true &&
+    printf "[defaults]\noutput = \"{{job}}\"\n" >typo.toml &&
+    test_refused "line 2: .*job}}" env LWJ_CONFIG=typo.toml lwj config
+'
+
+test_expect_success 'a batch script is refused, with the ways to run it' '
+    printf "#!/bin/sh\n\n#SBATCH --gpus=4\ntouch ran\n" >job.sh && chmod +x job.sh &&
+    test_refused "#SBATCH lines.* options .* sbatch.*bash ./job.sh" lwj submit ./job.sh &&
+    test_refused "#SBATCH lines" wreckrun job.sh &&
+    test_refused "#SBATCH lines" lwj submit --each job.sh &&
+    test_refused "#SBATCH lines" lwj start --on slurm --dry-run ./job.sh &&
+    test ! -e ran &&
+    lwj start sh -c "wreckrun bash job.sh && rm ran && lwj compat flux wreckrun ./job.sh" && test -e ran
+'
+
 test_expect_success 'IDS are checked by every command that takes them' '
     for verb in wait status kill cancel; do
         test_refused "no jobs given" lwj $verb &&

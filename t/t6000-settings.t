@@ -36,7 +36,7 @@ test_expect_success 'a dry run for LSF asks for exclusive GPUs, and drops a flag
 
 test_expect_success 'a site replaces the templates, and values go in once, as text' '
     settings "[engines.slurm]\narguments = [\"-J\", \"{{name}}\"]\ngpu-arguments = [\"--gpus-per-node={{gpus-per-node}}\"]" "" &&
-    wreckrun --on slurm --dry-run -N 2 -t 2 -g 1 -J "{{ngpus}} \$(id)" true >out &&
+    lwj compat flux wreckrun --on slurm --dry-run -N 2 -t 2 -g 1 -J "{{ngpus}} \$(id)" true >out &&
     test_grep "^sbatch -J .\{\{ngpus\}\} \\$\(id\). --gpus-per-node=2 --parsable" out
 '
 

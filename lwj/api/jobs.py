@@ -9,7 +9,7 @@ from typing import Any
 
 from lwj.client import Client, connect
 from lwj.errors import LwjError, nearest, quoted
-from lwj.job import submitter, views
+from lwj.job import submitter, typos, views
 from lwj.job.fields import BY_KEY, JOB_OPTIONS
 from lwj.output.follower import Follower, Streams
 from lwj.output.spool import Sink
@@ -87,7 +87,9 @@ def request_for(command: Sequence[object], options: Mapping[str, object]) -> dic
         if name not in _KEYWORDS:
             raise LwjError(f"there is no job option {quoted(name)}; {_remedy(name)}")
     given = views.check_request({name: _plain(value) for name, value in options.items()})
-    return submitter.build_request(given, BY_KEY["cmdline"].check(_plain(command)))
+    request = submitter.build_request(given, BY_KEY["cmdline"].check(_plain(command)))
+    typos.check(request)
+    return request
 
 
 def _remedy(name: str) -> str:

@@ -11,7 +11,7 @@ from starlette.responses import Response, StreamingResponse
 
 from lwj.client import connect
 from lwj.errors import LwjError, nearest, quoted
-from lwj.job import fields, queries, submitter, views
+from lwj.job import fields, queries, submitter, typos, views
 from lwj.kinds import Choice, Integer
 from lwj.options import Option
 from lwj.output.follower import Follower, Streams
@@ -44,6 +44,7 @@ def submit(call: Call) -> Response:
     request = base | views.check_request(given)
     request["environ"] = base["environ"] | request["environ"]
     request["cwd"] = os.path.join(base["cwd"], request["cwd"])
+    typos.check(request)
     job_id = submitter.submit(call.client, request)["first"]
     response = json_response(queries.info(call.client, job_id), HTTPStatus.CREATED)
     response.headers["Location"] = f"/v1/jobs/{job_id}"

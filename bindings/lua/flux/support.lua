@@ -24,15 +24,22 @@ function support.format(text, ...)
     return ok and result or support.blame(result)
 end
 
---- loadfile, which also takes the byte order mark that some editors put first.
+--- As loadfile. It refuses endless input, and takes the byte order mark that some editors put first.
 function support.loadfile(path)
-    local chunk, problem = loadfile(path)
-    local file = not chunk and path and io.open(path, "rb")
-    if not file then return chunk, problem end
-    local code = (file:read("*a") or ""):match("^\239\187\191(.*)")
-    file:close()
-    if not code then return nil, problem end
-    return loadstring(code:gsub("^#[^\n]*", ""), "@" .. path)
+    local file, problem = io.stdin, nil
+    if path then file, problem = io.open(path, "rb") end
+    if not file then return nil, "cannot open " .. problem end
+    local code
+    code, problem = file:read(support.MAX_SCRIPT_BYTES + 1)
+    if path then file:close() end
+    if problem then return nil, ("cannot read %s: %s"):format(path or "stdin", problem) end
+    if code and #code > support.MAX_SCRIPT_BYTES then
+        local message = "%s passes the limit of %dM; check that it is the right file"
+        return nil, message:format(path or "stdin", support.MAX_SCRIPT_BYTES / 2 ^ 20)
+    end
+    -- Lua skips a first line that starts with #, before text or compiled code.
+    code = (code or ""):gsub("^\239\187\191", ""):gsub("^#[^\n]*", ""):gsub("^\n\27", "\27")
+    return loadstring(code, path and "@" .. path or "=stdin")
 end
 
 --- A class of userdata, which scripts test for and which alone can define `#` in Lua 5.1.

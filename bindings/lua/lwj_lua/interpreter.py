@@ -12,6 +12,7 @@ from typing import Any
 
 from lupa import allow_lua_module_loading
 
+from lwj import limits
 from lwj.errors import LwjError
 
 with allow_lua_module_loading():  # so that scripts can `require` modules written in C
@@ -32,7 +33,12 @@ class Interpreter:
         self._tonumber = self._lua.globals()[b"tonumber"]
         self._require = self._lua.globals()[b"require"]
         boot = self._lua.globals()[b"loadfile"](os.fsencode(f"{_LIBRARY}/flux/host/boot.lua"))
-        self._lua_function = boot(os.fsencode(f"{_LIBRARY}/"), self._open_native, os.uname().machine.encode())
+        self._lua_function = boot(
+            os.fsencode(f"{_LIBRARY}/"),
+            self._open_native,
+            os.uname().machine.encode(),
+            limits.TEXT_FILE_BYTES,
+        )
 
     def call(self, module: str, name: str, *arguments: object) -> Any:
         """Call a function of the Lua module `flux.host.<module>`, which has one result at most."""

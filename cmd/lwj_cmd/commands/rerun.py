@@ -2,6 +2,7 @@
 
 from lwj import settings_paths
 from lwj.client import connect
+from lwj.job import typos
 from lwj.job.fields import JOB_OPTIONS
 from lwj_cmd import selection
 from lwj_cmd.command import WAIT, Given, command
@@ -19,6 +20,7 @@ def main(given: Given) -> int:
     Each keeps its command, folder, environment and array index. Job options override the old ones.
     With --failed, a job that was run again before counts as its latest run.
     """
+    typos.check(given.among(_OVERRIDES), is_array=True)
     body = {
         "jobs": selection.of(given),
         "fields": given.among(_OVERRIDES),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from lwj.client import connect
 from lwj.errors import LwjError, counted, quoted
 from lwj.idset import IdSet
+from lwj.job import typos
 from lwj.job.fields import JOB_OPTIONS
 from lwj.job.submitter import SKIP_ENV, build_request, submit
 from lwj.kinds import Ids, Text
@@ -46,6 +47,7 @@ def main(given: Given) -> int:
     """
     many = _many(given)
     request = build_request({**given, "awaited": True}, given.operands)
+    typos.check(request, is_array=any(many.values()), lines=many.get("lines", ()))
     with connect() as client:
         if given.get(DRY_RUN.name):
             return show_plan(client, {"cmdline": ["sh", "-c", *many.get("lines", ())[:1]]} | request)
@@ -75,9 +77,6 @@ def _many(given: Given) -> Body:
         raise LwjError(f"--each takes its commands from the file; leave out {quoted(given.operands[0])}")
     if "array" in given:
         raise LwjError("--each makes an array of its own; leave out --array")
-    from lwj import textfile
+    from lwj_cmd import command_list
 
-    lines = textfile.content_lines(textfile.read(given["each"]))
-    if not lines:
-        raise LwjError(f"{quoted(given['each'])} holds no command; write one on each line")
-    return {"lines": lines}
+    return {"lines": command_list.read(given["each"])}

@@ -6,7 +6,7 @@ import os
 
 from lwj.client import connect
 from lwj.errors import LwjError, quoted
-from lwj.job import states
+from lwj.job import states, typos
 from lwj.job.fields import JOB_OPTIONS, REQUEST_FIELDS, RUN_OPTIONS
 from lwj.job.submitter import SKIP_ENV, build_request, submission
 from lwj.kinds import Choice, Text
@@ -54,6 +54,8 @@ def main(given: Given) -> int:
 def run(given: Given, *, as_wreck: bool = False) -> int:
     """With `as_wreck`, an interrupt kills the tasks at once, and only -l labels the output."""
     request = _request(given)
+    if not as_wreck:
+        typos.check(request)
     id_fd = _id_descriptor()
     client = connect()
     if given.get(DRY_RUN.name):

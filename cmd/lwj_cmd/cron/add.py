@@ -8,6 +8,7 @@ from lwj.client import connect
 from lwj.cron import requests
 from lwj.cron.chronos import Name, Zone
 from lwj.errors import LwjError
+from lwj.job import typos
 from lwj.job.fields import JOB_OPTIONS
 from lwj.job.submitter import SKIP_ENV, build_request
 from lwj.kinds import Integer, Text
@@ -44,6 +45,7 @@ def main(given: Given) -> None:
     if is_local:
         definition["time_zone"] = _local_zone()
     definition["fields"] = build_request(given, given.operands)
+    typos.check(definition["fields"])
     requests.define(connect(), definition)
     if is_local and not definition["time_zone"] and (time.timezone or time.daylight):
         warn(f"{given.prog}: warning: the zone here has no name, so the schedule is in UTC; give --time-zone")

@@ -16,7 +16,7 @@ from lwj.errors import LwjError
 from lwj.host.allocation import ALLOCATION_END_VARIABLE
 from lwj.instance import arguments, start_broker, with_absolute_paths
 from lwj.isolated import python_command
-from lwj.job import views
+from lwj.job import typos, views
 from lwj.job.submitter import build_request, submission
 from lwj.job.totals import totals
 from lwj.output.follower import Follower
@@ -102,6 +102,7 @@ def _request(given: Given, settings: Settings, argv: list[str], flags: list[str]
     request = build_request(
         {**usual, **given, **shape, "gpus_per_task": gpus, "engine_instance": flags}, argv
     )
+    typos.check(request)
     if "config" in given:
         request["environ"]["LWJ_CONFIG"] = os.path.abspath(given["config"])
     return request

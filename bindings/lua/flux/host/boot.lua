@@ -1,6 +1,6 @@
 --- Run first in every Lua state: makes `require` find the bindings and their native halves.
 -- Returns the function that turns one of Python's guarded functions into an ordinary Lua function.
-local library, open_native, machine = ...
+local library, open_native, machine, max_script_bytes = ...
 
 python, package.loaded.python = nil, nil -- lupa's own; scripts have no business with it
 os.setlocale("C") -- Python has changed it, and with it what %a matches
@@ -22,7 +22,9 @@ end)
 
 require "flux.host.stdlib"
 
-local blame = require("flux.support").blame
+local support = require "flux.support"
+local blame = support.blame
+support.MAX_SCRIPT_BYTES = max_script_bytes
 
 local function results(ok, ...)
     if not ok then blame(...) end

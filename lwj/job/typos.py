@@ -1,0 +1,86 @@
+"""Refusing a request that would run, but not as its author meant.
+
+Clients check what was typed. Wreck's commands do not, for wreck took all of it, and a job that has been
+stored is never judged again.
+"""
+
+from __future__ import annotations
+
+import os
+
+from lwj.errors import LwjError, quoted
+from lwj.job import directives
+from lwj.job.templates import names_in
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from typing import Any
+
+_IN_FILE_NAMES = ("id", "taskid", "cmd", "index")
+_TAKEN_FOR_INDEX = ("i", "idx", "ind", "id", "jobid", "taskid", "arrayid", "arrayidx", "arrayindex")
+_MOST_PROGRAMS = 100  # Each costs a look at the file system, and a list may name millions.
+
+
+def check(request: Mapping[str, Any], *, is_array: bool = False, lines: Sequence[str] = ()) -> None:
+    """`lines` are the commands of `--each`."""
+    for field in ("name", "output", "error"):
+        check_placeholders(field, request.get(field) or "", is_array=is_array)
+    cmdline = request.get("cmdline") or []
+    if is_array:
+        _check_commands(lines or [" ".join(cmdline)])
+    programs = {word for line in lines[:_MOST_PROGRAMS] for word in line.split(maxsplit=1)[:1]}
+    search_path = request.get("environ", {}).get("PATH", os.defpath)
+    for program in sorted(programs) or cmdline[:1]:
+        directives.check_program(program, request.get("cwd", "."), search_path)
+
+
+def check_placeholders(field: str, text: str, *, is_array: bool) -> None:
+    """Refuse any `{{name}}` that nothing will fill in. `field` is `name`, `output` or `error`."""
+    for name in names_in(text):
+        if field == "name":
+            remedy = "a job's name is taken as it stands, so leave that out"
+        elif name not in _IN_FILE_NAMES:
+            remedy = f"use one of {', '.join(map(_braced, _IN_FILE_NAMES))}"
+        elif name == "index" and not is_array:
+            remedy = "the job is in no array, so use {{id}}"
+        else:
+            continue
+        raise LwjError(f"nothing fills in {quoted(_braced(name))} in --{field}; {remedy}")
+    if field != "name":
+        _check_braces(text, _IN_FILE_NAMES)
+
+
+def _check_commands(commands: Sequence[str]) -> None:
+    """Other programs have double braces too, so only what looks like ours is refused."""
+    names: set[str] = set()
+    for command in commands:
+        if "{" in command and "{" in (rest := command.replace("{{index}}", "")):
+            # What follows one of our own commands is for that to fill in.
+            own = rest.partition("lwj ")[0].partition("wreckrun ")[0]
+            names.update(names_in(own))
+            _check_braces(own, ["index"])
+    if name := next(filter(_means_index, sorted(names)), None):
+        cause = f"nothing fills in {quoted(_braced(name))} in the command"
+        raise LwjError(f"{cause}; write {{{{index}}}}, or use a script if the program needs it as it stands")
+
+
+def _check_braces(text: str, names: Sequence[str]) -> None:
+    for name in names:
+        rest = text.replace(_braced(name), "")
+        for typed in (_braced(name)[1:], _braced(name)[:-1]):
+            if typed in rest:
+                raise LwjError(f"{quoted(typed)} lacks a brace; write {_braced(name)}")
+
+
+def _means_index(name: str) -> bool:
+    from difflib import get_close_matches
+
+    word = name.strip().lower().replace("_", "").replace("-", "")
+    return word in _TAKEN_FOR_INDEX or (
+        word.isalnum() and bool(get_close_matches(word, ["index"], cutoff=0.8))
+    )
+
+
+def _braced(name: str) -> str:
+    return "{{" + name + "}}"
