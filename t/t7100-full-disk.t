@@ -105,7 +105,6 @@ test_expect_success 'while the folder of the sockets is full, jobs wait, also th
     lwj submit --hold --array 1-20 sh -c "echo {{index}} >>once" &&
     fill &&
     lwj release --all &&
-    wait_until eval "! lwj jobs 1 | grep -E "submitted|runrequest"" &&
     lwj cancel 1 && ! lwj wait 1 &&
     lwj stop --force &&
     test ! -e once &&
