@@ -160,7 +160,7 @@ class Size(Kind):
 class Duration(Kind):
     """Seconds, rounded up if they must be `whole`."""
 
-    wants = "a time such as 90, 30s, 5m, 1.5h or 2d"
+    wants = "a time such as 30s, 5m, 1h30m, 2d or 1:30:00"
     metavar = "TIME"
     json_types = ("number", "string")
     most = 1 << 32

@@ -8,19 +8,28 @@ from lwj.kinds import Switch
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
-    from typing import Any
+    from typing import Any, Self, TypeVar
 
     from lwj.kinds import Kind
 
+    SomeOption = TypeVar("SomeOption", bound="Option")
+
 SWITCH = Switch()
 NO_EFFECT = "accepted for wreck's sake, with no effect"  # The help of such an option.
+
+
+class UnknownOptionError(LwjError):
+    def __init__(self, spelt: str, remedy: str) -> None:
+        super().__init__(f"unknown option {quoted(spelt)}; {remedy}")
+        self.spelt = spelt
 
 
 class Option:
     """`name` has underscores, as in Python and JSON; `flag` is the same with hyphens.
 
     `aliases` are other systems' spellings, which work. `mistakes` are other systems' spellings that
-    mean something else here, and are answered with a pointer.
+    do not, and are answered with a pointer. Both are written without dashes, and may be single letters.
+    `section` is the heading that `--help` lists it under.
     """
 
     def __init__(
@@ -33,6 +42,7 @@ class Option:
         default: Any = None,
         aliases: tuple[str, ...] = (),
         mistakes: tuple[str, ...] = (),
+        section: str = "",
     ) -> None:
         self.name = name
         self.help = help
@@ -41,11 +51,18 @@ class Option:
         self.default = default
         self.aliases = aliases
         self.mistakes = mistakes
+        self.section = section
         self.flag = name.replace("_", "-")
 
+    def replace(self, **changes: Any) -> Self:
+        """The same option, as another command spells or explains it."""
+        variant = object.__new__(type(self))
+        vars(variant).update(vars(self), **changes)
+        return variant
+
     def spellings(self) -> list[str]:
-        long = [f"--{flag}" for flag in (self.flag, *self.aliases)]
-        return [f"-{self.letter}", *long] if self.letter else long
+        names = [f"--{self.flag}", *map(dashed, self.aliases)]
+        return [f"-{self.letter}", *names] if self.letter else names
 
     def synopsis(self) -> str:
         """`-g, --gpus-per-task N`."""
@@ -70,6 +87,17 @@ class Option:
         # A table may be an environment, and those hold secrets.
         shown = "this table" if isinstance(value, dict) else quoted(value)
         return LwjError(f"{spelt} takes {self.kind.wants}, not {shown}")
+
+
+def dashed(name: str) -> str:
+    return f"-{name}" if len(name) == 1 else f"--{name}"
+
+
+def under(section: str, *options: SomeOption) -> tuple[SomeOption, ...]:
+    """Give options that are being declared their heading in `--help`."""
+    for option in options:
+        option.section = section
+    return options
 
 
 def scan(
@@ -160,9 +188,7 @@ def _find(table: dict[str, Option], spelt: str) -> Option:
     if spelt in table:
         return table[spelt]
     for option in table.values():
-        if spelt[2:] in option.mistakes:
-            raise LwjError(f"unknown option {quoted(spelt)}; use {option.synopsis()} ({option.help})")
+        if spelt in map(dashed, option.mistakes):
+            raise UnknownOptionError(spelt, f"use {option.synopsis()} ({option.help})")
     long = [spelling for spelling in table if spelling.startswith("--")]
-    begun = [spelling for spelling in long if spelling.startswith(spelt)]
-    remedy = f"did you mean {begun[0]}?" if begun else nearest(spelt, long, "--help lists the options")
-    raise LwjError(f"unknown option {quoted(spelt)}; {remedy}")
+    raise UnknownOptionError(spelt, nearest(spelt, long, "--help lists the options"))

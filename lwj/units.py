@@ -35,10 +35,29 @@ def parse_size(text: str) -> int:
 
 
 def parse_duration(text: str) -> float:
-    """`90`, `1.5m`, `2H` or `1d` in seconds."""
-    unit = TIME_UNITS.get(text[-1:].lower())
-    numerator, denominator = parse_decimal(text[:-1] if unit else text)
-    return plain(numerator * (unit or 1) / denominator)
+    """`90`, `1.5m`, `2H`, `1h30m`, or a time with `:` or `-` as Slurm reads it, in seconds."""
+    if ":" in text or "-" in text:
+        return _parse_clock(text)
+    # Only a number alone may lack its unit: 1h30 is as likely to mean minutes as seconds.
+    seconds, rest = 0.0, text.lower() if text.strip("0123456789.") else f"{text}s"
+    for letter, unit in reversed(TIME_UNITS.items()):
+        if letter in rest:
+            number, _, rest = rest.partition(letter)
+            numerator, denominator = parse_decimal(number)
+            seconds += numerator * unit / denominator
+    if rest:
+        raise ValueError(text)
+    return plain(seconds)
+
+
+def _parse_clock(text: str) -> int:
+    """`M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`."""
+    days, dash, clock = text.rpartition("-")
+    numbers = [days, *clock.split(":")] if dash else clock.split(":")
+    letters = "dhms"[: len(numbers)] if dash else "hms"[-len(numbers) :]
+    if not all(number.isascii() and number.isdigit() for number in numbers):
+        raise ValueError(text)
+    return sum(int(number) * TIME_UNITS[letter] for number, letter in zip(numbers, letters, strict=True))
 
 
 def plain(number: float) -> float:

@@ -142,13 +142,13 @@ test_expect_success 'the epilog runs on each node while the job is completing, a
 '
 
 test_expect_success 'an epilog that fails is noted, leaves no process and does not change the exit code' '
-    id=$(lwj submit -x "sleep 1000 & echo \$! >pid; exit 9" true) && lwj wait "$id" &&
+    id=$(lwj submit --epilog "sleep 1000 & echo \$! >pid; exit 9" true) && lwj wait "$id" &&
     process_is_gone "$(cat pid)" && field "$id" errors >errors &&
     test_grep "rank0: Error: the epilog exited with exit code 9" errors
 '
 
 test_expect_success 'cancel ends an epilog that hangs' '
-    id=$(lwj submit -x "gated hung" true) && await_gate hung && lwj cancel "$id" && await_state "$id" complete
+    id=$(lwj submit --epilog "gated hung" true) && await_gate hung && lwj cancel "$id" && await_state "$id" complete
 '
 
 test_done

@@ -65,7 +65,7 @@ test_expect_success 'an instance warns of piped input too, and a job that reads 
 '
 
 test_expect_success 'a job ends after its epilog, whose failure is noted, and its postscript runs' '
-    id=$(lwj submit --on lsf -x "gated epilog false" -p "touch done" true) &&
+    id=$(lwj submit --on lsf --epilog "gated epilog false" --postscript "touch done" true) &&
     await_gate epilog &&
     open_gate epilog &&
     lwj wait $id &&

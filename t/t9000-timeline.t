@@ -45,7 +45,7 @@ test_expect_success 'bad input gets one line' '
     test_refused "no such job has run" lwj timeline --since 0 &&
     test_refused "takes a time" lwj timeline --since soon &&
     test_refused "cannot be .all.PNG.; end the name in .svg" lwj timeline -o all.PNG &&
-    test_refused "new: Is a directory" lwj timeline -o new
+    test_refused "^lwj timeline: cannot use .new.: Is a directory; name a file" lwj timeline -o new
 '
 
 test_done

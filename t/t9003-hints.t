@@ -5,7 +5,8 @@ test_under_lwj --gpus 0
 
 test_expect_success 'a command with swapped letters, or from another system, gets ours' '
     test_refused "did you mean get" kvs gte a &&
-    test_refused "use wreckrun .* or lwj submit" lwj run true &&
+    test_refused "use lwj run" lwj srun true &&
+    test_refused "whole instance; to end a job, use lwj cancel 1$" lwj stop 1 &&
     test_refused "use lwj jobs" lwj queue
 '
 
@@ -59,7 +60,8 @@ test_expect_success 'a long reason is folded to fit a terminal, and only there' 
 
 test_expect_success 'lwj alone says where to begin' '
     test_expect_code 1 lwj 2>err &&
-    test_grep "^To begin: wreckrun" err
+    test_grep "^Run and watch jobs:" err &&
+    test_equal "run submit jobs" "$(grep -A 3 "^Run and watch" err | awk "NR > 1 { print \$1 }" | xargs)"
 '
 
 test_done

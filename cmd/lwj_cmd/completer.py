@@ -8,7 +8,8 @@ from lwj.errors import LwjError
 from lwj.job.shell_options import ANY, SHELL_OPTIONS, ShellOptions
 from lwj.options import Option, scan
 from lwj_cmd import job_text
-from lwj_cmd.command import Command, Group, summary
+from lwj_cmd.command import Command, Group
+from lwj_cmd.selection import LAST
 
 # An offer is words with their meanings, or one of these, which the shell knows best.
 FILES, FOLDERS, COMMANDS = "files", "folders", "commands"
@@ -23,7 +24,10 @@ def offer(root: Group, words: list[str]) -> Offer:
     member = root.find(os.path.basename(prog)) or root
     while isinstance(member, Group):
         if not before:
-            return _matching(word, {name: summary(each) for name, each in member.members().items()})
+            return _matching(word, {name: each.summary for name, each in member.members().items()})
+        if default := member.default_for(before):
+            member = default
+            continue
         name = before.pop(0)
         if (found := member if name == "help" else member.find(name)) is None:
             return {}
@@ -84,7 +88,7 @@ def _named(metavar: str, word: str) -> Offer:
     if "|" in metavar:
         return _matching(word, dict.fromkeys(metavar.split("|"), ""))
     if metavar in ("ID", "IDS"):
-        return _matching(word, _jobs())
+        return _matching(word, _jobs() | {LAST: "the newest job or array"})
     if metavar.startswith("KEY"):
         return _matching(word, _keys(word))
     return FILES if metavar == "CMD" and "/" in word else _BY_METAVAR.get(metavar, {})

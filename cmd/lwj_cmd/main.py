@@ -38,11 +38,9 @@ def main(prog: str) -> NoReturn:
     except BrokenPipeError:
         code = PIPE_CLOSED
     except OSError as error:
-        from lwj.errors import LwjError
-        from lwj_cmd.command import report
+        from lwj_cmd import command, remedies
 
-        where = f"{error.filename}: " if error.filename else ""
-        code = report(prog, LwjError(f"{where}{error.strerror or error}"))
+        code = command.report(prog, remedies.explain(error))
     # Tearing the interpreter down would add a tenth to a short command, and there is nothing left to save.
     os._exit(code)
 

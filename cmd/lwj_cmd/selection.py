@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from lwj.client import connect
 from lwj.errors import LwjError
+from lwj.job import queries
 from lwj.job.queries import FILTERS, IDS
 from lwj.kinds import Integer
 from lwj.options import Option
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 OPERANDS = "[IDS...]"
 OPTIONS = FILTERS
+LAST = "last"
 _ID = Option("id", "one job", Integer(1))
 
 
@@ -24,18 +26,35 @@ def optional(given: Given) -> Body | None:
     if given.operands:
         if "all" in chosen:
             raise LwjError("--all cannot go with ids; leave out one or the other")
-        chosen[IDS.name] = ",".join(map(_ids, given.operands))
+        chosen[IDS.name] = ",".join(map(ids_in, given.operands))
     return chosen or None
 
 
-def _ids(word: str) -> str:
+def ids_in(word: str, spelt: str = "IDS") -> str:
+    """The ids that a word names. `last` is the newest job, with all of its array."""
+    parts = word.split(",")
+    if LAST in parts:
+        word = ",".join(_newest_submission() if part == LAST else part for part in parts)
     try:
-        ids: str = IDS.parse(word, "IDS")
+        ids: str = IDS.parse(word, spelt)
     except LwjError as error:
-        if word[:1].isalpha():
+        if word[:1].isalpha() and spelt == "IDS":
             raise LwjError(f"{error}; use --name for a name, or --all") from None
-        raise
+        raise _with_array_remedy(error, word) from None
     return ids
+
+
+def _newest_submission() -> str:
+    with connect() as client:
+        job = queries.info(client, client.call("job.last", repeatable=True))
+    return f"{job['array'] or job['id']}-{job['id']}"
+
+
+def _with_array_remedy(error: LwjError, word: str) -> LwjError:
+    """To Slurm, 7_3 is index 3 of array 7."""
+    if "_" in word and word[:1].isdecimal():
+        return LwjError(f"{error}; each job of an array has an id of its own, which lwj jobs --all shows")
+    return error
 
 
 def of(given: Given) -> Body:
@@ -52,6 +71,12 @@ def call(given: Given, topic: str, **body: object) -> None:
         client.call(topic, body, repeatable=True)
 
 
-def one_id(word: str) -> int:
-    job_id: int = _ID.parse(word, "ID")
-    return job_id
+def one_id(word: str, spelt: str = "ID") -> int:
+    """Where only one job will do, `last` is the newest."""
+    if word == LAST:
+        with connect() as client:
+            return int(client.call("job.last", repeatable=True))
+    try:
+        return int(_ID.parse(word, spelt))
+    except LwjError as error:
+        raise _with_array_remedy(error, word) from None

@@ -8,15 +8,17 @@ from lwj.job import fields
 from lwj.job.queries import FILTERS
 from lwj.job.shell_options import ANY, SHELL_OPTIONS
 from lwj.kinds import Duration, Size
-from lwj.options import Option
+from lwj.options import Option, dashed
 from lwj.settings import DEFAULTS, SETTINGS
 from lwj.settings_paths import SYSTEM_FILE
 from lwj.units import format_size
-from lwj_cmd.command import HELP, Command, Group, summary
+from lwj_cmd import job_options
+from lwj_cmd.command import HELP, Command, Group
 from lwj_cmd.commands import LWJ
+from lwj_cmd.help_text import by_section
 
 # Options that several commands share are listed once.
-SHARED = {"Job options": fields.JOB_OPTIONS, "Selection options": FILTERS}
+SHARED = {"Job options": job_options.FIELDS, "Selection options": FILTERS}
 INSTALLED = {"lwj kvs": "kvs", "lwj wreckrun": "wreckrun"}
 VIEWS = {fields.MESSAGE: "request", fields.RECORD: "KVS", fields.LISTING: "JSON", fields.EVENT: "event"}
 
@@ -32,8 +34,9 @@ Edit those, not this page.
 - [Settings](#settings)
 
 Every command takes `-h` or `--help`. A long option is never abbreviated. A SIZE has a unit, as in `512M` or
-`4G`, in powers of 1024. A TIME is like `90`, `30s`, `5m`, `1.5h` or `2d`. IDS are like `7` or `1-4,9`.
-`lwj --version` prints the version.
+`4G`, in powers of 1024. A TIME is like `30s`, `5m`, `1.5h`, `1h30m` or `2d`, and a bare number is
+seconds. It may also have one of Slurm's forms `M:S`, `H:M:S`, `D-H`, `D-H:M` and `D-H:M:S`. IDS are like `7`,
+`1-4,9` or `last`. `lwj --version` prints the version.
 
 The commands, options, fields and settings on this page are kept in later releases, and so are the members
 of what `--json` prints, though more may be added. Tables and messages are for people, and may change."""
@@ -71,7 +74,7 @@ def table(titles: tuple[str, ...], rows: Iterable[Iterable[str]]) -> str:
 def option_table(options: Iterable[Option]) -> str:
     rows = []
     for option in options:
-        aliases = "".join(f"; also `--{alias}`" for alias in option.aliases)
+        aliases = "".join(f"; also `{dashed(alias)}`" for alias in option.aliases)
         rows.append((code(option.synopsis()), prose(option.help) + aliases))
     return table(("Option", "Meaning"), rows)
 
@@ -81,12 +84,21 @@ def paragraphs(doc: str) -> Iterator[str]:
         yield paragraph if paragraph.startswith("    ") else prose(paragraph)
 
 
+def shared_options(options: Iterable[Option]) -> Iterator[str]:
+    sections = by_section(options)
+    for heading, section in sections.items():
+        if len(sections) > 1:
+            yield f"### {heading}"
+        yield option_table(section)
+
+
 def commands(prog: str, group: Group) -> Iterator[str]:
-    members = {
-        INSTALLED.get(f"{prog} {name}", f"{prog} {name}"): each for name, each in group.members().items()
-    }
-    rows = [(link(name, code(name)), prose(summary(member))) for name, member in members.items()]
-    yield table(("Command", "Does"), rows)
+    members: dict[str, Command | Group] = {}
+    for heading, section in group.sections().items():
+        named = {INSTALLED.get(f"{prog} {name}", f"{prog} {name}"): each for name, each in section.items()}
+        rows = [(link(name, code(name)), prose(member.summary)) for name, member in named.items()]
+        yield table((heading, "Does"), rows)
+        members |= named
     for name, member in members.items():
         yield f"{'###' if prog == 'lwj' else '####'} {name}"
         if isinstance(member, Group):
@@ -99,10 +111,13 @@ def commands(prog: str, group: Group) -> Iterator[str]:
 def one_command(prog: str, command: Command) -> Iterator[str]:
     yield f"    {command.usage(prog)}"
     yield from paragraphs(command.doc)
+    yield "\n".join(f"    # {meaning}\n    {line}" for line, meaning in command.examples.items())
     own = [option for option in command.options if option is not HELP]
     for heading, shared in SHARED.items():
-        if set(shared) <= set(own):
-            own = [option for option in own if option not in shared]
+        if {option.name for option in shared} <= {option.name for option in own}:
+            # Those that this command spells in its own way stay in its table.
+            listed = {(option.synopsis(), option.help) for option in shared}
+            own = [option for option in own if (option.synopsis(), option.help) not in listed]
             yield f"It takes the {link(heading, heading.lower())}."
     if own:
         yield option_table(own)
@@ -157,7 +172,7 @@ def settings() -> Iterator[str]:
 def blocks() -> Iterator[str]:
     sections = {
         "Commands": commands("lwj", LWJ),
-        **{heading: [option_table(options)] for heading, options in SHARED.items()},
+        **{heading: shared_options(options) for heading, options in SHARED.items()},
         "Names for `-o`": shell_options(),
         "A job's fields": job_fields(),
         "Settings": settings(),

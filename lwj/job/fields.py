@@ -13,7 +13,7 @@ from lwj.job.input_routes import EVERY_TASK, STDIN, InputRoutes
 from lwj.job.shell_options import ShellOptions
 from lwj.job.soft_limits import SoftLimits
 from lwj.kinds import Amount, Choice, Duration, Ids, Integer, Json, Size, Text, TextTable, Words
-from lwj.options import SWITCH, Option
+from lwj.options import SWITCH, Option, under
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 # The views that can show a field.
 MESSAGE = 1  # A request may give it.
-FLAG = 2  # `wreckrun` and `lwj submit` have an option for it.
-RUN_FLAG = 4  # `wreckrun` alone has.
+FLAG = 2  # `lwj run`, `lwj submit` and `wreckrun` have an option for it.
+RUN_FLAG = 4  # Only a command that stays with the job has.
 RECORD = 8  # It is a key under `lwj.N`.
 EVENT = 16  # The events of the states `reserved` and `submitted` carry it.
 LISTING = 32  # `lwj info` and the other JSON views show it.
@@ -64,49 +64,77 @@ _NAME = Text("NAME", most=limits.NAME_CHARACTERS)
 _FILE = Text("FILE")
 _COMMAND = Text("CMD")
 
+# Sections of `--help` to which commands add options of their own.
+RESOURCES = "Resources"
+SET_UP = "Name and environment"
+CLUSTERS = "Clusters"
+
 LOCAL = "local"
 _ENGINE = Choice("slurm", "k8s", "lsf", LOCAL, metavar="ENGINE")
 
 # fmt: off
 FIELDS = (
     # What the user asks for.
-    _opt("ntasks", "number of tasks (default 1)", _TASKS, letter="n"),
-    _opt("nnodes", "number of nodes (default: the fewest that fit)", _TASKS, letter="N"),
-    _opt("tasks_per_node", "tasks on each node", _TASKS, letter="t", default=1),
-    _opt("cores_per_task", "cores for each task, or a share of one", _CORES, letter="c",
-         mistakes=("ncores", "cores", "cpus", "cpus-per-task")),
-    _opt("gpus_per_task", "GPUs for each task, or a share of one", _GPUS, letter="g",
-         mistakes=("ngpus", "gpus", "gpu", "gres")),
-    _opt("mem", "memory for each task, enforced; auto learns it", Size("auto"), mistakes=("memory",)),
-    _opt("gpu_mem", "GPU memory for each task; alone, that share of a GPU", Size()),
-    _opt("gpu_model", "use only GPUs whose model has this name", Text("MODEL")),
-    Field("name", "a name to list in place of the command", _NAME, _GIVEN, letter="J"),
-    Field("walltime", "send SIGTERM when the job has run so long, then SIGKILL", Duration(whole=True),
-          _GIVEN | EVENT | UPDATE, letter="T", default=0, mistakes=("time",)),
-    Field("output", "copy output to FILE, which may hold {{id}}, {{taskid}}, {{cmd}} and {{index}}", _FILE,
-          _GIVEN, "output/files/stdout", letter="O"),
-    Field("error", "copy stderr to FILE, apart from stdout", _FILE, _GIVEN, "output/files/stderr",
-          letter="E"),
-    Field("label_io", "start each line with its task's number", SWITCH, _GIVEN, "output/labelio",
-          letter="l", aliases=("labelio",)),
-    Field("input", "which tasks read which file (default: all read stdin)", InputRoutes(), _GIVEN,
-          "input.config", letter="i", default=[{"dst": EVERY_TASK, "src": STDIN}]),
-    Field("epilog", "run CMD on each node as the job completes", _COMMAND, _GIVEN, "epilog.pre", letter="x"),
-    Field("postscript", "run CMD on each node after the job", _COMMAND, _GIVEN, "epilog.post", letter="p"),
-    Field("options", "options for the job shell, such as gpubind=per-task", ShellOptions(), _GIVEN,
-          letter="o", default={}),
-    Field("priority", "higher runs first (default 0)", _PRIORITY, _GIVEN | UPDATE, default=0),
-    Field("hold", "wait until lwj release", SWITCH, _GIVEN, default=False),
-    Field("after", "wait until these jobs have succeeded", Ids(), _GIVEN),
-    Field("after_any", "wait until these jobs have ended", Ids(), _GIVEN),
-    Field("retries", "run again after a failure, up to N times", Integer(0, 1000), _GIVEN, default=0),
-    Field("max_running", "run at most N jobs of this array at once", Integer(1), _GIVEN | UPDATE),
-    Field("on", "run on slurm, k8s or lsf; local overrides a default", _ENGINE, _GIVEN),
-    Field("engine_arg", "add ARG to sbatch or bsub, such as a partition", Words(), _GIVEN),
-    Field("gpu_provider", "on k8s, whose GPUs to ask for (default nvidia.com)", Text("DOMAIN"), _GIVEN),
+    *under(
+        RESOURCES,
+        _opt("ntasks", "number of tasks (default 1)", _TASKS, letter="n", mistakes=("np",)),
+        _opt("nnodes", "number of nodes (default: the fewest that fit)", _TASKS, letter="N",
+             mistakes=("nodes",)),
+        _opt("tasks_per_node", "tasks on each node", _TASKS, letter="t", default=1,
+             mistakes=("ntasks-per-node", "nproc-per-node")),
+        _opt("cores_per_task", "cores for each task, or a share of one", _CORES, letter="c",
+             mistakes=("ncores", "cores", "cpus", "cpus-per-task")),
+        _opt("gpus_per_task", "GPUs for each task, or a share of one", _GPUS, letter="g",
+             mistakes=("ngpus", "gpus", "gpu", "gres", "G", "gpus-per-node", "resource")),
+        _opt("mem", "memory for each task, enforced; auto learns it", Size("auto"),
+             mistakes=("memory", "m", "mem-per-cpu", "mem-per-task", "mem-per-gpu")),
+        _opt("gpu_mem", "GPU memory for each task; alone, that share of a GPU", Size()),
+        _opt("gpu_model", "use only GPUs whose model has this name", Text("MODEL")),
+        Field("walltime", "send SIGTERM when the job has run so long, then SIGKILL", Duration(whole=True),
+              _GIVEN | EVENT | UPDATE, letter="T", default=0, mistakes=("time", "time-limit", "timeout")),
+    ),
+    *under(
+        SET_UP,
+        Field("name", "a name to list in place of the command", _NAME, _GIVEN, letter="J",
+              mistakes=("job-name",)),
+        Field("options", "options for the job shell, such as gpubind=per-task", ShellOptions(), _GIVEN,
+              letter="o", default={}),
+        Field("epilog", "run CMD on each node as the job completes", _COMMAND, _GIVEN, "epilog.pre",
+              letter="x"),
+        Field("postscript", "run CMD on each node after the job", _COMMAND, _GIVEN, "epilog.post",
+              letter="p"),
+    ),
+    *under(
+        "Input and output",
+        Field("output", "copy output to FILE, which may hold {{id}}, {{taskid}}, {{cmd}} and {{index}}",
+              _FILE, _GIVEN, "output/files/stdout", letter="O", mistakes=("stdout",)),
+        Field("error", "copy stderr to FILE, apart from stdout", _FILE, _GIVEN, "output/files/stderr",
+              letter="E", mistakes=("stderr", "e")),
+        Field("label_io", "start each line with its task's number", SWITCH, _GIVEN, "output/labelio",
+              letter="l", aliases=("labelio",), mistakes=("label",)),
+        Field("input", "which tasks read which file (default: all read stdin)", InputRoutes(), _GIVEN,
+              "input.config", letter="i", default=[{"dst": EVERY_TASK, "src": STDIN}], mistakes=("stdin",)),
+    ),
+    *under(
+        "Scheduling",
+        Field("priority", "higher runs first (default 0)", _PRIORITY, _GIVEN | UPDATE, default=0,
+              mistakes=("nice",)),
+        Field("hold", "wait until lwj release", SWITCH, _GIVEN, default=False, mistakes=("H",)),
+        Field("after", "wait until these jobs have succeeded", Ids(), _GIVEN),
+        Field("after_any", "wait until these jobs have ended", Ids(), _GIVEN),
+        Field("retries", "run again after a failure, up to N times", Integer(0, 1000), _GIVEN, default=0,
+              mistakes=("retry", "restart", "crash-limit")),
+        Field("max_running", "run at most N jobs of this array at once", Integer(1), _GIVEN | UPDATE),
+    ),
+    *under(
+        CLUSTERS,
+        Field("on", "run on slurm, k8s or lsf; local overrides a default", _ENGINE, _GIVEN),
+        Field("engine_arg", "add ARG to sbatch or bsub, such as a partition", Words(), _GIVEN),
+        Field("gpu_provider", "on k8s, whose GPUs to ask for (default nvidia.com)", Text("DOMAIN"), _GIVEN),
+    ),
     Field("immediate", "start now, bypassing the scheduler", SWITCH, _GIVEN_TO_RUN, letter="I"),
     Field("jobid", "run a task on each rank of job N, in its resources", Integer(1), _GIVEN_TO_RUN, "inside"),
-    Field("pty", "give the task a terminal", SWITCH, _GIVEN_TO_RUN),
+    Field("pty", "give the task a terminal", SWITCH, _GIVEN_TO_RUN, mistakes=("tty", "interactive")),
 
     # Where the user stood.
     Field("cmdline", "the command and its arguments", Words(empty=False), _SENT),

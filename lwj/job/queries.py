@@ -8,7 +8,7 @@ from __future__ import annotations
 from lwj.client import DisconnectedError
 from lwj.job import states
 from lwj.kinds import Choice, Ids, Text, Words
-from lwj.options import Option
+from lwj.options import Option, under
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,10 +31,11 @@ class _States(Words):
 
 
 IDS = Option("ids", "only these jobs", Ids())
-FILTERS = (
+FILTERS = under(
+    "Selecting jobs",
     Option("all", "every job that this applies to", letter="a"),
-    Option("name", "only jobs with this name", Text("NAME"), letter="J"),
-    Option("state", "only jobs in these states", _States()),
+    Option("name", "only jobs with this name", Text("NAME"), letter="J", mistakes=("job-name", "n")),
+    Option("state", "only jobs in these states", _States(), mistakes=("states", "filter", "t")),
     Option("failed", "only jobs that have ended with a code other than 0"),
 )
 CRITERIA = {option.name: option for option in (IDS, *FILTERS)}

@@ -60,9 +60,10 @@ class ShellOptions(Kind):
 
 def _check(name: str, value: object) -> bool | str:
     if name not in SHELL_OPTIONS:
-        remedy = nearest(str(name), SHELL_OPTIONS, f"the names are {', '.join(SHELL_OPTIONS)}")
-        if "." in str(name) or "/" in str(name):  # To Slurm and LSF, -o is the output file.
-            remedy = "for an output file, use -O"
+        # To Slurm and LSF, -o is the output file.
+        otherwise = f"for an output file, use -O; the names for -o are {', '.join(SHELL_OPTIONS)}"
+        is_path = "." in str(name) or "/" in str(name)
+        remedy = "for an output file, use -O" if is_path else nearest(str(name), SHELL_OPTIONS, otherwise)
         raise LwjError(f"unknown -o option {quoted(name)}; {remedy}")
     _, values = SHELL_OPTIONS[name]
     if value in values:

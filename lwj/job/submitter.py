@@ -8,7 +8,7 @@ from lwj import settings_paths
 from lwj.errors import LwjError
 from lwj.gpus.masks import users_mask
 from lwj.job import soft_limits
-from lwj.job.fields import REQUEST_FIELDS
+from lwj.job.fields import REQUEST_FIELDS, SET_UP
 from lwj.options import Option
 
 TYPE_CHECKING = False
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from lwj.client import Client
 
-SKIP_ENV = Option("skip_env", "send no environment", letter="S")
+SKIP_ENV = Option("skip_env", "send no environment", letter="S", section=SET_UP)
 STAND_INS_PREFIX = "compat-"  # Of the folder that `lwj compat` puts on PATH.
 WRECK_WALLTIME_SIGNAL = "SIGALRM"
 
@@ -45,8 +45,13 @@ def filtered_environ(*, keep_jobids: bool = False) -> dict[str, str]:
     }
 
 
-def build_request(given: Mapping[str, Any], cmdline: list[str]) -> dict[str, Any]:
-    """The request for a command, from parsed options; those that are no job's fields are left out."""
+def build_request(
+    given: Mapping[str, Any], cmdline: list[str], variables: Mapping[str, str] | None = None
+) -> dict[str, Any]:
+    """The request for a command, from parsed options; those that are no job's fields are left out.
+
+    `variables` are added to the job's environment.
+    """
     request = {name: value for name, value in given.items() if name in REQUEST_FIELDS}
     if cmdline:
         request["cmdline"] = cmdline
@@ -73,7 +78,9 @@ def build_request(given: Mapping[str, Any], cmdline: list[str]) -> dict[str, Any
     request.setdefault("umask", _umask())
     request.setdefault("nice", os.nice(0))
     request.setdefault("soft_limits", soft_limits.of_this_process())
-    mask = users_mask(os.environ)
+    if variables:
+        request["environ"] = {**request.get("environ", {}), **variables}
+    mask = users_mask({**os.environ, **variables} if variables else os.environ)
     if mask is not None:
         request.setdefault("gpu_mask", list(mask))
     return request

@@ -72,7 +72,7 @@ def test_a_tab_starts_no_instance(monkeypatch):
 
 def test_ids_and_keys_come_from_the_instance(instance):
     subprocess.run("lwj submit --hold -J 'a\tb' true && kvs put a.bc=1 'a.b;x=2'", shell=True, check=True)
-    assert offer(LWJ, ["lwj", "logs", ""]) == {"1": "submitted: a\\tb"}
+    assert offer(LWJ, ["lwj", "logs", ""]) == {"1": "submitted: a\\tb", "last": "the newest job or array"}
     assert offered("kvs get a.b") == ["a.bc"]
 
 

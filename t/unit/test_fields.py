@@ -106,7 +106,7 @@ def test_views_of_a_job(field):
 @each(fields.shown_in(fields.FLAG | fields.RUN_FLAG))
 def test_flags_become_the_message(field):
     for command, view in (wreckrun.main, fields.FLAG | fields.RUN_FLAG), (submit_command.main, fields.FLAG):
-        assert (field.synopsis() in command.help("prog")) == bool(field.views & view)
+        assert (f" --{field.flag} " in command.help("prog")) == bool(field.views & view)
         if field.views & view:
             given = command.parse("prog", [*as_typed(field), "true"])
             assert build_request(given, given.operands)[field.name] == sample(field)

@@ -72,7 +72,7 @@ def test_what_is_no_text_is_refused(data, cause):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("[gpus]\n# maks\n\nmaks = 1", "line 4: unknown setting 'gpus.maks'; did you mean gpus.max?"),
+        ("[gpus]\n# mxa\n\nmxa = 1", "line 4: unknown setting 'gpus.mxa'; did you mean gpus.max?"),
         ("[gpu]\nmax = 1", "line 2: unknown setting 'gpu.max'; did you mean gpus.max?"),
         ("\njobs.kill_grace = 1", "line 2: unknown setting 'jobs.kill_grace'; did you mean jobs.kill-grace?"),
         ("idle-timeout = 1", "line 1: unknown setting 'idle-timeout'; did you mean instance.idle-timeout?"),

@@ -47,7 +47,8 @@ def test_what_people_type_is_read_exactly(kind, case):
     ("kind", "text"),
     cases(
         (Size(), "", "4", "0", "G", "-1G", "4X", "4BB", "4iB", "1e3K", "1,5G", "1.2.3G", "99999P", "auto"),
-        (Duration(), "", "s", "-1", "5x", "1h30m", "1e3", "inf", "nan", "9" * 400, "\u0663"),
+        (Duration(), "", "s", "-1", "5x", "1e3", "inf", "nan", "9" * 400, "\u0663"),
+        (Duration(), "1h30", "30m1h", "1h1h", "hm", ":", "1:", "1:2:3:4", "1-2:3:4:5", "1-2-3", "1.5:00"),
         (Integer(1, 9), "", "0", "10", "1.0", "0_1", "0x1", "\u0663", "9" * 5000),
         (CORES, "0", "0.0001", "-1", "1/2", "nan", "9999999"),
         (GPUS, "1.5", "0.0001"),
@@ -80,6 +81,17 @@ def test_other_text_is_refused_with_the_flag_and_what_it_takes(kind, text):
 def test_a_program_must_send_the_right_type(kind, value):
     with pytest.raises(LwjError, match=r"^it takes "):
         Option("it", "", kind).check(value)
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [
+        *(("1h30m", 5400), ("2m05s", 125), ("1D02H", 93600), ("30:00", 1800), ("1:30:00", 5400)),
+        *(("48:00:00", 172800), ("1-2", 93600), ("1-2:30", 95400), ("1-02:30:05", 95405)),
+    ],
+)
+def test_a_time_may_have_several_units_or_one_of_slurms_forms(text, seconds):
+    assert Duration().parse(text) == seconds
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,12 @@
-"""Launch and queue jobs that need cores, memory and GPUs.
-
-To begin: wreckrun -g 1 CMD runs a job on a GPU, lwj submit -g 1 CMD queues one, and lwj jobs lists them.
-"""
+"""Launch and queue jobs that need cores, memory and GPUs."""
 
 from lwj_cmd.command import Group
 
 LWJ = Group(
     __name__,
-    refused={
-        "run": "use wreckrun to run a job and watch it, or lwj submit to queue it",
-        **dict.fromkeys(("list", "ls", "ps", "queue"), "use lwj jobs"),
+    examples={
+        "lwj run -g 1 python train.py": "Run a job on one GPU, and watch it",
+        "lwj submit -g 1 --each sweep.txt": "Queue a job for each line of a file",
+        "lwj jobs": "See what runs, what waits, and why",
     },
 )

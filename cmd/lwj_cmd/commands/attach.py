@@ -8,7 +8,7 @@ from lwj.options import Option
 from lwj.output.follower import Follower
 from lwj_cmd.attached.interrupts import Detached
 from lwj_cmd.attached.session import AttachedSession
-from lwj_cmd.command import command
+from lwj_cmd.command import RUN_AND_WATCH, command
 from lwj_cmd.commands.logs import LABEL
 from lwj_cmd.selection import one_id
 
@@ -16,14 +16,23 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from lwj_cmd.command import Given
 
-OPTIONS = (LABEL, Option("no_follow", "stop at the output that is there now", letter="n"))
+NO_FOLLOW = Option("no_follow", "stop at the output that is there now", aliases=("n",))
 
 
-@command("ID", *OPTIONS)
+@command(
+    "ID",
+    LABEL,
+    NO_FOLLOW,
+    section=RUN_AND_WATCH,
+    examples={
+        "lwj attach 7": "Return to job 7 after your connection dropped",
+        "lwj attach -l last": "Follow the newest job, with each line's task number",
+    },
+)
 def main(given: Given) -> int:
     """Show a job's output from the start, follow it, and exit with its code.
 
-    Standard input goes to the tasks of a job from wreckrun, unless it has been ended. Ctrl-C leaves the
+    Standard input goes to the tasks of a job from lwj run, unless it has been ended. Ctrl-C leaves the
     job running; lwj cancel ends it.
     """
     try:

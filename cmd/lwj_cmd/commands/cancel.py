@@ -1,10 +1,20 @@
 """`lwj cancel`."""
 
 from lwj_cmd import selection
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import MANAGE, Given, command
 
 
-@command(selection.OPERANDS, *selection.OPTIONS)
+@command(
+    selection.OPERANDS,
+    *selection.OPTIONS,
+    section=MANAGE,
+    place=1,
+    examples={
+        "lwj cancel 7": "End job 7",
+        "lwj cancel --name sweep": "End a whole sweep",
+        "lwj cancel --state submitted": "Empty the queue, and let running jobs finish",
+    },
+)
 def main(given: Given) -> None:
     """End jobs in any state.
 

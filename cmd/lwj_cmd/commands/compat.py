@@ -8,11 +8,19 @@ from contextlib import suppress
 from lwj import places
 from lwj.job.submitter import STAND_INS_PREFIX
 from lwj_cmd import COMPAT_NAMES
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import COMPATIBILITY, Given, command
 from lwj_cmd.programs import become
 
 
-@command("CMD...")
+@command(
+    "CMD...",
+    section=COMPATIBILITY,
+    place=3,
+    examples={
+        "lwj compat ./old-script.sh": "Run a script that calls flux",
+        "lwj compat bash": "Open a shell in which flux works",
+    },
+)
 def main(given: Given) -> int:
     """Run CMD with lwj's own flux and lua first on PATH, for scripts written for Flux 0.11."""
     try:

@@ -3,7 +3,7 @@
 from lwj.kinds import Choice
 from lwj.options import Option
 from lwj_cmd import completer
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import INSTANCES, Given, command
 from lwj_cmd.commands import LWJ
 from lwj_cmd.terminal import say
 
@@ -74,17 +74,20 @@ SCRIPTS = {"bash": _BASH, "zsh": _ZSH, "fish": _FISH}
 _SHELL = Option("shell", "whose script", Choice(*SCRIPTS))
 
 
-@command(f"{'|'.join(SCRIPTS)} [WORDS...]")
+@command(
+    f"{'|'.join(SCRIPTS)} [WORDS...]",
+    section=INSTANCES,
+    examples={
+        'eval "$(lwj completion bash)"': "For ~/.bashrc",
+        'eval "$(lwj completion zsh)"': "For ~/.zshrc",
+        "lwj completion fish | source": "For ~/.config/fish/config.fish",
+    },
+)
 def main(given: Given) -> None:
     """Print a script that makes a shell complete lwj, wreckrun and kvs.
 
-    Put one of these lines in the shell's start-up file:
-
-        eval "$(lwj completion bash)"
-        eval "$(lwj completion zsh)"
-        lwj completion fish | source
-
-    The script passes the WORDS typed so far, to learn what may follow.
+    Put one of the examples in the shell's start-up file. The script passes the WORDS typed so far, to
+    learn what may follow.
     """
     shell, *words = given.operands
     script = SCRIPTS[_SHELL.parse(shell, "SHELL")]

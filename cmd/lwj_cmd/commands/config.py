@@ -8,12 +8,21 @@ from lwj.errors import LwjError, nearest, quoted
 from lwj.kinds import Size
 from lwj.settings import BUILT_IN, DEFAULTS, SETTINGS, load
 from lwj.units import SIZE_UNITS
-from lwj_cmd.command import JSON, Given, command
+from lwj_cmd.command import INSTANCES, JSON, Given, command
 from lwj_cmd.table import Table
 from lwj_cmd.terminal import say_json
 
 
-@command("[NAME]", JSON)
+@command(
+    "[NAME]",
+    JSON,
+    section=INSTANCES,
+    place=3,
+    examples={
+        "lwj config": "Show every setting",
+        "lwj config engines.slurm": "Show one table",
+    },
+)
 def main(given: Given) -> None:
     """Show each setting, its value, and the file that it came from.
 

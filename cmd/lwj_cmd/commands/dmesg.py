@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from lwj.client import connect
 from lwj.errors import printable
 from lwj.options import Option
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import INSTANCES, Given, command
 from lwj_cmd.terminal import say
 
 
@@ -14,6 +14,11 @@ from lwj_cmd.terminal import say
     Option("follow", "go on printing new lines", letter="f", default=False),
     Option("clear", "empty the log, and print nothing", letter="C", default=False),
     Option("read_clear", "empty the log after printing it", letter="c", default=False),
+    section=INSTANCES,
+    examples={
+        "lwj dmesg": "Print the log",
+        "lwj dmesg -f": "Go on printing it",
+    },
 )
 def main(given: Given) -> None:
     """Print the log of the instance's brokers."""

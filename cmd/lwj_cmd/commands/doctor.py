@@ -1,13 +1,21 @@
 """`lwj doctor`."""
 
 from lwj_cmd import checkup
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import MACHINES, Given, command
 from lwj_cmd.table import GREEN, RED, YELLOW, Styled, Table
 
 _COLOURS = {checkup.OK: GREEN, checkup.NOTE: YELLOW, checkup.FAIL: RED}
 
 
-@command("")
+@command(
+    "",
+    section=MACHINES,
+    place=2,
+    examples={
+        "lwj doctor": "Check this system",
+        "lwj start --gpus 8 lwj doctor": "Check a trial instance with eight GPUs",
+    },
+)
 def main(given: Given) -> int:
     """Say what lwj finds on this system and what to fix; exit 0 unless jobs cannot run."""
     findings = list(checkup.findings())

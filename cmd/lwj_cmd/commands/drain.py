@@ -3,7 +3,7 @@
 from lwj.client import connect
 from lwj.kinds import Text
 from lwj.options import Option
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import MACHINES, Given, command
 
 GPU = Option("gpu", "only this GPU, as lwj resources names it", Text("NAME"))
 REASON = Option(
@@ -11,7 +11,17 @@ REASON = Option(
 )
 
 
-@command("[RANKS]", GPU, REASON)
+@command(
+    "[RANKS]",
+    GPU,
+    REASON,
+    section=MACHINES,
+    place=3,
+    examples={
+        "lwj drain --gpu 1 --reason 'runs hot'": "Keep new jobs off GPU 1",
+        "lwj drain 2-3": "Keep them off ranks 2 and 3",
+    },
+)
 def main(given: Given) -> None:
     """Start no more jobs on some ranks, or on one GPU.
 

@@ -10,11 +10,19 @@ from typing import IO
 from lwj import dumps
 from lwj.client import connect
 from lwj.errors import LwjError, quoted
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import INSTANCES, Given, command
 from lwj_cmd.terminal import STDOUT
 
 
-@command("FILE")
+@command(
+    "FILE",
+    section=INSTANCES,
+    place=5,
+    examples={
+        "lwj dump backup.tgz": "Save a compressed copy",
+        "lwj dump - | wc -c": "See how large a plain one would be",
+    },
+)
 def main(given: Given) -> None:
     """Save the instance's jobs, output and keys in FILE, while it runs on.
 

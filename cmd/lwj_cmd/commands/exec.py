@@ -12,7 +12,7 @@ from lwj.errors import LwjError, counted, printable, quoted
 from lwj.idset import IdSet
 from lwj.kinds import Text
 from lwj.options import Option
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import MACHINES, Given, command
 from lwj_cmd.terminal import STDERR, STDOUT, warn, write
 
 _STDIN = 0
@@ -23,14 +23,21 @@ _CHUNK = 1 << 16
     "CMD...",
     Option("rank", "run on these ranks, such as 0-3,7, not on all", Text("RANKS"), letter="r", default="all"),
     Option("label_io", "start each line with its rank", letter="l", aliases=("labelio",), default=False),
-    Option("noinput", "give the command no stdin", letter="n", default=False),
-    Option("dir", "run in DIR, not in this folder", Text("DIR"), letter="d", default="."),
+    Option("noinput", "give the command no stdin", aliases=("n",), default=False),
+    Option("cwd", "run in DIR, not in this folder", Text("DIR"), aliases=("dir", "d"), default="."),
+    section=MACHINES,
+    examples={
+        "lwj exec -l hostname": "Print each rank's host",
+        "lwj exec -r 1 nvidia-smi": "Look at the GPUs of rank 1",
+    },
 )
 def main(given: Given) -> int:
     """Run CMD on ranks of the instance, outside any job.
 
     It gets the environment of each rank's broker. The exit code is the highest of all.
     """
+    if given["noinput"] and given.operands[0].isdecimal():
+        raise LwjError("-n takes no count here; choose ranks with -r, or start tasks with lwj run -n")
     with connect() as client:
         size = int(client.call("attr.get", {"name": "size"})["value"])
         return _Execution(client, given, _ranks(given["rank"], size)).follow()
@@ -64,7 +71,7 @@ class _Execution:
         self._has_input = not given["noinput"]
         self._name = {"name": os.urandom(8).hex()}
         umask = os.umask(0)
-        body = {"argv": given.operands, "cwd": os.path.abspath(given["dir"]), "umask": umask}
+        body = {"argv": given.operands, "cwd": os.path.abspath(given["cwd"]), "umask": umask}
         body |= {**self._name, "stdin": self._has_input}
         self._signals = _catch_signals()  # Before any command starts, so that each signal is passed on.
         self._running = {client.send("exec.run", body, rank=rank): rank for rank in ranks}

@@ -11,7 +11,7 @@ from lwj.job import fields, outcome, queries
 from lwj.kinds import Duration, Size
 from lwj.units import format_duration, format_size
 from lwj_cmd import selection
-from lwj_cmd.command import JSON, Given, command
+from lwj_cmd.command import JSON, RUN_AND_WATCH, Given, command
 from lwj_cmd.table import Table
 from lwj_cmd.terminal import say_json
 
@@ -19,7 +19,16 @@ from lwj_cmd.terminal import say_json
 _LEADING = ("id", "name", "cmdline", "state", "reason", "exit_code", "exit_status")
 
 
-@command("ID", JSON)
+@command(
+    "ID",
+    JSON,
+    section=RUN_AND_WATCH,
+    place=7,
+    examples={
+        "lwj info 7": "Show job 7",
+        "lwj info last --json": "Show the newest job as JSON",
+    },
+)
 def main(given: Given) -> None:
     """Show all that is known of a job, but for its environment."""
     job_id = selection.one_id(given.operands[0])

@@ -6,7 +6,7 @@ from lwj.client import connect
 from lwj.job import queries, states
 from lwj.options import Option
 from lwj_cmd import job_text, selection
-from lwj_cmd.command import JSON, Given, command
+from lwj_cmd.command import JSON, RUN_AND_WATCH, Given, command
 from lwj_cmd.job_text import NOTHING
 from lwj_cmd.table import Table
 from lwj_cmd.terminal import say, warn, write
@@ -22,7 +22,18 @@ _COUNTS = ("running", "waiting", "succeeded", "failed", "cancelled")
 _TREE = Option("tree", "add the jobs of instances inside this one: 3/1 is job 1 inside job 3")
 
 
-@command(selection.OPERANDS, *selection.OPTIONS, _TREE, JSON)
+@command(
+    selection.OPERANDS,
+    *selection.OPTIONS,
+    _TREE,
+    JSON,
+    section=RUN_AND_WATCH,
+    place=3,
+    examples={
+        "lwj jobs": "See what runs, what waits, and why",
+        "lwj jobs --failed --name sweep": "List the failures of one sweep",
+    },
+)
 def main(given: Given) -> None:
     """List jobs, with their GPUs and why they wait.
 

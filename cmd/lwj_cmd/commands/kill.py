@@ -7,7 +7,7 @@ from lwj.host import signals
 from lwj.kinds import Kind
 from lwj.options import Option
 from lwj_cmd import selection
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import MANAGE, Given, command
 
 
 class _Signal(Kind):
@@ -26,7 +26,17 @@ SIGNAL = Option(
 )
 
 
-@command(selection.OPERANDS, SIGNAL, *selection.OPTIONS)
+@command(
+    selection.OPERANDS,
+    SIGNAL,
+    *selection.OPTIONS,
+    section=MANAGE,
+    place=6,
+    examples={
+        "lwj kill 7": "Send SIGTERM to job 7",
+        "lwj kill -s USR1 --name train": "Ask the jobs named train to save their work",
+    },
+)
 def main(given: Given) -> None:
     """Send a signal to running jobs.
 

@@ -1,15 +1,13 @@
 """`kvs`, whose subcommands are in `lwj_cmd.kvs`."""
 
-from lwj_cmd.command import Group
+from lwj_cmd.command import COMPATIBILITY, Group
 
 main = Group(
     "lwj_cmd.kvs",
-    refused={
-        "getroot": "KVS snapshots are not supported; keep a state of a directory with kvs copy",
-        "eventlog": "KVS event logs are not supported; use kvs put --append and kvs get --watch",
-        **dict.fromkeys(
-            ("namespace", "namespace-create", "namespace-remove", "namespace-list", "--namespace", "-N"),
-            "KVS namespaces are not supported; use a directory, or a nested instance",
-        ),
+    section=COMPATIBILITY,
+    place=2,
+    examples={
+        "kvs get lwj.7.ngpus": "Read a field of job 7",
+        "kvs put best.loss=0.03": "Keep a value of your own",
     },
 )

@@ -11,7 +11,7 @@ from lwj.job.fields import REQUEST_FIELDS
 from lwj.options import Option
 from lwj.output.follower import Follower
 from lwj_cmd.attached.session import AttachedSession
-from lwj_cmd.command import command
+from lwj_cmd.command import RUN_AND_WATCH, command
 from lwj_cmd.selection import one_id
 from lwj_cmd.terminal import STDERR, warn
 
@@ -22,7 +22,17 @@ if TYPE_CHECKING:
 LABEL = REQUEST_FIELDS["label_io"]
 
 
-@command("ID", Option("follow", "go on until the job ends", letter="f"), LABEL)
+@command(
+    "ID",
+    Option("follow", "go on until the job ends", letter="f"),
+    LABEL,
+    section=RUN_AND_WATCH,
+    place=4,
+    examples={
+        "lwj logs 7": "Show what job 7 has printed",
+        "lwj logs -f last": "Follow the newest job",
+    },
+)
 def main(given: Given) -> None:
     """Show a job's output so far, its stdout on stdout and its stderr on stderr.
 

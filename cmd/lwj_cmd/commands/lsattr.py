@@ -3,11 +3,19 @@
 from lwj.client import connect
 from lwj.errors import printable
 from lwj.options import Option
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import COMPATIBILITY, Given, command
 from lwj_cmd.terminal import say
 
 
-@command("", Option("values", "show their values too", letter="v", default=False))
+@command(
+    "",
+    Option("values", "show their values too", letter="v", default=False),
+    section=COMPATIBILITY,
+    examples={
+        "lwj lsattr": "List their names",
+        "lwj lsattr -v": "List their values too",
+    },
+)
 def main(given: Given) -> None:
     """List the attributes of this rank's broker."""
     with connect() as client:

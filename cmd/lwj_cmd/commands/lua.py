@@ -2,7 +2,7 @@
 
 from lwj.kinds import Text
 from lwj.options import Option
-from lwj_cmd.command import Command, Given
+from lwj_cmd.command import COMPATIBILITY, Command, Given
 
 
 def _lua(given: Given) -> int:
@@ -31,4 +31,9 @@ main = LuaCommand(
         Option("library", "require this module first", Text("NAME"), letter="l"),
         Option("version", "show Lua's version", letter="v"),
     ),
+    section=COMPATIBILITY,
+    examples={
+        "lwj lua submit.lua": "Run a script",
+        "lwj lua -e 'print(_VERSION)'": "Run one line",
+    },
 )

@@ -5,7 +5,7 @@ from lwj.errors import LwjError, counted
 from lwj.kinds import Duration, Integer
 from lwj.options import Option
 from lwj_cmd import selection
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import MANAGE, Given, command
 from lwj_cmd.terminal import say
 
 _BOUNDS = (
@@ -14,7 +14,17 @@ _BOUNDS = (
 )
 
 
-@command(selection.OPERANDS, *_BOUNDS, *selection.OPTIONS)
+@command(
+    selection.OPERANDS,
+    *_BOUNDS,
+    *selection.OPTIONS,
+    section=MANAGE,
+    place=7,
+    examples={
+        "lwj purge --older-than 30d": "Remove the jobs that ended over 30 days ago",
+        "lwj purge --keep 1000": "Remove all but the newest thousand",
+    },
+)
 def main(given: Given) -> None:
     """Remove jobs that have ended, with their keys and output, and free their disk space.
 

@@ -2,18 +2,29 @@
 
 from lwj import settings_paths
 from lwj.client import connect
-from lwj.job import typos
-from lwj.job.fields import JOB_OPTIONS
-from lwj_cmd import selection
-from lwj_cmd.command import WAIT, Given, command
+from lwj.errors import LwjError
+from lwj.job import queries, typos
+from lwj_cmd import job_options, selection
+from lwj_cmd.command import MANAGE, WAIT, Given, command
 from lwj_cmd.terminal import say, warn
 from lwj_cmd.waiting import wait_for
 
 # Here `--name` selects jobs, as it does wherever IDS stands.
-_OVERRIDES = [field for field in JOB_OPTIONS if all(field.name != it.name for it in selection.OPTIONS)]
+_OVERRIDES = [field for field in job_options.FIELDS if all(field.name != it.name for it in selection.OPTIONS)]
 
 
-@command(selection.OPERANDS, *selection.OPTIONS, WAIT, *_OVERRIDES)
+@command(
+    selection.OPERANDS,
+    *selection.OPTIONS,
+    WAIT,
+    *_OVERRIDES,
+    section=MANAGE,
+    place=2,
+    examples={
+        "lwj rerun 7": "Run job 7 again",
+        "lwj rerun --name sweep --failed --mem 16G": "Run a sweep's failures again, with more memory",
+    },
+)
 def main(given: Given) -> int:
     """Run ended jobs again as new jobs, and print the new ids.
 
@@ -21,12 +32,16 @@ def main(given: Given) -> int:
     With --failed, a job that was run again before counts as its latest run.
     """
     typos.check(given.among(_OVERRIDES), is_array=True)
+    values = job_options.chosen(given)
+    chosen = selection.of(given)
     body = {
-        "jobs": selection.of(given),
-        "fields": given.among(_OVERRIDES),
+        "jobs": chosen,
+        "fields": {field.name: values[field.name] for field in _OVERRIDES if field.name in values},
         **settings_paths.of_submitter(),
     }
     with connect() as client:
+        if given.operands and "name" in given and not next(queries.pages(client, chosen)):
+            raise LwjError("--name selects jobs here, and none of these has that name; leave it out")
         ids = client.call("job.rerun", body)["ids"]
         if not ids:
             warn(f"{given.prog}: there is no such job to run again")

@@ -5,14 +5,23 @@ from typing import Any
 from lwj.client import connect
 from lwj.idset import IdSet
 from lwj.units import format_size
-from lwj_cmd.command import JSON, Given, command
+from lwj_cmd.command import JSON, MACHINES, Given, command
 from lwj_cmd.table import CYAN, GREEN, RED, YELLOW, Styled, Table
 from lwj_cmd.terminal import say, say_json
 
 COLOURS = {"up": GREEN, "free": GREEN, "booked": CYAN, "busy": YELLOW, "held": YELLOW}
 
 
-@command("", JSON)
+@command(
+    "",
+    JSON,
+    section=MACHINES,
+    place=1,
+    examples={
+        "lwj resources": "See what is free",
+        "lwj resources --json": "Print the same for a program",
+    },
+)
 def main(given: Given) -> None:
     """Show the cores, memory and GPUs of each rank, and who has them."""
     with connect() as client:

@@ -7,10 +7,19 @@ from lwj.errors import LwjError
 from lwj.isolated import python_command
 from lwj.kinds import Text
 from lwj.options import Option
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import INSTANCES, Given, command
 
 
-@command("FILE", Option("state_dir", "restore into DIR, for lwj start --state-dir DIR", Text("DIR")))
+@command(
+    "FILE",
+    Option("state_dir", "restore into DIR, for lwj start --state-dir DIR", Text("DIR")),
+    section=INSTANCES,
+    place=6,
+    examples={
+        "lwj restore backup.tgz": "Make it the state of the default instance",
+        "lwj restore --state-dir old backup.tgz": "Unpack it for lwj start --state-dir old",
+    },
+)
 def main(given: Given) -> None:
     """Make an instance's state from what lwj dump saved in FILE (- for stdin).
 

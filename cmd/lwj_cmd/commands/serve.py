@@ -9,7 +9,7 @@ from lwj.errors import LwjError, quoted
 from lwj.job.submitter import build_request
 from lwj.kinds import Integer, Text
 from lwj.options import Option
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import INSTANCES, Given, command
 from lwj_cmd.terminal import say, warn
 
 GPU_FEATURE = "gpu_resources"
@@ -36,6 +36,11 @@ _FILE = Text("FILE")
         default=0,
         aliases=("mesos_task_gpu",),
     ),
+    section=INSTANCES,
+    examples={
+        "lwj serve": "Serve on 127.0.0.1:8080, with a new token",
+        "lwj serve --host 0.0.0.0 --tls-cert cert.pem --credentials-file login": "Serve other hosts too",
+    },
 )
 def main(given: Given) -> None:
     """Serve the REST API: Chronos's routes, /v1/jobs and /v1/metrics."""

@@ -3,10 +3,18 @@
 from lwj.client import connect
 from lwj.errors import LwjError
 from lwj.options import Option
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import COMPATIBILITY, Given, command
 
 
-@command("NAME [VALUE]", Option("expunge", "remove the attribute", letter="e", default=False))
+@command(
+    "NAME [VALUE]",
+    Option("expunge", "remove the attribute", letter="e", default=False),
+    section=COMPATIBILITY,
+    examples={
+        "lwj setattr colour red": "Set one",
+        "lwj setattr --expunge colour": "Remove it",
+    },
+)
 def main(given: Given) -> None:
     """Set or remove an attribute of this rank's broker."""
     name, *value = given.operands

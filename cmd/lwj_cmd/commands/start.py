@@ -15,11 +15,11 @@ from lwj.host.allocation import (
     uncovered_nodes,
 )
 from lwj.instance import INSTANCE_OPTIONS, start_broker
-from lwj.job.fields import LOCAL, REQUEST_FIELDS
+from lwj.job.fields import CLUSTERS, LOCAL, REQUEST_FIELDS, RESOURCES
 from lwj.options import Option
 from lwj.resource.share import SHARE_VARIABLE
 from lwj_cmd import programs
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import INSTANCES, Given, command
 from lwj_cmd.engines.dry_run import DRY_RUN
 from lwj_cmd.supervision import (
     Interrupted,
@@ -42,12 +42,20 @@ _LAUNCHER_VARIABLES = (
     "FLUX_NODE_ID",
     "FLUX_LOCAL_RANKS",
 )
+_AS_FOR_A_JOB: dict[str, dict[str, Any]] = {
+    "size": {"section": RESOURCES, "mistakes": ("N", "n", "nodes", "nnodes")},
+    "cores": {"section": RESOURCES, "letter": "c", "mistakes": ("cpus", "cores-per-task")},
+    "gpus": {"section": RESOURCES, "letter": "g", "mistakes": ("gres", "G", "gpus-per-task")},
+    "mem": {"section": RESOURCES},
+    "gpu_discovery": {"section": RESOURCES},
+}
 _FOR_ENGINES = (
     Option(
         "walltime",
         "with --on, how long an allocation to ask for",
         REQUEST_FIELDS["walltime"].kind,
         letter="T",
+        section=CLUSTERS,
     ),
     REQUEST_FIELDS["engine_arg"],
     REQUEST_FIELDS["gpu_provider"],
@@ -57,17 +65,29 @@ _FOR_ENGINES = (
 
 @command(
     "[CMD...]",
-    *INSTANCE_OPTIONS,
+    *(option.replace(**_AS_FOR_A_JOB.get(option.name, {})) for option in INSTANCE_OPTIONS),
     Option("no_wait", "end with CMD, and kill the jobs that are left", default=False),
-    Option("detach", "print the instance's URI and return; lwj stop ends it", default=False),
-    Option("on", "run in an allocation of --size nodes on slurm, k8s or lsf", REQUEST_FIELDS["on"].kind),
+    Option("detach", "print the instance's URI and return; lwj stop ends it", letter="d", default=False),
+    Option(
+        "on",
+        "run in an allocation of --size nodes on slurm, k8s or lsf",
+        REQUEST_FIELDS["on"].kind,
+        section=CLUSTERS,
+    ),
     *_FOR_ENGINES,
+    section=INSTANCES,
+    place=1,
+    examples={
+        "lwj start --gpus 8": "Open a shell in an instance that has, or pretends to have, eight GPUs",
+        "lwj start --on slurm --size 2 --gpus 4 ./sweep.sh": "Run a script's jobs in one Slurm allocation",
+        "export FLUX_URI=$(lwj start --detach --state-dir state)": "Start one in the background, and use it",
+    },
 )
 def main(given: Given) -> int:
     """Run CMD, or a shell, in a new instance.
 
     After CMD, the jobs that can still run are finished, and the exit code is CMD's. A CMD of one word may
-    be a shell line. Under mpiexec, srun --mpi=pmi2 or wreckrun, all copies form one instance, and CMD runs
+    be a shell line. Under mpiexec, srun --mpi=pmi2 or lwj run, all copies form one instance, and CMD runs
     on rank 0.
     """
     return run_instance(given)

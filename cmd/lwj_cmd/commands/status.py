@@ -6,7 +6,7 @@ from lwj.client import connect
 from lwj.errors import printable
 from lwj.job import outcome, queries
 from lwj_cmd import selection
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import RUN_AND_WATCH, Given, command
 from lwj_cmd.terminal import say
 
 TYPE_CHECKING = False
@@ -14,7 +14,16 @@ if TYPE_CHECKING:
     from lwj.client import Body
 
 
-@command(selection.OPERANDS, *selection.OPTIONS)
+@command(
+    selection.OPERANDS,
+    *selection.OPTIONS,
+    section=RUN_AND_WATCH,
+    place=6,
+    examples={
+        "lwj status 7": "Say how job 7 ended, and exit with its code",
+        "lwj status --name sweep": "Do so for every job of a sweep",
+    },
+)
 def main(given: Given) -> int:
     """Print jobs' states and how their tasks ended.
 

@@ -5,10 +5,19 @@ import os
 from lwj.client import OLDEST_GREETING, Client, answers, default_uri
 from lwj.client.stopping import stop_instance
 from lwj.options import Option
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import INSTANCES, Given, command
 
 
-@command("", Option("force", "kill the jobs that are running", letter="f", default=False))
+@command(
+    "",
+    Option("force", "kill the jobs that are running", aliases=("f",), default=False),
+    section=INSTANCES,
+    place=2,
+    examples={
+        "lwj stop": "End the instance if it is idle",
+        "lwj stop --force": "End it, and kill its running jobs",
+    },
+)
 def main(given: Given) -> None:
     """End the instance, and return once it is gone.
 

@@ -6,11 +6,11 @@ from lwj.client import connect
 from lwj.errors import LwjError, counted, quoted
 from lwj.idset import IdSet
 from lwj.job import typos
-from lwj.job.fields import JOB_OPTIONS
-from lwj.job.submitter import SKIP_ENV, build_request, submit
+from lwj.job.submitter import submit
 from lwj.kinds import Ids, Text
 from lwj.options import Option
-from lwj_cmd.command import WAIT, Given, command
+from lwj_cmd import job_options
+from lwj_cmd.command import RUN_AND_WATCH, WAIT, Given, command
 from lwj_cmd.engines.dry_run import DRY_RUN, show_plan
 from lwj_cmd.terminal import say, warn
 
@@ -34,11 +34,17 @@ class _Indexes(Ids):
         "array", "a job for each index, such as 0-99, in {{index}} and LWJ_ARRAY_INDEX", _Indexes("INDEXES")
     ),
     Option("each", "a job for each line of FILE (- for stdin), run by sh -c", Text("FILE")),
+    *job_options.OPTIONS,
     WAIT,
-    *JOB_OPTIONS,
-    SKIP_ENV,
     DRY_RUN,
     Option("verbose", "say on stderr what was submitted, and how it ended", letter="v"),
+    section=RUN_AND_WATCH,
+    place=2,
+    examples={
+        "lwj submit -g 1 -J train python train.py": "Queue a job that needs one GPU",
+        "lwj submit -g 1 --array 0-9 python train.py --seed '{{index}}'": "Queue ten, one for each seed",
+        "lwj submit --each sweep.txt --wait": "Queue a job for each line of a file, and wait for them",
+    },
 )
 def main(given: Given) -> int:
     """Queue a job, or many, and print the ids.
@@ -46,7 +52,7 @@ def main(given: Given) -> int:
     The job runs as if you had typed it here: in this folder, with this environment.
     """
     many = _many(given)
-    request = build_request({**given, "awaited": True}, given.operands)
+    request = job_options.request(given) | {"awaited": True}
     typos.check(request, is_array=any(many.values()), lines=many.get("lines", ()))
     with connect() as client:
         if given.get(DRY_RUN.name):

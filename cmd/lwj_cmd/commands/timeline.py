@@ -9,7 +9,7 @@ from lwj.job import queries, states
 from lwj.kinds import Duration, Text
 from lwj.options import Option
 from lwj_cmd import selection
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import RUN_AND_WATCH, Given, command
 from lwj_cmd.terminal import say
 from lwj_cmd.timeline import drawing
 from lwj_cmd.timeline.allocations import Timeline
@@ -19,9 +19,14 @@ _OTHER_FORMATS = (".png", ".jpg", ".jpeg", ".pdf")
 
 @command(
     selection.OPERANDS,
-    Option("output", "write the picture to FILE (default: stdout)", Text("FILE"), letter="o"),
+    Option("output", "write the picture to FILE (default: stdout)", Text("FILE"), letter="O", aliases=("o",)),
     Option("since", "only the last TIME, such as 12h", Duration()),
     *selection.OPTIONS,
+    section=RUN_AND_WATCH,
+    examples={
+        "lwj timeline -O all.svg": "Draw every job that has run",
+        "lwj timeline -O night.svg --since 12h": "Draw the last twelve hours",
+    },
 )
 def main(given: Given) -> None:
     """Draw, as SVG, which job held which GPU and cores when, and how much sat idle.

@@ -2,10 +2,21 @@
 
 from lwj.job.fields import UPDATE_OPTIONS
 from lwj_cmd import selection
-from lwj_cmd.command import Given, command
+from lwj_cmd.command import MANAGE, Given, command
 
 
-@command(selection.OPERANDS, *UPDATE_OPTIONS, *selection.OPTIONS)
+@command(
+    selection.OPERANDS,
+    *UPDATE_OPTIONS,
+    *selection.OPTIONS,
+    section=MANAGE,
+    place=3,
+    examples={
+        "lwj update 7 --priority 10": "Move job 7 up the queue",
+        "lwj update 7 -T 4h": "Let it run for four hours in all",
+        "lwj update --name sweep --max-running 2": "Run two of a sweep's jobs at a time",
+    },
+)
 def main(given: Given) -> None:
     """Change jobs' priority or walltime, or how many of their array run at once.
 

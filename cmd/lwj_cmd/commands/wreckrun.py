@@ -15,7 +15,7 @@ from lwj.output.follower import Follower
 from lwj_cmd.attached import background_calls, feeder
 from lwj_cmd.attached.interrupts import Detached, Interrupts
 from lwj_cmd.attached.session import AttachedSession, has_reached
-from lwj_cmd.command import command
+from lwj_cmd.command import COMPATIBILITY, command
 from lwj_cmd.engines.dry_run import DRY_RUN, show_plan
 from lwj_cmd.terminal import STDERR, say, warn
 
@@ -29,38 +29,49 @@ _SIGPIPE = 13
 _ID_FD = "FLUX_WRECKRUN_JOBID_FD"
 _AWAITABLE = Choice(*states.WAITING, *states.STARTED, states.COMPLETE, metavar="STATE")
 
+VERBOSE = Option("verbose", "show each change of state", letter="v")
+DETACH = Option("detach", "print the job's id and return; lwj attach takes it up", letter="d")
 OPTIONS = (
     *JOB_OPTIONS,
     *RUN_OPTIONS,
     SKIP_ENV,
     DRY_RUN,
-    Option("verbose", "show each change of state", letter="v"),
-    Option("detach", "print the job's id and return; lwj attach takes it up", letter="d"),
+    VERBOSE,
+    DETACH,
     Option("wait_until", "show no output, and return when the job reaches STATE", _AWAITABLE, letter="w"),
     Option("pre_launch_hook", "run this Lua on the job's record, then launch", Text("CODE"), letter="P"),
 )
 
 
-@command("CMD...", *OPTIONS)
+@command(
+    "CMD...",
+    *OPTIONS,
+    section=COMPATIBILITY,
+    place=1,
+    examples={
+        "wreckrun -n 2 -g 4 python train.py": "Run two tasks with four GPUs each",
+        "wreckrun -N 2 -t 4 -l hostname": "Run four tasks on each of two nodes",
+    },
+)
 def main(given: Given) -> int:
-    """Run a job, show its output, and exit with its code.
+    """Run a job as lwj run does, but with wreck's options.
 
     Standard input is copied to every task. SIGINT (Ctrl-C) and SIGTERM are passed on, and SIGKILL
     follows; a second one within a second detaches. If the terminal hangs up, the job runs on.
     """
-    return run(given)
+    return run(given, build_request(given, given.operands))
 
 
-def run(given: Given, *, as_wreck: bool = False) -> int:
+def run(given: Given, request: dict[str, Any], *, as_wreck: bool = False) -> int:
     """With `as_wreck`, an interrupt kills the tasks at once, and only -l labels the output."""
-    request = _request(given)
+    request = _completed(given, request)
     if not as_wreck:
         typos.check(request)
     id_fd = _id_descriptor()
     client = connect()
     if given.get(DRY_RUN.name):
         return show_plan(client, request)
-    stays = not (given["detach"] or given["wait_until"])
+    stays = not (given["detach"] or "wait_until" in given)
     interrupts = Interrupts(client.uri, kill_at_once=as_wreck)
     try:
         body = submission(request, reserve="pre_launch_hook" in given)
@@ -74,22 +85,21 @@ def run(given: Given, *, as_wreck: bool = False) -> int:
             return session.conclude()
         if stays:
             return _stay(session, client.uri, follower.id)
-        return _wait(session, follower, given["wait_until"]) if given["wait_until"] else 0
+        return _wait(session, follower, given["wait_until"]) if "wait_until" in given else 0
     except Detached as detached:
         warn(f"{given.prog}: detaching; the job may still be running")
         interrupts.await_delivery()
         return detached.exit_code
 
 
-def _request(given: Given) -> dict[str, Any]:
-    request = build_request(given, given.operands)
+def _completed(given: Given, request: dict[str, Any]) -> dict[str, Any]:
     # The descriptor is this process's own: a wreckrun inside the job must not write to that number.
     request.get("environ", {}).pop(_ID_FD, None)
     if "pre_launch_hook" in given:
         request["immediate"] = True
-    if given["wait_until"] in (states.COMPLETING, states.COMPLETE):
+    if given.get("wait_until") in (states.COMPLETING, states.COMPLETE):
         return request  # Nobody will be there to end its input.
-    if given["detach"] or given["wait_until"] or given["pty"] or feeder.has_input():
+    if given["detach"] or "wait_until" in given or given["pty"] or feeder.has_input():
         request["stdin"] = True
     if given["pty"]:
         from lwj_cmd.attached import raw_terminal

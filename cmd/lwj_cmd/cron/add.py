@@ -9,15 +9,15 @@ from lwj.cron import requests
 from lwj.cron.chronos import Name, Zone
 from lwj.errors import LwjError
 from lwj.job import typos
-from lwj.job.fields import JOB_OPTIONS
-from lwj.job.submitter import SKIP_ENV, build_request
 from lwj.kinds import Integer, Text
-from lwj.options import Option
+from lwj.options import Option, under
+from lwj_cmd import job_options
 from lwj_cmd.command import Given, command
 from lwj_cmd.terminal import warn
 
 # These are the cron job's own; two of them stand in for the job options of their names.
-_OWN = (
+_OWN = under(
+    "The cron job",
     Option("name", "the cron job's name, and that of its runs", Name(), letter="J"),
     Option("schedule", "an ISO 8601 repeating interval, or a cron line", Text("SPEC")),
     Option("time_zone", "the schedule's zone (default: its own offset, else this host's)", Zone()),
@@ -32,7 +32,15 @@ _OWN_NAMES = {option.name for option in _OWN}
 _LEFT_OUT = {*_OWN_NAMES, "max_running", "after", "after_any"}
 
 
-@command("CMD...", *_OWN, *(option for option in JOB_OPTIONS if option.name not in _LEFT_OUT), SKIP_ENV)
+@command(
+    "CMD...",
+    *_OWN,
+    *(option for option in job_options.OPTIONS if option.name not in _LEFT_OUT),
+    examples={
+        "lwj cron add -J nightly --schedule '0 2 * * *' -g 1 python train.py": "Train at 2:00 every night",
+        "lwj cron add -J report --parents nightly ./report.sh": "Report after each success of that",
+    },
+)
 def main(given: Given) -> None:
     """Define a cron job, or replace the one of that name."""
     if "name" not in given:
@@ -44,7 +52,7 @@ def main(given: Given) -> None:
     is_local = "schedule" in definition and "time_zone" not in definition and not has_offset
     if is_local:
         definition["time_zone"] = _local_zone()
-    definition["fields"] = build_request(given, given.operands)
+    definition["fields"] = job_options.request(given)
     typos.check(definition["fields"])
     requests.define(connect(), definition)
     if is_local and not definition["time_zone"] and (time.timezone or time.daylight):

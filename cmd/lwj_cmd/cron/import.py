@@ -15,7 +15,13 @@ from lwj_cmd.command import Given, command
 from lwj_cmd.terminal import say
 
 
-@command("FILE...")
+@command(
+    "FILE...",
+    examples={
+        "lwj cron import nightly.json": "Define the jobs of one file",
+        "lwj cron import - <jobs.json": "Read them from stdin",
+    },
+)
 def main(given: Given) -> None:
     """Define the jobs in files of Chronos JSON, each a job or a list of them, and print their names."""
     base = build_request({}, [])

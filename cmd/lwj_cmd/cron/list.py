@@ -12,7 +12,14 @@ from lwj_cmd.table import Table, shortened
 from lwj_cmd.terminal import say_json
 
 
-@command("", JSON)
+@command(
+    "",
+    JSON,
+    examples={
+        "lwj cron list": "See when each runs next",
+        "lwj cron list --json": "Print them as lwj cron import reads them",
+    },
+)
 def main(given: Given) -> None:
     """List the cron jobs. Their JSON is Chronos's, with their state, next time and last job added."""
     cron_jobs = listed(connect())

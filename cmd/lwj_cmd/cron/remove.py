@@ -4,7 +4,13 @@ from lwj.client import connect
 from lwj_cmd.command import Given, command
 
 
-@command("NAME...")
+@command(
+    "NAME...",
+    examples={
+        "lwj cron remove nightly": "Remove one",
+        "lwj cron remove nightly report": "Remove two",
+    },
+)
 def main(given: Given) -> None:
     """Remove cron jobs and cancel their runs. Their children inherit their parents or schedule."""
     client = connect()

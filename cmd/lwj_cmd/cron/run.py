@@ -7,7 +7,13 @@ from lwj_cmd.command import Given, command
 from lwj_cmd.terminal import say
 
 
-@command("NAME [ARG...]")
+@command(
+    "NAME [ARG...]",
+    examples={
+        "lwj cron run nightly": "Run it now",
+        "lwj cron run nightly -- --epochs 1": "Add arguments to its command",
+    },
+)
 def main(given: Given) -> None:
     """Run a cron job now, with any further arguments, and print the job's id."""
     name, *arguments = given.operands

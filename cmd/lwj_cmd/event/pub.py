@@ -7,7 +7,13 @@ from lwj.errors import LwjError, quoted
 from lwj_cmd.command import Given, command
 
 
-@command("TOPIC [JSON...]")
+@command(
+    "TOPIC [JSON...]",
+    examples={
+        "lwj event pub data.ready": "Publish a topic alone",
+        "lwj event pub data.ready '{\"rows\": 9}'": "Add a payload",
+    },
+)
 def main(given: Given) -> None:
     """Publish an event, with a JSON object as its payload or with none."""
     topic, *words = given.operands

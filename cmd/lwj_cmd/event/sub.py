@@ -10,7 +10,14 @@ from lwj_cmd.command import Given, command
 from lwj_cmd.terminal import say
 
 
-@command("[PREFIX...]", Option("count", "exit after N events", Integer(1), letter="c"))
+@command(
+    "[PREFIX...]",
+    Option("count", "exit after N events", Integer(1), letter="c"),
+    examples={
+        "lwj event sub wreck.state.": "Print each change of a job's state",
+        "lwj event sub -c 1 data.ready": "Wait for one event",
+    },
+)
 def main(given: Given) -> None:
     """Print each event whose topic starts with a PREFIX, or every event: its topic, a tab and its payload."""
     with connect() as client:

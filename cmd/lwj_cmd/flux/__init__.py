@@ -30,5 +30,8 @@ class _Flux(Group):
         shared = {name: member for name in _SHARED if (member := self.find(name))}
         return dict(sorted((super().members() | shared).items()))
 
+    def sections(self) -> dict[str, dict[str, Command | Group]]:
+        return {"Commands": self.members()}
+
 
 FLUX = _Flux(__name__)

@@ -6,8 +6,13 @@ import sys
 from lwj_cmd.command import Given, command
 from lwj_cmd.commands import exec as lwj_exec
 
+_LETTERS = {"noinput": "n", "cwd": "d"}
 
-@command("CMD...", *lwj_exec.main.options[1:])
+
+@command(
+    "CMD...",
+    *(each.replace(letter=_LETTERS.get(each.name, each.letter)) for each in lwj_exec.main.options[1:]),
+)
 def main(given: Given) -> int | None:
     """Run CMD on ranks of the instance, outside any job."""
     # CMD gets the brokers' environment, and they may have been started outside `lwj compat`.

@@ -23,6 +23,10 @@ _LINES_PER_WRITE = 10_000
     RECURSIVE,
     NO_VALUES,
     Option("width", "cut lines at N columns; 0 for never (default: a terminal's)", Integer(), letter="w"),
+    examples={
+        "kvs dir lwj.7": "Print the record of job 7",
+        "kvs dir -R best": "Print a directory with all that is below it",
+    },
 )
 def main(given: Given) -> None:
     """Print a directory's keys with their values."""

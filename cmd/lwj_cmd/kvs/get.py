@@ -29,6 +29,11 @@ if TYPE_CHECKING:
     Option("watch", "go on to print the value after each write", letter="w"),
     Option("uniq", "with --watch, skip writes that change nothing", letter="u"),
     Option("count", "with --watch, stop after N values", Integer(), letter="c"),
+    examples={
+        "kvs get lwj.7.ngpus": "Print a field of job 7",
+        "kvs get -j lwj.7.state": "Print a JSON string without its quotes",
+        "kvs get -W best.loss": "Wait until a key exists",
+    },
 )
 def main(given: Given) -> None:
     """Print values."""

@@ -25,6 +25,10 @@ _MARKS: dict[type, str] = {dict: ".", str: "@", bytes: ""}
     Option("classify", "mark directories with . and links with @", letter="F"),
     Option("one_per_line", "list one name on each line", letter="1"),
     Option("width", "fill N columns (default: COLUMNS, else 80)", Integer(), letter="w"),
+    examples={
+        "kvs ls": "List the top directory",
+        "kvs ls -1 lwj.7": "List a job's keys, one on each line",
+    },
 )
 def main(given: Given) -> int:
     """List keys, as ls lists files."""

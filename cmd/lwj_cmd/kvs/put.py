@@ -15,6 +15,10 @@ from lwj_cmd.kvs.access import commit, kvs_command
     Option("raw", "read the value from stdin if it is -", letter="r"),
     Option("append", "add to the end of the present value", letter="A"),
     Option("no_merge", NO_EFFECT, letter="n"),
+    examples={
+        "kvs put best.loss=0.03 best.seed=7": "Write two values at once",
+        "kvs put -r notes=- <notes.txt": "Store a file",
+    },
 )
 def main(given: Given) -> None:
     """Write values, all in one commit."""

@@ -7,7 +7,13 @@ from lwj_cmd.kvs.access import kvs_command, lookup
 from lwj_cmd.terminal import say
 
 
-@kvs_command("KEY...")
+@kvs_command(
+    "KEY...",
+    examples={
+        "kvs readlink best.job": "Print one target",
+        "kvs readlink best.job runs.latest": "Print two",
+    },
+)
 def main(given: Given) -> None:
     """Print the targets of links."""
     with connect() as client:

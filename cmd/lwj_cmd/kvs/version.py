@@ -6,7 +6,13 @@ from lwj_cmd.kvs.access import kvs_command
 from lwj_cmd.terminal import say
 
 
-@kvs_command("")
+@kvs_command(
+    "",
+    examples={
+        "kvs version": "Print the number",
+        "lwj exec kvs version": "Print it on every rank",
+    },
+)
 def main(given: Given) -> None:
     """Print the number of commits so far."""
     with connect() as client:

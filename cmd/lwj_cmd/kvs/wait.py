@@ -9,7 +9,13 @@ from lwj_cmd.kvs.access import kvs_command
 _VERSION = Option("version", "the version to wait for", Integer())
 
 
-@kvs_command("VERSION")
+@kvs_command(
+    "VERSION",
+    examples={
+        "kvs wait 100": "Wait for the hundredth commit",
+        "kvs wait $(($(kvs version) + 1))": "Wait for the next one",
+    },
+)
 def main(given: Given) -> None:
     """Wait until the number of commits has reached VERSION."""
     version = _VERSION.parse(given.operands[0], "VERSION")

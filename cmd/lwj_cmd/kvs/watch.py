@@ -18,6 +18,10 @@ SEPARATOR = "=" * 22
     Option("count", "stop after N changes", Integer(), letter="c"),
     RECURSIVE,
     NO_VALUES,
+    examples={
+        "kvs watch -o lwj.7.state": "Print a job's state now, and at each change",
+        "kvs watch -c 1 best.loss": "Wait for one change",
+    },
 )
 def main(given: Given) -> None:
     """Print a value or directory each time that it changes."""
