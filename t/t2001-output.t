@@ -82,6 +82,43 @@ test_expect_success 'a file that cannot be made fails the job before it runs' '
     ! test -e ran
 '
 
+test_expect_success 'a file that the job reads is not emptied, under any name' '
+    echo precious >data && ln -s data alias &&
+    test_expect_code 1 wreckrun -i data -O alias cat 2>err &&
+    test_grep "output: alias is also the job.s input" err &&
+    test_expect_code 1 wreckrun -E data sort ./alias 2>err &&
+    test_grep "output: data would be emptied, but the command names it too" err &&
+    test_refused "data.* is also the standard input" wreckrun -O data cat <alias &&
+    test_prints precious cat data
+'
+
+test_expect_success 'jobs that run at once share a file, a whole line at a time' '
+    first=$(lwj submit -O both sh -c "echo one; gated half printf tw; gated whole echo o") &&
+    wait_until grep one both &&
+    second=$(lwj submit -O both gated third echo three) && await_gate third &&
+    open_gate half && wait_until eval "lwj logs $first | grep tw" &&
+    open_gate third && lwj wait $second && open_gate whole && lwj wait $first &&
+    test_prints "one three two" xargs <both
+'
+
+test_expect_success 'a folder that is gone is not made again for the file' '
+    mkdir project && id=$(cd project && lwj submit --hold -O logs/out ls) && rmdir project &&
+    lwj release $id && test_expect_code 1 lwj wait $id 2>err &&
+    test_grep "the job.s folder .*/project is gone" err &&
+    ! test -e project
+'
+
+test_expect_success 'the file that takes stderr ends with why the job could not start, or was killed' '
+    test_expect_code 127 wreckrun -O why no-such-program &&
+    test_line_count 1 why && test_grep "^lwj: job $(lwj last): .*no-such-program.*not found" why &&
+    test_expect_code 1 wreckrun -O why -i missing cat &&
+    test_line_count 1 why && test_grep "input: missing: No such file" why &&
+    id=$(lwj submit -O result -E why sh -c "printf half; printf line >&2; gated overdue") &&
+    await_gate overdue && lwj update --walltime 1 $id && test_expect_code 143 lwj wait $id &&
+    test_prints half cat result &&
+    test_prints "$(lines line "lwj: job $id: reached its walltime of 1s")" cat why
+'
+
 test_expect_success 'a full disk under -O harms no task, and the loss is reported' '
     wreckrun -O /dev/full echo hello >out 2>err &&
     test_prints hello cat out &&

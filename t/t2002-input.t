@@ -40,6 +40,12 @@ test_expect_success 'a missing file fails the job' '
     test_cmp expected err
 '
 
+test_expect_success 'a FIFO is refused, for it would read as empty before its writer came' '
+    mkfifo fifo &&
+    test_expect_code 1 wreckrun -i fifo cat 2>err &&
+    test_grep "input: fifo is a pipe; .*stdin" err
+'
+
 test_expect_success 'a job ends though its input does not' '
     test_prints y eval "yes | wreckrun head -n 1" &&
     mkfifo open &&

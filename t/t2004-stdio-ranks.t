@@ -36,6 +36,14 @@ test_expect_success 'it fails if its file cannot be made' '
     open_gate rank0
 '
 
+test_expect_success 'a file ends with why the job was ended, once, whichever rank knows' '
+    { test_expect_code 3 wreckrun -N4 -O why -o exit-on-error sh -c "
+        test \$FLUX_TASK_RANK = 3 && gated crash true && exit 3
+        trap \"echo saved; exit\" TERM; gated ready & wait" 2>err & } &&
+    await_gate ready 3 && open_gate crash && wait $! &&
+    test_prints "$(lines saved saved saved "lwj: job $(lwj last): task 3 exited with exit code 3")" cat why
+'
+
 test_expect_success 'a client of another rank attaches too' '
     test_prints nested eval "echo nested | lwj exec -r 2 wreckrun cat"
 '

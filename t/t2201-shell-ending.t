@@ -25,7 +25,12 @@ sys.exit(subprocess.call(sys.argv[3:]))
 EOF
 
 test_expect_success 'the job ends with its last task, though a child keeps stdout open' '
-    wreckrun sh -c "sleep 1000 & echo \$!" >pid && process_is_gone "$(cat pid)"
+    wreckrun -O log sh -c "sleep 1000 & echo \$!" >pid 2>err && process_is_gone "$(cat pid)"
+'
+
+test_expect_success 'stderr, the record and the file tell of that child' '
+    field "$(lwj last)" errors >errors &&
+    for place in err errors log; do test_grep "killed 1 leftover process \(sleep\)" $place || return 1; done
 '
 
 test_expect_success 'a daemon that hides is killed with its job, and only with its job' '

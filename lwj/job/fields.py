@@ -149,6 +149,7 @@ FIELDS = (
     Field("soft_limits", "the submitter's soft resource limits", SoftLimits(), MESSAGE),
     Field("gpu_mask", "the GPUs that the submitter could see", Words(), _SENT),
     Field("walltime_signal", "the signal for the walltime, unless the KVS names one", Text(), MESSAGE),
+    Field("append_output", "its -O and -E files are not emptied first", SWITCH, MESSAGE),
     Field("stdin", "a client will feed its standard input", SWITCH, MESSAGE),
     Field("engine_instance", "it is lwj start --on, with these flags", Words(), MESSAGE),
     Field("awaited", "lwj wait --all waits for it", SWITCH, MESSAGE),

@@ -10,7 +10,10 @@ from lwj.output import spool
 KVS_SCHEME = "kvs://"
 STDOUT_KEY, STDERR_KEY, LABEL_KEY = "output/files/stdout", "output/files/stderr", "output/labelio"
 _KEYS_FOR_SPOOL = ("ntasks", "output-limit")
-_KEYS_FOR_FILES = (*_KEYS_FOR_SPOOL, STDOUT_KEY, STDERR_KEY, LABEL_KEY, "cwd", "umask", "array-index")
+_KEYS_FOR_FILES = (
+    *(*_KEYS_FOR_SPOOL, STDOUT_KEY, STDERR_KEY, LABEL_KEY, "cwd", "umask", "array-index", "cmdline"),
+    *("input.config", "create-time", "append-output"),  # These say whether a file may be emptied.
+)
 
 
 def has_files(job: Mapping[str, Any]) -> bool:
@@ -19,9 +22,7 @@ def has_files(job: Mapping[str, Any]) -> bool:
 
 def deciding_fields(job: Mapping[str, Any]) -> dict[str, Any]:
     """As little of a job as it takes to collect its output."""
-    if not has_files(job):
-        return {key: job[key] for key in _KEYS_FOR_SPOOL if key in job}
-    return {key: job[key] for key in _KEYS_FOR_FILES if key in job} | {"cmdline": job["cmdline"][:1]}
+    return {key: job[key] for key in (_KEYS_FOR_FILES if has_files(job) else _KEYS_FOR_SPOOL) if key in job}
 
 
 def expand(job_id: int, job: Mapping[str, Any], tasks: Iterable[int]) -> Iterator[tuple[int, int, str, bool]]:

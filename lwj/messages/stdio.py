@@ -41,6 +41,8 @@ class Piece(NamedTuple):
     serial: int = 0  # From 1, for each rank of an attempt.
     records: tuple[Record, ...] = ()
     urgent: bool = False  # The tasks are gone, so this must not wait for a slow reader.
+    is_last: bool = False  # A job's files are closed once each of its tasks has had a last piece.
+    note: str | None = None  # In a last piece, what the files are to end with.
 
 
 @message("Output", pieces=Piece)

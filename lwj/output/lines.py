@@ -18,11 +18,11 @@ MOST_HELD = 32 << 20  # Of unfinished lines, all tasks together.
 
 
 class Lines:
-    """One destination. If it is `shared` by several tasks, an unfinished line is held until it ends."""
+    """One destination. If it is `shared` by tasks or jobs, an unfinished line is held until it ends."""
 
     def __init__(self, write: Write, *, shared: bool, label: bool) -> None:
         self._write = write
-        self._shared = shared
+        self.shared = shared
         self._label = label
         self._held: dict[Source, bytearray] = {}
         self._held_bytes = 0
@@ -33,7 +33,7 @@ class Lines:
         source = (kind, task)
         if not data:
             self._release(source, data)
-        elif not self._shared:
+        elif not self.shared:
             self._emit(source, data)
         else:
             if cut := data.rfind(b"\n") + 1:

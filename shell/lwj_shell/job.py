@@ -11,12 +11,14 @@ from __future__ import annotations
 import signal
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from resource import struct_rusage
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lwj.errors import LwjError
 from lwj.idset import IdSet
 from lwj.job import outcome
+from lwj.job.output_names import has_files
 from lwj.messages.launch import Abort, Ended, Started, StartRequest
 from lwj_shell.starting import commands
 from lwj_shell.tasks import spawn
@@ -54,6 +56,7 @@ class ShellJob:
     on_stop: Callable[[int], None] | None = None  # Gets the signal with which the job is being stopped.
     postscripts: tuple[Postscript, ...] = ()
     errors: tuple[str, ...] = ()
+    closing_note: str | None = None  # What its output files end with, unless it has a `stop_cause`.
     cleanups: tuple[Callable[[], object], ...] = ()
     cgroup: JobGroup | None = None
     epilog_pids: frozenset[int] = frozenset()
@@ -141,6 +144,10 @@ class ShellJob:
     def complain(self, message: str) -> None:
         self.errors += (outcome.error_line(self.node_allocation.rank, message),)
 
+    def tell_of_leftovers(self, message: str) -> None:
+        self.complain(message)
+        self.closing_note = self.closing_note or message
+
     def roots(self) -> set[int]:
         """The processes from which all others of the job descend."""
         return self.live | self.orphans
@@ -150,6 +157,8 @@ class ShellJob:
         if self._is_preparing:
             self._is_preparing = False
             self.statuses = {} if self.stop_cause else dict.fromkeys(self.tasks, int(signal_number))
+            if has_files(self.fields):
+                self._open_files()
         if not self.pids:
             self._await_leftovers()
 
@@ -193,7 +202,8 @@ class ShellJob:
     def spool_output(self) -> None:
         """A finalizer: the last, unless a job's stages have it earlier."""
         if self.stdio:
-            self.stdio.finish(self._output_is_spooled)
+            note = self.stop_cause.reason if self.stop_cause else self.closing_note
+            self.stdio.finish(note, self._output_is_spooled)
         else:
             self.finalize()
 
@@ -227,6 +237,13 @@ class ShellJob:
         node.sampler.wake()
         if walltime := self.fields.get("walltime"):
             self.stopper.set_walltime(walltime)
+
+    def _open_files(self) -> None:
+        """For a job that ends before its spawn, so that they can say why."""
+        request = self.start_request
+        self.stdio = self.node.stdio.open(request.job, request.attempt, self.fields, self.tasks)
+        with suppress(LwjError):
+            self.stdio.target.start()
 
     def _end_early(self, stop_cause: StopCause, at_once: bool) -> None:
         # Once a job is being stopped, what its tasks then do is no cause but a consequence.

@@ -8,6 +8,7 @@ import os
 import time
 
 from lwj.client import Client
+from lwj.errors import LwjError, quoted
 from lwj.job.input_routes import STDIN
 from lwj_cmd.attached import background_calls
 from lwj_cmd.attached.pipes import widen
@@ -26,6 +27,13 @@ def has_input() -> bool:
         return not os.path.samestat(os.fstat(0), os.stat(os.devnull))
     except OSError:
         return False
+
+
+def refuse_as_output(request: Mapping[str, Any]) -> None:
+    """The job shell checks the files that a job reads, but it cannot see this process's stdin."""
+    for name in filter(None, map(request.get, ("output", "error"))):
+        if os.path.isfile(name) and has_input() and os.path.samestat(os.stat(name), os.fstat(0)):
+            raise LwjError(f"the output file {quoted(name)} is also the standard input; name another file")
 
 
 def is_wanted(job: Mapping[str, Any]) -> bool:

@@ -101,6 +101,7 @@ def _completed(given: Given, request: dict[str, Any]) -> dict[str, Any]:
         return request  # Nobody will be there to end its input.
     if given["detach"] or "wait_until" in given or given["pty"] or feeder.has_input():
         request["stdin"] = True
+        feeder.refuse_as_output(request)
     if given["pty"]:
         from lwj_cmd.attached import raw_terminal
 

@@ -1,7 +1,7 @@
 """On rank 0, all of a job's output comes together: in its spool, and in its `-O` and `-E` files."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from lwj import limits
@@ -11,6 +11,7 @@ from lwj.messages.stdio import Follow, Output, OutputTaken, Piece, Unfollow, Wro
 from lwj.output import spool
 from lwj_shell.loop import Loop, Timer
 from lwj_shell.stdio.files import Files
+from lwj_shell.stdio.output_file import OutputFile
 from lwj_shell.stdio.output_pipes import Target
 from lwj_shell.stdio.readers import Readers
 from lwj_shell.stdio.spool_writer import SpoolWriter
@@ -41,6 +42,9 @@ class Collectors:
     def close(self, job_id: int) -> None:
         if collector := self._open.pop(job_id, None):
             collector.close()
+
+    def files(self) -> Iterator[OutputFile]:
+        return (file for collector in self._open.values() for file in collector.files or ())
 
     def take(self, output: Output) -> None:
         collector = self.collector(output.job, output.attempt, output.fields)
@@ -74,7 +78,7 @@ class Collector:
         self.attempt = attempt
         self.full = False
         self.local: Target | None = None
-        self.files = Files(job_id, job) if has_files(job) else None
+        self.files = Files(job_id, job, owner.files) if has_files(job) else None
         self._owner = owner
         self._job_id = job_id
         limit = job.get("output-limit", limits.SPOOL_BYTES)
@@ -83,6 +87,8 @@ class Collector:
         self._serials: dict[int, int] = {}  # The last one taken, by rank.
         self._refusal: str | None = None
         self._unanswered: set[int] = set()  # Ranks.
+        self._unfinished_tasks: int = job["ntasks"]
+        self._note: str | None = None
 
     def write(self, kind: int, task: int, data: bytes | memoryview) -> None:
         self._spool.append(kind, task, data)
@@ -113,6 +119,12 @@ class Collector:
             if self.local:
                 self.local.on_room()
 
+    def finish_tasks(self, count: int, note: str | None) -> None:
+        self._note = note or self._note
+        self._unfinished_tasks -= count
+        if not self._unfinished_tasks:
+            self.close()
+
     def errors(self) -> list[str]:
         errors = self.files.errors() if self.files else []
         if self._spool.lost:
@@ -124,7 +136,7 @@ class Collector:
             self._reader_check.cancel()
         self._spool.close()
         if self.files:
-            self.files.close()
+            self.files.close(self._note)
 
     def _take_piece(self, piece: Piece) -> None:
         if self.files and piece.rank not in self._serials:
@@ -137,6 +149,8 @@ class Collector:
             self._serials[piece.rank] = piece.serial
             for record in piece.records:
                 self.write(*record)
+            if piece.is_last:
+                self.finish_tasks(piece.ntasks, piece.note)
 
     def _answer(self, ranks: list[int]) -> None:
         if ranks:
@@ -165,27 +179,21 @@ class _LocalTarget(Target):
 
     def start(self) -> None:
         if has_files(self._job) and (files := self._connect().files):
-            try:
-                files.open(self._tasks, afresh=self._attempt == 1)
-            except LwjError:
-                self._disconnect()
-                raise
+            files.open(self._tasks, afresh=self._attempt == 1)
 
     def write(self, kind: int, task: int, data: bytes | memoryview) -> None:
         (self._collector or self._connect()).write(kind, task, data)
 
-    def finish(self, done: Callable[[], object]) -> None:
-        self._disconnect()
+    def finish(self, note: str | None, done: Callable[[], object]) -> None:
+        if collector := self._collector:
+            collector.local = None
+            collector.finish_tasks(len(self._tasks), note)
+            if len(self._tasks) == self._job["ntasks"]:  # Otherwise the broker says when all ranks are done.
+                self._owner.close(self._job_id)
+            self.errors = collector.errors()
         done()
 
     def _connect(self) -> Collector:
         self._collector = self._owner.collector(self._job_id, self._attempt, self._job)
         self._collector.local = self
         return self._collector
-
-    def _disconnect(self) -> None:
-        if self._collector:
-            self._collector.local = None
-            if len(self._tasks) == self._job["ntasks"]:  # Otherwise the broker says when all ranks are done.
-                self._owner.close(self._job_id)
-            self.errors = self._collector.errors()

@@ -1,35 +1,46 @@
-"""The copies of a job's output that `-O` and `-E` ask for."""
+"""Which file each of a job's streams is copied to, as `-O` and `-E` ask."""
 
+import math
 import os
 import stat
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from lwj.errors import LwjError
-from lwj.job import output_names
-from lwj.output.lines import Lines, write_all
-
-# Without O_NONBLOCK, opening a FIFO would hold up the whole shell.
-_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY
+from lwj.job import output_names, templates
+from lwj.job.input_routes import STDIN
+from lwj.output import spool
+from lwj_shell.stdio.output_file import OutputFile
 
 
 class Files:
-    def __init__(self, job_id: int, job: Mapping[str, Any]) -> None:
+    def __init__(
+        self, job_id: int, job: Mapping[str, Any], of_all_jobs: Callable[[], Iterable[OutputFile]]
+    ) -> None:
         self._job_id = job_id
         self._job = job
-        self._by_path: dict[str, _File] = {}
-        self._by_source: dict[tuple[int, int], _File] = {}
+        self._of_all_jobs = of_all_jobs
+        self._folder = job.get("cwd", "")
+        self._by_path: dict[str, OutputFile] = {}
+        self._by_source: dict[tuple[int, int], OutputFile] = {}
+
+    def __iter__(self) -> Iterator[OutputFile]:
+        return iter(self._by_path.values())
 
     def open(self, tasks: range, *, afresh: bool) -> None:
-        """Make these tasks' files and their folders; `afresh` empties them. Raises `LwjError`."""
-        for kind, task, name, shared in output_names.expand(self._job_id, self._job, tasks):
+        """Make these tasks' files and their folders; `afresh` empties old ones. Raises `LwjError`."""
+        job = self._job
+        empties = afresh and not job.get("append-output")
+        for kind, task, name, shared in output_names.expand(self._job_id, job, tasks):
             if name.startswith(output_names.KVS_SCHEME):
                 continue
-            path = os.path.join(self._job.get("cwd", ""), name)
+            path = os.path.join(self._folder, name)
             if path not in self._by_path:
-                fd = _create(path, name, self._job.get("umask", 0o022), afresh)
-                label = self._job.get(output_names.LABEL_KEY, False)
-                self._by_path[path] = _File(fd, name, shared=shared, label=label)
+                self._refuse_input(path, name, empties)
+                label = job.get(output_names.LABEL_KEY, False)
+                file = OutputFile(self._create(path, name), name, shared=shared, label=label)
+                self._by_path[path] = file
+                self._claim(file, job.get("create-time", math.inf) if empties else -math.inf)
             self._by_source[kind, task] = self._by_path[path]
 
     def write(self, kind: int, task: int, data: bytes) -> None:
@@ -37,62 +48,66 @@ class Files:
             file.lines.feed(kind, task, data)
 
     def errors(self) -> list[str]:
-        return [
-            f"output: {file.name}: {file.lost} bytes were lost: {file.loss_cause}"
-            for file in self._by_path.values()
-            if file.loss_cause
-        ]
+        return [file.error for file in self if file.error]
 
-    def close(self) -> None:
+    def close(self, note: str | None) -> None:
+        """The note ends the files that take stderr, or all of them if none does."""
+        with_stderr = {file for (kind, _), file in self._by_source.items() if kind == spool.STDERR}
         self._by_source.clear()
-        for file in self._by_path.values():
-            file.close()
+        for file in self:
+            is_noted = note and (file in with_stderr or not with_stderr)
+            file.close(f"lwj: job {self._job_id}: {note}" if is_noted else None)
 
-
-class _File:
-    """A failed write loses bytes, which are counted and marked in the file. The job goes on."""
-
-    def __init__(self, fd: int, name: str, *, shared: bool, label: bool) -> None:
-        self.name = name
-        self.lines = Lines(self._write, shared=shared, label=label)
-        self.lost = 0
-        self.loss_cause = ""
-        self._fd = fd
-        self._marked = 0
-
-    def close(self) -> None:
-        self.lines.flush()
+    def _claim(self, file: OutputFile, empty_if_before: float) -> None:
         try:
-            os.close(self._fd)
+            is_alone = file.claim(empty_if_before)
         except OSError as error:
-            self.loss_cause = os.strerror(error.errno or 0)
+            raise LwjError(f"output: {file.name}: {error.strerror}", error.errno or 0) from None
+        if not is_alone:
+            for same in filter(file.is_same, self._of_all_jobs()):
+                same.lines.shared = True
 
-    def _write(self, parts: list[bytes | memoryview]) -> None:
+    def _refuse_input(self, path: str, name: str, empties: bool) -> None:
+        found = _status(path)
+        if found is None or not stat.S_ISREG(found.st_mode):
+            return
+        sources = (route["src"] for route in self._job.get("input.config", ()) if route["src"] != STDIN)
+        if self._any_names(sources, found):
+            raise LwjError(f"output: {name} is also the job's input; name another file")
+        if empties and found.st_size:
+            index = {"index": self._job.get("array-index", "")}
+            if self._any_names((templates.fill(word, index) for word in self._job["cmdline"]), found):
+                cause = f"output: {name} would be emptied, but the command names it too"
+                raise LwjError(f"{cause}; name another file, or remove this one first")
+
+    def _any_names(self, names: Iterable[str], file: os.stat_result) -> bool:
+        found = (_status(os.path.join(self._folder, name)) for name in names)
+        return any(os.path.samestat(each, file) for each in found if each)
+
+    def _create(self, path: str, name: str) -> int:
+        # Without O_NONBLOCK, opening a FIFO would hold up the whole shell.
+        flags = os.O_RDWR | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY
+        own_umask = os.umask(self._job.get("umask", 0o022))
         try:
-            if self.lost > self._marked:
-                mark = f"\nlwj: up to {self.lost - self._marked} bytes were lost here: {self.loss_cause}\n"
-                write_all(self._fd, [mark.encode()])
-                self._marked = self.lost
-            write_all(self._fd, parts)
+            try:
+                fd = os.open(path, flags, 0o666)
+            except FileNotFoundError:
+                if path.startswith(os.path.join(self._folder, "")) and not os.path.isdir(self._folder):
+                    raise LwjError(f"output: {name}: the job's folder {self._folder} is gone") from None
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                fd = os.open(path, flags, 0o666)
         except OSError as error:
-            self.lost += sum(map(len, parts))
-            self.loss_cause = os.strerror(error.errno or 0)
+            raise LwjError(f"output: {name}: {error.strerror}", error.errno or 0) from None
+        finally:
+            os.umask(own_umask)
+        if stat.S_ISFIFO(os.fstat(fd).st_mode):
+            os.close(fd)
+            raise LwjError(f"output: {name} is a pipe; name a file, or pipe the output of wreckrun")
+        return fd
 
 
-def _create(path: str, name: str, umask: int, afresh: bool) -> int:
-    flags = _FLAGS | (os.O_TRUNC if afresh else 0)
-    own_umask = os.umask(umask)
+def _status(path: str) -> os.stat_result | None:
     try:
-        try:
-            fd = os.open(path, flags, 0o666)
-        except FileNotFoundError:
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            fd = os.open(path, flags, 0o666)
-    except OSError as error:
-        raise LwjError(f"output: {name}: {error.strerror}", error.errno or 0) from None
-    finally:
-        os.umask(own_umask)
-    if stat.S_ISFIFO(os.fstat(fd).st_mode):
-        os.close(fd)
-        raise LwjError(f"output: {name} is a pipe; name a file, or pipe the output of wreckrun")
-    return fd
+        return os.stat(path)
+    except OSError:
+        return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 import termios
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -49,11 +50,16 @@ class JobStdio:
         self._task_ends: list[int] = []
         self._terminals: list[int] = []
         self._sources = _sources(job, tasks)
-        for path in set(self._sources.values()) - {STDIN} if self._sources else ():
-            os.close(self._open_input(path))
-        target.start()
         if job.get("stdin") and attempt == 1:  # An earlier attempt has used the input up.
             self.stdin_pipes = StdinPipes(stdio.loop, stdio.report, stdio.rank, job_id)
+
+    def start(self) -> None:
+        """Raises `LwjError` if one of the job's files cannot be used."""
+        try:
+            for path in set(self._sources.values()) - {STDIN} if self._sources else ():
+                os.close(self._open_input(path))
+        finally:  # The output files are to tell of a failure too.
+            self.target.start()
 
     def file_actions(self, task: int) -> list[FileAction]:
         """For `posix_spawn` with `setsid`. Call `spawned` afterwards, even if this or the spawn failed."""
@@ -73,7 +79,7 @@ class JobStdio:
         for terminal in self._terminals:
             termios.tcsetwinsize(terminal, (rows, columns))
 
-    def finish(self, done: Callable[[], object]) -> None:
+    def finish(self, note: str | None, done: Callable[[], object]) -> None:
         """Take what the job's processes left behind, and call `done` once it is spooled."""
         self.output_pipes.drain()
         if self.stdin_pipes:
@@ -85,7 +91,7 @@ class JobStdio:
             del self._stdio.jobs[self._job_id]
             done()
 
-        self.target.finish(spooled)
+        self.target.finish(note, spooled)
 
     @property
     def errors(self) -> list[str]:
@@ -111,9 +117,12 @@ class JobStdio:
         return theirs
 
     def _open_input(self, path: str) -> int:
+        whole_path = os.path.join(self._job["cwd"], path)
         try:
-            # Opening a FIFO would otherwise hold up the whole shell until a writer came.
-            fd = os.open(os.path.join(self._job["cwd"], path), os.O_NONBLOCK | os.O_NOCTTY)
+            # A FIFO reads as empty until its writer comes, and waiting would hold up the whole shell.
+            if stat.S_ISFIFO(os.stat(whole_path).st_mode):
+                raise LwjError(f"input: {path} is a pipe; name a file, or give it to wreckrun as its stdin")
+            fd = os.open(whole_path, os.O_NONBLOCK | os.O_NOCTTY)
         except OSError as error:
             raise LwjError(f"input: {path}: {error.strerror}", error.errno or 0) from None
         os.set_blocking(fd, True)

@@ -35,7 +35,8 @@ class Target:
         """Take a record; `data` is valid during the call only."""
         raise NotImplementedError
 
-    def finish(self, done: Callable[[], object]) -> None:
+    def finish(self, note: str | None, done: Callable[[], object]) -> None:
+        """There is no more. The job's files are to end with the note."""
         raise NotImplementedError
 
 

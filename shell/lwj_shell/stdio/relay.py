@@ -35,9 +35,12 @@ class OutputRelay(Target):
         self._records: list[Record] = []
         self._bytes = 0
         self._done: Callable[[], object] | None = None
+        self._note: str | None = None
+        self._has_files = output_names.has_files(job)
+        self._was_refused = False
 
     def start(self) -> None:
-        if output_names.has_files(self._output.fields):
+        if self._has_files:
             self._send_next()
 
     def write(self, kind: int, task: int, data: bytes | memoryview) -> None:
@@ -47,13 +50,13 @@ class OutputRelay(Target):
         if not self._repeat:
             self._send_next()
 
-    def finish(self, done: Callable[[], object]) -> None:
-        if not self._repeat:
-            done()
-            return
-        self._done = done
-        self._latest = self._latest._replace(urgent=True)
-        self._send(_FIRST_TIMEOUT)
+    def finish(self, note: str | None, done: Callable[[], object]) -> None:
+        self._done, self._note = done, note
+        if self._repeat:
+            self._latest = self._latest._replace(urgent=True)
+            self._send(_FIRST_TIMEOUT)
+        else:
+            self._go_on()
 
     def taken(self, answer: OutputTaken) -> None:
         serial = answer.serials.get(self._latest.rank)
@@ -63,16 +66,29 @@ class OutputRelay(Target):
         self._repeat = None
         self._latest = self._latest._replace(records=())
         self.errors = list(answer.errors)
-        if answer.refusal:
+        if self._has_files:  # Rank 0 has opened them, and needs a long command no more.
+            self._output.fields["cmdline"] = self._output.fields["cmdline"][:1]
+        if answer.refusal and not self._was_refused:
+            self._was_refused = True
             self.on_failure(answer.refusal)
-        if self._records:
+        self._go_on()
+
+    def _go_on(self) -> None:
+        if self._records or (self._done and self._has_files and not self._latest.is_last):
             self._send_next()
             self.on_room()
         elif self._done:
             self._done()
 
     def _send_next(self) -> None:
-        self._latest = self._latest._replace(serial=self._latest.serial + 1, records=tuple(self._records))
+        is_last = self._done is not None
+        self._latest = self._latest._replace(
+            serial=self._latest.serial + 1,
+            records=tuple(self._records),
+            urgent=is_last,
+            is_last=is_last,
+            note=self._note,
+        )
         self._records, self._bytes, self.full = [], 0, False
         self._send(_FIRST_TIMEOUT)
 

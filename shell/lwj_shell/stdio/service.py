@@ -20,7 +20,7 @@ class ShellStdio(RankStdio):
         self._collectors = Collectors(loop, spool.folder_in(state_dir), report)
 
     def open(self, job_id: int, attempt: int, job: Mapping[str, Any], tasks: range) -> JobStdio:
-        """Prepare for a job's `tasks` on this rank. Raises `LwjError` if one of its files cannot be used."""
+        """Prepare for a job's `tasks` on this rank."""
         target: Target
         if self.rank == 0:
             target = self._collectors.target(job_id, attempt, job, tasks)

@@ -62,6 +62,7 @@ def spawn_tasks(job: SpawnableJob, stopped: bool) -> None:
     umask = os.umask(fields.get("umask", DEFAULT_UMASK))
     try:
         job.stdio = node.stdio.open(job.start_request.job, job.start_request.attempt, fields, job.tasks)
+        job.stdio.start()
         job.stdio.target.on_failure = lambda reason: job.fail(reason, outcome.NEVER_RAN)
         node.tags.apply(job.tag)
         node.gpu_locks.pass_on(job.start_request.job, True)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from lwj.errors import quoted
+from lwj.errors import printable, quoted
 from lwj.host import signals
 from lwj.job import outcome
 from lwj.messages.launch import Started
@@ -17,6 +17,10 @@ from lwj_shell.loop import Timer
 from lwj_shell.node import NodeContext
 from lwj_shell.tracking import processes
 from lwj_shell.tracking.group import ProcessGroup
+
+# Some processes outlive their parent only to finish its work, as the `tee` of `exec > >(tee log)` does.
+_LEFTOVER_SECONDS = 1
+_MOST_NAMES = 5
 
 
 class StoppableJob(ProcessGroup, Protocol):
@@ -31,12 +35,15 @@ class StoppableJob(ProcessGroup, Protocol):
     def give_up_preparing(self, signal_number: int) -> None: ...
     def run_out_of_time(self, reason: str) -> None: ...
     def complain(self, message: str) -> None: ...
+    def tell_of_leftovers(self, message: str) -> None: ...
 
 
 class Stopper:
     number = 0  # The latest signal with which the job was told to stop.
     _grace: Timer | None = None
     _walltime: Timer | None = None
+    _leftovers: Timer | None = None  # Set from the first leftover until the last is gone.
+    _has_killed_leftovers = False
     _has_warned = False
 
     def __init__(self, job: StoppableJob) -> None:
@@ -70,8 +77,11 @@ class Stopper:
         During a grace period they may be saving their work, as a program is whose wrapper script died
         of the signal, so they get SIGTERM if they have not had it, and the rest of the time.
         """
-        if self._grace is None:
+        if self._has_killed_leftovers or (self.number and self._grace is None):
             processes.kill_trees(self.job.orphans)
+        elif self._grace is None:
+            if self._leftovers is None:
+                self._leftovers = self.job.node.loop.call_later(_LEFTOVER_SECONDS, self._kill_leftovers)
         elif not self._has_warned:
             self._has_warned = True
             for pid in processes.with_descendants(self.job.orphans):
@@ -93,6 +103,19 @@ class Stopper:
             self._grace = None
         if self._walltime:
             self._walltime.cancel()
+        if self._leftovers:
+            self._leftovers.cancel()
+            self._leftovers, self._has_killed_leftovers = None, False
+
+    def _kill_leftovers(self) -> None:
+        self._has_killed_leftovers = True
+        pids = list(filter(processes.is_running, processes.with_descendants(self.job.orphans)))
+        names = sorted(set(filter(None, map(processes.name, pids))))
+        processes.kill_trees(self.job.orphans)
+        if pids:
+            what = f"{len(pids)} leftover {'processes' if len(pids) > 1 else 'process'}"
+            shown = printable(", ".join(names[:_MOST_NAMES]))
+            self.job.tell_of_leftovers(f"killed {what} ({shown}); a script must wait for what it starts")
 
     def _time_is_up(self) -> None:
         job = self.job

@@ -15,6 +15,10 @@ def read(pid: int, name: str) -> bytes:
         return b""
 
 
+def name(pid: int) -> str:
+    return os.fsdecode(read(pid, "comm").rstrip(b"\n"))
+
+
 def job_named_by(pid: int, uri: str) -> int | None:
     """The job that a process's environment says it is part of, if that is one of the instance at `uri`."""
     variables = dict(entry.partition(b"=")[::2] for entry in read(pid, "environ").split(b"\0"))
