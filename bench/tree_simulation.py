@@ -24,6 +24,8 @@ class SimulatedTree:
             for overlay in self.overlays
         ]
         self.memberships = [Membership(overlay) for overlay in self.overlays]
+        for overlay, *services in zip(self.overlays, self.launchers, self.memberships, strict=True):
+            overlay.add(*services)
         self.heard = []
         self.frames_at_root = 0
         self.hops = 0
@@ -36,8 +38,7 @@ class SimulatedTree:
         self.listen(Started, Ended)
 
     def listen(self, *kinds):
-        for kind in kinds:
-            self.launchers[0].listen(kind, self.heard.append)
+        self.launchers[0]._listeners.update({kind: [self.heard.append] for kind in kinds})
 
     def _write(self, sender, receiver, reader, message):
         self.frames_at_root += 0 in (sender, receiver)

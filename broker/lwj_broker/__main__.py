@@ -36,7 +36,8 @@ def _serve(config: Config, wiring: Wiring, starter: _Starter) -> int:
     shell = shell_process.find_or_start(config.runtime_dir)
     import trio
 
-    from lwj_broker.main.lifecycle import Broker
+    from lwj_broker.main.assemble import assemble
+    from lwj_broker.storage.store import Store
 
     def on_ready() -> None:
         os.chdir("/")
@@ -50,19 +51,13 @@ def _serve(config: Config, wiring: Wiring, starter: _Starter) -> int:
     async def live() -> int:
         nonlocal store
         async with trio.open_nursery() as nursery:
-            if config.rank == 0:
-                from lwj_broker.main.assemble import add_root_services
-                from lwj_broker.storage.store import Store
-
-                store = Store(config.state_dir)
-            broker = Broker(config, wiring, shell, store, nursery)
-            if store:
-                add_root_services(broker, store)
+            store = None if config.rank else Store(config.state_dir)
+            broker = assemble(config, wiring, shell, store, nursery)
             await broker.run(on_ready)
             nursery.cancel_scope.cancel()
         if store:
             store.close()
-        if broker.lifetime.has_failed and "rank" not in config.given:
+        if broker.lifetime.has_failed and not config.is_started_by_parent:
             broker.log.bug(f"the broker has ended, for {broker.lifetime.cause}")
         return int(broker.lifetime.has_failed)
 

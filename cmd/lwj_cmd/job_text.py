@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from lwj.errors import printable
-from lwj.job import states
+from lwj.job import outcome, states
 from lwj.units import format_duration, format_size
 from lwj_cmd.table import CYAN, GREEN, RED, YELLOW, Styled, shortened
 
@@ -32,9 +32,10 @@ def index(job: Body) -> str:
     return f"[{job['array_index']}]" if job["name"] else f" [{job['array_index']}]"
 
 
-def state(name: str, exit_code: int | None) -> Styled:
-    if name in states.ENDED:
-        return Styled(name, RED if exit_code else GREEN)
+def state(name: str) -> Styled:
+    """A state, or the outcome that listings show in its place once the job has ended."""
+    if name in outcome.ALL:
+        return Styled(name, GREEN if name == outcome.SUCCEEDED else RED)
     return Styled(name, YELLOW if name in states.WAITING else CYAN)
 
 
@@ -45,7 +46,11 @@ def gpus(job: Body) -> str:
 
 
 def runtime(job: Body) -> str:
-    if job["running_time"] is None:
-        return NOTHING
-    ended = job["completing_time"] or job["failed_time"] or time.time()
-    return format_duration(max(0, ended - job["running_time"]))
+    """Of all its attempts."""
+    now = time.time()
+    spans = [
+        (each["completing_time"] or each["end_time"] or now) - each["running_time"]
+        for each in job["attempts"]
+        if each["running_time"]
+    ]
+    return format_duration(max(0, sum(spans))) if spans else NOTHING

@@ -64,11 +64,11 @@ def of(given: Given) -> Body:
     raise LwjError("no jobs given; name ids such as 7 or 1-4,9, or use --all, --name or --state")
 
 
-def call(given: Given, topic: str, **body: object) -> None:
-    """Make a request about the selected jobs that does no harm if it is made twice."""
+def call(given: Given, topic: str, *, repeatable: bool = True, **body: object) -> None:
+    """Make a request about the selected jobs. A `repeatable` one does no harm if it is made twice."""
     body["jobs"] = of(given)
     with connect() as client:
-        client.call(topic, body, repeatable=True)
+        client.call(topic, body, repeatable=repeatable)
 
 
 def one_id(word: str, spelt: str = "ID") -> int:

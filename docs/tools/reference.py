@@ -137,13 +137,13 @@ def job_fields() -> Iterator[str]:
     rows = [
         (
             code(field.name),
-            code(field.key) if field.views & fields.RECORD else "",
+            code(field.key) if field.flags & fields.RECORD else "",
             # A kind's further types are for input alone.
-            " or ".join(field.kind.json_types[: None if field.views & fields.MESSAGE else 1]),
-            ", ".join(name for view, name in VIEWS.items() if field.views & view),
+            " or ".join(field.kind.json_types[: None if field.flags & fields.MESSAGE else 1]),
+            ", ".join(name for view, name in VIEWS.items() if field.flags & view),
             prose(field.help),
         )
-        for field in fields.shown_in(fields.RECORD | fields.LISTING)
+        for field in fields.with_flag(fields.RECORD | fields.LISTING)
     ]
     yield table(("Name", "Key", "Type", "In", "Meaning"), rows)
 

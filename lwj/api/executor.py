@@ -15,7 +15,7 @@ from lwj.api import jobs, worker
 from lwj.api.job_watcher import JobWatcher
 from lwj.client import Client, connect
 from lwj.errors import LwjError
-from lwj.job import outcome, queries, states
+from lwj.job import outcome, states
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -100,11 +100,10 @@ class _Call:
         self._key = key
         self._has_begun = False
 
-    def entered(self, state: str, client: Client) -> None:
-        if state not in states.WAITING:
+    def changed(self, job: dict[str, Any], client: Client) -> None:
+        if job["state"] not in states.WAITING:
             self._begin()
-        if state in states.ENDED:
-            job = queries.info(client, self._job_id)
+        if job["outcome"]:
             outcomes = worker.read_outcomes(client, self._job_id)
             keys = (self._key, worker.outcomes_key(self._job_id))
             client.call("kvs.commit", {"ops": [("unlink", key, None) for key in keys]}, repeatable=True)
@@ -137,7 +136,7 @@ def _result(job: dict[str, Any], outcomes: list[worker.Outcome]) -> object:
     for packed, trace in outcomes:
         if trace is not None:
             raise _unpickle_error(packed, trace) from RemoteTraceback(f"in job {job['id']}\n{trace}")
-    ends = ", ".join(words for _, words in outcome.outcomes(job["exit_status"]))
+    ends = ", ".join(words for _, words in outcome.task_groups(job["exit_status"]))
     raise LwjError(f"job {job['id']} gave no result: {job['reason'] or ends}; see lwj logs {job['id']}")
 
 

@@ -1,22 +1,22 @@
-"""One thread and one connection that follow the states of any number of jobs."""
+"""One thread that follows any number of jobs, through the broker's change feed."""
 
-import json
 import os
 import select
 import threading
 from typing import Protocol
 
 from lwj import wire
-from lwj.client import Client, DisconnectedError, connect, refusal
+from lwj.client import Body, Client, DisconnectedError, connect, refusal
 from lwj.errors import LwjError
-from lwj.job import states
+from lwj.idset import IdSet
+from lwj.job import queries
 
 
 class Observer(Protocol):
     """Called in the watcher's thread."""
 
-    def entered(self, state: str, client: Client) -> None:
-        """`client` is free for calls of its own."""
+    def changed(self, job: Body, client: Client) -> None:
+        """`job` is the latest listing, and `client` is free for calls of its own."""
 
     def lost(self, error: LwjError) -> None:
         """The job, or the instance, has gone."""
@@ -71,46 +71,52 @@ class JobWatcher:
                 return self._follow(client, spare)
             except DisconnectedError:
                 client.reconnect()
-                with self._lock:
-                    self._unasked = list(self._observers)
 
     def _follow(self, client: Client, spare: Client) -> None:
-        job_of_tag: dict[int, int] = {}
         poller = select.poll()
         poller.register(client, select.POLLIN)
         poller.register(self._bell, select.POLLIN)
+        client.send("job.changes")
         while self._observers:
             with self._lock:
                 unasked, self._unasked = self._unasked, []
-            for job_id in unasked:
-                job_of_tag[client.send("kvs.watch", {"key": f"lwj.{job_id}.state"})] = job_id
+            self._look_at(unasked, spare)
             if frame := client.take():
-                tag = frame[1]
-                if tag in job_of_tag and self._tell(job_of_tag[tag], frame, spare):
-                    del job_of_tag[tag]
-                    client.hang_up(tag)
-                continue
-            for fd, _ in poller.poll():
-                if fd == self._bell:
-                    os.eventfd_read(fd)
-                else:
-                    client.read()
+                kind, _, changes = frame
+                if kind == wire.ERROR:
+                    raise refusal(changes)
+                client.send("job.changes", {"cursor": changes["cursor"]})
+                self._look_at(self._watched_among(changes["ids"]), spare)
+            elif self._observers:
+                for fd, _ in poller.poll():
+                    if fd == self._bell:
+                        os.eventfd_read(fd)
+                    else:
+                        client.read()
 
-    def _tell(self, job_id: int, frame: "wire.Frame", spare: Client) -> bool:
+    def _watched_among(self, changed: str | None) -> list[int]:
+        """With no id set, any job may have changed."""
+        with self._lock:
+            if changed is not None and len(ids := IdSet.parse(changed)) < len(self._observers):
+                return list(ids)
+            return list(self._observers)
+
+    def _look_at(self, ids: list[int], client: Client) -> None:
+        ids = [job_id for job_id in ids if job_id in self._observers]
+        listed = {job["id"]: job for job in queries.listings(client, {"ids": str(IdSet(ids))})} if ids else {}
+        for job_id in ids:
+            if self._tell(job_id, listed.get(job_id), client):
+                with self._lock:
+                    del self._observers[job_id]
+
+    def _tell(self, job_id: int, job: Body | None, client: Client) -> bool:
         """Returns whether that was the last of the job."""
-        kind, _, payload = frame
         observer = self._observers[job_id]
         try:
-            if kind == wire.ERROR:
-                raise refusal(payload)
-            if payload["entry"] is None:
+            if job is None:
                 raise LwjError(f"job {job_id} was purged before its result was read")
-            state = json.loads(payload["entry"])
-            observer.entered(state, spare)
-            if state not in states.ENDED:
-                return False
+            observer.changed(job, client)
         except LwjError as error:
             observer.lost(error)
-        with self._lock:
-            del self._observers[job_id]
-        return True
+            return True
+        return job["outcome"] is not None

@@ -9,7 +9,7 @@ from typing import Any
 
 from lwj.client import Client, connect
 from lwj.errors import LwjError, nearest, quoted
-from lwj.job import submitter, typos, views
+from lwj.job import queries, submitter, typos, views
 from lwj.job.fields import BY_KEY, JOB_OPTIONS
 from lwj.output.follower import Follower, Streams
 from lwj.output.spool import Sink
@@ -40,6 +40,17 @@ class Job:
 
     def __hash__(self) -> int:
         return hash(self.id)
+
+    @property
+    def outcome(self) -> str | None:
+        """`succeeded`, `failed`, `cancelled`, `timeout`, `out-of-memory` or `lost`; `None` until it ends."""
+        outcome: str | None = self.info()["outcome"]
+        return outcome
+
+    def info(self) -> dict[str, Any]:
+        """All that `lwj info --json` shows."""
+        with connect(self._uri) as client:
+            return queries.info(client, self.id)
 
     def wait(self, timeout: float | None = None) -> int:
         """Wait until the job has ended, and return its exit code. Past `timeout`, raise `TimeoutError`."""

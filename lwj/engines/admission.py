@@ -9,17 +9,16 @@ from lwj.engines.kubeconfig import present_context
 from lwj.engines.registry import batch_engine
 from lwj.engines.slurm import for_one_cluster
 from lwj.errors import LwjError, quoted
-from lwj.job.fields import REQUEST_FIELDS
+from lwj.job.fields import LOCAL_ONLY, with_flag
 from lwj.settings import Settings
 
-_ONLY_AT_HOME = ("immediate", "jobid", "pty")
 _DOMAIN = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?")
 
 
 def admit(request: dict[str, Any], settings: Settings) -> dict[str, Any]:
     """The job keeps its engine's settings, so that a later broker looks for it in the same place."""
     name = request["on"]
-    for field in map(REQUEST_FIELDS.__getitem__, _ONLY_AT_HOME):
+    for field in with_flag(LOCAL_ONLY):
         if request.get(field.name):
             raise LwjError(f"--{field.flag} works only in this instance, not on {name}; use --on local")
     gpus = request.get("gpus_per_task", 0)

@@ -8,17 +8,11 @@ from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol
 
 from lwj.gpus.masks import CUDA_MASK, HIP_MASK, ROCR_MASK
-from lwj.job import views
+from lwj.job import fields, views
 from lwj.resource.share import SHARE_VARIABLE
 
 # The instance on the nodes enforces a job's walltime, so the engine's limit leaves room to start and end.
 MARGIN_SECONDS = 60
-# This instance has acted on these already, or does so as the output arrives.
-_KEPT_AT_HOME = (
-    *("on", "engine_arg", "gpu_provider", "engine_instance", "slurm_environ"),
-    *("hold", "after", "after_any", "priority", "retries", "max_running", "output", "error"),
-    *("nice", "soft_limits"),  # Those of a login node.
-)
 # These describe the submitter's host or job. An engine would copy them to nodes where they are wrong.
 _PLACE_NAMES = (SHARE_VARIABLE, CUDA_MASK, ROCR_MASK, HIP_MASK, "PBS_JOBID", "LSB_JOBID", "LSB_MCPU_HOSTS")
 _PLACE_PREFIXES = ("FLUX_", "PMI_", "SLURM_", "LWJ_ALLOCATION_", "LWJ_GPU_", "OMPI_COMM_WORLD_")
@@ -94,10 +88,13 @@ class EngineJob:
         walltime: int = self.job.get("walltime", 0)
         return walltime + MARGIN_SECONDS if walltime and not self.is_instance else walltime
 
-    def for_runner(self, *, leave_out: Collection[str] = ()) -> dict[str, Any]:
+    def for_runner(self, *, leave_out: int = 0) -> dict[str, Any]:
+        """`leave_out` is a further flag of the fields that are not to be passed on."""
         request = views.request_of(self.job)
-        for name in (*_KEPT_AT_HOME, *leave_out):
+        for name in fields.names_with(fields.STAYS_HERE | leave_out):
             request.pop(name, None)
+        if self.job.get("attempt", 1) > 1:
+            request["engine_attempt"] = self.job["attempt"]
         return {"request": request, "index": self.job.get("array-index"), "is_instance": self.is_instance}
 
 

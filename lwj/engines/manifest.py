@@ -10,6 +10,7 @@ from lwj.engines.engine import MARGIN_SECONDS, EngineJob
 from lwj.errors import LwjError, quoted
 from lwj.host.allocation import ALLOCATION_END_VARIABLE, ENGINE_JOB_VARIABLE, RENDEZVOUS_VARIABLE
 from lwj.isolated import python_command
+from lwj.job.fields import NOT_FOR_PODS
 
 OURS = {"app.kubernetes.io/managed-by": "lwj"}
 TAG_LABEL = "lwj/tag"
@@ -22,8 +23,6 @@ _CONTAINER_NAME = "lwj"
 _KEPT_SECONDS = 7 * 86400  # For a broker that is down when the job ends. A live one removes it at once.
 # A pod's deadline runs while its image is pulled. A job's own walltime is enforced inside, from its start.
 _STARTING_SECONDS = 3600
-# A pod has the image's environment and folders, and a manifest is no place for the submitter's secrets.
-_NOT_FOR_PODS = ("environ", "cwd")
 
 
 def read_template(path: str) -> dict[str, Any]:
@@ -112,7 +111,7 @@ def _container(engine_job: EngineJob, template: dict[str, Any]) -> dict[str, Any
     runner = python_command("lwj_cmd.engines.runner", python=python)
     start = python_command("lwj_cmd", "start", *share, *engine_job.start_flags, "--", *runner, python=python)
     variables = {
-        ENGINE_JOB_VARIABLE: json.dumps(engine_job.for_runner(leave_out=_NOT_FOR_PODS)),
+        ENGINE_JOB_VARIABLE: json.dumps(engine_job.for_runner(leave_out=NOT_FOR_PODS)),
         ALLOCATION_END_VARIABLE: f"+{engine_job.time_limit}"
         if engine_job.is_instance and engine_job.time_limit
         else "",

@@ -11,7 +11,6 @@ from typing import Any
 from lwj import wire
 
 MARK = b"lwj-transcript:"
-RESULT_KEYS = ("state", "exit_code", "exit_status", "errors", "reason", "cpu-time", "peak-mem", "nnodes")
 
 _LINE = re.compile(MARK + rb"(\d{1,18}):([A-Za-z0-9+/=]+)\.")
 

@@ -14,9 +14,9 @@ _MEGABYTE = SIZE_UNITS["M"]
 # Of an option and a total that have one name, the total is declared later.
 _KEY_BY_NAME = {
     field.flag: field.key
-    for field in fields.shown_in(fields.LUA)
-    if field.views & fields.LISTING
-    and (field.views & fields.EVENT or isinstance(field.kind, Amount | Duration | Integer | Size | Text))
+    for field in fields.with_flag(fields.LUA)
+    if field.flags & fields.LISTING
+    and (field.flags & fields.EVENT or isinstance(field.kind, Amount | Duration | Integer | Size | Text))
 }
 
 

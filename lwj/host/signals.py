@@ -4,6 +4,8 @@ import _signal
 
 # A batch system sends these to all of a job's processes, lwj's among them, but they are meant for the tasks.
 WARNING_SIGNALS = (_signal.SIGUSR1, _signal.SIGUSR2)
+# A job that gets one of these from lwj does not succeed, whatever its tasks return.
+INTERRUPTING_SIGNALS = (_signal.SIGINT, _signal.SIGKILL, _signal.SIGTERM)
 
 
 def survive_warnings() -> None:

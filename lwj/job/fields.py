@@ -8,7 +8,7 @@ The key is the field's place in the KVS record: `gpus_per_task` has the key `opt
 from __future__ import annotations
 
 from lwj import limits
-from lwj.job import states
+from lwj.job import outcome, states
 from lwj.job.input_routes import EVERY_TASK, STDIN, InputRoutes
 from lwj.job.shell_options import ShellOptions
 from lwj.job.soft_limits import SoftLimits
@@ -31,17 +31,30 @@ LISTING = 32  # `lwj info` and the other JSON views show it.
 LUA = 64  # `w:jobreq()` has it.
 UPDATE = 128  # `lwj update` can change it.
 
+# What else is true of a field.
+FIRST_RUN_ONLY = 1 << 8  # `lwj rerun` does not repeat it.
+WRITABLE_LIVE = 1 << 9  # A write to the record can change it after the job has started.
+LOCAL_ONLY = 1 << 10  # A job for an engine may not have it.
+ENGINE_ONLY = 1 << 11  # Only a job for an engine may have it.
+STAYS_HERE = (
+    1 << 12
+)  # It is not passed on to an engine's nodes: this instance acts on it, or it is of this host.
+NOT_FOR_PODS = 1 << 13  # A pod has its image's own, and a manifest is no place for secrets.
+RESULT = 1 << 14  # An engine's nodes send it back at the job's end.
+
 _SHOWN = RECORD | LISTING
 _SENT = MESSAGE | _SHOWN | LUA
 _GIVEN = _SENT | FLAG
-_GIVEN_TO_RUN = _SENT | RUN_FLAG
+_GIVEN_TO_RUN = _SENT | RUN_FLAG | FIRST_RUN_ONLY | LOCAL_ONLY
 _TOTAL = _SHOWN | EVENT | LUA
+_QUEUEING = _GIVEN | STAYS_HERE
+_ENDING = _SHOWN | RESULT
 
 
 class Field(Option):
-    def __init__(self, name: str, help: str, kind: Kind, views: int, key: str = "", **rest: Any) -> None:
+    def __init__(self, name: str, help: str, kind: Kind, flags: int, key: str = "", **rest: Any) -> None:
         super().__init__(name, help, kind, **rest)
-        self.views = views
+        self.flags = flags
         self.key = key or self.flag
         self.is_opt = self.key.startswith("opts.")
 
@@ -91,11 +104,12 @@ FIELDS = (
         _opt("gpu_mem", "GPU memory for each task; alone, that share of a GPU", Size()),
         _opt("gpu_model", "use only GPUs whose model has this name", Text("MODEL")),
         Field("walltime", "send SIGTERM when the job has run so long, then SIGKILL", Duration(whole=True),
-              _GIVEN | EVENT | UPDATE, letter="T", default=0, mistakes=("time", "time-limit", "timeout")),
+              _GIVEN | EVENT | UPDATE | WRITABLE_LIVE, letter="T", default=0,
+              mistakes=("time", "time-limit", "timeout")),
     ),
     *under(
         SET_UP,
-        Field("name", "a name to list in place of the command", _NAME, _GIVEN, letter="J",
+        Field("name", "a name to list in place of the command", _NAME, _GIVEN | WRITABLE_LIVE, letter="J",
               mistakes=("job-name",)),
         Field("options", "options for the job shell, such as gpubind=per-task", ShellOptions(), _GIVEN,
               letter="o", default={}),
@@ -107,9 +121,9 @@ FIELDS = (
     *under(
         "Input and output",
         Field("output", "copy output to FILE, which may hold {{id}}, {{taskid}}, {{cmd}} and {{index}}",
-              _FILE, _GIVEN, "output/files/stdout", letter="O", mistakes=("stdout",)),
-        Field("error", "copy stderr to FILE, apart from stdout", _FILE, _GIVEN, "output/files/stderr",
-              letter="E", mistakes=("stderr", "e")),
+              _FILE, _GIVEN | STAYS_HERE, "output/files/stdout", letter="O", mistakes=("stdout",)),
+        Field("error", "copy stderr to FILE, apart from stdout", _FILE, _GIVEN | STAYS_HERE,
+              "output/files/stderr", letter="E", mistakes=("stderr", "e")),
         Field("label_io", "start each line with its task's number", SWITCH, _GIVEN, "output/labelio",
               letter="l", aliases=("labelio",), mistakes=("label",)),
         Field("input", "which tasks read which file (default: all read stdin)", InputRoutes(), _GIVEN,
@@ -117,20 +131,25 @@ FIELDS = (
     ),
     *under(
         "Scheduling",
-        Field("priority", "higher runs first (default 0)", _PRIORITY, _GIVEN | UPDATE, default=0,
-              mistakes=("nice",)),
-        Field("hold", "wait until lwj release", SWITCH, _GIVEN, default=False, mistakes=("H",)),
-        Field("after", "wait until these jobs have succeeded", Ids(), _GIVEN),
-        Field("after_any", "wait until these jobs have ended", Ids(), _GIVEN),
-        Field("retries", "run again after a failure, up to N times", Integer(0, 1000), _GIVEN, default=0,
+        Field("priority", "higher runs first (default 0)", _PRIORITY, _QUEUEING | UPDATE | WRITABLE_LIVE,
+              default=0, mistakes=("nice",)),
+        Field("hold", "wait until lwj release", SWITCH, _QUEUEING | FIRST_RUN_ONLY, default=False,
+              mistakes=("H",)),
+        Field("after", "wait until these jobs have succeeded", Ids(), _QUEUEING | FIRST_RUN_ONLY),
+        Field("after_any", "wait until these jobs have ended", Ids(), _QUEUEING | FIRST_RUN_ONLY),
+        Field("retries", "run again after a failure, up to N times", Integer(0, 1000), _QUEUEING, default=0,
               mistakes=("retry", "restart", "crash-limit")),
-        Field("max_running", "run at most N jobs of this array at once", Integer(1), _GIVEN | UPDATE),
+        Field("requeue", "run again if it is lost with its node or instance", SWITCH, _QUEUEING,
+              default=False),
+        Field("max_running", "run at most N jobs of this array at once", Integer(1), _QUEUEING | UPDATE),
     ),
     *under(
         CLUSTERS,
-        Field("on", "run on slurm, k8s or lsf; local overrides a default", _ENGINE, _GIVEN),
-        Field("engine_arg", "add ARG to sbatch or bsub, such as a partition", Words(), _GIVEN),
-        Field("gpu_provider", "on k8s, whose GPUs to ask for (default nvidia.com)", Text("DOMAIN"), _GIVEN),
+        Field("on", "run on slurm, k8s or lsf; local overrides a default", _ENGINE, _QUEUEING),
+        Field("engine_arg", "add ARG to sbatch or bsub, such as a partition", Words(),
+              _QUEUEING | ENGINE_ONLY),
+        Field("gpu_provider", "on k8s, whose GPUs to ask for (default nvidia.com)", Text("DOMAIN"),
+              _QUEUEING | ENGINE_ONLY),
     ),
     Field("immediate", "start now, bypassing the scheduler", SWITCH, _GIVEN_TO_RUN, letter="I"),
     Field("jobid", "run a task on each rank of job N, in its resources", Integer(1), _GIVEN_TO_RUN, "inside"),
@@ -138,20 +157,22 @@ FIELDS = (
 
     # Where the user stood.
     Field("cmdline", "the command and its arguments", Words(empty=False), _SENT),
-    Field("cwd", "the folder in which tasks start", Text(), _SENT),
-    Field("environ", "the submitter's environment", TextTable(), _SENT & ~LISTING),
+    Field("cwd", "the folder in which tasks start", Text(), _SENT | NOT_FOR_PODS),
+    Field("environ", "the submitter's environment", TextTable(), _SENT & ~LISTING | NOT_FOR_PODS),
     Field("slurm_conf", "SLURM_CONF, which --on slurm needs and no task gets", Text(empty=True), MESSAGE),
-    Field("slurm_environ", "the other variables that configure Slurm's commands", TextTable(), MESSAGE),
+    Field("slurm_environ", "the other variables that configure Slurm's commands", TextTable(),
+          MESSAGE | STAYS_HERE),
     Field("outer_jobids", "the *_JOBID variables, for -o no-filter-jobid", TextTable(), MESSAGE),
     Field("default_path", "its PATH if no environment gives one", Text(), MESSAGE),
     Field("umask", "the submitter's umask", Integer(0, 0o777), _SENT & ~LISTING),
-    Field("nice", "the submitter's nice value", Integer(-20, 19), MESSAGE),
-    Field("soft_limits", "the submitter's soft resource limits", SoftLimits(), MESSAGE),
+    Field("nice", "the submitter's nice value", Integer(-20, 19), MESSAGE | STAYS_HERE),
+    Field("soft_limits", "the submitter's soft resource limits", SoftLimits(), MESSAGE | STAYS_HERE),
     Field("gpu_mask", "the GPUs that the submitter could see", Words(), _SENT),
     Field("walltime_signal", "the signal for the walltime, unless the KVS names one", Text(), MESSAGE),
     Field("append_output", "its -O and -E files are not emptied first", SWITCH, MESSAGE),
-    Field("stdin", "a client will feed its standard input", SWITCH, MESSAGE),
-    Field("engine_instance", "it is lwj start --on, with these flags", Words(), MESSAGE),
+    Field("stdin", "a client will feed its standard input", SWITCH, MESSAGE | FIRST_RUN_ONLY),
+    Field("engine_instance", "it is lwj start --on, with these flags", Words(), MESSAGE | STAYS_HERE),
+    Field("engine_attempt", "which attempt an engine's nodes run, for LWJ_ATTEMPT", Integer(2), MESSAGE),
     Field("awaited", "lwj wait --all waits for it", SWITCH, MESSAGE),
     Field("terminal_rows", "the height of the submitter's terminal", Integer(0, 0xFFFF), MESSAGE),
     Field("terminal_columns", "the width of the submitter's terminal", Integer(0, 0xFFFF), MESSAGE),
@@ -168,17 +189,20 @@ FIELDS = (
     Field("placeholder_gpus", "its GPUs are names with no GPU behind them", SWITCH, _SHOWN),
 
     # What becomes of the job.
-    Field("state", "where the job is in its life", Choice(*states.ALL), _SHOWN),
-    Field("reason", "why it waits, or why it ended as it did", Text(), _SHOWN),
+    Field("state", "where the job is in its life", Choice(*states.ALL), _ENDING),
+    Field("outcome", "what became of it; null while it is active", Choice(*outcome.ALL), _ENDING),
+    Field("reason", "why it waits, or why it ended as it did", Text(), _ENDING),
     Field("engine_id", "what its engine calls it", Text(), _SHOWN),
-    Field("attempt", "1 for the first run, 2 for the first retry, and so on", Integer(1), _SHOWN, default=1),
+    Field("attempt", "1 for the first run, 2 for the next, and so on", Integer(1), _SHOWN, default=1),
+    Field("attempts", "each run: its outcome, times, hosts, GPUs and usage", Json("array"), LISTING | RESULT),
     Field("rerun_as", "the job that lwj rerun last made of it", Integer(1), _SHOWN),
     Field("R_lite", "its cores and GPUs on each rank, as indexes", Json("array"), _SHOWN, "R_lite"),
-    Field("exit_code", "its tasks' highest code, 128 + N for signal N", Integer(), _SHOWN, "exit_code"),
-    Field("exit_status", "raw wait statuses, by task", Json("object"), _SHOWN, "exit_status"),
-    Field("errors", "what went wrong on its ranks", Words(), _SHOWN),
-    Field("cpu_time", "CPU seconds of all its processes", Duration(), _SHOWN),
-    Field("peak_mem", "the most bytes that it held at once, where measured", Size(least=0), _SHOWN),
+    Field("exit_code", "its tasks' highest code, 128 + N for signal N; 0 only if it succeeded", Integer(),
+          _ENDING, "exit_code"),
+    Field("exit_status", "raw wait statuses, by task", Json("object"), _ENDING, "exit_status"),
+    Field("errors", "what went wrong on its ranks", Words(), _ENDING),
+    Field("cpu_time", "CPU seconds of all its processes, in all attempts", Duration(), _ENDING),
+    Field("peak_mem", "the most bytes that it held at once, where measured", Size(least=0), _ENDING),
     _time("create", "it was recorded"),
     _time("starting", "its shell took it up"),
     _time("running", "all of its tasks had started"),
@@ -188,29 +212,26 @@ FIELDS = (
     _time("cancelled", "it was cancelled"),
 
     # What the broker keeps for itself.
-    Field("seats", "its place on each rank, from the start request to the end", Json("array"), 0),
-    Field("follows", "the job for whose allocation it was prefetched", Integer(1), 0),
     Field("output_limit", "bytes of its output to keep, if the settings say", Integer(1), 0),
     Field("notes", "a state, and what the record shows in it in place of the truth", Json("array"), 0),
-    Field("retry_time", "when the tasks of its lost attempt must be dead", _NUMBER, 0),
+    Field("not_before", "when the tasks of its lost attempt must be dead", _NUMBER, 0),
     Field("evaluator", "the plug-in that filled in its request, and hears its end", Text(), 0),
     Field("engine", "the settings of the engine that it is for", Json("object"), 0),
-    Field("engine_tag", "names all that is made for the attempt that is on an engine", Text(), 0),
-    Field("engine_line", "how much of that attempt's result log has been taken in", Integer(), 0),
-    Field("engine_verdict", "how that attempt ended, until its traces are gone", Json("object"), 0),
-    Field("stopping", "its user cancelled it after the start request", SWITCH, 0),
     Field("by_task", "a task's own environ and cwd, by task id", Json("object"), 0),
 )
 # fmt: on
 
 
-def shown_in(views: int) -> tuple[Field, ...]:
-    """The fields that have any of these views."""
-    return tuple(field for field in FIELDS if field.views & views)
+def with_flag(flag: int) -> tuple[Field, ...]:
+    return tuple(field for field in FIELDS if field.flags & flag)
 
 
-JOB_OPTIONS = shown_in(FLAG)
-UPDATE_OPTIONS = shown_in(UPDATE)
-RUN_OPTIONS = shown_in(RUN_FLAG)
-REQUEST_FIELDS = {field.name: field for field in shown_in(MESSAGE)}
+def names_with(flag: int) -> frozenset[str]:
+    return frozenset(field.name for field in with_flag(flag))
+
+
+JOB_OPTIONS = with_flag(FLAG)
+UPDATE_OPTIONS = with_flag(UPDATE)
+RUN_OPTIONS = with_flag(RUN_FLAG)
+REQUEST_FIELDS = {field.name: field for field in with_flag(MESSAGE)}
 BY_KEY = {field.key: field for field in FIELDS}

@@ -1,4 +1,4 @@
-"""How a job's tasks ended: raw wait statuses, exit codes, and wreck's words for them."""
+"""How a job ended: its outcome, its exit code, and its tasks' raw wait statuses."""
 
 from __future__ import annotations
 
@@ -11,8 +11,22 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
 
+SUCCEEDED = "succeeded"
+FAILED = "failed"
+CANCELLED = "cancelled"
+TIMEOUT = "timeout"
+OUT_OF_MEMORY = "out-of-memory"
+LOST = "lost"
+ALL = (SUCCEEDED, FAILED, CANCELLED, TIMEOUT, OUT_OF_MEMORY, LOST)
+
+# Exit codes.
 NEVER_RAN = 1
-OUT_OF_TIME = "reached its walltime"  # How the reason of such a job starts.
+INTERRUPTED = 143  # Of a job that lwj interrupted, if its tasks returned 0. SIGTERM would have given it.
+
+# Reasons.
+CANCELLED_BY_USER = "cancelled by its user"
+INSTANCE_STOPPED = "its instance was stopped"
+OUT_OF_TIME = "reached its walltime"  # The walltime follows.
 
 
 def exit_code(status: int) -> int:
@@ -40,7 +54,13 @@ def exit_status(tasks_by_status: Mapping[int, str], ntasks: int) -> dict[str, An
     }
 
 
-def outcomes(exit_status: Mapping[str, Any] | None) -> list[tuple[IdSet, str]]:
+def wreck_exit_code(job: Mapping[str, Any]) -> int:
+    """Wreck goes by the tasks alone, so a job that lwj interrupted may have 0. So has one that is active."""
+    code: int = job.get("exit_code") or 0
+    return 0 if code == INTERRUPTED and (job.get("exit_status") or {}).get("max") == 0 else code
+
+
+def task_groups(exit_status: Mapping[str, Any] | None) -> list[tuple[IdSet, str]]:
     """Each group of tasks that ended alike, in task order, with the words for it."""
     entries = exit_status["entries"] if exit_status else {}
     groups = [(IdSet.parse(tasks), describe(status)) for tasks, status in entries.items()]

@@ -6,7 +6,7 @@ A *selection* maps the names of `CRITERIA` to their values. A job is selected if
 from __future__ import annotations
 
 from lwj.client import DisconnectedError
-from lwj.job import states
+from lwj.job import outcome, states
 from lwj.kinds import Choice, Ids, Text, Words
 from lwj.options import Option, under
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class _States(Words):
     def __init__(self) -> None:
         super().__init__("STATE,...", empty=False)
-        self._one = Choice(*states.ALL)
+        self._one = Choice(*dict.fromkeys(states.ALL + outcome.ALL))
         self.wants, self.choices = self._one.wants, self._one.choices
 
     def parse(self, text: str) -> list[str]:
@@ -35,10 +35,11 @@ FILTERS = under(
     "Selecting jobs",
     Option("all", "every job that this applies to", letter="a"),
     Option("name", "only jobs with this name", Text("NAME"), letter="J", mistakes=("job-name", "n")),
-    Option("state", "only jobs in these states", _States(), mistakes=("states", "filter", "t")),
-    Option("failed", "only jobs that have ended with a code other than 0"),
+    Option("state", "only jobs with these states or outcomes", _States(), mistakes=("states", "filter", "t")),
+    Option("failed", "only jobs that have ended and did not succeed"),
 )
-CRITERIA = {option.name: option for option in (IDS, *FILTERS)}
+_HAS_RUN = Option("has_run", "only jobs that have had an attempt")
+CRITERIA = {option.name: option for option in (IDS, *FILTERS, _HAS_RUN)}
 
 
 def info(client: Client, job_id: int) -> Body:

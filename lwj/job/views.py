@@ -1,4 +1,4 @@
-"""From a request to a job, and from a job to each of its views. No field is named here."""
+"""From a request to a job, and from a job to each of its views."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ if TYPE_CHECKING:
 
     Values = Mapping[str, Any]
 
-_RECORD = fields.shown_in(fields.RECORD)
-_EVENT = fields.shown_in(fields.EVENT)
-_LISTING = fields.shown_in(fields.LISTING)
-_LUA = fields.shown_in(fields.LUA)
+_RECORD = fields.with_flag(fields.RECORD)
+_EVENT = fields.with_flag(fields.EVENT)
+_LISTING = fields.with_flag(fields.LISTING)
+_LUA = fields.with_flag(fields.LUA)
 RECORD_KEYS = frozenset(field.key.partition("/")[0] for field in _RECORD)
 
 
@@ -38,8 +38,8 @@ def request_of(job: Values) -> dict[str, Any]:
 
 
 def record(job: Values) -> dict[str, Any]:
-    """The values under `lwj.N`, by dotted key."""
-    return _folded(job, _RECORD)
+    """The values under `lwj.N`, by dotted key. The outcome can be read before there is one."""
+    return {"outcome": None} | _folded(job, _RECORD)
 
 
 def lua_table(job: Values) -> dict[str, Any]:
@@ -66,7 +66,9 @@ def from_record(values: Values) -> dict[str, Any]:
     job = {}
     for key, value in values.items():
         for path, member in _members(key, value):
-            if path not in BY_KEY or not BY_KEY[path].views & fields.RECORD:
+            if (path, member) == ("outcome", None):
+                continue
+            if path not in BY_KEY or not BY_KEY[path].flags & fields.RECORD:
                 raise _no_field(path, RECORD_KEYS)
             job[path] = BY_KEY[path].check(BY_KEY[path].kind.loosen(member), path)
     return job

@@ -21,6 +21,9 @@ class NodeAllocation(NamedTuple):
     gpus: tuple[tuple[int, ...], ...] = ()  # For each task; empty if the job has none.
     shares: tuple[int, ...] = ()  # For each task, thousandths of its GPU; empty for whole GPUs.
 
+    def all_gpus(self) -> tuple[int, ...]:
+        return tuple(sorted(set().union(*self.gpus)))
+
 
 class ShellId(NamedTuple):
     """Tells one job shell from any other, and lets a successor find what it left."""
@@ -236,6 +239,9 @@ class Ended(NamedTuple):
     out_of_memory: bool = False
     errors: tuple[str, ...] = ()  # Each as `rank0: Error: ...`.
     abort_time: float | None = None  # When the shell chose to end it. Among ranks, the first is the cause.
+    lost: bool = False  # It was ended by the loss of its rank or the end of its instance.
+    tasks_finished: bool = False  # They had all exited before anything interrupted them.
+    tasks_may_live: bool = False  # A rank is out of reach, so nobody has seen its tasks die.
 
 
 @message("Fence")

@@ -1,5 +1,6 @@
 """What one rank owns. The scheduler allocates it, and the rank's shell turns indexes into names."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from lwj.gpus.device import Gpu
@@ -25,3 +26,9 @@ class Inventory(NamedTuple):
     def has_real_gpus(self) -> bool:
         """Whether the driver found them, so that other users of the host may want them too."""
         return any(gpu.uuid for gpu in self.gpus)
+
+    def gpu(self, index: int, mask: Sequence[str] | None) -> Gpu:
+        """A placeholder has the name at that place in the submitter's `mask`, or else its index."""
+        if self.placeholders:
+            return Gpu(mask[index] if mask and index < len(mask) else str(index))
+        return self.gpus[index] if index < len(self.gpus) else Gpu(str(index))

@@ -44,6 +44,7 @@ class StopCause(NamedTuple):
     exit_code: int | None = None
     failed: bool = False
     out_of_memory: bool = False
+    lost: bool = False
 
 
 class ShellJob:
@@ -141,6 +142,12 @@ class ShellJob:
     def run_out_of_time(self, reason: str) -> None:
         self.stop_cause = self.stop_cause or StopCause(reason, time.time())
 
+    def lose(self) -> None:
+        """The instance is ending, so the tasks are being stopped, whatever they will return."""
+        if (self.live or self._is_preparing) and not (self.stop_cause or self.stopper.number):
+            self.stop_cause = StopCause(outcome.INSTANCE_STOPPED, time.time(), lost=True)
+            self.stopper.has_interrupted = True
+
     def complain(self, message: str) -> None:
         self.errors += (outcome.error_line(self.node_allocation.rank, message),)
 
@@ -155,7 +162,7 @@ class ShellJob:
     def give_up_preparing(self, signal_number: int) -> None:
         """The job is being stopped. If it has no tasks yet, it ends as if they had died of the signal."""
         if self._is_preparing:
-            self._is_preparing = False
+            self._is_preparing, self.stopper.has_interrupted = False, True
             self.statuses = {} if self.stop_cause else dict.fromkeys(self.tasks, int(signal_number))
             if has_files(self.fields):
                 self._open_files()
@@ -217,6 +224,7 @@ class ShellJob:
             self.usage.cpu_time,
             self.usage.peak or None,
             errors=self.errors,
+            tasks_finished=not self.stopper.has_interrupted,
         )
         return ended._replace(**self.stop_cause._asdict()) if self.stop_cause else ended
 

@@ -52,9 +52,9 @@ class Shell:
         self._children = Children(self._loop)
         self._supervisor = Supervisor(self._loop, self._children, restart_lock, self._do_without_broker)
         self._warned_at: dict[int, float] = {}  # By signal.
+        self._jobs: dict[int, ShellJob] = {}  # Those that have started and not ended.
         self._watch_signals()
         self._start_requests = StartRequests()
-        self._jobs: dict[int, ShellJob] = {}  # Those that have started and not ended.
         self._results: Results = {}  # Unacknowledged.
         self._reminders = Reminders(self._link.report)
         self._owing_postscript: dict[tuple[int, int], ShellJob] = {}
@@ -97,16 +97,17 @@ class Shell:
     def _watch_signals(self) -> None:
         wakeups, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-        for number in (signal.SIGHUP, *_QUIT_SIGNALS):
-            signal.signal(number, lambda _number, _frame: None)
+        signal.signal(signal.SIGHUP, lambda _number, _frame: None)
+        # Whoever ends an allocation signals the tasks too, and they may exit before `handle` runs.
+        for number in _QUIT_SIGNALS:
+            signal.signal(number, lambda _number, _frame: self._lose_jobs())
         for number in WARNING_SIGNALS:
             signal.signal(number, lambda number, _frame: self._warned_at.update({number: time.time()}))
 
         def handle() -> None:
             numbers = os.read(wakeups, 4096)
-            is_helper = (
-                self._is_set_up and self._configuration.helper_journal
-            )  # It quits when its shell does.
+            # A helper shell quits when its own shell does.
+            is_helper = self._is_set_up and self._configuration.helper_journal
             if (signal.SIGTERM in numbers or signal.SIGINT in numbers) and not is_helper:
                 self._quit()
 
@@ -133,11 +134,8 @@ class Shell:
             self._timeout.cancel()
         if configuration.rank > 0:
             self._silence.watch(configuration.silence)
-        report, held, queues = (
-            self._link.report,
-            tuple(self._start_requests.held),
-            self._start_requests.queues(),
-        )
+        report = self._link.report
+        held, queues = tuple(self._start_requests.held), self._start_requests.queues()
         report(launch.Hello(configuration.rank, self._id, held, queues, cleared, self._reminders.fences))
         self._reminders.repeat_aborts()
         for job in self._jobs.values():
@@ -219,12 +217,17 @@ class Shell:
         for job_id, _ in list(self._start_requests.held):
             if not self._start_requests.helper_of(job_id):
                 self._revoke(job_id)
+        self._lose_jobs()
         for job in list(self._jobs.values()):
             if job in self._postponed.jobs and not job.stopper.number:
                 self._give_back(job)
             else:
                 job.stopper.stop(signal.SIGTERM)
         self._exit_if_done()
+
+    def _lose_jobs(self) -> None:
+        for job in self._jobs.values():
+            job.lose()
 
     def _exit_if_done(self) -> None:
         has_helpers = self._is_set_up and any(self._helpers)

@@ -103,14 +103,28 @@ test_any_engine() {
         nothing_is_left
     '
 
-    test_expect_success 'a job that is killed in the engine fails, with its words' '
+    test_expect_success 'a job that is killed in the engine is lost, with its words' '
         id=$(lwj submit --on $ENGINE -c $CORES gated killed) &&
         await_gate killed &&
         engine_kill "$(engine_id $id)" &&
         ! lwj wait $id &&
         test_prints failed field $id state &&
+        test_prints lost field $id outcome &&
         lwj info $id >out &&
         test_grep "$ENGINE job .* was ended by the engine: $KILLED" out &&
+        nothing_is_left
+    '
+
+    test_expect_success 'with --requeue it is sent again, and each attempt says where it ran' '
+        id=$(lwj submit --on $ENGINE -c $CORES -g 2 --requeue gated requeued printenv LWJ_ATTEMPT) &&
+        await_gate requeued &&
+        engine_kill "$(engine_id $id)" &&
+        await_gate requeued 2 && open_gate requeued &&
+        lwj wait $id &&
+        test_prints 2 lwj logs $id &&
+        lwj info $id >out &&
+        test_grep "^attempt 1 +lost" out &&
+        test_grep "^attempt 2 +succeeded .*; on .*; GPUs $TWO_GPUS" out &&
         nothing_is_left
     '
 

@@ -9,17 +9,17 @@ from unittest import mock
 import trio
 
 from lwj import wire
-from lwj.job import states
 from lwj.messages.packing import pack_messages
 from lwj_broker.core.config import Config
 from lwj_broker.core.router import Request
-from lwj_broker.job.module import Jobs
+from lwj_broker.job.rows import pack_job
+from lwj_broker.job.table import JobTable
 from lwj_broker.launch.shell_process import ShellProcess
-from lwj_broker.main.assemble import add_root_services
-from lwj_broker.main.lifecycle import Broker
+from lwj_broker.main.assemble import assemble
 from lwj_broker.overlay.topology import Topology
 from lwj_broker.overlay.wiring import Wiring
-from lwj_broker.resource.monitor import ANSWERS, QUESTIONS
+from lwj_broker.resource.questions import ANSWERS, QUESTIONS
+from lwj_broker.sched.scheduler import Scheduler
 from lwj_broker.storage.disk import RESERVE
 from lwj_broker.storage.store import Store
 
@@ -36,8 +36,9 @@ def stand_ins():
     replacements = {
         "lwj_broker.launch.shell_link.SocketChannel": _ShellChannel,
         "lwj_broker.launch.shell_process.start": lambda folder: _current.shell_process(int(folder)),
-        "lwj_broker.engines.service.engine_for": lambda order: _current.engine,
-        "lwj_broker.main.assemble.Jobs": lambda *arguments: _current.make_jobs(*arguments),
+        "lwj.engines.registry.engine_for": lambda order: _current.engine,
+        "lwj_broker.main.assemble.JobTable": partial(_kept_as, "table", JobTable),
+        "lwj_broker.main.assemble.Scheduler": partial(_kept_as, "scheduler", Scheduler),
         "lwj_broker.storage.disk.shortage": lambda path, size, thorough: None,
         "lwj_broker.storage.disk.reserve": lambda path: RESERVE,
         "lwj_broker.core.log.Log.bug": lambda log, text: _current.bugs.append(text),
@@ -81,11 +82,12 @@ class Brokers:
             config = Config(rank=rank, size=size, state_dir=state_dir, runtime_dir=str(rank))
             topology = Topology(rank, size, fanout)
             wiring = Wiring(topology, children=dict.fromkeys(topology.children))
-            broker = Broker(config, wiring, self.shell_process(rank), None if rank else self._store, nursery)
-            broker.overlay.on(QUESTIONS, partial(_find_gpus_free, broker))
+            broker = assemble(
+                config, wiring, self.shell_process(rank), None if rank else self._store, nursery
+            )
+            broker.overlay._handlers[QUESTIONS] = partial(_find_gpus_free, broker)
             self._brokers.append(broker)
         self._root = self._brokers[0]
-        add_root_services(self._root, self._store)
         for child in self._brokers[1:]:
             parent = self._brokers[child.overlay.topology.parent]
             self._link(parent, child)
@@ -96,7 +98,7 @@ class Brokers:
 
     @property
     def are_ready(self):
-        return all(broker._is_whole for broker in self._brokers)
+        return all(broker.is_ready for broker in self._brokers)
 
     def request(self, topic, body, on_answer):
         """Be a client. `on_answer(succeeded, payload)` is called when the answer has got through."""
@@ -105,13 +107,13 @@ class Brokers:
             answer = partial(on_answer, kind == wire.REPLY, payload)
             self._root.rounds.after_commit(partial(self._replies.put, answer))
 
-        self._root.router.dispatch(Request(SimpleNamespace(held={}, send=send), 1, topic, body))
+        self._root.server._route(Request(SimpleNamespace(held={}, send=send), 1, topic, body), 0)
 
     def ask(self, topic, **body):
         """Have a query answered without a round, which could hide that the broker forgot to ask for one."""
         answers = []
         peer = SimpleNamespace(held={}, send=lambda *frame: answers.append(frame))
-        self._root.router.dispatch(Request(peer, 1, topic, body))
+        self._root.server._route(Request(peer, 1, topic, body), 0)
         ((kind, _, payload),) = answers
         assert kind == wire.REPLY, f"{topic} {body} was refused: {payload} {self.bugs}"
         return payload
@@ -146,37 +148,23 @@ class Brokers:
 
     def validate(self):
         """Call this after a round. Returns the ids of the jobs whose rows are new, changed or gone."""
-        self._jobs.scheduler.validate()
+        self.scheduler.validate()
         rows = set(self._store.read("SELECT id, state, own, ended FROM jobs"))
-        in_hand = self._jobs.table.in_hand()
-        for job_id, state, own, _ in rows:
-            if job := in_hand.get(job_id):
-                memory, stored = (job.state, wire.pack(job.own)), (states.NAMES[state], own)
-                is_taken_up = (
-                    job_id in self._jobs.table.external and state == states.NUMBERS[states.SUBMITTED]
-                )
-                assert is_taken_up or memory == stored, (
-                    f"job {job_id} is {job.state} {job.own} in memory, "
-                    f"but {stored[0]} {own and wire.unpack(own)} in the store"
-                )
-        assert self._jobs.manager.open_count == sum(ended is None for *_, ended in rows), (
-            "a job is miscounted"
-        )
+        for job_id, _, own, _ in rows:
+            job = self.table.active.get(job_id)
+            assert not job or pack_job(job) == own, f"{job} is {own and wire.unpack(own)} in the store"
+        assert self.table.open_count == sum(ended is None for *_, ended in rows), "a job is miscounted"
         changed, self._rows = rows ^ self._rows, rows
         return sorted({row[0] for row in changed})
 
     def validate_idle(self):
-        assert not self._jobs.table.in_hand(), "the broker still has a job in hand"
-        assert not self._jobs.scheduler._pool.allocation_of, "resources are still allocated"
+        assert not self.table.active, "the broker still has an active job"
+        assert not self.scheduler._pool.allocation_of, "resources are still allocated"
 
     # What the stand-ins call.
 
     def shell_process(self, rank):
         return ShellProcess(self._nodes[rank].connect(), None)
-
-    def make_jobs(self, *arguments):
-        self._jobs = Jobs(*arguments)
-        return self._jobs
 
     def log_error(self, text):
         self._world.note("broker", "logs", text)
@@ -235,6 +223,11 @@ class _ShellChannel:
 
         self._connection.reports.receive = receive
         await self.closed.wait()
+
+
+def _kept_as(name, make, *arguments):
+    setattr(_current, name, make(*arguments))
+    return getattr(_current, name)
 
 
 async def _serve_shell(broker, inventory):

@@ -107,6 +107,7 @@ class Engine:
     def _end(self, job):
         self._world.note("engine", "ends", job.attempt, job.exit_code)
         job.status, job.deadline = Status(EngineState.ENDED, "COMPLETED"), math.inf
-        result = {"state": "complete", "exit_code": int(job.exit_code)}
+        ending = "failed" if job.exit_code else "succeeded"
+        result = {"state": "complete", "outcome": ending, "exit_code": int(job.exit_code)}
         job.lines.append(result_log.encode(2, {"result": result}).rstrip())
         self._invariants.engine_ended(*job.attempt, job.exit_code)

@@ -4,7 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from lwj.idset import IdSet
-from lwj.job import states
+from lwj.job import outcome, states
+from lwj.limits import LOSSES_PER_JOB
 
 _ENGINE = "engine"  # Stands for the ranks of an attempt that is on the engine.
 _WHOLE_GPU = 1000
@@ -91,7 +92,9 @@ class Invariants:
         submission = self._user.submissions[record["name"]]
         fields = submission.fields
         assert not fields.get("hold") or job in submission.released, f"job {job} starts while it is held"
-        assert number <= 1 + fields.get("retries", 0), f"job {job} is retried too often"
+        losses = sum(each["outcome"] == outcome.LOST for each in record["attempts"][: number - 1])
+        requeues = self._user.requeues[job] + min(losses, LOSSES_PER_JOB - 1) * fields.get("requeue", False)
+        assert number <= 1 + fields.get("retries", 0) + requeues, f"job {job} runs too often"
         assert number <= self._last_attempt.get(job, number), f"job {job} is retried after its cancel"
         assert not self._is_known_success(job, number - 1), f"job {job} is retried after its success"
         for parent in IdSet.parse(fields.get("after", "")):
@@ -142,9 +145,13 @@ class Invariants:
         attempt = self._attempts.get((job, number))
         alive = self._on_engine | {tasks.start_request[:2] for tasks in self._tasks if not tasks.is_orphan}
         assert (job, number) not in alive, f"job {job} has ended, but still runs"
+        assert (record["outcome"] == outcome.SUCCEEDED) == (record["exit_code"] == 0), record
+        listed = {each["attempt"] for each in record["attempts"] if each["outcome"] in outcome.ALL}
+        assert listed >= {ran for each, ran in self._attempts if each == job}, f"job {job} hides an attempt"
         if record["exit_code"] == 0:
             assert attempt and attempt.succeeded, f"job {job} counts as a success, but is none"
         elif job not in self._user.cancelled:
             assert not self._is_known_success(job, number), f"job {job} succeeded, but counts as a failure"
             parents = IdSet.parse(self._user.submissions[record["name"]].fields.get("after", ""))
-            assert parents or record["state"] != states.CANCELLED, f"nobody cancelled job {job}"
+            may_be_cancelled = parents or self._user.requeues[job]  # If its ranks are gone, it stays stopped.
+            assert may_be_cancelled or record["outcome"] != outcome.CANCELLED, f"nobody cancelled job {job}"

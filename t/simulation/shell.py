@@ -25,6 +25,7 @@ class Tasks:
     status: int
     walltime: float
     is_orphan: bool = False
+    is_interrupted: bool = False
 
     @property
     def deadline(self):
@@ -108,15 +109,24 @@ class Shell:
     def end(self, tasks):
         job, attempt, now = tasks.start_request.job, tasks.start_request.attempt, self._world.now
         is_late = tasks.deadline < tasks.exits_at
-        status = int(signal.SIGTERM) if is_late else tasks.status
+        status = self._status_after(signal.SIGTERM) if is_late else tasks.status
+        has_finished = not (is_late or tasks.is_interrupted)
         first, last = (
             tasks.node_allocation.first_task,
             tasks.node_allocation.first_task + tasks.node_allocation.ntasks - 1,
         )
         statuses = {status: f"{first}-{last}" if last > first else str(first)}
-        ended = launch.Ended(job, attempt, statuses, now, now, reason=OUT_OF_TIME if is_late else None)
+        ended = launch.Ended(
+            job,
+            attempt,
+            statuses,
+            now,
+            now,
+            reason=OUT_OF_TIME if is_late else None,
+            tasks_finished=has_finished,
+        )
         self._world.note(self._name, "times out" if is_late else "ends", (job, attempt), statuses)
-        self._node.invariants.exited(job, attempt, self._rank, status)
+        self._node.invariants.exited(job, attempt, self._rank, status or not has_finished)
         del self._running[job]
         self.gpu_locks.pop(job, None)
         self._results[job, attempt] = tasks.started, ended
@@ -124,6 +134,10 @@ class Shell:
         if prefetched := self.start_requests.end(job):
             self._world.note(self._name, "takes a prefetched job", prefetched.job)
             self._start(prefetched)
+
+    def _status_after(self, number):
+        """Tasks may save their work at a signal, and exit with 0."""
+        return 0 if number != signal.SIGKILL and self._world.chance(0.5) else int(number)
 
     def _report(self, report):
         if self._is_greeted:
@@ -183,9 +197,10 @@ class Shell:
     def _on_signal(self, order):
         self._world.note(self._name, "signals", order.job, "with", order.number)
         if tasks := self._running.get(order.job):
+            tasks.is_interrupted = True
             dies_at = self._world.now + self._world.one_of(0, 0.002, 0.3)
             if dies_at < tasks.exits_at:
-                tasks.exits_at, tasks.status = dies_at, order.number
+                tasks.exits_at, tasks.status = dies_at, self._status_after(order.number)
         elif order.then_kill or order.number == signal.SIGKILL:
             self._on_revoke(order)
 

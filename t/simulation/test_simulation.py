@@ -10,7 +10,7 @@ SEEDS = 150
 RARE_EVENTS = {
     *("crashes before a commit", "crashes after a commit", "dies", "loses a rank", "reboots"),
     *("is adopted", "repeats a result", "takes a prefetched job", "gives back", "starts a part of"),
-    *("signals", "times out", "locks", "cannot lock", "accepts", "cancels"),
+    *("signals", "times out", "locks", "cannot lock", "accepts", "cancels", "job.requeue"),
 }
 
 

@@ -3,6 +3,7 @@
 import errno
 import math
 import signal
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -34,6 +35,7 @@ class User:
             self._submit,
             self._cancel,
             self._kill,
+            self._requeue,
             self._hold,
             self._release,
             self._update,
@@ -47,6 +49,7 @@ class User:
         self.submissions = {}  # By name.
         self.on_cancelled = None  # Called with the ids when a cancel is acknowledged.
         self.cancelled = set()  # Jobs for which a cancel was sent.
+        self.requeues = Counter()  # How many were sent, by job.
 
     @property
     def deadline(self):
@@ -80,6 +83,7 @@ class User:
         is_for_engine = self._uses_engine and size <= 2 and world.chance(0.6)
         fields |= {"on": "slurm"} if is_for_engine else self._resources(size)
         options = {"priority": (0.3, (-1, 1, 2)), "retries": (0.35, (1, 2)), "hold": (0.1, (True,))}
+        options["requeue"] = 0.3, (True,)
         options["walltime"] = 0.25, (1, 2)
         options["max_running"] = 0.25 * (size > 1), (1, 2)
         for option, (probability, values) in options.items():
@@ -122,10 +126,10 @@ class User:
 
     def _kill(self, acknowledged):
         number = int(self._world.one_of(signal.SIGTERM, signal.SIGKILL))
-        submission, ids = self._some_jobs(acknowledged)
-        if "on" in submission.fields:
-            self.cancelled.update(ids)  # lwj can only cancel a job on an engine.
-        self._send("job.kill", jobs=_selection(ids), signal=number)
+        self._send("job.kill", jobs=_selection(self._some_jobs(acknowledged)[1]), signal=number)
+
+    def _requeue(self, acknowledged):
+        self._send("job.requeue", jobs=_selection(self._some_jobs(acknowledged)[1]))
 
     def _hold(self, acknowledged):
         self._send("job.hold", jobs=_selection(self._some_jobs(acknowledged)[1]))
@@ -170,6 +174,8 @@ class User:
 
     def _transmit(self, number):
         topic, body, _ = self._unanswered[number]
+        if topic == "job.requeue":
+            self.requeues.update(IdSet.parse(body["jobs"]["ids"]))
         self._world.note("user", topic, f"#{number}", body)
         self._brokers.request(topic, body, partial(self._answered, number))
 

@@ -11,9 +11,9 @@ from lwj.engines.engine import EngineJob, EngineState, Status
 from lwj.engines.rendezvous import ABANDONED, FolderRendezvous
 from lwj.errors import LwjError
 from lwj.settings import Settings
-from lwj_broker.engines import poller, result
-from lwj_broker.engines.external_attempt import ExternalAttempt
-from lwj_broker.job.job import Job, Spec
+from lwj_broker.executors.external import poller, results
+from lwj_broker.executors.external.attempt import ExternalAttempt
+from lwj_broker.job.model import Attempt, EngineProgress, Job, Phase, Spec, StopCause
 
 
 @pytest.mark.parametrize(
@@ -51,14 +51,10 @@ def test_lsf_states(record, expected):
     assert lsf.status_of(record) == expected
 
 
-def test_a_job_that_exits_0_as_the_engine_kills_it_has_failed():
-    told = {"state": "complete", "exit_code": 0}
-    ending = result.of_end("slurm job 1", "slurm", Status(EngineState.ENDED, "TIMEOUT", True), told, "")
-    assert ending == {
-        "state": "failed",
-        "exit_code": 1,
-        "reason": "slurm job 1 was ended by the engine: TIMEOUT",
-    }
+def test_a_job_that_exits_0_as_the_engine_kills_it_is_lost():
+    told = results.of_runner({"state": "complete", "exit_code": 0})
+    ending = results.of_end("slurm job 1", "slurm", Status(EngineState.ENDED, "TIMEOUT", True), told, "")
+    assert ending[:4] == ("lost", 143, "failed", "slurm job 1 was ended by the engine: TIMEOUT")
 
 
 def test_a_result_log_survives_any_cuts_and_ignores_other_lines():
@@ -160,7 +156,8 @@ def test_polling_is_batched_backs_off_and_needs_two_misses(monkeypatch):
 
 
 async def test_a_job_that_ends_while_its_cancel_fails_is_seen_to_end(nursery):
-    job = Job(1, "submitted", Spec(range(1, 2), {"on": "slurm"}), {"engine-id": "7", "stopping": True})
+    spec = Spec.parse(range(1, 2), {"on": "slurm"})
+    job = Job(1, spec, spec, Phase.PENDING, Attempt(engine=EngineProgress("tag", "7"), stop=StopCause.CANCEL))
     engine, polls, rounds = mock.Mock(), mock.Mock(), mock.Mock(after_commit=lambda deliver: deliver())
 
     def poll():
@@ -179,7 +176,14 @@ async def test_a_job_that_ends_while_its_cancel_fails_is_seen_to_end(nursery):
 
     engine.cancel, engine.reader.return_value.read = cancel, list
     attempt = ExternalAttempt(
-        job, EngineJob("tag", job.fields), engine, polls, mock.Mock(errors=()), mock.Mock(), rounds
+        job,
+        EngineJob("tag", spec.fields),
+        engine,
+        polls,
+        mock.Mock(errors=()),
+        mock.Mock(),
+        rounds,
+        is_inherited=True,
     )
     with trio.fail_after(60):
-        assert (await attempt.run())["state"] == "cancelled"
+        assert (await attempt.run()).state == "cancelled"

@@ -77,7 +77,7 @@ def in_listing(listing, field):
 
 
 def expected(field, view):
-    return sample(field) if field.views & view else ABSENT
+    return sample(field) if field.flags & view else ABSENT
 
 
 @pytest.fixture(scope="module")
@@ -103,16 +103,16 @@ def test_views_of_a_job(field):
     assert views.request_of(job).get(field.name, ABSENT) == expected(field, fields.MESSAGE)
 
 
-@each(fields.shown_in(fields.FLAG | fields.RUN_FLAG))
+@each(fields.with_flag(fields.FLAG | fields.RUN_FLAG))
 def test_flags_become_the_message(field):
     for command, view in (wreckrun.main, fields.FLAG | fields.RUN_FLAG), (submit_command.main, fields.FLAG):
-        assert (f" --{field.flag} " in command.help("prog")) == bool(field.views & view)
-        if field.views & view:
+        assert (f" --{field.flag} " in command.help("prog")) == bool(field.flags & view)
+        if field.flags & view:
             given = command.parse("prog", [*as_typed(field), "true"])
             assert build_request(given, given.operands)[field.name] == sample(field)
 
 
-@each(fields.shown_in(fields.FLAG))
+@each(fields.with_flag(fields.FLAG))
 def test_flags_reach_the_lua_table(client, field):
     command = ["lwj", "lua", "-", field.key, *as_typed(field), "true"]
     printed = subprocess.check_output(command, input=LUA_PROBE, text=True).strip()
@@ -122,7 +122,7 @@ def test_flags_reach_the_lua_table(client, field):
     )
 
 
-@each(fields.shown_in(fields.MESSAGE))
+@each(fields.with_flag(fields.MESSAGE))
 def test_a_sent_field_reaches_the_views_of_an_instance(client, field):
     events = client.stream("event.sub", {"prefixes": ["wreck.state.reserved"]})
     heard = iter(events)
@@ -145,7 +145,7 @@ def test_no_other_field_can_be_sent(client, field):
         submit(client, {field.name: sample(field)}, reserve=True)
 
 
-@each(fields.shown_in(fields.MESSAGE))
+@each(fields.with_flag(fields.MESSAGE))
 def test_an_ill_typed_field_is_refused_by_name(client, field):
     with pytest.raises(LwjError, match=f"^{field.name} takes"):
         submit(client, {field.name: b"bytes suit no field"}, reserve=True)

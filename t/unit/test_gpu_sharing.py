@@ -10,7 +10,8 @@ import pytest
 from lwj.messages.launch import Claim
 from lwj.resource.inventory import Gpu, Inventory
 from lwj_broker.resource import turns
-from lwj_broker.resource.probe import Prober, Question
+from lwj_broker.resource.probe import Prober
+from lwj_broker.resource.questions import Question
 from lwj_shell.gpu_locks import GpuLocks
 
 UUIDS = "GPU-a", "GPU-b", "GPU-c"

@@ -1,6 +1,6 @@
 """The evaluator that learns, as a plug-in that wraps it would use it."""
 
-from lwj_broker.job.submission import history
+from lwj_broker.job.ingest import memory_history as history
 
 
 def test_in_memory_it_keeps_only_the_kinds_of_job_that_it_heard_of_last(monkeypatch):

@@ -1,19 +1,25 @@
 """Selections, the overview and waits, on a real store with no processes."""
 
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from lwj import wire
 from lwj.errors import LwjError
-from lwj.job import states
+from lwj.job import outcome, states
 from lwj_broker.core.rounds import Rounds
 from lwj_broker.core.router import Request
+from lwj_broker.job.feed import ChangeFeed
 from lwj_broker.job.gates.holds import Holds
-from lwj_broker.job.manager import JobManager
-from lwj_broker.job.requests.counts import Counts
-from lwj_broker.job.requests.query import Queries
-from lwj_broker.job.requests.wait import Waits
+from lwj_broker.job.lifecycle import BadTransitionError, Lifecycle
+from lwj_broker.job.model import Phase, Result
+from lwj_broker.job.queries.changes import ChangeLog
+from lwj_broker.job.queries.counts import Counts
+from lwj_broker.job.queries.listings import Listings
+from lwj_broker.job.queries.waits import Waits
+from lwj_broker.job.queue import JobQueue
+from lwj_broker.job.retries import RetryPolicy
 from lwj_broker.job.selection import Selection
 from lwj_broker.job.table import JobTable
 from lwj_broker.storage.store import Store
@@ -22,24 +28,31 @@ from lwj_broker.storage.store import Store
 class World:
     def __init__(self, folder):
         self.store = Store(str(folder))
-        self.table = JobTable(self.store)
-        rounds = Rounds(self.store)
-        self.manager = JobManager(self.table, SimpleNamespace(has_subscribers=False), rounds)
-        self.queries = Queries(self.manager, Counts(self.manager, self.store, rounds))
-        self.waits = Waits(self.manager, self.store, rounds)
+        rounds = Rounds(self.store, pytest.fail)
+        self.table, queue, self.feed = JobTable(self.store), JobQueue(rounds), ChangeFeed(rounds)
+        queue.gates, queue.shells = (), Mock(reason=lambda job: None)
+        self.lifecycle = Lifecycle(
+            self.table, queue, self.feed, RetryPolicy(queue, 0, is_resumable=True), rounds
+        )
+        counts, self.waits, self.log = Counts(self.store), Waits(self.table, self.store, rounds), ChangeLog()
+        self.queries = Listings(self.table, queue, counts)
+        self.feed.observers = counts.hear, self.waits.hear, self.log.hear
 
     def submit(self, count, **fields):
-        spec = self.table.add({"awaited": True, **fields}, states.SUBMITTED, indexes=range(count))
-        self.manager.added(spec, ())
+        self.lifecycle.add({"awaited": True, **fields}, Phase.QUEUED, range(count))
+        self.feed.publish()
 
     def end(self, *ids, code=0):
+        result = Result(outcome.FAILED if code else outcome.SUCCEEDED, code, states.COMPLETE)
         for job in map(self.table.get, ids):
-            job.own["exit_code"] = code
-            self.manager.end(job, states.COMPLETE, 1.0)
+            self.lifecycle.allocate(job, Phase.DISPATCHED)
+            self.lifecycle.finish(job, result, 1.0, 1.0)
+        self.feed.publish()
 
     def purge(self, *ids):
         for job_id in ids:
-            self.manager.purge(self.table.get(job_id))
+            self.lifecycle.purge(self.table.get(job_id))
+        self.feed.publish()
 
     def wait(self, **selection):
         """The request, and a list that its reply will be put in."""
@@ -142,7 +155,7 @@ def test_nothing_is_kept_of_a_purged_array(world):
     assert world.queries.overview(None)["rows"][0]["array"]["succeeded"] == 2
     world.purge(2)
     assert world.queries.overview(None) == {"rows": [], "more": False}
-    assert [world.store.read(f"SELECT * FROM {table}").fetchall() for table in ("tallies", "unseen")] == [
+    assert [world.store.read(f"SELECT * FROM {table}").fetchall() for table in ("counts", "unseen")] == [
         [],
         [],
     ]
@@ -154,16 +167,43 @@ def test_an_array_gets_the_next_ids_in_the_order_of_its_indexes_even_after_a_pur
     world.submit(3)
     world.end(2, 3)
     world.purge(2, 3)
-    world.table.add({}, states.SUBMITTED, indexes=range(50, 50 + count))
-    found = [(job.id, job.get("array-index")) for job in world.table.select("WHERE id > 1 ORDER BY id")]
+    world.table.add({}, Phase.QUEUED, indexes=range(50, 50 + count))
+    found = [(job.id, job.index) for job in world.table.select("WHERE id > 1 ORDER BY id")]
     assert found == [(4 + number, 50 + number) for number in range(count)]
 
 
-def test_a_release_leaves_alone_a_job_that_ends_before_its_turn(world):
+def test_a_release_leaves_alone_a_job_that_ends_before_its_turn(world, monkeypatch):
     world.submit(2, hold=True)
-    world.manager.watch(1, lambda _job: world.end(2))
     request = Request(SimpleNamespace(held={}, send=lambda *frame: None), 1, "job.release", {})
-    Holds(world.manager, None, SimpleNamespace(call_later=lambda _, go_on: go_on())).release(
+    turns = []
+    monkeypatch.setattr("lwj_broker.job.bulk.SLICE_SECONDS", -1)
+    Holds(world.lifecycle, SimpleNamespace(call_later=lambda _, turn: turns.append(turn))).release(
         request, {"all": True}
     )
-    assert [world.table.get(job_id).get("hold") for job_id in (1, 2)] == [False, True]
+    world.end(2)
+    while turns:
+        turns.pop()()
+    assert [world.table.get(job_id).spec.is_held for job_id in (1, 2)] == [False, True]
+
+
+def test_a_transition_that_is_not_in_the_table_changes_nothing(world):
+    world.submit(1)
+    world.end(1)
+    job = world.table.get(1)
+    with pytest.raises(BadTransitionError, match="job 1 cannot go from DONE to RUNNING"):
+        world.lifecycle.start(job, Phase.RUNNING, 2.0, 2.0)
+    assert (job.state, job.attempt.running_time) == (states.COMPLETE, None)
+
+
+def test_a_cursor_gets_the_ids_that_changed_or_else_a_new_snapshot(world):
+    start = world.log.changes(None)
+    assert start["ids"] is None
+    world.submit(1000)
+    middle = world.log.changes(None, start["cursor"])
+    world.end(7, 9)
+    assert middle["ids"] == "1-1000"
+    assert world.log.changes(None, middle["cursor"])["ids"] == "7,9"
+    assert ChangeLog().changes(None, middle["cursor"])["ids"] is None
+    for job_id in range(10, 400):
+        world.end(job_id)
+    assert world.log.changes(None, middle["cursor"])["ids"] is None

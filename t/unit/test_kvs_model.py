@@ -12,8 +12,6 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 from lwj import limits
 from lwj.errors import LwjError
 from lwj_broker.core.rounds import Rounds
-from lwj_broker.job.manager import JobManager
-from lwj_broker.job.table import JobTable
 from lwj_broker.kvs.service import Kvs
 from lwj_broker.storage.store import Store
 
@@ -95,9 +93,8 @@ class KvsAgainstModel(RuleBasedStateMachine):
     def open(self):
         self.store = Store(self.folder.name)
         self.rounds = Rounds(self.store)
-        table = JobTable(self.store)
-        jobs = Mock(table=table, manager=JobManager(table, Mock(), self.rounds))
-        self.kvs = Kvs(self.store, self.rounds, jobs)
+        empty_mount = Mock(get=lambda path: None, children=lambda path: {}, write=lambda path, entry: False)
+        self.kvs = Kvs(self.store, self.rounds, empty_mount, lambda: empty_mount)
         self.heard = {}
 
     def teardown(self):

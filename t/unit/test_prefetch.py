@@ -4,15 +4,14 @@ import sys
 
 import pytest
 
-from lwj.job import states
 from lwj.messages.launch import NodeAllocation
-from lwj_broker.job.job import Job, Spec
-from lwj_broker.job.running.prefetch import PrefetchQueues
+from lwj_broker.executors.prefetch import PrefetchQueues
+from lwj_broker.job.model import Attempt, Job, Phase, Spec
 
 
 def begin(queues, spec):
     jobs = [
-        Job(job_id, states.RUNNING, spec, {"seats": (NodeAllocation(0, 0, 1, (0,)),)})
+        Job(job_id, spec, spec, Phase.RUNNING, Attempt(1, (NodeAllocation(0, 0, 1, (0,)),)))
         for job_id in spec.ids[:2]
     ]
     for job in jobs:
@@ -21,14 +20,14 @@ def begin(queues, spec):
 
 
 def prefetched_after(*durations):
-    spec = Spec(range(1, 99), {})
+    queues, spec = PrefetchQueues(), Spec.parse(range(1, 99), {"array": 1})
     for ran_for in durations:
-        queues = PrefetchQueues()
         first, second = begin(queues, spec)
         queues.leave(first, ran_for)
     for tail in queues.open_tails():
-        queues.append(tail, Job(tail.id + 1, states.SUBMITTED, spec, {}))
-    return len(queues.prefetched_behind(second))
+        if tail is second or tail.phase is Phase.PENDING:
+            queues.append(tail, Job(tail.id + 1, spec, spec, Phase.PENDING, Attempt()))
+    return len(queues.behind(second.id))
 
 
 @pytest.mark.parametrize(
@@ -44,7 +43,7 @@ def test_one_quick_job_changes_little_and_one_slow_job_much():
 
 
 def test_an_array_is_forgotten_though_its_jobs_end_out_of_order():
-    queues, spec = PrefetchQueues(), Spec(range(1, 3), {})
+    queues, spec = PrefetchQueues(), Spec.parse(range(1, 3), {})
     references = sys.getrefcount(spec)
     jobs = begin(queues, spec)
     while jobs:

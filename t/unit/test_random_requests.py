@@ -59,7 +59,9 @@ def handlers():
             if "@handles(" not in source.read():
                 continue
         for _, service in inspect.getmembers(importlib.import_module(found.name), inspect.isclass):
-            yield from ((each.topic, each) for each in vars(service).values() if hasattr(each, "topic"))
+            yield from (
+                (each.request[0], each) for each in vars(service).values() if hasattr(each, "request")
+            )
 
 
 HANDLERS = dict(handlers())

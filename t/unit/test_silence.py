@@ -47,9 +47,9 @@ def seconds_until_a_broker_gives_up(rank):
         topology = Topology(rank, 2, 2)
         wiring = Wiring(topology, ours) if rank else Wiring(topology, children={1: Child(0, ours)})
         overlay, gone = Overlay(topology), trio.Event()
-        links = Links(wiring, overlay, Rounds(None), Log(overlay), lambda *_: gone.set())
+        links = Links(wiring, overlay, Rounds(None), Log(0, print))
         async with trio.open_nursery() as nursery:
-            await links.open(nursery)
+            await links.open(nursery, lambda *_: gone.set())
             nursery.start_soon(links.watch, SILENCE, lambda: None)
             with trio.fail_after(10 * SILENCE):
                 await gone.wait()

@@ -32,7 +32,7 @@ def cut(tree, child):
 def test_a_message_reaches_exactly_its_ranks_from_anywhere(data, size, fanout):
     tree, reached = SimulatedTree(size, fanout), []
     for overlay in tree.overlays:
-        overlay.on("note", lambda rank=overlay.rank: reached.append(rank))
+        overlay._handlers["note"] = lambda rank=overlay.rank: reached.append(rank)
     ranks = st.integers(0, size - 1)
     targets = data.draw(st.sets(ranks))
     tree.overlays[data.draw(ranks)].send(targets, "note")
@@ -116,7 +116,7 @@ def test_a_job_is_completing_once_no_rank_has_tasks():
 def test_a_lost_rank_aborts_its_job_which_ends_when_the_other_ranks_do():
     tree, losses = SimulatedTree(7, 2), []
     tree.listen(Abort)
-    tree.memberships[0].on_loss(lambda rank, reason: losses.append(rank))
+    tree.memberships[0].on_loss = [lambda rank, reason: losses.append(rank)]
     tree.dispatch(1, [2, 3])
     tree.dispatch(2, [5])
     cut(tree, 1)

@@ -46,7 +46,7 @@ def document(operations: Iterable[Operation]) -> Schema:
 
 
 def _schemas() -> dict[str, Schema]:
-    listed = fields.shown_in(fields.LISTING)
+    listed = fields.with_flag(fields.LISTING)
     opts = {field.name: _value(field, nullable=True) for field in listed if field.is_opt}
     job = {field.name: _value(field, nullable=True) for field in listed if not field.is_opt}
     request = {name: _value(field, nullable=name != "cmdline") for name, field in SUBMITTABLE.items()}

@@ -10,13 +10,10 @@ from lwj_broker.core.config import Config
 from lwj_broker.core.router import Request, handles
 from lwj_broker.overlay.wiring import Wiring
 
-PLUGIN_PATTERN = "wrexec.lua_pattern"
-NO_PLUGINS = "/dev/null/*.lua"  # Matches nothing. Scripts that do not quote it would lose an empty one.
-_DEFAULTS = {PLUGIN_PATTERN: NO_PLUGINS}
-
 
 class Attributes:
-    def __init__(self, config: Config, wiring: Wiring) -> None:
+    def __init__(self, config: Config, wiring: Wiring, defaults: dict[str, str]) -> None:
+        self._defaults = defaults
         host = os.uname().nodename
         facts = {
             "rank": config.rank,
@@ -33,8 +30,8 @@ class Attributes:
             "tbon.port": wiring.remote_listener and wiring.remote_listener[0].getsockname()[1],
         }
         self._read_only = frozenset(facts)
-        self.values = _DEFAULTS | {name: str(value) for name, value in facts.items() if value is not None}
-        for assignment in config.given.get("setattr", ()):
+        self.values = defaults | {name: str(value) for name, value in facts.items() if value is not None}
+        for assignment in config.attributes:
             name, equals, value = assignment.partition("=")
             if not equals:
                 raise LwjError(f"--setattr takes NAME=VALUE, not {quoted(assignment)}")
@@ -50,7 +47,7 @@ class Attributes:
     def set(self, request: Request, name: str, value: str | None) -> None:
         """A value of None removes the attribute, or restores its default if it has one."""
         self._check_writable(name)
-        value = _DEFAULTS.get(name) if value is None else value
+        value = self._defaults.get(name) if value is None else value
         if value is None:
             self._check_exists(name)
             del self.values[name]

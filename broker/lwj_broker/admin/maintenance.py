@@ -13,44 +13,47 @@ from typing import Any
 from lwj.errors import LwjError
 from lwj.job import states
 from lwj.output import spool
+from lwj_broker.core.log import Log
+from lwj_broker.core.rounds import Rounds
 from lwj_broker.core.router import Effect, Request, handles
 from lwj_broker.job import bulk
-from lwj_broker.job.job import Job
-from lwj_broker.job.module import Jobs
+from lwj_broker.job.lifecycle import Lifecycle
+from lwj_broker.job.model import Job
 from lwj_broker.job.selection import Selection
-from lwj_broker.main.lifecycle import Broker
-from lwj_broker.storage.store import LOOK_SECONDS, Store
+from lwj_broker.storage.store import Store
 
 
 class Maintenance:
-    def __init__(self, broker: Broker, store: Store, jobs: Jobs) -> None:
+    def __init__(self, store: Store, lifecycle: Lifecycle, rounds: Rounds, log: Log) -> None:
         self._store = store
-        self._rounds = broker.rounds
-        self._log = broker.log
-        self._state_dir = broker.config.state_dir
-        self._jobs = jobs
-        self._is_watching = False
-        broker.router.explain = store.explain
-        broker.router.guards = {Effect.CHANGES: store.require_writable, Effect.ADDS: store.require_room}
-        broker.rounds.on_shortage = self._watch_disk
-        broker.lifetime.unsettled_while(lambda: store.shortage and jobs.manager.open_count)
-        broker.lifetime.busy_while(lambda: store.failure)
-        jobs.dispatcher.pause = store.shortage
+        self._lifecycle = lifecycle
+        self._queue = lifecycle.queue
+        self._rounds = rounds
+        self._log = log
+
+    def pause_while_full(self) -> None:
+        """Start no job, since its output and result would find no room."""
+        shortage = self._store.shortage
+        if shortage and not self._queue.pause:
+            self._log.error(str(shortage))
+        elif self._queue.pause and not shortage:
+            self._log.info("the store has room again")
+        self._queue.pause = shortage
 
     @handles("job.purge")
     def purge(self, request: Request, jobs: dict[str, Any], older_than: float = 0, keep: int = 0) -> None:
         """Of the selected jobs that have ended, the `keep` with the highest ids stay."""
         if keep < 0 or not older_than >= 0:
             raise LwjError("job.purge: older_than and keep cannot be negative")
-        table, latest = self._jobs.table, time.time() - older_than
+        table, latest = self._lifecycle.table, time.time() - older_than
         selection = Selection.parse(jobs).require(table, states.ENDED, "purged")
         candidates = enumerate(selection.jobs(table, newest_first=True))
         count = 0
 
         def purge_if_old(newer: int, job: Job) -> None:
             nonlocal count
-            if newer >= keep and (not older_than or job.own[f"{job.state}-time"] <= latest):
-                self._jobs.manager.purge(job)
+            if newer >= keep and (not older_than or (job.attempt.end_time or 0) <= latest):
+                self._lifecycle.purge(job)
                 count += 1
 
         request.hold()
@@ -66,7 +69,7 @@ class Maintenance:
                 request.hold(self._store.thaw)
                 request.send({"host": os.uname().nodename, "files": files, "spool": folder})
 
-        folder = spool.folder_in(self._state_dir)
+        folder = spool.folder_in(os.path.dirname(self._store.path))
         request.hold()
         self._rounds.after_commit(begin)
 
@@ -80,18 +83,3 @@ class Maintenance:
                 request.reply(count)
 
         self._rounds.after_commit(shrink)
-
-    def _watch_disk(self) -> None:
-        """Start no job, whose output and result would find no room, and look again until there is some."""
-        if self._store.shortage and not self._is_watching:
-            self._is_watching = True
-            self._log.error(str(self._store.shortage))
-            self._look_again()
-
-    def _look_again(self) -> None:
-        self._jobs.dispatcher.pause = self._store.shortage
-        if self._store.shortage:
-            self._rounds.call_later(LOOK_SECONDS / 2, self._look_again)
-        else:
-            self._is_watching = False
-            self._log.info("the store has room again")

@@ -51,6 +51,33 @@ class Config:
         return "default" in self.given
 
     @property
+    def settings_file(self) -> str | None:
+        return self.given.get("config")
+
+    @property
+    def starter(self) -> int | None:
+        """The process of `lwj start`, with which the instance ends."""
+        return self.given.get("starter")
+
+    @property
+    def attributes(self) -> list[str]:
+        """Each as NAME=VALUE."""
+        return list(self.given.get("setattr", ()))
+
+    @property
+    def journal_dir(self) -> str:
+        return str(self.given.get("journal_dir", self.runtime_dir))
+
+    @property
+    def is_successor(self) -> bool:
+        """Whether a shell has started this broker in place of one that is gone."""
+        return "restarted_in" in self.given
+
+    @property
+    def is_started_by_parent(self) -> bool:
+        return "rank" in self.given
+
+    @property
     def sched(self) -> bool:
         return "no_sched" not in self.given
 

@@ -8,7 +8,7 @@ instance.stop {force, pid}     Begin to end; the reply has the `pid` to wait for
 import errno
 import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import trio
@@ -19,22 +19,24 @@ from lwj_broker.core.config import Config
 from lwj_broker.core.rounds import Rounds
 from lwj_broker.core.router import Request, handles
 
+Condition = Callable[[], object]
+
 
 class Lifetime:
+    open_jobs: Callable[[], int]
+    unrun_jobs: Callable[[], int]  # Those that the end of the allocation leaves no time for.
+    busy_while: Sequence[Condition] = ()  # While any holds, the default instance is not idle.
+    unsettled_while: Sequence[Condition] = ()  # While any holds, a job will run with no help from the user.
+    on_stop: Sequence[Callable[[], object]] = ()  # Tasks are then killed, and their results still arrive.
+
     def __init__(self, config: Config, rounds: Rounds) -> None:
-        self._starter: int | None = config.given.get("starter")
+        self._starter = config.starter
         self._rounds = rounds
-        self._busy: list[Callable[[], object]] = []
-        self._unsettled: list[Callable[[], object]] = []
-        self._on_stop: list[Callable[[], object]] = []
         self._settling: set[Request] = set()
-        self.active_jobs: Callable[[], int] = lambda: 0
-        self.too_late: Callable[[], int] = lambda: 0
         self.stop_begun = trio.Event()
         self.cause = ""
         self.has_failed = False
         self.was_told_to_stop = False
-        rounds.to_write(self._answer_if_settled)
 
     @property
     def stopping(self) -> bool:
@@ -42,29 +44,17 @@ class Lifetime:
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.active_jobs()) or any(busy() for busy in self._busy)
+        return any(condition() for condition in self.busy_while)
 
     @property
     def has_lost_starter(self) -> bool:
         return self._starter is not None and not is_alive(self._starter)
 
-    def busy_while(self, condition: Callable[[], object]) -> None:
-        """While this holds, the default instance is not idle. It never is while a job is active."""
-        self._busy.append(condition)
-
-    def unsettled_while(self, condition: Callable[[], object]) -> None:
-        """While this holds, a job will run with no help from the user, so `lwj start` waits for it."""
-        self._unsettled.append(condition)
-
-    def on_stop(self, action: Callable[[], object]) -> None:
-        """Call this when the end begins. Tasks are then killed, and their results still arrive."""
-        self._on_stop.append(action)
-
     def stop(self, cause: str, *, failed: bool = False) -> None:
         if not self.stopping:
             self.cause, self.has_failed = cause, failed
             self.stop_begun.set()
-            for action in self._on_stop:
+            for action in self.on_stop:
                 action()
 
     @handles("instance.settle")
@@ -75,7 +65,7 @@ class Lifetime:
 
     @handles("instance.stop")
     def stop_for_client(self, request: Request, force: bool = False, pid: int = 0) -> dict[str, object]:
-        if not force and (active := self.active_jobs()):
+        if not force and (active := self.open_jobs()):
             cause = f"{counted(active, 'job')} {'is' if active == 1 else 'are'} active"
             raise LwjError(f"{cause}; wait with lwj wait --all, or use --force", errno.EBUSY)
         if not force and self._rounds.is_stalled:
@@ -88,7 +78,7 @@ class Lifetime:
         self.stop("it was told to")
         return {"pid": os.getpid(), "pid_space": pid_space()}
 
-    def _answer_if_settled(self) -> None:
-        if self._settling and (self.stopping or not any(condition() for condition in self._unsettled)):
+    def answer_if_settled(self) -> None:
+        if self._settling and (self.stopping or not any(condition() for condition in self.unsettled_while)):
             for request in list(self._settling):
-                request.reply(self.too_late())
+                request.reply(self.unrun_jobs())

@@ -11,13 +11,13 @@ import heapq
 import itertools
 import math
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import trio
 
-from lwj_broker.storage.store import Store
+from lwj_broker.storage.store import LOOK_SECONDS, Store
 
 Action = Callable[[], object]
 
@@ -33,15 +33,17 @@ class Timer:
 
 
 class Rounds:
+    # Taken in every round, before its commit. Each must cost next to nothing when it has nothing to do.
+    steps: Sequence[Action] = ()
+
     def __init__(self, store: Store | None, log_bug: Callable[[str], object] = lambda text: None) -> None:
         """Only rank 0 has a store."""
         self._store = store
         self._log_bug = log_bug
-        self._deciders: list[Action] = []
-        self._writers: list[Action] = []
+        self._wants_steps = False
         self._deliveries: list[Action] = []
         self._withheld: list[Action] = []
-        self.on_shortage: Action = lambda: None  # Called after each commit while the disk is full.
+        self._disk_timer: Timer | None = None
         self._timers: list[tuple[float, int, Timer]] = []
         self._timer_numbers = itertools.count()
         self._wanted = trio.Event()
@@ -50,14 +52,6 @@ class Rounds:
     def is_stalled(self) -> bool:
         """Whether what is written now stays in memory."""
         return bool(self._store and self._store.failure)
-
-    def to_decide(self, action: Action) -> None:
-        """Call this first in every round; it must cost next to nothing when there is nothing to do."""
-        self._deciders.append(action)
-
-    def to_write(self, action: Action) -> None:
-        """Call this in every round just before the commit, to write what was kept in memory."""
-        self._writers.append(action)
 
     def after_commit(self, delivery: Action) -> None:
         """Call this once, when all that has happened so far is durable."""
@@ -84,6 +78,10 @@ class Rounds:
         """Ask for a round."""
         self._wanted.set()
 
+    def repeat(self) -> None:
+        """For a step that has made work for those before it: take them all again before the commit."""
+        self._wants_steps = True
+
     async def run(self) -> None:
         while True:
             if self._timers:
@@ -107,11 +105,13 @@ class Rounds:
 
     def finish(self) -> None:
         """Run one round now."""
-        for decide in self._deciders:
-            decide()
-        for write in self._writers:
-            write()
+        self._wants_steps = True
+        while self._wants_steps:
+            self._wants_steps = False
+            for step in self.steps:
+                step()
         store = self._store
+        was_short = store and store.shortage
         is_durable = not store or store.commit()
         if self._wanted.is_set():  # Else `run` may be waiting on this very one.
             self._wanted = trio.Event()
@@ -121,10 +121,14 @@ class Rounds:
             deliveries = []
         elif self._withheld and store and not store.failure:
             deliveries, self._withheld = self._withheld + deliveries, []
-        if store and store.shortage:
-            self.on_shortage()
+        if store and (was_short or store.shortage) and not self._disk_timer:
+            self._disk_timer = self.call_later(LOOK_SECONDS / 2, self._look_at_disk)
         for deliver in deliveries:
             deliver()
+
+    def _look_at_disk(self) -> None:
+        """Each commit looks whether there is room again, so rounds must go on while there is none."""
+        self._disk_timer = None
 
     def _fire_timers(self) -> None:
         now = trio.current_time()

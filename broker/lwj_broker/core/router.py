@@ -13,16 +13,17 @@ import inspect
 import traceback
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from lwj import wire
 from lwj.errors import LwjError, quoted
+from lwj_broker.core.marks import Method, mark, marked
+from lwj_broker.storage.store import Store
 
 _INTEGERS = 1 << 63  # msgpack carries larger ones than the store does.
-_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 class Effect(Enum):
@@ -88,67 +89,62 @@ class Request:
                 self.fail(error)
 
 
-def handles(topic: str, effect: Effect | None = None) -> Callable[[_Method], _Method]:
-    def mark(method: _Method) -> _Method:
-        method.topic, method.effect = topic, effect  # type: ignore[attr-defined]
-        return method
-
-    return mark
+def handles(topic: str, effect: Effect | None = None) -> Callable[[Method], Method]:
+    return mark("request", (topic, effect))
 
 
 class Router:
-    def __init__(self, log_bug: Callable[[str], None]) -> None:
-        self._handlers: dict[str, _Handler] = {}
-        self._makers: dict[str, Callable[[], object]] = {}
+    # By the first word of their topics, the services that are made at their first request.
+    on_demand: Mapping[str, Callable[[], object]] = {}
+    before_each_request: Sequence[Callable[[], object]] = ()
+
+    def __init__(self, store: Store | None, log_bug: Callable[[str], None]) -> None:
+        self._store = store
         self._log_bug = log_bug
-        self.guards: dict[Effect | None, Callable[[], object]] = {}  # Each may raise an `LwjError`.
-        # The refusal for an exception that is no bug of ours, such as that of a damaged store.
-        self.explain: Callable[[Exception], LwjError | None] = lambda error: None
+        self._handlers: dict[str, _Handler] = {}
 
     def add(self, *services: object) -> None:
-        for service in services:
-            for name, member in vars(type(service)).items():
-                if topic := getattr(member, "topic", None):
-                    self._handlers[topic] = _Handler(getattr(service, name))
-
-    def add_on_demand(self, name: str, make_service: Callable[[], object]) -> None:
-        """Make the service of the topics `name.*` at its first request, to keep its imports off start-up."""
-        self._makers[name] = make_service
+        for (topic, effect), method in marked(services, "request"):
+            self._handlers[topic] = _Handler(method, effect)
 
     def serves(self, topic: str) -> bool:
-        return topic in self._handlers or topic.partition(".")[0] in self._makers
+        return topic in self._handlers or topic.partition(".")[0] in self.on_demand
 
     def dispatch(self, request: Request) -> None:
         try:
-            handler = self._handlers.get(request.topic) or self._request(request.topic)
+            handler = self._handlers.get(request.topic) or self._make_handler(request.topic)
             if handler is None:
                 raise LwjError(f"no service handles {quoted(request.topic)}", errno.ENOSYS)
             handler.check(request)
-            if guard := self.guards.get(handler.effect):
-                guard()
+            if self._store and handler.effect is Effect.CHANGES:
+                self._store.require_writable()
+            elif self._store and handler.effect is Effect.ADDS:
+                self._store.require_room()
+            for prepare in self.before_each_request:
+                prepare()
             reply = handler.method(request, **request.body)
             if not request.is_held:
                 request.reply(reply)
         except LwjError as error:
             request.fail(error)
         except Exception as bug:
-            if refusal := self.explain(bug):
+            if self._store and (refusal := self._store.explain(bug)):
                 request.fail(refusal)
                 return
             # One request must not take down every job's broker.
             self._log_bug(f"{request.topic} failed\n{traceback.format_exc()}")
             request.fail(LwjError(f"{request.topic} failed ({type(bug).__name__}); see lwj dmesg", errno.EIO))
 
-    def _request(self, topic: str) -> "_Handler | None":
-        if make_service := self._makers.pop(topic.partition(".")[0], None):
+    def _make_handler(self, topic: str) -> "_Handler | None":
+        if make_service := self.on_demand.get(topic.partition(".")[0]):
             self.add(make_service())
         return self._handlers.get(topic)
 
 
 class _Handler:
-    def __init__(self, method: Callable[..., Any]) -> None:
+    def __init__(self, method: Callable[..., Any], effect: Effect | None) -> None:
         self.method = method
-        self.effect: Effect | None = method.effect  # type: ignore[attr-defined]
+        self.effect = effect
 
     @cached_property
     def _parameters(self) -> dict[str, inspect.Parameter]:

@@ -8,12 +8,23 @@ from lwj.errors import LwjError
 from lwj.job import states
 from lwj_broker.cron.cron_job import CronJob, Run
 from lwj_broker.cron.store import CronStore
-from lwj_broker.job.module import Jobs
+from lwj_broker.job.control.stopping import Stopping
+from lwj_broker.job.ingest.ingest import Ingest
+from lwj_broker.job.table import JobTable
 
 
 class JobRunner:
-    def __init__(self, jobs: Jobs, cron_store: CronStore, complain: Callable[[str], object]) -> None:
-        self._jobs = jobs
+    def __init__(
+        self,
+        table: JobTable,
+        ingest: Ingest,
+        stopping: Stopping,
+        cron_store: CronStore,
+        complain: Callable[[str], object],
+    ) -> None:
+        self._table = table
+        self._ingest = ingest
+        self._stopping = stopping
         self._cron_store = cron_store
         self._complain = complain
 
@@ -31,19 +42,17 @@ class JobRunner:
             "cmdline": chronos.with_arguments(cron_job.fields["cmdline"], run.arguments),
             "environ": self._cron_store.environ(cron_job) | _variables(cron_job, run),
         }
-        added = self._jobs.ingest.add(
-            None, request, user_file=cron_job.user_file, site_files=cron_job.site_files
-        )
-        job = self._jobs.table.get(added["first"])
+        added = self._ingest.add(None, request, user_file=cron_job.user_file, site_files=cron_job.site_files)
+        job = self._table.get(added["first"])
         if job.has_ended:  # As one does that is to run after a job that failed.
-            raise LwjError(f"job {job.id} is {job.state}: {job.get('reason')}")
+            raise LwjError(f"job {job.id} is {job.state}: {job.result.reason}")
         return job.id
 
     def is_waiting(self, job_id: int) -> bool:
-        return self._jobs.table.get(job_id).state in states.WAITING
+        return self._table.get(job_id).state in states.WAITING
 
     def cancel(self, job_id: int) -> None:
-        self._jobs.control.cancel(self._jobs.table.get(job_id))
+        self._stopping.cancel(self._table.get(job_id))
 
 
 def _variables(cron_job: CronJob, run: Run) -> dict[str, str]:

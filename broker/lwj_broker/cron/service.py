@@ -23,9 +23,11 @@ from lwj_broker.cron.cron_job import CronJob, Definition, Run
 from lwj_broker.cron.runner import JobRunner
 from lwj_broker.cron.scheduler import CronScheduler
 from lwj_broker.cron.store import CronStore
-from lwj_broker.job.job import Job
-from lwj_broker.job.module import Jobs
-from lwj_broker.job.running.progress import CANCELLED_BY_USER
+from lwj_broker.job.control.stopping import Stopping
+from lwj_broker.job.feed import Changes
+from lwj_broker.job.ingest.ingest import Ingest
+from lwj_broker.job.model import Job
+from lwj_broker.job.table import JobTable
 from lwj_broker.kvs.service import Kvs
 
 # Timers stand still while a laptop sleeps and miss a change of the clock, so look at it now and then.
@@ -39,13 +41,21 @@ _DEFINABLE = {field.name: field.type for field in dataclasses.fields(Definition)
 
 class CronJobs:
     def __init__(
-        self, settings: Settings, rounds: Rounds, kvs: Kvs, jobs: Jobs, complain: Callable[[str], object]
+        self,
+        settings: Settings,
+        rounds: Rounds,
+        kvs: Kvs,
+        table: JobTable,
+        ingest: Ingest,
+        stopping: Stopping,
+        complain: Callable[[str], object],
     ) -> None:
         self._rounds = rounds
-        self._jobs = jobs
+        self._table = table
+        self._ingest = ingest
         self._complain = complain
         self._cron_store = CronStore(kvs)
-        self._runner = JobRunner(jobs, self._cron_store, complain)
+        self._runner = JobRunner(table, ingest, stopping, self._cron_store, complain)
         self.scheduler = CronScheduler(
             self._runner,
             retry_delay=settings["cron.retry-delay"],
@@ -55,8 +65,6 @@ class CronJobs:
             self.scheduler.restore(cron_job)
         self._timer: Timer | None = None
         self._timer_is_for: float | None = None
-        jobs.manager.on_end.append(self._job_ended)
-        rounds.to_write(self._store)
         rounds.call_later(0, self._catch_up)
 
     @handles("cron.define", Effect.ADDS)
@@ -80,7 +88,7 @@ class CronJobs:
             _ZONE.check(cron_job.time_zone)
         cron_job.parents = list(dict.fromkeys(cron_job.parents))
         cron_job.fields = views.check_request(cron_job.fields)
-        self._jobs.ingest.try_out(cron_job.fields, user_file, cron_job.site_files)
+        self._ingest.try_out(cron_job.fields, user_file, cron_job.site_files)
         if only_check:
             cron_job.check_timing()
             return
@@ -89,7 +97,7 @@ class CronJobs:
         cron_job.environ = self._cron_store.name_environ(environ)
         self._cron_store.keep_environ(environ)
         self.scheduler.define(cron_job)
-        self._store()
+        self.save()
 
     @handles("cron.list")
     def listing(self, request: Request, after: str = "", history: bool = False) -> list[dict[str, Any]]:
@@ -130,7 +138,7 @@ class CronJobs:
     def _describe(self, cron_job: CronJob, history: bool) -> dict[str, Any]:
         def shown(run: Run) -> dict[str, Any]:
             is_open = run.job and not run.ended
-            started = self._jobs.table.get(run.job or 0).get("running-time") if is_open else run.started
+            started = self._table.get(run.job or 0).attempt.running_time if is_open else run.started
             return vars(run) | {"task": run.task_id(cron_job.name), "started": started}
 
         listed = vars(cron_job) | {
@@ -147,22 +155,26 @@ class CronJobs:
     def _catch_up(self) -> None:
         """Close the runs whose jobs ended, or were even purged, before this service was there to hear."""
         for job_id in list(self.scheduler.name_of_job):
-            job = self._jobs.table.find(job_id)
+            job = self._table.find(job_id)
             if job is None:
                 self.scheduler.job_ended(job_id, time.time(), started=None, succeeded=None)
             elif job.has_ended:
                 self._job_ended(job)
 
+    def hear(self, changes: Changes) -> None:
+        for job in changes.ended:
+            self._job_ended(job)
+
     def _job_ended(self, job: Job) -> None:
         if job.id in self.scheduler.name_of_job:
-            reason = job.get("reason") or ""
-            was_killed = reason == CANCELLED_BY_USER or reason.startswith(outcome.OUT_OF_TIME)
-            succeeded = None if was_killed else job.get("exit_code") == 0
+            result = job.result
+            was_killed = result.reason == outcome.CANCELLED_BY_USER or result.outcome == outcome.TIMEOUT
+            succeeded = None if was_killed else result.outcome == outcome.SUCCEEDED
             self.scheduler.job_ended(
-                job.id, time.time(), started=job.get("running-time"), succeeded=succeeded
+                job.id, time.time(), started=job.attempt.running_time, succeeded=succeeded
             )
 
-    def _store(self) -> None:
+    def save(self) -> None:
         scheduler = self.scheduler
         if scheduler.changed:
             changed, scheduler.changed = scheduler.changed, set()

@@ -1,10 +1,10 @@
-"""The job module: takes jobs in, dispatches them to shells, and records what becomes of them.
+"""Jobs: what they are, how they change, and what clients ask about them.
 
-job, table, manager      a job in memory and in the store, and the one place where its state changes
-selection, bulk          which jobs a request means, and acting on many
-submission/              from a request to recorded jobs
-gates/                   where they wait before the scheduler
-running/                 to the shells and back
-requests/                listing, waiting for, stopping and updating them
-module                   the core of all this, put together
+model, table      a job in memory, and in the store
+lifecycle         the table of transitions, and the only functions that change a job
+queue, gates/     where a job waits until an executor takes it
+feed              how everybody else hears of changes
+ingest/           from a request to recorded jobs
+control/          cancelling, signalling, requeueing and updating
+queries/          listings, waits and histories
 """

@@ -7,7 +7,7 @@ from functools import partial
 from lwj.errors import LwjError
 from lwj_broker.core.rounds import Rounds
 from lwj_broker.core.router import Request
-from lwj_broker.job.job import Job
+from lwj_broker.job.model import Job
 
 SLICE_SECONDS = 0.03
 PAUSE_SECONDS = 0.001  # Time for a new client to be accepted, heard and answered.

@@ -8,22 +8,23 @@ from typing import Any, Self
 
 from lwj.errors import LwjError, quoted
 from lwj.idset import IdSet
-from lwj.job import states
+from lwj.job import outcome, states
 from lwj.job.queries import CRITERIA
-from lwj_broker.job.job import Job, Spec
-from lwj_broker.job.table import HAS_ENDED, IS_OPEN, JobTable
+from lwj_broker.job.model import Job, Spec
+from lwj_broker.job.table import HAS_FAILED, IS_OPEN, JobTable
 from lwj_broker.storage.store import to_blob
 
 PAGE = 500
-HAS_FAILED = f"{HAS_ENDED} AND exit_code != 0"
+_HAS_RUN = f"(state >= {states.NUMBERS[states.RUNREQUEST]} OR id IN (SELECT job FROM attempts))"
 
 
 @dataclass(frozen=True)
 class Selection:
     ids: IdSet | None = None
     name: str | None = None
-    states: frozenset[str] | None = None
+    states: frozenset[str] | None = None  # A job has one of these as its state, or as its outcome.
     failed: bool = False
+    has_run: bool = False
 
     @classmethod
     def parse(cls, body: Mapping[str, Any]) -> Self:
@@ -39,6 +40,7 @@ class Selection:
             given.get("name"),
             frozenset(given["state"]) if "state" in given else None,
             given.get("failed", False),
+            given.get("has_run", False),
         )
 
     @property
@@ -47,7 +49,10 @@ class Selection:
 
     def only(self, wanted: Collection[str]) -> Self:
         """Those of its jobs that are in one of these states."""
-        return replace(self, states=frozenset(wanted) if self.states is None else self.states & set(wanted))
+        if self.states is None:
+            return replace(self, states=frozenset(wanted))
+        outcomes = outcome.ALL if states.COMPLETE in wanted else ()
+        return replace(self, states=self.states & {*wanted, *outcomes})
 
     def check(self, table: JobTable) -> Self:
         """Refuse an id or a name that no job has. A range may have holes, where jobs were purged."""
@@ -103,8 +108,8 @@ class Selection:
         """The submissions that its jobs are of, oldest first, at the cost of one job for each."""
         after = 0
         while found := self.page(table, range(after + 1, table.last_id + 1), 1):
-            after = found[0].spec.ids[-1]
-            yield found[0].spec
+            after = found[0].submission.ids[-1]
+            yield found[0].submission
 
     def _some_ids(self, table: JobTable, within: range, size: int, *, newest_first: bool) -> list[int]:
         scans = self._scans(table, within)
@@ -121,19 +126,23 @@ class Selection:
         if self.ids is not None:
             return self.ids.ranges
         if self.states is not None and self.states.issubset(states.STARTED):
-            return IdSet(table.in_hand()).ranges
+            return IdSet(table.active).ranges
         return [range(1, table.last_id + 1)]
 
     def _scans(self, table: JobTable, within: range | None = None) -> list[tuple[str, list[Any]]]:
         """The clauses, with their values, that find its jobs in each of its ranges."""
         index, conditions = "", ["id >= ? AND id < ?"]
         if self.states is not None:
-            conditions.append(f"state IN ({','.join(str(states.NUMBERS[state]) for state in self.states)})")
-            if self.states.isdisjoint(states.ENDED):
+            numbers = ",".join(str(states.NUMBERS[state]) for state in states.ALL if state in self.states)
+            outcomes = ",".join(f"'{name}'" for name in outcome.ALL if name in self.states)
+            conditions.append(f"(state IN ({numbers}) OR outcome IN ({outcomes}))")
+            if self.states.issubset(states.OPEN):
                 index = "INDEXED BY open_jobs"
                 conditions.append(IS_OPEN)
         if self.failed:
             conditions.append(HAS_FAILED)
+        if self.has_run:
+            conditions.append(_HAS_RUN)
         if self.name:
             conditions.append("name = ?")
         where = f"{index} WHERE {' AND '.join(conditions)}"

@@ -1,7 +1,8 @@
 """Jobs in the store: a row each, a spec for each submission, and each distinct environment once.
 
-Only jobs in hand stay in memory; any other is read when it is asked for. The columns beside `own` repeat
-the fields that queries select by.
+Only active jobs stay in memory; any other is read when it is asked for. A job that has only ever waited has
+no `own`, and an attempt gets a row only when another follows it. The columns beside `own` repeat what
+queries select by.
 """
 
 import errno
@@ -16,23 +17,27 @@ from typing import Any
 from lwj import wire
 from lwj.errors import LwjError
 from lwj.idset import LARGEST_ID
-from lwj.job import states
+from lwj.job import outcome, states
 from lwj.limits import JOB_BYTES
-from lwj.messages.launch import NodeAllocation
 from lwj.units import format_size
-from lwj_broker.job.job import Job, Spec
+from lwj_broker.job import rows
+from lwj_broker.job.model import STATES, Attempt, Fields, Job, Phase, Spec
 from lwj_broker.storage.store import Store, to_blob, to_text
 
 # A query finds these jobs through an index only if it spells the condition just so.
 IS_OPEN = "ended IS NULL"
 HAS_ENDED = "ended IS NOT NULL"
+HAS_FAILED = f"outcome != '{outcome.SUCCEEDED}'"
+_IS_SUBMITTED = f"{IS_OPEN} AND state = {states.NUMBERS[states.SUBMITTED]}"
 
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS jobs (
         id INTEGER PRIMARY KEY, spec INTEGER NOT NULL, state INTEGER NOT NULL, name BLOB,
-        array_index INTEGER, line BLOB, exit_code INTEGER, ended REAL, own BLOB)""",
+        array_index INTEGER, line BLOB, exit_code INTEGER, ended REAL, own BLOB, outcome TEXT)""",
     f"CREATE INDEX IF NOT EXISTS open_jobs ON jobs (id) WHERE {IS_OPEN}",
     f"CREATE INDEX IF NOT EXISTS ended_jobs ON jobs (ended) WHERE {HAS_ENDED}",
+    """CREATE TABLE IF NOT EXISTS attempts (
+        job INTEGER, number INTEGER, packed BLOB NOT NULL, PRIMARY KEY (job, number)) WITHOUT ROWID""",
     """CREATE TABLE IF NOT EXISTS specs (
         id INTEGER PRIMARY KEY, last INTEGER NOT NULL, token BLOB UNIQUE, environ BLOB,
         fields BLOB NOT NULL)""",
@@ -47,7 +52,9 @@ _INSERT_ONE = f"{_INSERT} VALUES (?, ?, ?, ?, ?, ?)"
 _INSERT_RANGE = f"""WITH RECURSIVE counter (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM counter LIMIT ?7)
     {_INSERT} SELECT ?1, ?2, ?3, CASE high.n + low.n WHEN 0 THEN ?1 END, ?5 + (high.n * ?7 + low.n) * ?6, NULL
     FROM counter AS high CROSS JOIN counter AS low LIMIT ?4"""
+_UPDATE = "UPDATE jobs SET state = ?, name = ?, outcome = ?, exit_code = ?, ended = ?, own = ? WHERE id = ?"
 _ROW_BYTES = 40  # Of a job that waits, with its entry in the index.
+_RESERVED = states.NUMBERS[states.RESERVED]
 _COLUMNS = "id, spec, state, array_index, line, own"
 
 
@@ -55,18 +62,17 @@ class JobTable:
     def __init__(self, store: Store) -> None:
         store.declare(*_SCHEMA)
         self._store = store
-        self.dispatched: dict[int, Job] = {}
-        self.external: dict[int, Job] = {}  # Those that an engine has.
-        self._unwritten: dict[int, Job] = {}
+        self.active: dict[int, Job] = {}  # Those that an executor has.
+        self.unwritten: dict[int, Job] = {}  # A row is written once a round, however often its job changed.
+        self.open_count: int = store.read(f"SELECT count(*) FROM jobs WHERE {IS_OPEN}").fetchone()[0]
         self.last_id: int = store.read("SELECT coalesce(max(id), 0) FROM last_job").fetchone()[0]
         self.spec = lru_cache(1024)(self._read_spec)
         self._environ = lru_cache(64)(self._read_environ)
 
     def add(
         self,
-        fields: dict[str, Any],
-        state: str,
-        *,
+        fields: Fields,
+        phase: Phase,
         indexes: Sequence[int] | None = None,
         lines: Sequence[str] | None = None,
         token: bytes | None = None,
@@ -81,12 +87,12 @@ class JobTable:
         environ = wire.pack(fields["environ"]) if "environ" in fields else b""
         name = _name_column(fields.get("name"))
         check_size(len(plain) + len(environ) + max(map(len, lines or [""])))
-        rows = len(ids) * (_ROW_BYTES + len(name or b"")) + sum(map(len, lines or ()))
-        self._store.require_room(len(plain) + len(environ) + rows)
+        row_bytes = len(ids) * (_ROW_BYTES + len(name or b"")) + sum(map(len, lines or ()))
+        self._store.require_room(len(plain) + len(environ) + row_bytes)
         digest = self._keep_environ(environ) if environ else None
         write = self._store.write
         write("INSERT INTO specs VALUES (?, ?, ?, ?, ?)", (first, ids[-1], token, digest, plain))
-        common = (first, states.NUMBERS[state], name)
+        common = (first, states.NUMBERS[STATES[phase]], name)
         if isinstance(indexes, range) and not lines:
             write(_INSERT_RANGE, (*common, len(ids), indexes.start, indexes.step, isqrt(len(ids)) + 1))
         else:
@@ -94,18 +100,41 @@ class JobTable:
             self._store.write_many(_INSERT_ONE, zip(*map(repeat, common), *own, strict=False))
         write("REPLACE INTO last_job (rowid, id) VALUES (1, ?)", (ids[-1],))
         self.last_id = ids[-1]
+        self.open_count += len(ids)
         return self.spec(first)
 
-    def in_hand(self) -> dict[int, Job]:
-        """The jobs that a shell or an engine has. All that have started are among them."""
-        return self.dispatched | self.external
+    def add_attempt(self, job_id: int, attempt: Attempt) -> None:
+        row = job_id, attempt.number, rows.pack_attempt(attempt)
+        self._store.write("INSERT INTO attempts VALUES (?, ?, ?)", row)
+
+    def load_active(self) -> None:
+        touched = self.select(f"WHERE {IS_OPEN} AND own IS NOT NULL ORDER BY id")
+        self.active.update({job.id: job for job in touched if job.is_active})
+
+    def queued(self) -> list[tuple[Sequence[int], Spec]]:
+        """The queued jobs, with those together that have the same spec."""
+        touched = self.select(f"WHERE {_IS_SUBMITTED} AND own IS NOT NULL ORDER BY id")
+        found: list[tuple[Sequence[int], Spec]] = [
+            ([job.id], job.spec) for job in touched if not job.is_active
+        ]
+        untouched = f"FROM jobs WHERE {_IS_SUBMITTED} AND own IS NULL"
+        spans = self.query(f"SELECT spec, min(id), max(id), count(*) {untouched} GROUP BY spec").fetchall()
+        for spec, first, last, count in spans:
+            ids: Sequence[int] = range(first, last + 1)
+            if len(ids) != count:
+                members = self.query(
+                    f"SELECT id {untouched} AND id BETWEEN ? AND ? ORDER BY id", (first, last)
+                )
+                ids = [job_id for (job_id,) in members]
+            found.append((ids, self.spec(spec)))
+        return found
 
     def submitted_with(self, token: bytes) -> Spec | None:
         row = self._store.read("SELECT id FROM specs WHERE token = ?", (token,)).fetchone()
         return self.spec(row[0]) if row else None
 
     def find(self, job_id: int) -> Job | None:
-        job = self.dispatched.get(job_id) or self._unwritten.get(job_id) or self.external.get(job_id)
+        job = self.active.get(job_id) or self.unwritten.get(job_id)
         if job or not 0 < job_id <= LARGEST_ID:
             return job
         row = self._store.read(f"SELECT {_COLUMNS} FROM jobs WHERE id = ?", (job_id,)).fetchone()
@@ -120,31 +149,26 @@ class JobTable:
     def select(self, clauses: str, values: Sequence[Any] = ()) -> Iterator[Job]:
         """The jobs that `SELECT ... FROM jobs <clauses>` finds."""
         for row in self.query(f"SELECT {_COLUMNS} FROM jobs {clauses}", values):
-            yield self.dispatched.get(row[0]) or self.external.get(row[0]) or self._job(*row)
+            yield self.active.get(row[0]) or self._job(*row)
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> sqlite3.Cursor:
         """Read the tables directly, with every change so far in them."""
         self.flush()
         return self._store.read(sql, values)
 
-    def save(self, job: Job) -> None:
-        """Note a change. The row is written once a round, however often the job changed."""
-        self._unwritten[job.id] = job
-
     def flush(self) -> None:
-        if self._unwritten:
-            self._store.write_many(
-                "UPDATE jobs SET state = ?, name = ?, exit_code = ?, ended = ?, own = ? WHERE id = ?",
-                map(_changes, self._unwritten.values()),
-            )
-            self._unwritten.clear()
+        if self.unwritten:
+            self._store.write_many(_UPDATE, map(_columns, self.unwritten.values()))
+            self.unwritten.clear()
 
     def remove(self, job: Job) -> None:
         """Delete a job, and with the last of their users its spec and environment."""
-        self._unwritten.pop(job.id, None)
+        self.unwritten.pop(job.id, None)
         write = self._store.write
         write("DELETE FROM jobs WHERE id = ?", (job.id,))
-        first, last = job.spec.ids[0], job.spec.ids[-1]
+        if job.past_attempts:
+            write("DELETE FROM attempts WHERE job = ?", (job.id,))
+        first, last = job.submission.ids[0], job.submission.ids[-1]
         if not self._store.read("SELECT 1 FROM jobs WHERE id BETWEEN ? AND ?", (first, last)).fetchone():
             (digest,) = self._store.read("SELECT environ FROM specs WHERE id = ?", (first,)).fetchone()
             write("DELETE FROM specs WHERE id = ?", (first,))
@@ -154,33 +178,34 @@ class JobTable:
     def hold_all(self) -> int:
         """Hold every job that has not ended, in a store that no broker serves. Returns how many wait."""
         specs = f"SELECT id, fields FROM specs WHERE id IN (SELECT spec FROM jobs WHERE {IS_OPEN})"
-        rows = [(wire.pack(wire.unpack(old) | {"hold": True}), spec) for spec, old in self.query(specs)]
-        self._store.write_many("UPDATE specs SET fields = ? WHERE id = ?", rows)
+        held = [(wire.pack(wire.unpack(old) | {"hold": True}), spec) for spec, old in self.query(specs)]
+        self._store.write_many("UPDATE specs SET fields = ? WHERE id = ?", held)
         for job in list(self.select(f"WHERE {IS_OPEN} AND own IS NOT NULL")):
-            job.own["hold"] = True
-            self.save(job)
-        waiting = f"SELECT count(*) FROM jobs WHERE {IS_OPEN} AND state = ?"
-        return int(self.query(waiting, (states.NUMBERS[states.SUBMITTED],)).fetchone()[0])
+            job.overrides = {**job.overrides, "hold": True}
+            self.unwritten[job.id] = job
+        return int(self.query(f"SELECT count(*) FROM jobs WHERE {_IS_SUBMITTED}").fetchone()[0])
 
     def _job(
-        self, job_id: int, spec: int, state: int, index: int | None, line: bytes | None, packed: bytes | None
+        self, job_id: int, first: int, state: int, index: int | None, line: bytes | None, own: bytes | None
     ) -> Job:
-        own = wire.unpack(packed) if packed else {}
-        if index is not None:
-            own.setdefault("array-index", index)
-        if line is not None:
-            own.setdefault("cmdline", ["sh", "-c", to_text(line)])
-        if "seats" in own:
-            own["seats"] = tuple(map(NodeAllocation._make, wire.unpack(wire.pack(own["seats"]), lists=False)))
-        return Job(job_id, states.NAMES[state], self.spec(spec), own)
+        spec, phase = self.spec(first), Phase.RESERVED if state == _RESERVED else Phase.QUEUED
+        job = Job(job_id, spec, spec, phase, Attempt(), index, None if line is None else to_text(line))
+        if own:
+            rows.unpack_into(job, own)
+            if job.attempt.number > 1:
+                past = self._store.read(
+                    "SELECT packed FROM attempts WHERE job = ? ORDER BY number", (job_id,)
+                )
+                job.past_attempts = tuple(rows.unpack_attempt(packed) for (packed,) in past)
+        return job
 
     def _read_spec(self, first: int) -> Spec:
-        query = "SELECT last, environ, fields FROM specs WHERE id = ?"
-        last, digest, packed = self._store.read(query, (first,)).fetchone()
+        query = "SELECT last, token, environ, fields FROM specs WHERE id = ?"
+        last, token, digest, packed = self._store.read(query, (first,)).fetchone()
         fields = wire.unpack(packed)
         if digest:
             fields["environ"] = self._environ(digest)
-        return Spec(range(first, last + 1), fields)
+        return Spec.parse(range(first, last + 1), fields, token)
 
     def _read_environ(self, digest: bytes) -> Any:
         (packed,) = self._store.read("SELECT packed FROM environs WHERE digest = ?", (digest,)).fetchone()
@@ -202,8 +227,9 @@ def _name_column(name: str | None) -> bytes | None:
     return None if name is None else to_blob(name)
 
 
-def _changes(job: Job) -> tuple[Any, ...]:
-    own = job.own
-    ended = own[f"{job.state}-time"] if job.has_ended else None
-    name = _name_column(job.get("name"))
-    return states.NUMBERS[job.state], name, own.get("exit_code"), ended, wire.pack(own), job.id
+def _columns(job: Job) -> tuple[Any, ...]:
+    name, own, attempt = _name_column(job.spec.name), rows.pack_job(job), job.attempt
+    if job.phase is Phase.DONE and (result := attempt.result):
+        state = states.NUMBERS[result.state]
+        return state, name, result.outcome, result.exit_code, attempt.end_time, own, job.id
+    return states.NUMBERS[STATES[job.phase]], name, None, None, None, own, job.id

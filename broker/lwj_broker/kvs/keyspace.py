@@ -1,12 +1,12 @@
-"""Reading the KVS: the jobs' records laid over the stored keys, with links followed."""
+"""Reading the KVS: the mount laid over the stored keys, with links followed."""
 
 from errno import ELOOP, ENOENT, ENOTDIR
 from typing import NamedTuple
 
 from lwj import limits
 from lwj.errors import LwjError
-from lwj_broker.kvs.job_keys import JobKeys
 from lwj_broker.kvs.keys import Entry, Path, parse_key, refusal
+from lwj_broker.kvs.mount import Mount
 from lwj_broker.kvs.stored import StoredKeys
 
 
@@ -20,9 +20,9 @@ class Location(NamedTuple):
 
 
 class Keyspace:
-    def __init__(self, stored: StoredKeys, jobs: JobKeys) -> None:
+    def __init__(self, stored: StoredKeys, mount: Mount) -> None:
         self.stored = stored
-        self.jobs = jobs
+        self._mount = mount
 
     def lookup(self, key: str, *, follow: bool = True, deep: bool = False, values: bool = True) -> Entry:
         """What stands at `key`. Without `values`, those inside a directory are left empty."""
@@ -52,14 +52,14 @@ class Keyspace:
         return Location(path, links, entry)
 
     def at(self, path: Path) -> "Entry | None":
-        entry = self.jobs.get(path)
+        entry = self._mount.get(path)
         return self.stored.get(path) if entry is None else entry
 
     def expand(self, path: Path, entry: Entry, *, deep: bool, values: bool = True) -> Entry:
         """Fill in a directory's children, and with `deep` theirs too."""
         if not isinstance(entry, dict):
             return entry
-        children = self.stored.children(path, values) | self.jobs.children(path)
+        children = self.stored.children(path, values) | self._mount.children(path)
         if deep:
             for name, child in children.items():
                 children[name] = self.expand((*path, name), child, deep=True, values=values)

@@ -13,12 +13,9 @@ from typing import Any
 
 from lwj_broker.core.rounds import Rounds
 from lwj_broker.core.router import Effect, Request, handles
-from lwj_broker.job.job import Job, Spec
-from lwj_broker.job.module import Jobs
-from lwj_broker.kvs.job_edits import JobEdits
-from lwj_broker.kvs.job_keys import JOBS, JobKeys, job_path, link_path
-from lwj_broker.kvs.keys import Entry, Path
+from lwj_broker.kvs.keys import Entry
 from lwj_broker.kvs.keyspace import Keyspace
+from lwj_broker.kvs.mount import Mount, MountEdits
 from lwj_broker.kvs.stored import StoredKeys
 from lwj_broker.kvs.transaction import Transaction, bytes_added
 from lwj_broker.kvs.watches import Watch, Watches
@@ -26,20 +23,18 @@ from lwj_broker.storage.store import Store
 
 
 class Kvs:
-    def __init__(self, store: Store, rounds: Rounds, jobs: Jobs) -> None:
+    on_commit: Sequence[Callable[[], object]] = ()
+
+    def __init__(
+        self, store: Store, rounds: Rounds, mount: Mount, begin_edits: Callable[[], MountEdits]
+    ) -> None:
         self._store = store
         self._rounds = rounds
-        self._jobs = jobs
+        self._begin_edits = begin_edits
         self.stored = StoredKeys(store)
-        self._keys = Keyspace(self.stored, JobKeys(jobs.manager))
-        self._watches = Watches(self._keys)
-        self._due: set[Watch] = set()
+        self._keys = Keyspace(self.stored, mount)
+        self.watches = Watches(self._keys)
         self._awaited_versions: dict[Request, int] = {}
-        self.on_commit: list[Callable[[], object]] = []
-        jobs.manager.on_add.append(self._jobs_added)
-        jobs.manager.on_change.append(self._job_changed)
-        jobs.manager.on_purge.append(self._job_purged)
-        rounds.to_write(self._tell_due)
 
     def find(self, key: str, *, deep: bool = False) -> "Entry | None":
         """What stands at a key, with links followed."""
@@ -48,10 +43,8 @@ class Kvs:
 
     def commit(self, ops: Iterable[Sequence[Any]]) -> int:
         """Apply all of the operations or, raising `LwjError`, none. Returns the new version."""
-        edits = JobEdits(self._jobs, self._keys.jobs)
+        edits = self._begin_edits()
         transaction = Transaction(self._keys, edits)
-        # Otherwise a query could write jobs' changes inside the savepoint, and a rollback would lose them.
-        self._jobs.table.flush()
         with self.stored.all_or_nothing():
             for op in ops:
                 transaction.apply(op)
@@ -60,9 +53,8 @@ class Kvs:
         edits.apply()
         for observer in self.on_commit:
             observer()
-        for watch in self._watches.concerned(transaction.changed, transaction.rewritten):
-            self._due.discard(watch)
-            self._watches.refresh(watch, was_written=True)
+        for watch in self.watches.concerned(transaction.changed, transaction.rewritten):
+            self.watches.refresh(watch, was_written=True)
         for request, awaited in list(self._awaited_versions.items()):
             if awaited <= version:
                 request.reply({"version": version})
@@ -87,13 +79,9 @@ class Kvs:
 
     @handles("kvs.watch")
     def watch(self, request: Request, key: str, deep: bool = False) -> None:
-        def stop() -> None:
-            self._due.discard(watch)
-            self._watches.remove(watch)
-
         watch = Watch(key, deep, lambda entry: request.send({"entry": entry}))
-        request.hold(stop)
-        self._watches.add(watch)
+        request.hold(lambda: self.watches.remove(watch))
+        self.watches.add(watch)
 
     @handles("kvs.wait")
     def wait(self, request: Request, version: int) -> dict[str, int]:
@@ -102,29 +90,3 @@ class Kvs:
             self._awaited_versions[request] = version
             request.hold(lambda: self._awaited_versions.pop(request))
         return {"version": present}
-
-    def _jobs_added(self, spec: Spec) -> None:
-        if self._watches:
-            self._records_changed([job_path(spec.ids[0]) if len(spec.ids) == 1 else (JOBS,)])
-
-    def _job_changed(self, job: Job) -> None:
-        if self._watches:
-            self._records_changed(filter(None, (job_path(job.id), link_path(job))))
-
-    def _job_purged(self, job: Job) -> None:
-        self.stored.remove(job_path(job.id))
-        self._job_changed(job)
-
-    def _records_changed(self, paths: Iterable[Path]) -> None:
-        for watch in self._watches.concerned(paths):
-            if len(watch.path) > 1 and watch.path[0] == JOBS:
-                self._watches.refresh(watch, was_written=False)
-            else:
-                # A directory of many jobs is listed once a round, however many of them changed.
-                self._due.add(watch)
-                self._rounds.wake()
-
-    def _tell_due(self) -> None:
-        while self._due:
-            watch = self._due.pop()
-            self._watches.refresh(watch, was_written=isinstance(watch.entry, dict))

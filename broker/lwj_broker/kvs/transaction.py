@@ -8,18 +8,18 @@ from typing import Any
 from lwj import limits
 from lwj.errors import LwjError, quoted
 from lwj.units import format_size
-from lwj_broker.kvs.job_edits import JobEdits
 from lwj_broker.kvs.keys import Entry, Path, check_path, is_within, parse_key, refusal
 from lwj_broker.kvs.keyspace import Keyspace, Location, missing
+from lwj_broker.kvs.mount import MountEdits
 
 
 class Transaction:
-    """Changes stored keys at once, so the caller rolls back if it raises. Changes to jobs go into `jobs`."""
+    """Changes stored keys at once, so the caller rolls back if it raises. Others go into `mount`."""
 
-    def __init__(self, keys: Keyspace, jobs: JobEdits) -> None:
+    def __init__(self, keys: Keyspace, mount: MountEdits) -> None:
         self._keys = keys
         self._stored = keys.stored
-        self._jobs = jobs
+        self._mount = mount
         self.changed: list[Path] = []
         self.rewritten: list[Path] = []  # Written with the value that was already there.
 
@@ -91,7 +91,7 @@ class Transaction:
         return location
 
     def _write(self, path: Path, entry: Entry) -> None:
-        if self._jobs.write(path, entry):
+        if self._mount.write(path, entry):
             return
         present = self._stored.get(path)
         if present == entry and not isinstance(entry, dict):
@@ -121,7 +121,7 @@ class Transaction:
                 self._store((*path, name), child)
 
     def _remove(self, path: Path) -> None:
-        self._jobs.remove(path)
+        self._mount.remove(path)
         self._stored.remove(path)
         self.changed.append(path)
 

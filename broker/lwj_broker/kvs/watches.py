@@ -48,6 +48,13 @@ class Watches:
         if watch.entry != before or (was_written and before is not None):
             watch.tell(watch.entry)
 
+    def show(self, path: Path, value: bytes) -> None:
+        """Tell the watches of a path about a value that it has had for a moment."""
+        for watch in list(self._at.get(path, ())):
+            if watch.path == path and watch.entry != value:
+                watch.entry = value
+                watch.tell(value)
+
     def remove(self, watch: Watch) -> None:
         for index, path in self._places(watch):
             index[path].remove(watch)

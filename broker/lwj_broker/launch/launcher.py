@@ -1,27 +1,33 @@
 """The launcher: what services on rank 0 use to talk to any rank's shell. Pure.
 
 Every `StartRequest` is answered by exactly one `Ended` or `Revoked`. When a rank is lost, the broker above it
-answers in its place, so the job ends, as failed, once its tasks on the other ranks are gone. When a shell
+answers in its place, so the job ends, as lost, once its tasks on the other ranks are gone. When a shell
 dies, its own broker does, in words that rank 0 gives it.
 """
 
 import time
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from lwj.messages.launch import Abort, Ended, Revoked, StartRequest
 from lwj.messages.packing import Message, pack_messages, unpack_messages
 from lwj.messages.stdio import Output
+from lwj_broker.core.marks import Method, mark, marked
 from lwj_broker.launch.merge import MERGES, Reduction
 from lwj_broker.launch.uplink import CallLater, Uplink
-from lwj_broker.overlay.routing import Overlay
-
-Report = TypeVar("Report", bound=Message)
+from lwj_broker.overlay.routing import Overlay, receives
 
 _FORMER_RANKS = -1  # The branch that stands for those whose part was lost with an earlier broker.
 
 
+def hears(kind: type[Message]) -> Callable[[Method], Method]:
+    """On rank 0, the method hears these reports. Each shell's arrive in the order that it made them."""
+    return mark("report", kind)
+
+
 class Launcher:
+    on_shell_answered: Callable[[], object]
+
     def __init__(
         self, overlay: Overlay, tell_shell: Callable[[Message], None], call_later: CallLater
     ) -> None:
@@ -33,16 +39,10 @@ class Launcher:
         self._reductions: dict[tuple[int, int], Reduction] = {}
         self._lost: dict[int, str] = {}
         self._leave_reason: str | None = None
-        self.on_shell_answered: Callable[[], object] = lambda: None
-        overlay.on("answer-for-shell", self._speak_for_shell)
-        overlay.on("inherit", self.inherit)
-        overlay.on("order", lambda ranks, packed: self.order(ranks, *unpack_messages(packed)))
-        overlay.on("start-again", lambda packed: tell_shell(*unpack_messages(packed)))
-        overlay.on("reports", lambda child, packed: self.hear(child, unpack_messages(packed)))
 
-    def listen(self, kind: type[Report], handler: Callable[[Report], None]) -> None:
-        """Hear reports of one class, on rank 0. Each shell's arrive in the order that it made them."""
-        self._listeners.setdefault(kind, []).append(handler)
+    def add(self, *services: object) -> None:
+        for kind, listener in marked(services, "report"):
+            self._listeners.setdefault(kind, []).append(listener)
 
     def order(self, ranks: Iterable[int], order: Message) -> None:
         """Send an order to the shells of these ranks, once this round is committed."""
@@ -58,6 +58,7 @@ class Launcher:
         if isinstance(order, StartRequest):
             self._expect(branches, order.job, order.attempt)
 
+    @receives("inherit")
     def inherit(self, ranks: Iterable[int], job: int, attempt: int, loss: Ended | None = None) -> None:
         """Await the reports of a job that an earlier broker dispatched to these ranks.
 
@@ -101,7 +102,7 @@ class Launcher:
         self._overlay.send([rank], "answer-for-shell", pack_messages(reports))
 
     def leave(self, reason: str) -> None:
-        """This rank is leaving on its own, so the jobs that end from now on have failed."""
+        """This rank is leaving on its own, so the jobs that end from now on are lost."""
         self._leave_reason = reason
 
     def _expect(self, branches: list[int], job: int, attempt: int) -> None:
@@ -109,12 +110,26 @@ class Launcher:
         for child in self._lost.keys() & branches:
             self._answer_for(child, job, attempt)
 
+    @receives("answer-for-shell")
     def _speak_for_shell(self, packed: bytes) -> None:
         self.on_shell_answered()
         self.hear(self._rank, unpack_messages(packed))
 
+    @receives("order")
+    def _pass_down(self, ranks: list[int], packed: bytes) -> None:
+        self.order(ranks, *unpack_messages(packed))
+
+    @receives("start-again")
+    def _start_again(self, packed: bytes) -> None:
+        self._tell_shell(*unpack_messages(packed))
+
+    @receives("reports")
+    def _hear_child(self, child: int, packed: bytes) -> None:
+        self.hear(child, unpack_messages(packed))
+
     def _answer_for(self, child: int, job: int, attempt: int) -> None:
-        self.hear(child, _blamed(_never_heard_of(job, attempt), self._lost[child]))
+        ended = _never_heard_of(job, attempt)._replace(tasks_may_live=True)
+        self.hear(child, _blamed(ended, self._lost[child]))
 
     def _send_up(self, reports: list[Message]) -> None:
         assert self._overlay.topology.parent is not None
@@ -146,7 +161,7 @@ def _never_heard_of(job: int, attempt: int) -> Ended:
 
 
 def _blamed(report: Message, reason: str) -> list[Message]:
-    """An end as a failure, which brings down the job's other ranks too. Other reports stay as they are."""
+    """An end as a loss, which brings down the job's other ranks too. Other reports stay as they are."""
     if isinstance(report, Ended):
-        return [Abort(report.job, report.attempt), report._replace(failed=True, reason=reason)]
+        return [Abort(report.job, report.attempt), report._replace(failed=True, lost=True, reason=reason)]
     return [report]

@@ -19,7 +19,7 @@ def _merge_started(reports: Sequence[Started]) -> Started:
 
 
 def _merge_completing(reports: Sequence[Completing]) -> Completing:
-    so_far = _merge_ended([Ended._make(report.so_far) for report in reports])
+    so_far = _merge_ended([Ended(*report.so_far) for report in reports])
     return reports[0]._replace(time=so_far.completing_time, so_far=so_far)
 
 
@@ -41,6 +41,8 @@ def _merge_ended(reports: Sequence[Ended]) -> Ended:
         cpu_time=sum(report.cpu_time for report in reports),
         peak_mem=max((report.peak_mem for report in reports if report.peak_mem is not None), default=None),
         errors=tuple(error for report in reports for error in report.errors)[:_MOST_ERRORS],
+        tasks_finished=all(report.tasks_finished for report in reports),
+        tasks_may_live=any(report.tasks_may_live for report in reports),
     )
 
 

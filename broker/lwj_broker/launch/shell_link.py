@@ -44,7 +44,6 @@ class ShellLink:
         self.predecessors: tuple[ShellId, ...] = ()  # Whose tasks the next shell must see dead.
         self.siblings: tuple[ShellId, ...] = ()
         self.gone = trio.Event()
-        rounds.to_write(self._post_orders)
 
     def tell(self, order: Message) -> None:
         if self._orders is not None:
@@ -81,7 +80,7 @@ class ShellLink:
 
     def stand_by(self) -> None:
         """Hang up for good, but have the shell keep its tasks for the next broker."""
-        self._post_orders()
+        self.flush()
         self._post([StandBy()])
         self._is_cut_off = True
         self._accounted_for.set()
@@ -154,20 +153,20 @@ class ShellLink:
             uri=config.uri,
             state_dir=config.state_dir,
             runtime_dir=config.runtime_dir,
-            journal_dir=config.given.get("journal_dir", config.runtime_dir),
+            journal_dir=config.journal_dir,
             address=config.address,
             kill_grace=config.settings["jobs.kill-grace"],
             silence=config.silence,
             broker_pid=os.getpid(),
             restart=config.restart,
-            outlasts_brokers=bool(config.restart) and "starter" not in config.given,
+            outlasts_brokers=bool(config.restart) and config.starter is None,
             scratch=() if config.resumable else config.passing_folders,
             predecessors=self.predecessors,
             siblings=self.siblings,
             shells=config.settings["instance.shells"],
         )
 
-    def _post_orders(self) -> None:
+    def flush(self) -> None:
         # Until the shell has said what it holds, it may yet turn out to be leaving.
         if self._orders and self._has_spoken:
             for first in range(0, len(self._orders), _ORDERS_PER_FRAME):

@@ -1,80 +1,273 @@
-"""The services of an instance, put together. Most live on rank 0, and other ranks relay requests to them."""
+"""The one file that wires a broker. No part registers itself, so every list and its order is written here."""
+
+from functools import partial
+
+import trio
 
 from lwj.host.allocation import allocation_end
+from lwj.resource.inventory import Inventory
+from lwj_broker.admin import log_book, nesting
+from lwj_broker.admin.attributes import Attributes
 from lwj_broker.admin.barrier import Barriers
+from lwj_broker.admin.execute import Commands
 from lwj_broker.admin.maintenance import Maintenance
-from lwj_broker.core.log import LogBook
-from lwj_broker.cron import add_cron_jobs
-from lwj_broker.engines.gate import EngineGate
+from lwj_broker.clients.server import ClientServer
+from lwj_broker.core.config import Config
+from lwj_broker.core.lifetime import Lifetime
+from lwj_broker.core.log import Log
+from lwj_broker.core.rounds import Rounds
+from lwj_broker.core.router import Router
+from lwj_broker.cron.loader import CronLoader
+from lwj_broker.executors.external import requests as engine_requests
+from lwj_broker.executors.external.executor import ExternalExecutor
+from lwj_broker.executors.recovery import Recovery
+from lwj_broker.executors.reports import Reports
+from lwj_broker.executors.resolver import ShellResolver
+from lwj_broker.executors.shell import ShellExecutor
+from lwj_broker.executors.start_requests import StartRequestWriter
+from lwj_broker.executors.steps import Steps
+from lwj_broker.executors.unrunnable import Unrunnable
+from lwj_broker.job.control.stopping import Stopping
+from lwj_broker.job.control.updates import Updates
+from lwj_broker.job.feed import ChangeFeed
 from lwj_broker.job.gates.dependencies import Dependencies
 from lwj_broker.job.gates.holds import Holds
-from lwj_broker.job.gates.retries import Retries
-from lwj_broker.job.module import Jobs
-from lwj_broker.job.requests.wreck import WreckRequests
-from lwj_broker.job.running.overtime import Overtime
-from lwj_broker.job.running.plugins import plugin_finder
-from lwj_broker.job.running.stranded import fail_stranded
-from lwj_broker.job.submission.defaults import Defaults
-from lwj_broker.job.submission.evaluators import Evaluators
-from lwj_broker.job.submission.rerun import Reruns
+from lwj_broker.job.gates.retry_delay import RetryDelay
+from lwj_broker.job.ingest.advice import Advice
+from lwj_broker.job.ingest.checks import Checks
+from lwj_broker.job.ingest.evaluators import Evaluators
+from lwj_broker.job.ingest.ingest import Ingest
+from lwj_broker.job.ingest.rerun import Reruns
+from lwj_broker.job.ingest.settings_files import SettingsFiles
+from lwj_broker.job.lifecycle import Lifecycle
+from lwj_broker.job.queries.changes import ChangeLog
+from lwj_broker.job.queries.counts import Counts
+from lwj_broker.job.queries.history import Histories
+from lwj_broker.job.queries.listings import Listings
+from lwj_broker.job.queries.waits import Waits
+from lwj_broker.job.queue import JobQueue
+from lwj_broker.job.retries import RetryPolicy
+from lwj_broker.job.table import JobTable
 from lwj_broker.kvs.service import Kvs
+from lwj_broker.launch.launcher import Launcher
+from lwj_broker.launch.shell_link import ShellLink
+from lwj_broker.launch.shell_process import ShellProcess
 from lwj_broker.main.lifecycle import Broker
+from lwj_broker.overlay.events import Events
+from lwj_broker.overlay.links import Links
+from lwj_broker.overlay.membership import Membership
+from lwj_broker.overlay.relay import RequestRelay
+from lwj_broker.overlay.routing import Overlay
+from lwj_broker.overlay.wiring import Wiring
+from lwj_broker.resource.drains import Drains
+from lwj_broker.resource.failures import GpuFailures
 from lwj_broker.resource.service import ResourceService
-from lwj_broker.stdio.service import StdioService
+from lwj_broker.resource.sharing import Sharing
+from lwj_broker.sched.scheduler import Scheduler
+from lwj_broker.stdio.attached import Attached
+from lwj_broker.stdio.checks import check_streams
+from lwj_broker.stdio.feeding import Feeding
+from lwj_broker.stdio.following import Following
+from lwj_broker.stdio.relay import OutputRelay
+from lwj_broker.stdio.spools import Spools
 from lwj_broker.storage.store import Store
+from lwj_broker.wreck import plugins
+from lwj_broker.wreck.changes import RecordWatches, StateEvents
+from lwj_broker.wreck.defaults import Defaults
+from lwj_broker.wreck.record_edits import JobEdits
+from lwj_broker.wreck.records import JobKeys
+from lwj_broker.wreck.requests import WreckRequests
 
 
-def add_root_services(broker: Broker, store: Store) -> None:
-    router, lifetime = broker.router, broker.lifetime
-    router.add(lifetime, LogBook(broker.overlay), Barriers())
-    broker.membership.on_loss(lambda _rank, reason: broker.log.error(reason))
-
-    jobs = Jobs(broker.config, store, broker.rounds, broker.events, broker.launcher)
-    router.add(*jobs.services)
-    broker.former_shells = jobs.recovery.former_shells
-    broker.on_quorum.append(lambda: jobs.recovery.resume(broker.membership.inventories))
-    broker.membership.on_loss(lambda rank, _reason: jobs.recovery.stop_awaiting(rank))
-    broker.membership.on_departure = jobs.recovery.stop_awaiting
-    lifetime.active_jobs = lambda: jobs.manager.open_count
-    lifetime.unsettled_while(lambda: jobs.table.dispatched or jobs.dispatcher.awaits_shells)
-    lifetime.on_stop(jobs.dispatcher.halt)
-    EngineGate(broker, jobs)
-    _mind_the_allocation(broker, jobs)
-    jobs.dispatcher.start_requests.own_hooks.append(
-        plugin_finder(broker.attributes.values, broker.config.started_in)
+def assemble(
+    config: Config, wiring: Wiring, shell_process: ShellProcess, store: Store | None, nursery: trio.Nursery
+) -> Broker:
+    """Every rank has these parts. Rank 0 has the `store` too, and the other ranks relay requests to it."""
+    overlay = Overlay(wiring.topology)
+    log = Log(config.rank, partial(overlay.send, [0], log_book.CHANNEL))
+    rounds = Rounds(store, log.bug)
+    router = Router(store, log.bug)
+    lifetime = Lifetime(config, rounds)
+    membership = Membership(overlay)
+    relay = RequestRelay(overlay, membership, router)
+    events = Events(overlay, relay)
+    attributes = Attributes(config, wiring, {plugins.PLUGIN_PATTERN: plugins.NO_PLUGINS})
+    shell = ShellLink(config, rounds, log, shell_process)
+    launcher = Launcher(overlay, shell.tell, rounds.call_later)
+    links = Links(wiring, overlay, rounds, log)
+    server = ClientServer(config, rounds, relay.route)
+    broker = Broker(
+        config, wiring, nursery, log, rounds, lifetime, overlay, links, membership, shell, launcher, server
     )
 
-    _add_workflows(broker, store, jobs)
+    def monitor_real_gpus(inventory: Inventory) -> None:
+        if inventory.has_real_gpus:
+            from lwj_broker.resource.monitor import GpuMonitor
 
-    kvs = Kvs(store, broker.rounds, jobs)
-    router.add(kvs)
-    add_cron_jobs(broker, kvs, jobs)
-    router.add(WreckRequests(jobs, broker.events, sched=broker.config.sched))
-    Defaults(jobs, kvs, broker.log.error)
-    StdioService(broker.config.state_dir, router, broker.rounds, broker.launcher, jobs, kvs.commit_if_room)
+            overlay.add(GpuMonitor(config, inventory, overlay, rounds, log.error))
 
-    router.add(ResourceService(broker, store, jobs), Maintenance(broker, store, jobs))
-    if not broker.config.resumable:  # Else the next start may have the ranks again.
-        broker.membership.on_loss(lambda rank, _reason: fail_stranded(jobs, broker.rounds, rank))
-
-
-def _mind_the_allocation(broker: Broker, jobs: Jobs) -> None:
-    deadline = jobs.scheduler.deadline = allocation_end()
-    if deadline and not broker.config.resumable:
-        overtime = Overtime(jobs, broker.rounds, deadline)
-        broker.lifetime.too_late = lambda: overtime.failed + jobs.manager.open_count
+    router.add(log, events, attributes, Commands(config.uri, nursery))
+    overlay.add(broker, membership, relay, events, launcher)
+    launcher.on_shell_answered = shell.resume
+    rounds.steps = [shell.flush]
+    membership.on_loss = [relay.forget_rank, events.forget_rank]
+    lifetime.on_stop = [broker.stop_joining]
+    broker.on_discovery = [monitor_real_gpus]
+    broker.on_ready = [partial(nesting.tell_parent, config, attributes.values, log)]
+    if store:
+        _add_root_services(broker, store, router, events, attributes)
+    return broker
 
 
-def _add_workflows(broker: Broker, store: Store, jobs: Jobs) -> None:
-    """What decides when a job reaches the scheduler, and whether it comes back."""
-    manager, dispatcher, scheduler, rounds = jobs.manager, jobs.dispatcher, jobs.scheduler, broker.rounds
-    retries = Retries(manager, dispatcher, scheduler, rounds, broker.config.settings)
-    jobs.progress.retry = retries.retry
-    broker.router.add(
-        Holds(manager, dispatcher, rounds),
-        jobs.updates,
-        Reruns(jobs.manager, jobs.ingest),
+def _add_root_services(
+    broker: Broker, store: Store, router: Router, events: Events, attributes: Attributes
+) -> None:
+    config, rounds, log, launcher = broker.config, broker.rounds, broker.log, broker.launcher
+    settings, membership, lifetime = config.settings, broker.membership, broker.lifetime
+
+    # Jobs. A shell that is cut off keeps its tasks through the silence, and takes the grace to kill them.
+    table, queue, feed = JobTable(store), JobQueue(rounds), ChangeFeed(rounds)
+    lost_rank_delay = settings["instance.silence"] + settings["jobs.kill-grace"] + 1
+    retries = RetryPolicy(queue, lost_rank_delay, is_resumable=config.resumable)
+    lifecycle = Lifecycle(table, queue, feed, retries, rounds)
+    stopping = Stopping(lifecycle, rounds)
+    counts, waits, change_log = Counts(store), Waits(table, store, rounds), ChangeLog()
+
+    # Resources.
+    scheduler = Scheduler()
+    scheduler.max_gpus, scheduler.deadline = settings["gpus.max"], allocation_end()
+    drains = Drains(store, scheduler)
+    gpu_failures = GpuFailures(scheduler, drains)
+    sharing = Sharing(scheduler, drains, launcher, broker.overlay, rounds)
+    scheduler.claim, scheduler.unclaim = sharing.claim, sharing.unclaim
+    resources = ResourceService(scheduler, drains, sharing, gpu_failures, membership, rounds)
+
+    # The way out of the queue: through each gate, to an executor.
+    dependencies, retry_delay, holds = (
+        Dependencies(lifecycle),
+        RetryDelay(queue, rounds),
+        Holds(lifecycle, rounds),
     )
-    jobs.ingest.checks.append(Dependencies(manager).check)
-    jobs.ingest.resolvers.append(Evaluators(manager, dispatcher, store, broker.log.error).resolve)
-    broker.lifetime.unsettled_while(lambda: retries.delayed or scheduler.expects_start)
+    steps, start_requests = Steps(table, queue, scheduler, launcher), StartRequestWriter()
+    shells = ShellExecutor(lifecycle, scheduler, launcher, start_requests, steps, rounds, sched=config.sched)
+    engines = ExternalExecutor(lifecycle, launcher, rounds, broker.nursery, log)
+    queue.gates = [dependencies, retry_delay, holds, steps]
+    queue.shells, queue.engines = shells, engines
+    recovery = Recovery(lifecycle, shells, launcher, store)
+    unrunnable = Unrunnable(lifecycle, shells, scheduler, rounds, is_resumable=config.resumable)
+
+    # The KVS, with the jobs' records in it.
+    settings_files = SettingsFiles(config.settings_file)
+    checks = Checks(settings_files, [queue.check, unrunnable.check, dependencies.check, check_streams])
+    records = JobKeys(table, queue)
+    kvs = Kvs(store, rounds, records, partial(JobEdits, lifecycle, records, checks))
+    defaults = Defaults(kvs, log.error)
+    kvs.on_commit = [defaults.forget, start_requests.forget]
+    start_requests.shared_hooks = [defaults.fill_shared]
+    start_requests.own_hooks = [
+        plugins.plugin_finder(attributes.values, config.started_in),
+        defaults.fill_own,
+    ]
+
+    # The way into the queue.
+    evaluators = Evaluators(queue, store, log.error)
+    shell_resolver = ShellResolver(table, scheduler, is_default=config.is_default)
+    resolvers = [defaults.fill_request, engine_requests.resolve, evaluators.resolve, shell_resolver.resolve]
+    ingest = Ingest(
+        lifecycle, settings_files, resolvers, checks, Advice(scheduler, is_default=config.is_default)
+    )
+    engine_submissions = engine_requests.EngineRequests(table, ingest, engines)
+    wreck = WreckRequests(lifecycle, ingest, stopping, sched=config.sched)
+    cron = CronLoader(settings, rounds, kvs, table, ingest, stopping, log.error)
+
+    # Output and input.
+    spools, output_relay = Spools(config.state_dir, lifecycle, kvs), OutputRelay(table, launcher)
+    following, feeding = (
+        Following(spools.folder, lifecycle, ingest, launcher, rounds),
+        Feeding(table, launcher),
+    )
+
+    maintenance, book = Maintenance(store, lifecycle, rounds, log), log_book.LogBook()
+
+    # Who hears what.
+    router.add(
+        *(ingest, Reruns(lifecycle, ingest), engine_submissions, stopping, Updates(lifecycle, rounds), holds),
+        *(Listings(table, queue, counts), Histories(table), waits, change_log),
+        *(following, feeding, Attached(lifecycle, ingest, stopping, launcher)),
+        *(kvs, wreck, resources, maintenance, lifetime, book, Barriers()),
+    )
+    router.on_demand = {"cron": cron.service}
+    router.before_each_request = [feed.publish]
+    events.commands = {"wrexec.run.": wreck.run, "wreck.": wreck.kill}
+    broker.overlay.add(book, sharing)
+    launcher.add(
+        Reports(lifecycle, shells, launcher), recovery, sharing, engines, output_relay, following, feeding
+    )
+    feed.observers = [
+        spools.hear,  # First, for it may add to a job's errors.
+        counts.hear,
+        dependencies.hear,
+        gpu_failures.hear,
+        evaluators.hear,
+        cron.hear,
+        engine_submissions.hear,
+        output_relay.hear,
+        StateEvents(events, shells).hear,
+        RecordWatches(kvs).hear,
+        following.hear,
+        feeding.hear,
+        waits.hear,
+        change_log.hear,
+    ]
+
+    # A round, up to its commit.
+    rounds.steps = [
+        maintenance.pause_while_full,
+        feed.publish,
+        shells.dispatch,
+        engines.dispatch,
+        sharing.after_dispatch,
+        feed.publish,
+        cron.save,
+        table.flush,
+        lifetime.answer_if_settled,
+        *rounds.steps,
+    ]
+
+    # Ranks come and go.
+    membership.on_join = [resources.join, broker.count_in]
+    membership.on_departure = [recovery.stop_awaiting]
+    membership.on_loss = [
+        *membership.on_loss,
+        lambda _rank, reason: log.error(reason),
+        recovery.stop_awaiting,
+        resources.lose,
+        unrunnable.lose_rank,
+    ]
+
+    # The instance's start and end.
+    broker.former_shells = recovery.former_shells
+    broker.on_quorum = [
+        cron.resume,
+        lifecycle.resume,
+        engines.resume,
+        lambda: recovery.await_shells(membership.inventories),
+        unrunnable.watch_deadline,
+    ]
+    lifetime.open_jobs = lambda: table.open_count
+    lifetime.unrun_jobs = lambda: unrunnable.overdue + table.open_count if unrunnable.deadline else 0
+    lifetime.busy_while = [lifetime.open_jobs, cron.has_jobs, lambda: store.failure]
+    lifetime.unsettled_while = [
+        lambda: table.active or shells.awaits_shells or scheduler.expects_start or retry_delay.delayed,
+        lambda: store.shortage and table.open_count,
+        engines.has_jobs,
+        sharing.jobs_wait_for_others,
+    ]
+    lifetime.on_stop = [*lifetime.on_stop, queue.halt, shells.shut_down]
+
+    async def leave_engines() -> None:
+        """Jobs on engines run on if a later broker is expected to take them up."""
+        if lifetime.was_told_to_stop or not config.resumable:
+            await engines.shut_down()
+
+    broker.before_leaving = [leave_engines]

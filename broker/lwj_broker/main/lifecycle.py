@@ -1,9 +1,10 @@
-"""A broker: the parts that every rank has, and its life from joining the tree to leaving it."""
+"""A broker's life, from joining the tree to leaving it."""
 
 import os
 import signal
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 import trio
 
@@ -12,26 +13,18 @@ from lwj.host.processes import is_alive
 from lwj.idset import IdSet
 from lwj.messages.launch import ShellId
 from lwj.resource.inventory import Inventory
-from lwj_broker.admin import nesting
-from lwj_broker.admin.attributes import Attributes
-from lwj_broker.admin.execute import Commands
 from lwj_broker.clients.server import ClientServer
 from lwj_broker.core.config import Config
 from lwj_broker.core.lifetime import Lifetime
 from lwj_broker.core.log import Log
 from lwj_broker.core.rounds import Rounds
-from lwj_broker.core.router import Router
 from lwj_broker.launch.launcher import Launcher
 from lwj_broker.launch.shell_link import ShellLink
-from lwj_broker.launch.shell_process import ShellProcess
-from lwj_broker.overlay.events import Events
 from lwj_broker.overlay.links import HUNG_UP, Links
 from lwj_broker.overlay.membership import Membership
-from lwj_broker.overlay.relay import RequestRelay
-from lwj_broker.overlay.routing import Overlay
+from lwj_broker.overlay.routing import Overlay, receives
 from lwj_broker.overlay.wiring import Wiring
 from lwj_broker.resource.discovery import discover
-from lwj_broker.storage.store import Store
 
 _TICK_SECONDS = 0.5
 _JOIN_SECONDS = 300
@@ -39,97 +32,78 @@ _GOODBYE_SECONDS = 5
 _STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGALRM)
 
 
+@dataclass(eq=False)
 class Broker:
-    def __init__(
-        self, config: Config, wiring: Wiring, shell: ShellProcess, store: Store | None, nursery: trio.Nursery
-    ) -> None:
-        self.config = config
-        self.nursery = nursery
-        self.overlay = Overlay(wiring.topology)
-        self.log = Log(self.overlay)
-        self.rounds = Rounds(store, self.log.bug)
-        self.router = Router(self.log.bug)
-        self.membership = Membership(self.overlay)
-        self.relay = RequestRelay(self.overlay, self.membership, self.router)
-        self.events = Events(self.overlay, self.membership, self.relay)
-        self.attributes = Attributes(config, wiring)
-        self.lifetime = Lifetime(config, self.rounds)
-        self._wiring = wiring
-        self.shell = ShellLink(config, self.rounds, self.log, shell)
-        self.launcher = Launcher(self.overlay, self.shell.tell, self.rounds.call_later)
-        self.launcher.on_shell_answered = self.shell.resume
-        self._links = Links(wiring, self.overlay, self.rounds, self.log, self._neighbour_gone)
-        self._server = ClientServer(config, self.rounds, self.relay.route)
-        # Called on rank 0 when all ranks are in, before any report or request is heard.
-        self.on_quorum: list[Callable[[], object]] = []
-        self.before_leaving: list[Callable[[], Awaitable[object]]] = []
-        self.former_shells: tuple[
-            ShellId, ...
-        ] = ()  # On rank 0, those that an earlier broker gave start requests.
-        self._is_whole = False
-        self._is_standing_by = False
-        self._joining_is_over = trio.Event()
-        self.router.add(self.log, self.events, self.attributes, Commands(config.uri, nursery))
-        self.membership.on_join(self._count_in)
-        self.overlay.on("predecessor", self._note_predecessor)
-        self.overlay.on("ready", self._become_ready)
-        self.overlay.on("join-failed", lambda reason: self.lifetime.stop(reason, failed=True))
-        self.overlay.on("stop", lambda: self.lifetime.stop("the instance has ended"))
-        self.overlay.on("cut-off", self._be_cut_off)
-        self.overlay.on("stand-by", self._stand_by)
-        self.lifetime.on_stop(self._joining_is_over.set)
+    config: Config
+    wiring: Wiring
+    nursery: trio.Nursery
+    log: Log
+    rounds: Rounds
+    lifetime: Lifetime
+    overlay: Overlay
+    links: Links
+    membership: Membership
+    shell: ShellLink
+    launcher: Launcher
+    server: ClientServer
+    on_discovery: Sequence[Callable[[Inventory], object]] = ()
+    on_quorum: Sequence[Callable[[], object]] = ()  # On rank 0, before any report or request is heard.
+    on_ready: Sequence[Callable[[], object]] = ()
+    before_leaving: Sequence[Callable[[], Awaitable[object]]] = ()
+    former_shells: Sequence[ShellId] = ()  # On rank 0, those that an earlier broker gave start requests.
+    is_ready: bool = False
+    _is_standing_by: bool = False
+    _joining_is_over: trio.Event = field(default_factory=trio.Event)
 
-    async def run(self, on_ready: Callable[[], None]) -> None:
+    async def run(self, tell_starter: Callable[[], None]) -> None:
         """Raises `LwjError` if the instance cannot be put together."""
         self.nursery.start_soon(self.rounds.run)
         self.nursery.start_soon(self._obey_signals)
         if self.config.rank:
-            self._server.listen(self.nursery)  # Once it has joined, commands may be run here at any moment.
+            self.server.listen(self.nursery)  # Once it has joined, commands may be run here at any moment.
         inventory = await self._join()
-        if self._wiring.bootstrap:
-            self._wiring.bootstrap.close()  # Until now, a rank that fails has the launcher end the others.
+        if self.wiring.bootstrap:
+            self.wiring.bootstrap.close()  # Until now, a rank that fails has the launcher end the others.
         self.nursery.start_soon(self._serve_shell, inventory)
         if self.config.size > 1:
-            self.nursery.start_soon(self._links.watch, self.config.silence, self.shell.beat)
-        self._server.listen(self.nursery)
-        self._server.opened.set()
-        start = "restarted after a crash" if "restarted_in" in self.config.given else "started"
+            self.nursery.start_soon(self.links.watch, self.config.silence, self.shell.beat)
+        self.server.listen(self.nursery)
+        self.server.opened.set()
+        start = "restarted after a crash" if self.config.is_successor else "started"
         self.log.info(f"{start} on {inventory.host}, as process {os.getpid()}")
-        nesting.tell_parent(self.config, self.attributes.values, self.log)
-        on_ready()
+        for action in (*self.on_ready, tell_starter):
+            action()
         await self._keep_watch()
         await (self._step_aside() if self._is_standing_by else self._leave())
 
     async def _join(self) -> Inventory:
-        await self._links.open(self.nursery)
+        await self.links.open(self.nursery, self._neighbour_gone)
         try:
             inventory = discover(self.config)
         except LwjError as error:
             self.overlay.send([0], "join-failed", f"rank {self.config.rank}: {error}")
-            await self._links.leave_parent()
+            await self.links.leave_parent()
             raise
-        if inventory.has_real_gpus:
-            from lwj_broker.resource.monitor import GpuMonitor
-
-            GpuMonitor(self.config, inventory, self.overlay, self.rounds, self.log.error)
+        for action in self.on_discovery:
+            action(inventory)
         self.membership.join(inventory)
         deadline = trio.current_time() + _JOIN_SECONDS
         while not self._joining_is_over.is_set():
             with trio.move_on_after(_TICK_SECONDS):
                 await self._joining_is_over.wait()
-            for rank, child in self._wiring.children.items():
-                if not (self._is_whole or is_alive(child.pid)):
+            for rank, child in self.wiring.children.items():
+                if not (self.is_ready or is_alive(child.pid)):
                     self.overlay.send([0], "join-failed", f"the broker of rank {rank} died as it started")
             if self.lifetime.has_lost_starter:
                 self._announce_leave("lwj start has gone")
             if self.config.rank == 0 and trio.current_time() > deadline:
                 absent = IdSet(set(range(self.config.size)) - self.membership.hosts.keys())
                 self.lifetime.stop(f"ranks {absent} did not join in {_JOIN_SECONDS} s; check the network")
-        if not self._is_whole:
+        if not self.is_ready:
             raise LwjError(self.lifetime.cause)
         return inventory
 
-    def _count_in(self, _: Inventory) -> None:
+    def count_in(self, _: Inventory) -> None:
         if self.membership.has_quorum and not self.lifetime.stopping:
             for action in self.on_quorum:
                 action()
@@ -137,19 +111,32 @@ class Broker:
             self.overlay.send_down("ready")
             self._become_ready()
 
+    def stop_joining(self) -> None:
+        self._joining_is_over.set()
+
+    @receives("join-failed")
+    def _fail_to_join(self, reason: str) -> None:
+        self.lifetime.stop(reason, failed=True)
+
+    @receives("stop")
+    def _stop(self) -> None:
+        self.lifetime.stop("the instance has ended")
+
+    @receives("ready")
     def _become_ready(self) -> None:
-        self._is_whole = not self.lifetime.stopping
+        self.is_ready = not self.lifetime.stopping
         self._joining_is_over.set()
 
     def _share_out_former_shells(self) -> None:
         """Each is left to its own rank, where it may be at work still. Rank 0 clears up after the rest."""
         for shell in self.former_shells:
-            if self._wiring.children and 0 < shell.rank < self.config.size:
+            if self.wiring.children and 0 < shell.rank < self.config.size:
                 self.overlay.send([shell.rank], "predecessor", *shell)
                 self.shell.siblings += (shell,)
             else:
                 self.shell.predecessors += (shell,)
 
+    @receives("predecessor")
     def _note_predecessor(self, *members: object) -> None:
         self.shell.predecessors = (ShellId._make(members),)
 
@@ -157,18 +144,18 @@ class Broker:
         last_busy = trio.current_time()
         while not self.lifetime.stopping:
             with suppress(OSError, LwjError):  # A full /tmp is no reason to kill jobs.
-                self._server.listen(self.nursery)
+                self.server.listen(self.nursery)
             if self.lifetime.has_lost_starter:
                 self._announce_leave("lwj start has gone")
             with trio.move_on_after(_TICK_SECONDS):
                 await self.lifetime.stop_begun.wait()
             if self.lifetime.is_busy:
                 last_busy = trio.current_time()
-            elif self.config.is_default and self._has_idled(last_busy) and self._server.withdraw():
+            elif self.config.is_default and self._has_idled(last_busy) and self.server.withdraw():
                 self.lifetime.stop("it was idle")
 
     def _has_idled(self, last_busy: float) -> bool:
-        unused_since = self._server.unused_since
+        unused_since = self.server.unused_since
         timeout: float = self.config.settings["instance.idle-timeout"]
         return unused_since is not None and trio.current_time() - max(last_busy, unused_since) >= timeout
 
@@ -176,29 +163,29 @@ class Broker:
         """The ranks end from the leaves up, so that every job's result still reaches the store."""
         for finish in self.before_leaving:
             await finish()
-        (self._links.send_down_ahead if self.rounds.is_stalled else self.overlay.send_down)("stop")
+        (self.links.send_down_ahead if self.rounds.is_stalled else self.overlay.send_down)("stop")
         timeout = self.config.settings["jobs.kill-grace"] + self.config.silence
         if self.config.rank == 0 and self.config.size > 1:
             self.shell.quit(linger=True)
             with trio.move_on_after(timeout):
-                await self._links.children_gone()
+                await self.links.children_gone()
         self.shell.quit()
         with trio.move_on_after(timeout):
             await self.shell.gone.wait()
-            await self._links.children_gone()
+            await self.links.children_gone()
         self.rounds.finish()
         with trio.move_on_after(_GOODBYE_SECONDS):
-            await self._links.leave_parent()
-            await self._server.dismiss_clients()
+            await self.links.leave_parent()
+            await self.server.dismiss_clients()
             self.shell.reap()
-            while any(is_alive(child.pid) for child in self._wiring.children.values()):
+            while any(is_alive(child.pid) for child in self.wiring.children.values()):
                 await trio.sleep(0.005)
 
     async def _step_aside(self) -> None:
         """Go as if by a crash: the shell and the sockets stay, so tasks and clients wait for the next."""
         with trio.move_on_after(self.config.silence):
             await self.shell.gone.wait()
-            await self._links.children_gone()
+            await self.links.children_gone()
 
     async def _obey_signals(self) -> None:
         with trio.open_signal_receiver(*_STOP_SIGNALS) as numbers:
@@ -207,7 +194,7 @@ class Broker:
 
     def _announce_leave(self, cause: str, *, failed: bool = False) -> None:
         """Stop without having been told to from above. To the rest of the instance, this rank is lost."""
-        if self.config.rank and self._is_whole and not self.lifetime.stopping:
+        if self.config.rank and self.is_ready and not self.lifetime.stopping:
             reason = self.membership.lose(self.config.rank, os.uname().nodename, cause)
             self.launcher.leave(reason)
         self.lifetime.stop(cause, failed=failed)
@@ -229,11 +216,12 @@ class Broker:
         elif self.lifetime.stopping:
             self.launcher.lose(rank, f"rank {rank} on {host} was stopped")
             self.membership.see_off(rank)
-        elif not self._is_whole:
+        elif not self.is_ready:
             self.overlay.send([0], "join-failed", f"rank {rank} on {host} failed to start: {cause}")
         else:
             self.launcher.lose(rank, self.membership.lose(rank, host, cause))
 
+    @receives("stand-by")
     def _stand_by(self) -> None:
         """Rank 0's broker has died. Its successor will start new ones, which adopt the shells."""
         reason = "the broker of rank 0 has died"
@@ -244,6 +232,7 @@ class Broker:
             self.shell.stand_by()
             self.lifetime.stop(reason)
 
+    @receives("cut-off")
     def _be_cut_off(self, reason: str) -> None:
         """Rank 0 will answer nothing more, and may soon run these jobs elsewhere."""
         self.shell.abort()

@@ -1,25 +1,28 @@
 """Events. Rank 0 puts them in order, and they flow down the tree, so every rank hears that one order.
 
-event.pub {topic, payload}   Publish; the payload is a table, or None.
-event.sub {prefixes}         A stream: None once the subscription holds, then (topic, payload) for each.
+event.pub {topic, payload}     Publish; the payload is a table, or None.
+event.sub {prefixes, ranges}   A stream: None once the subscription holds, then (topic, payload) for each.
+                               With `ranges`, the client expands those of `lwj.job.events` itself.
 """
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from lwj.errors import LwjError, quoted
+from lwj.job.events import expanded
 from lwj_broker.core.router import Request, handles
-from lwj_broker.overlay.membership import Membership
 from lwj_broker.overlay.relay import RequestRelay
-from lwj_broker.overlay.routing import Overlay
+from lwj_broker.overlay.routing import Overlay, receives
 
 Handler = Callable[[str, Any], object]
-_JOB_STATES = "wreck.state."
 
 
 class Events:
-    def __init__(self, overlay: Overlay, membership: Membership, relay: RequestRelay) -> None:
+    # On rank 0, by prefix, what obeys the events by which clients give commands. An `LwjError` refuses one.
+    commands: Mapping[str, Handler] = {}
+
+    def __init__(self, overlay: Overlay, relay: RequestRelay) -> None:
         self._overlay = overlay
         self._relay = relay
         self._numbers = itertools.count()
@@ -28,12 +31,6 @@ class Events:
         # Rank 0 knows what every rank wants, so that an event that nobody wants goes nowhere.
         self._wanted: dict[tuple[int, int], tuple[str, ...]] = {}
         self._wanted_below: tuple[str, ...] = ()
-        self._commands: list[tuple[str, Handler]] = []
-        self.has_subscribers = False  # To the jobs' changes of state, which are dear to publish.
-        overlay.on("event", self._deliver)
-        overlay.on("interest", self._note_interest)
-        overlay.on("subscribed", self._activate)
-        membership.on_loss(self._forget_rank)
 
     def publish(self, topic: str, payload: Any = None) -> None:
         """On rank 0 only."""
@@ -56,9 +53,11 @@ class Events:
 
         return unsubscribe
 
-    def obey(self, prefix: str, handler: Handler) -> None:
-        """On rank 0, hear the events by which clients give commands. An `LwjError` refuses the event."""
-        self._commands.append((prefix, handler))
+    def is_wanted(self, prefix: str) -> bool:
+        """On rank 0, whether anybody has subscribed to some topic that starts so."""
+        return bool(self._wanted) and any(
+            prefix.startswith(wanted[: len(prefix)]) for each in self._wanted.values() for wanted in each
+        )
 
     @handles("event.pub")
     def publish_for_client(self, request: Request, topic: str, payload: dict[Any, Any] | None = None) -> None:
@@ -68,25 +67,32 @@ class Events:
         if not topic or not topic.isprintable():
             raise LwjError(f"an event's topic is printable text, not {quoted(topic)}")
         self.publish(topic, payload)
-        for prefix, handler in self._commands:
+        for prefix, handler in self.commands.items():
             if topic.startswith(prefix):
                 handler(topic, payload)
 
     @handles("event.sub")
-    def stream(self, request: Request, prefixes: list[str]) -> None:
-        request.hold(self.subscribe(prefixes, lambda *event: request.send(event), lambda: request.send(None)))
+    def stream(self, request: Request, prefixes: list[str], ranges: bool = False) -> None:
+        def send(topic: str, payload: Any) -> None:
+            for event in [(topic, payload)] if ranges else expanded(topic, payload):
+                request.send(event)
 
+        request.hold(self.subscribe(prefixes, send, lambda: request.send(None)))
+
+    @receives("event")
     def _deliver(self, topic: str, payload: Any) -> None:
         for prefixes, handler in list(self._subscriptions.values()):
             if topic.startswith(prefixes):
                 handler(topic, payload)
 
+    @receives("subscribed")
     def _activate(self, number: int) -> None:
         if number in self._waiting:
             prefixes, handler, on_active = self._waiting.pop(number)
             self._subscriptions[number] = prefixes, handler
             on_active()
 
+    @receives("interest")
     def _note_interest(self, rank: int, number: int, prefixes: list[str] | None) -> None:
         if prefixes is None:
             self._wanted.pop((rank, number), None)
@@ -95,11 +101,11 @@ class Events:
             self._overlay.send([rank], "subscribed", number)
         self._recount()
 
-    def _forget_rank(self, lost: int, _reason: str) -> None:
+    def forget_rank(self, lost: int, _reason: str) -> None:
         self._wanted = {key: prefixes for key, prefixes in self._wanted.items() if key[0] != lost}
         self._recount()
 
     def _recount(self) -> None:
-        wanted = {(rank > 0, prefix) for (rank, _), prefixes in self._wanted.items() for prefix in prefixes}
-        self._wanted_below = tuple(prefix for is_below, prefix in wanted if is_below)
-        self.has_subscribers = any(_JOB_STATES.startswith(prefix[: len(_JOB_STATES)]) for _, prefix in wanted)
+        self._wanted_below = tuple(
+            {each for (rank, _), wanted in self._wanted.items() if rank for each in wanted}
+        )

@@ -39,25 +39,22 @@ class _Link:
 
 
 class Links:
-    def __init__(
-        self,
-        wiring: Wiring,
-        overlay: Overlay,
-        rounds: Rounds,
-        log: Log,
-        on_gone: Callable[[int, str, str], None],
-    ) -> None:
-        """`on_gone(rank, host, cause)` is called once for each neighbour that leaves."""
+    _on_gone: Callable[[int, str, str], None]
+
+    def __init__(self, wiring: Wiring, overlay: Overlay, rounds: Rounds, log: Log) -> None:
         self._wiring = wiring
         self._topology = wiring.topology
         self._overlay = overlay
         self._rounds = rounds
         self._log = log
-        self._on_gone = on_gone
         self._links: dict[int, _Link] = {}
 
-    async def open(self, nursery: trio.Nursery) -> None:
-        """Connect to the parent, and then begin to accept the children."""
+    async def open(self, nursery: trio.Nursery, on_gone: Callable[[int, str, str], None]) -> None:
+        """Connect to the parent, and then begin to accept the children.
+
+        `on_gone(rank, host, cause)` is called once for each neighbour that leaves.
+        """
+        self._on_gone = on_gone
         wiring = self._wiring
         if isinstance(wiring.parent, socket.socket):
             self._add_parent(SocketChannel(self._rounds, wiring.parent), nursery)

@@ -1,39 +1,30 @@
 """Which ranks are in the instance. Pure. Each joins once, and a lost one takes the ranks below it along."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from lwj.idset import IdSet
 from lwj.messages.packing import pack_messages, unpack_messages
 from lwj.resource.inventory import Inventory
-from lwj_broker.overlay.routing import Overlay
+from lwj_broker.overlay.routing import Overlay, receives
 
 
 class Membership:
     """`hosts`, `inventories` and the handlers are of use on rank 0; `lost` is known to every rank."""
+
+    on_join: Sequence[Callable[[Inventory], object]] = ()
+    # With the rank and the reason, before the launcher reports that rank's jobs as lost.
+    on_loss: Sequence[Callable[[int, str], object]] = ()
+    on_departure: Sequence[Callable[[int], object]] = ()
 
     def __init__(self, overlay: Overlay) -> None:
         self._overlay = overlay
         self.hosts: dict[int, str] = {}
         self.inventories: list[Inventory] = []
         self.lost: dict[int, str] = {}
-        self._join_handlers: list[Callable[[Inventory], None]] = []
-        self._loss_handlers: list[Callable[[int, str], None]] = []
-        self.on_departure: Callable[[int], None] = lambda rank: None
-        overlay.on("left", self._note_departure)
-        overlay.on("joined", self._joined)
-        overlay.on("lost", self._announce_loss)
-        overlay.on("loss", self._note_loss)
 
     @property
     def has_quorum(self) -> bool:
         return len(self.hosts) == self._overlay.topology.size
-
-    def on_join(self, handler: Callable[[Inventory], None]) -> None:
-        self._join_handlers.append(handler)
-
-    def on_loss(self, handler: Callable[[int, str], None]) -> None:
-        """`handler(rank, reason)` runs before the launcher reports that rank's jobs as failed."""
-        self._loss_handlers.append(handler)
 
     def join(self, inventory: Inventory) -> None:
         self._overlay.send([0], "joined", pack_messages([inventory]))
@@ -52,24 +43,29 @@ class Membership:
         """A child has gone while the instance is ending, which is no loss."""
         self._overlay.send([0], "left", child)
 
+    @receives("left")
     def _note_departure(self, root: int) -> None:
         for rank in self._overlay.topology.subtree(root):
-            self.on_departure(rank)
+            for handler in self.on_departure:
+                handler(rank)
 
+    @receives("joined")
     def _joined(self, packed: bytes) -> None:
         (inventory,) = unpack_messages(packed)
         self.hosts[inventory.rank] = inventory.host
         self.inventories.append(inventory)
-        for handler in self._join_handlers:
+        for handler in self.on_join:
             handler(inventory)
 
+    @receives("lost")
     def _announce_loss(self, root: int, reason: str) -> None:
         self._overlay.send_down("loss", root, reason)
         self._note_loss(root, reason)
 
+    @receives("loss")
     def _note_loss(self, root: int, reason: str) -> None:
         for rank in self._overlay.topology.subtree(root):
             if rank not in self.lost:
                 self.lost[rank] = reason
-                for handler in self._loss_handlers:
+                for handler in self.on_loss:
                     handler(rank, reason)

@@ -9,7 +9,7 @@ from lwj.client import refusal
 from lwj.errors import LwjError
 from lwj_broker.core.router import Request, Router
 from lwj_broker.overlay.membership import Membership
-from lwj_broker.overlay.routing import Overlay
+from lwj_broker.overlay.routing import Overlay, receives
 
 
 class _RankPeer:
@@ -32,10 +32,6 @@ class RequestRelay:
         self._tags = itertools.count(1)
         self._forwarded: dict[int, tuple[int, Request]] = {}
         self._peers: dict[int, _RankPeer] = {}
-        overlay.on("request", self._serve)
-        overlay.on("answer", self._answer)
-        overlay.on("hang-up", self._hang_up)
-        membership.on_loss(self._forget)
 
     def route(self, request: Request, rank: int | None) -> None:
         """Without a rank, a request is served here if it can be, and otherwise by rank 0."""
@@ -61,6 +57,7 @@ class RequestRelay:
         if self._forwarded.pop(tag, None):
             self._overlay.send([rank], "hang-up", self._overlay.rank, tag)
 
+    @receives("answer")
     def _answer(self, tag: int, kind: int, payload: Any) -> None:
         if tag not in self._forwarded:
             return
@@ -71,16 +68,18 @@ class RequestRelay:
         else:
             self._forwarded.pop(tag)[1].fail(refusal(payload))
 
+    @receives("request")
     def _serve(self, origin: int, tag: int, topic: str, body: dict[str, Any]) -> None:
         if origin not in self._peers:
             self._peers[origin] = _RankPeer(self._overlay, origin)
         self._router.dispatch(Request(self._peers[origin], tag, topic, body))
 
+    @receives("hang-up")
     def _hang_up(self, origin: int, tag: int) -> None:
         if origin in self._peers and (request := self._peers[origin].held.get(tag)):
             request.close()
 
-    def _forget(self, lost: int, reason: str) -> None:
+    def forget_rank(self, lost: int, reason: str) -> None:
         for rank, request in list(self._forwarded.values()):
             if rank == lost:
                 request.fail(LwjError(reason, errno.EHOSTUNREACH))

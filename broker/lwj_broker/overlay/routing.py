@@ -7,12 +7,17 @@ the order sent, whatever their channels. A message for a rank that is lost is dr
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from lwj_broker.core.marks import Method, mark, marked
 from lwj_broker.overlay.topology import Topology
 
-OverlayMessage = tuple[
-    str, Sequence[int] | None, Any
-]  # Channel, the ranks it is for (None: all below), body.
+# The channel, the ranks that it is for (None: all below), and the body.
+OverlayMessage = tuple[str, Sequence[int] | None, Any]
 Link = Callable[[OverlayMessage], None]
+
+
+def receives(channel: str) -> Callable[[Method], Method]:
+    """The method is called with the members of each body that arrives on the channel."""
+    return mark("channel", channel)
 
 
 class Overlay:
@@ -22,9 +27,8 @@ class Overlay:
         self.links: dict[int, Link] = {}
         self._handlers: dict[str, Callable[..., None]] = {}
 
-    def on(self, channel: str, handler: Callable[..., None]) -> None:
-        """Call `handler` with the members of each body that arrives on `channel`."""
-        self._handlers[channel] = handler
+    def add(self, *services: object) -> None:
+        self._handlers.update(marked(services, "channel"))
 
     def send(self, ranks: Iterable[int], channel: str, *body: Any) -> None:
         """Each link on the way carries the message once, however many ranks lie beyond it."""

@@ -12,10 +12,9 @@ from lwj.host import hostlocks
 from lwj.resource.inventory import Inventory
 from lwj_broker.core.config import Config
 from lwj_broker.core.rounds import Rounds
-from lwj_broker.overlay.routing import Overlay
-from lwj_broker.resource.probe import BUSY, Prober, Question, Unavailable
-
-QUESTIONS, ANSWERS = "gpu-question", "gpu-answer"
+from lwj_broker.overlay.routing import Overlay, receives
+from lwj_broker.resource.probe import Prober
+from lwj_broker.resource.questions import ANSWERS, BUSY, QUESTIONS, Question, Unavailable
 
 
 class GpuMonitor:
@@ -43,8 +42,8 @@ class GpuMonitor:
             self._holder,
             skip_busy=config.settings["gpus.skip-busy"],
         )
-        overlay.on(QUESTIONS, self._ask)
 
+    @receives(QUESTIONS)
     def _ask(self, *members: Any) -> None:
         token = trio.lowlevel.current_trio_token()
         trio.lowlevel.start_thread_soon(

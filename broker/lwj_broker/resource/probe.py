@@ -2,36 +2,19 @@
 
 import os
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
-from typing import NamedTuple
 
 from lwj.errors import LwjError, printable
 from lwj.gpus.driver_errors import GpuLostError
 from lwj.gpus.drivers import Driver
 from lwj.host import hostlocks, users
 from lwj.resource.inventory import Inventory
+from lwj_broker.resource.questions import BUSY, HELD, LOST, Question, Unavailable
 from lwj_broker.resource.turns import Ticket, WaitingRoom, deal
-
-# Why a GPU cannot be used.
-LOST, BUSY, HELD = "lost", "busy", "held"
 
 # Desktops that open a compute context. The kernel keeps 15 characters of a name.
 DISPLAY_SERVERS = ("Xorg", "Xwayland", "gnome-shell", "gnome-remote-de", "kwin_", "mutter", "cosmic-comp")
-
-
-class Question(NamedTuple):
-    allocated: Sequence[int] = ()  # The GPUs on which this instance runs jobs.
-    needed: int = 0  # How many GPUs its next job needs; 0 if none waits.
-    suitable: Sequence[int] = ()
-    had_turn: bool = False  # It goes to the back of the queue.
-    is_claim: bool = False  # The job will take the suitable GPUs now, unless something is in the way.
-
-
-class Unavailable(NamedTuple):
-    gpu: int
-    cause: str
-    reason: str
 
 
 class Prober:

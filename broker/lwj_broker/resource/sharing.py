@@ -12,12 +12,12 @@ from typing import Any
 
 from lwj.messages.launch import Claim, Claimed, Hello, NodeAllocation, Unclaim
 from lwj.resource.inventory import Inventory
-from lwj_broker.core.rounds import Timer
-from lwj_broker.job.module import Jobs
-from lwj_broker.main.lifecycle import Broker
+from lwj_broker.core.rounds import Rounds, Timer
+from lwj_broker.launch.launcher import Launcher, hears
+from lwj_broker.overlay.routing import Overlay, receives
 from lwj_broker.resource.drains import Drains
-from lwj_broker.resource.monitor import ANSWERS, QUESTIONS
-from lwj_broker.resource.probe import HELD, LOST, Question, Unavailable
+from lwj_broker.resource.questions import ANSWERS, HELD, LOST, QUESTIONS, Question, Unavailable
+from lwj_broker.sched.scheduler import Scheduler
 
 PROBE_SECONDS = 0.5
 
@@ -49,27 +49,23 @@ class _Watch:
 
 
 class Sharing:
-    def __init__(self, broker: Broker, jobs: Jobs, drains: Drains) -> None:
-        self._jobs = jobs
-        self._scheduler = jobs.scheduler
+    def __init__(
+        self, scheduler: Scheduler, drains: Drains, launcher: Launcher, overlay: Overlay, rounds: Rounds
+    ) -> None:
+        self._scheduler = scheduler
         self._drains = drains
-        self._launcher = broker.launcher
-        self._overlay = broker.overlay
-        self._rounds = broker.rounds
+        self._launcher = launcher
+        self._overlay = overlay
+        self._rounds = rounds
         self.watches: dict[int, _Watch] = {}
         self._due: set[int] = set()
         self._claims: dict[int, _Claim] = {}
         self._confirmed: list[_Claim] = []
         self._serials = itertools.count()
-        self._scheduler.claim, self._scheduler.unclaim = self._claim, self._unclaim
-        broker.launcher.listen(Claimed, self._claimed)
-        broker.launcher.listen(Hello, lambda hello: self._give_up_claims(hello.rank))
-        broker.overlay.on(ANSWERS, self._answered)
-        broker.rounds.to_decide(self._after_scheduling)
-        broker.lifetime.unsettled_while(self._jobs_wait_for_others)
 
     def add(self, inventory: Inventory) -> None:
-        self.watches[inventory.rank] = _Watch(inventory)
+        if inventory.has_real_gpus:
+            self.watches[inventory.rank] = _Watch(inventory)
 
     def remove(self, rank: int) -> None:
         watch = self.watches.pop(rank, None)
@@ -83,12 +79,8 @@ class Sharing:
         self._due.add(rank)
         self._rounds.wake()
 
-    def _claim(self, job: int, placement: Sequence[NodeAllocation]) -> bool:
-        gpus = {
-            node_allocation.rank: set().union(*node_allocation.gpus)
-            for node_allocation in placement
-            if node_allocation.rank in self.watches
-        }
+    def claim(self, job: int, placement: Sequence[NodeAllocation]) -> bool:
+        gpus = {node.rank: set(node.all_gpus()) for node in placement if node.rank in self.watches}
         if not gpus:
             return True
         claim = self._claims[job] = _Claim(job, next(self._serials), gpus, set(gpus))
@@ -97,10 +89,10 @@ class Sharing:
         self._due.update(gpus)
         return False
 
-    def _after_scheduling(self) -> None:
+    def after_dispatch(self) -> None:
         while self._confirmed:
             claim = self._confirmed.pop()
-            if self._is_live(claim) and claim.job in self._jobs.table.dispatched:
+            if self._is_live(claim) and not self._scheduler.awaits_locks(claim.job):
                 del self._claims[claim.job]
             elif self._is_live(claim):  # Nothing may start for now.
                 self._give_up(claim)
@@ -141,6 +133,7 @@ class Sharing:
         # A job that lets its turn pass lacks something else, and must not keep GPUs from the others.
         return Question(allocated, count, usable, watch.had_turn or watch.turn_was_open)
 
+    @receives(ANSWERS)
     def _answered(
         self, rank: int, found: Iterable[Sequence[Any]], folder: str, holder: int, used: Sequence[int | None]
     ) -> None:
@@ -168,6 +161,11 @@ class Sharing:
             self._set_unavailable_gpus(rank, watch, {})
         self._probe_later(rank, watch)
 
+    @hears(Hello)
+    def _meet_shell(self, hello: Hello) -> None:
+        self._give_up_claims(hello.rank)
+
+    @hears(Claimed)
     def _claimed(self, report: Claimed) -> None:
         claim = self._claims.get(report.job)
         if claim is None or claim.serial != report.serial:
@@ -206,7 +204,7 @@ class Sharing:
         may_clear = any(unavailable.cause != LOST for unavailable in watch.unavailable_gpus.values())
         return may_clear and self._scheduler.has_gpu_job_waiting()
 
-    def _jobs_wait_for_others(self) -> bool:
+    def jobs_wait_for_others(self) -> bool:
         return bool(self._claims) or any(map(self._is_in_the_way, self.watches.values()))
 
     def _is_live(self, claim: _Claim) -> bool:
@@ -219,10 +217,10 @@ class Sharing:
                 self._give_up(claim)
 
     def _give_up(self, claim: _Claim) -> None:
-        self._unclaim(claim.job)
+        self.unclaim(claim.job)
         self._scheduler.refuse(claim.job)
 
-    def _unclaim(self, job: int) -> None:
+    def unclaim(self, job: int) -> None:
         self._launcher.order(self._claims.pop(job).gpus, Unclaim(job))
 
 

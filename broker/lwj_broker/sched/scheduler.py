@@ -113,7 +113,7 @@ class Scheduler:
 
     def withdraw(self, job_id: int) -> bool:
         """Take a job out if `schedule` or `prefetch` has not handed it over yet."""
-        if self._awaits_locks(job_id):
+        if self.awaits_locks(job_id):
             self.release(job_id, self._now)
             self.unclaim(job_id)
             return True
@@ -134,7 +134,7 @@ class Scheduler:
 
     def explain(self, job_id: int) -> str:
         """Why the job waits; empty if it does not."""
-        if self._awaits_locks(job_id):
+        if self.awaits_locks(job_id):
             return "waiting for the lock on its GPUs"
         if allocation := self._pool.allocation_of.get(job_id):
             holder = allocation.prefetch_queue[0].job_id
@@ -193,7 +193,7 @@ class Scheduler:
 
     def refuse(self, job_id: int) -> bool:
         """Put a job that lacks the locks on its GPUs back in its place. False if it was withdrawn."""
-        if not self._awaits_locks(job_id):
+        if not self.awaits_locks(job_id):
             return False
         allocation = self._pool.allocation_of[job_id]
         # In this order, so that its group is never empty and keeps its limit.
@@ -268,7 +268,7 @@ class Scheduler:
     def _waiting_buckets(self) -> Iterator[Bucket]:
         return (bucket for group in self._queue.buckets.values() for bucket in group.values() if bucket.runs)
 
-    def _awaits_locks(self, job_id: int) -> bool:
+    def awaits_locks(self, job_id: int) -> bool:
         """Whether the job is allocated, but `schedule` has yet to hand it over."""
         return job_id in self._claiming or job_id in self._confirmed
 

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from lwj.job import states
 from lwj.messages.stdio import Input, InputTaken
 from lwj_broker.core.router import Request, handles
-from lwj_broker.job.job import Job
-from lwj_broker.job.module import Jobs
-from lwj_broker.launch.launcher import Launcher
+from lwj_broker.job.feed import Changes
+from lwj_broker.job.model import Job, Phase
+from lwj_broker.job.table import JobTable
+from lwj_broker.launch.launcher import Launcher, hears
 
 
 @dataclass(slots=True)
@@ -19,11 +19,10 @@ class _Delivery:
 
 
 class Feeding:
-    def __init__(self, launcher: Launcher, jobs: Jobs) -> None:
+    def __init__(self, table: JobTable, launcher: Launcher) -> None:
         self._launcher = launcher
-        self._jobs = jobs
+        self._table = table
         self._deliveries: dict[bytes, _Delivery] = {}  # By writer.
-        launcher.listen(InputTaken, self._taken)
 
     @handles("stdio.input")
     def input(self, request: Request, id: int, writer: bytes, serial: int, data: bytes) -> None:
@@ -32,26 +31,28 @@ class Feeding:
         The reply says whether more is wanted. It comes when every rank has the bytes and some task has
         read them, so the fastest task sets the pace.
         """
-        job = self._jobs.table.get(id)
+        job = self._table.get(id)
         if earlier := self._deliveries.get(writer):
             earlier.request.close()
         delivery = self._deliveries[writer] = _Delivery(request, Input(id, writer, serial, data))
-        stop_watching = self._jobs.manager.watch(id, lambda job: self._advance(job, delivery))
-
-        def leave() -> None:
-            stop_watching()
-            del self._deliveries[writer]
-
-        request.hold(leave)
+        request.hold(lambda: self._deliveries.pop(writer))
         self._advance(job, delivery)
 
-    def _advance(self, job: Job, delivery: _Delivery) -> None:
-        if job.has_ended or job.state == states.COMPLETING or job.attempt > 1:
-            delivery.request.reply(False)
-        elif job.state in (states.RUNNING, states.SYNC) and not delivery.ranks:
-            delivery.ranks = job.ranks
-            self._launcher.order(job.ranks, delivery.order)
+    def hear(self, changes: Changes) -> None:
+        if self._deliveries:
+            changed = changes.changed()
+            for delivery in list(self._deliveries.values()):
+                if job := changed.get(delivery.order.job):
+                    self._advance(job, delivery)
 
+    def _advance(self, job: Job, delivery: _Delivery) -> None:
+        if job.phase >= Phase.CLEANUP or job.attempt.number > 1:
+            delivery.request.reply(False)
+        elif job.phase >= Phase.SUSPENDED and not delivery.ranks:
+            delivery.ranks = job.attempt.ranks
+            self._launcher.order(delivery.ranks, delivery.order)
+
+    @hears(InputTaken)
     def _taken(self, answer: InputTaken) -> None:
         delivery = self._deliveries.get(answer.writer)
         if delivery is None or answer.serial != delivery.order.serial:

@@ -14,9 +14,13 @@ from lwj.messages.stdio import Follow, Record, Unfollow, Wrote
 from lwj.output import spool
 from lwj_broker.core.rounds import Rounds, Timer
 from lwj_broker.core.router import Request, handles
-from lwj_broker.job.job import Job
-from lwj_broker.job.module import Jobs
-from lwj_broker.launch.launcher import Launcher
+from lwj_broker.job.describe import fields_of, result_fields
+from lwj_broker.job.feed import Changes
+from lwj_broker.job.ingest.ingest import Ingest
+from lwj_broker.job.lifecycle import Lifecycle
+from lwj_broker.job.model import Job, Phase
+from lwj_broker.launch.launcher import Launcher, hears
+from lwj_broker.stdio import kvs_copies
 
 _MOST_IN_A_REPLY = 2 << 20
 _FIRST_REASON_AFTER = 1.0
@@ -43,16 +47,17 @@ class _Records(spool.Sink):
 
 
 class Following:
-    def __init__(self, folder: str, rounds: Rounds, launcher: Launcher, jobs: Jobs) -> None:
+    def __init__(
+        self, folder: str, lifecycle: Lifecycle, ingest: Ingest, launcher: Launcher, rounds: Rounds
+    ) -> None:
         self._folder = folder
-        self._rounds = rounds
+        self._table = lifecycle.table
+        self._queue = lifecycle.queue
+        self._ingest = ingest
         self._launcher = launcher
-        self._jobs = jobs
+        self._rounds = rounds
         self._viewpoint = spool.viewpoint()
         self._followers: dict[int, dict[bytes, _Follower]] = {}
-        self._only_epilog_left: set[int] = set()
-        launcher.listen(Wrote, self._wrote)
-        launcher.listen(Hello, self._introduce)
 
     @handles("stdio.follow")
     def follow(
@@ -66,18 +71,16 @@ class Following:
     ) -> None:
         """Stream the job now, at each change of state and when it has a new reason to wait, to its end.
 
-        Submitting here leaves no moment in which the job could write more than is kept for its reader.
+        A `submission` is the body of a `job.add`. Making it here leaves
+        no moment in which the job could write more than is kept for its reader.
         """
         name, pid = _identity(reader)
         warnings = []
         if submission is not None:
-            added = self._jobs.ingest.add(None, **submission)
+            added = self._ingest.add(None, **submission)
             id, warnings = added["first"], added["warnings"]
-        job = self._jobs.table.get(id or 0)
-        shown = _shown(job)
-        if submission and job.state == states.SUBMITTED and not self._jobs.dispatcher.allocates(shown):
-            shown["state"] = states.RESERVED  # It goes from there to starting, in this very round.
-        request.send({"id": job.id, "job": shown, "warnings": warnings})
+        job = self._table.get(id or 0)
+        request.send({"id": job.id, "job": _shown(job), "warnings": warnings})
         if job.has_ended:
             return
         # For a client that cannot see the spool, it is the broker that reads.
@@ -86,13 +89,7 @@ class Following:
         if earlier := self._followers.get(job.id, {}).get(name):
             earlier.states.close()
         self._followers.setdefault(job.id, {})[name] = follower
-        stop_watching = self._jobs.manager.watch(job.id, lambda job: self._changed(job, name, follower))
-
-        def leave() -> None:
-            stop_watching()
-            self._forget(job.id, name)
-
-        request.hold(leave)
+        request.hold(lambda: self._forget(job.id, name))
         self._explain_later(job, follower, _FIRST_REASON_AFTER)
         if attached:
             self._launcher.order([0], Follow(job.id, name, offset, holder))
@@ -109,33 +106,31 @@ class Following:
             follower.read = request
             self._launcher.order([0], Follow(id, name, offset, follower.pid))
         else:
-            self._answer(request, ended=id in self._only_epilog_left or self._jobs.table.get(id).has_ended)
+            self._answer(request, ended=_has_all_output(self._table.get(id)))
 
-    def finish(self, job: Job) -> None:
-        if job.id in self._followers:
-            for follower in list(self._followers[job.id].values()):
-                self._dismiss(follower, _shown(job))
-        self._only_epilog_left.discard(job.id)
+    def hear(self, changes: Changes) -> None:
+        if self._followers:
+            for job in changes.changed().values():
+                for follower in list(self._followers.get(job.id, {}).values()):
+                    self._tell(follower, job)
 
-    def finish_before_epilog(self, job: Job, outcome: dict[str, Any]) -> None:
-        """An attached `wreckrun` does not wait for the epilog."""
-        self._only_epilog_left.add(job.id)
-        for follower in list(self._followers.get(job.id, {}).values()):
-            if follower.submitted and follower.pid:
-                self._dismiss(follower, _shown(job) | outcome)
+    def _tell(self, follower: _Follower, job: Job) -> None:
+        if job.has_ended:
+            self._dismiss(follower, _shown(job))
+        elif follower.submitted and follower.pid and _has_all_output(job) and not kvs_copies.are_wanted(job):
+            # An attached `wreckrun` does not wait for the epilog, unless its caller may read keys afterwards.
+            self._dismiss(follower, _shown(job) | result_fields(job))
+        elif job.state != follower.state:
+            follower.state, follower.reason = job.state, None
+            follower.states.send({"job": _shown(job)})
+            self._explain_later(job, follower, _FIRST_REASON_AFTER)
 
     def _dismiss(self, follower: _Follower, shown: dict[str, Any]) -> None:
         follower.states.send({"job": shown})
         self._answer_waiting(follower, ended=True)
         follower.states.reply()
 
-    def _changed(self, job: Job, name: bytes, follower: _Follower) -> None:
-        if job.state == follower.state or job.has_ended:
-            return
-        follower.state, follower.reason = job.state, None
-        follower.states.send({"job": _shown(job)})
-        self._explain_later(job, follower, _FIRST_REASON_AFTER)
-
+    @hears(Hello)
     def _introduce(self, hello: Hello) -> None:
         """Rank 0's shell may be a new one, which knows of no reader."""
         for job_id, followers in self._followers.items() if hello.rank == 0 else ():
@@ -153,8 +148,8 @@ class Following:
             )
 
     def _explain(self, job_id: int, follower: _Follower, delay: float) -> None:
-        job = self._jobs.table.get(job_id)
-        if (reason := self._jobs.manager.reason(job)) != follower.reason:
+        job = self._table.get(job_id)
+        if (reason := self._queue.reason(job)) != follower.reason:
             follower.reason = reason
             follower.states.send({"job": _shown(job) | {"reason": reason}})
         self._explain_later(job, follower, min(2 * delay, _LAST_REASON_AFTER))
@@ -169,6 +164,7 @@ class Following:
             follower.read.close()
         self._launcher.order([0], Unfollow(job_id, name))
 
+    @hears(Wrote)
     def _wrote(self, report: Wrote) -> None:
         for follower in list(self._followers.get(report.job, {}).values()):
             self._answer_waiting(follower, ended=False)
@@ -203,5 +199,9 @@ def _identity(reader: dict[str, Any]) -> tuple[bytes, int]:
     return name, pid
 
 
+def _has_all_output(job: Job) -> bool:
+    return job.phase >= Phase.CLEANUP and job.attempt.result is not None
+
+
 def _shown(job: Job) -> dict[str, Any]:
-    return {key: value for key, value in job.fields.items() if key not in ("environ", "seats")}
+    return {key: value for key, value in fields_of(job).items() if key != "environ"}

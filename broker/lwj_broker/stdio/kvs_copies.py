@@ -11,12 +11,14 @@ from lwj.job.output_names import KVS_SCHEME, LABEL_KEY, STDERR_KEY, STDOUT_KEY
 from lwj.output import spool
 from lwj.output.lines import Lines
 from lwj.units import format_size
-from lwj_broker.job.job import Job
+from lwj_broker.job.describe import fields_of
+from lwj_broker.job.model import Job
 
 
 def are_wanted(job: Job) -> bool:
+    fields = job.spec.fields
     return bool(
-        job.get(STDOUT_KEY, "").startswith(KVS_SCHEME) or job.get(STDERR_KEY, "").startswith(KVS_SCHEME)
+        fields.get(STDOUT_KEY, "").startswith(KVS_SCHEME) or fields.get(STDERR_KEY, "").startswith(KVS_SCHEME)
     )
 
 
@@ -40,11 +42,12 @@ class _Copies(spool.Sink):
         self.values: dict[str, bytearray] = {}
         self._by_key: dict[str, Lines] = {}
         self._by_source: dict[tuple[int, int], Lines] = {}
-        for kind, task, name, shared in output_names.expand(job.id, job.fields, range(job.get("ntasks"))):
+        fields = fields_of(job)
+        for kind, task, name, shared in output_names.expand(job.id, fields, range(fields["ntasks"])):
             if name.startswith(KVS_SCHEME):
                 key = f"lwj.{job.id}.{name.removeprefix(KVS_SCHEME)}"
                 if key not in self._by_key:
-                    self._add(key, shared=shared, label=job.get(LABEL_KEY, False))
+                    self._add(key, shared=shared, label=fields.get(LABEL_KEY, False))
                 self._by_source[kind, task] = self._by_key[key]
 
     def write(self, kind: int, task: int, data: bytes) -> None:

@@ -13,7 +13,7 @@ from lwj.errors import LwjError, quoted
 from lwj.output import spool
 from lwj_broker.storage.ownership import NO_LOCKS
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "store.sqlite"
 PAGE_BYTES = 4096
 
@@ -131,7 +131,8 @@ def _open(path: str) -> sqlite3.Connection:
     _check_header(path)
     db = _connect(path)
     try:
-        _check_format(path, db.execute("PRAGMA user_version").fetchone()[0])  # The log may hold a newer one.
+        (found_format,) = db.execute("PRAGMA user_version").fetchone()  # The log may hold a newer one.
+        _check_format(path, found_format)
         if os.path.getsize(path) <= _CHECKED_UP_TO:
             (result,) = db.execute("PRAGMA quick_check(1)").fetchone()
             if result != "ok":
@@ -140,6 +141,10 @@ def _open(path: str) -> sqlite3.Connection:
         leave_open(db)
         raise
     db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY")
+    if found_format < FORMAT:
+        from lwj_broker.storage.migrations import migrate
+
+        migrate(db, found_format, FORMAT)
     return db
 
 

@@ -28,7 +28,7 @@ class AttachedSession:
         self._display = Display(ntasks=1 if is_allocation else follower.job["ntasks"], label=label)
         self._verbose = verbose
         self._began = time.monotonic()
-        self._state = ""
+        self._state = states.NULL
         self._reason: str | None = None
 
     def say(self, text: str) -> None:
@@ -79,11 +79,11 @@ class AttachedSession:
         if errors := self._follower.job.get("errors"):
             warn("\n".join(map(printable, errors)))
 
-    def conclude(self) -> int:
+    def conclude(self, *, as_wreck: bool = False) -> int:
         """Say how the job ended, unless it succeeded, and return its exit code."""
         job = self._follower.job
         self.show_errors()
-        code: int = job["exit_code"]
+        code: int = outcome.wreck_exit_code(job) if as_wreck else job["exit_code"]
         reason = job.get("reason")
         if job["state"] == states.CANCELLED:
             self.say(f"{self._subject} was cancelled: {reason}".removesuffix(": cancelled by its user"))
@@ -94,12 +94,17 @@ class AttachedSession:
                 if "engine" not in job or job.get("errors"):  # Else the engine's words have said so.
                     self.say(f"{self._subject} failed")
             else:
-                for tasks, words in outcome.outcomes(job.get("exit_status")):
+                for tasks, words in outcome.task_groups(job.get("exit_status")):
                     self.say(f"{'tasks' if len(tasks) > 1 else 'task'} {tasks.bracketed()}: {words}")
         return code
 
     def _show_progress(self, job: Mapping[str, Any]) -> None:
         if job["state"] != self._state:
+            # A quick job goes through several states between two reports, and leaves their times.
+            passed = range(states.NUMBERS[self._state] + 1, states.NUMBERS[job["state"]])
+            for state in states.STARTED if self._state != states.NULL else ():
+                if states.NUMBERS[state] in passed and f"{state}-time" in job:
+                    self.detail(f"State = {state}")
             self._state = job["state"]
             self.detail(f"State = {self._state}")
         reason = job.get("reason") if self._state == states.SUBMITTED else None

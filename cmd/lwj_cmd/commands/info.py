@@ -16,7 +16,7 @@ from lwj_cmd.table import Table
 from lwj_cmd.terminal import say_json
 
 # What one asks about first goes first; the rest follows in the order of its declaration.
-_LEADING = ("id", "name", "cmdline", "state", "reason", "exit_code", "exit_status")
+_LEADING = ("id", "name", "cmdline", "state", "outcome", "reason", "exit_code", "exit_status")
 
 
 @command(
@@ -42,10 +42,21 @@ def main(given: Given) -> None:
 
 
 def _rows(job: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    for field in fields.shown_in(fields.LISTING):
-        value = (job["opts"] if field.is_opt else job).get(field.name)
-        if value is not None and (field.is_opt or value != field.default):
+    for field in fields.with_flag(fields.LISTING):
+        value: Any = (job["opts"] if field.is_opt else job).get(field.name)
+        if field.name == "attempts":
+            yield from ((f"attempt {each['attempt']}", _attempt_words(each)) for each in value)
+        elif value is not None and (field.is_opt or value != field.default):
             yield f"opts.{field.name}" if field.is_opt else field.name, _words(field, value)
+
+
+def _attempt_words(attempt: dict[str, Any]) -> str:
+    words = (
+        attempt["outcome"] and f"{attempt['outcome']} with exit code {attempt['exit_code']}",
+        attempt["hosts"] and f"on {', '.join(dict.fromkeys(attempt['hosts']))}",
+        attempt["gpus"] and f"GPUs {','.join(attempt['gpus'])}",
+    )
+    return "; ".join(filter(None, words))
 
 
 def _words(field: fields.Field, value: Any) -> str:
@@ -60,5 +71,5 @@ def _words(field: fields.Field, value: Any) -> str:
     if field.name == "cmdline":
         return shlex.join(value)
     if field.name == "exit_status":
-        return "; ".join(f"task{tasks.bracketed()} {words}" for tasks, words in outcome.outcomes(value))
+        return "; ".join(f"task{tasks.bracketed()} {words}" for tasks, words in outcome.task_groups(value))
     return json.dumps(value, ensure_ascii=False)

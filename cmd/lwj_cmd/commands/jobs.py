@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lwj.client import connect
-from lwj.job import queries, states
+from lwj.job import outcome, queries, states
 from lwj.options import Option
 from lwj_cmd import job_text, selection
 from lwj_cmd.command import JSON, RUN_AND_WATCH, Given, command
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from lwj.client import Body
 
 _TITLES = ("ID", "STATE", "EXIT", "TASKS", "GPUS", "TIME", "NAME", "REASON")
-_COUNTS = ("running", "waiting", "succeeded", "failed", "cancelled")
+_COUNTS = ("running", "waiting", *outcome.ALL)
 _TREE = Option("tree", "add the jobs of instances inside this one: 3/1 is job 1 inside job 3")
 
 
@@ -66,7 +66,7 @@ def main(given: Given) -> None:
 def _row(job: Body, array: Body | None = None) -> dict[str, object]:
     row = {
         "id": job["id"],
-        "state": job_text.state(job["state"], job["exit_code"]),
+        "state": job_text.state(job["outcome"] or job["state"]),
         "exit": NOTHING if job["exit_code"] is None else job["exit_code"],
         "tasks": job["ntasks"],
         "gpus": job_text.gpus(job),
@@ -93,12 +93,12 @@ def _folded(job: Body, array: Body) -> dict[str, object]:
     """The cells in which an array differs from the job that stands for it."""
     counts = ", ".join(f"{array[word]} {word}" for word in _COUNTS if array[word])
     state = states.RUNNING if array["running"] else job["state"]
-    if state in states.ENDED and array["succeeded"]:
-        state = states.COMPLETE
+    if has_ended := state in states.ENDED:  # It has succeeded only if all of its jobs have.
+        state = max(outcome.ALL, key=lambda ending: array[ending] * (ending != outcome.SUCCEEDED))
     return {
         "id": f"{array['first']}-{array['last']}",
-        "state": job_text.state(state, array["exit_code"]),
-        "exit": array["exit_code"] if state in states.ENDED else NOTHING,
+        "state": job_text.state(state),
+        "exit": array["exit_code"] if has_ended else NOTHING,
         "time": NOTHING,
         "reason": f"{counts}; {job['reason']}" if array["waiting"] and job["reason"] else counts,
     }

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     },
 )
 def main(given: Given) -> int:
-    """Print jobs' states and how their tasks ended.
+    """Print jobs' states or outcomes, and how their tasks ended.
 
     Exits with the highest code among those that have ended.
     """
@@ -39,6 +39,6 @@ def main(given: Given) -> int:
 
 
 def status_lines(job: Body) -> list[str]:
-    lines = [f"Job {job['id']} status: {job['state']}"]
-    lines += [f"task{tasks.bracketed()}: {words}" for tasks, words in outcome.outcomes(job["exit_status"])]
+    lines = [f"Job {job['id']} status: {job['outcome'] or job['state']}"]
+    lines += [f"task{tasks.bracketed()}: {words}" for tasks, words in outcome.task_groups(job["exit_status"])]
     return [*lines, f"reason: {printable(job['reason'])}"] if job["reason"] else lines

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lwj.client import connect
 from lwj.errors import LwjError, quoted
-from lwj.job import queries, states
+from lwj.job import queries
 from lwj.kinds import Duration, Text
 from lwj.options import Option
 from lwj_cmd import selection
@@ -35,7 +35,7 @@ def main(given: Given) -> None:
     """
     if given.get("output", "").lower().endswith(_OTHER_FORMATS):
         raise LwjError(f"the picture is SVG, so it cannot be {quoted(given['output'])}; end the name in .svg")
-    chosen = {"state": list(states.STARTED + states.ENDED)} | (selection.optional(given) or {})
+    chosen = {"has_run": True} | (selection.optional(given) or {})
     now = time.time()
     with connect() as client:
         ranks = client.call("resource.list", repeatable=True)["ranks"]

@@ -63,7 +63,7 @@ def main(given: Given) -> int:
 
 
 def run(given: Given, request: dict[str, Any], *, as_wreck: bool = False) -> int:
-    """With `as_wreck`, an interrupt kills the tasks at once, and only -l labels the output."""
+    """With `as_wreck`, an interrupt kills at once, only -l labels output, and the tasks decide the code."""
     request = _completed(given, request)
     if not as_wreck:
         typos.check(request)
@@ -84,7 +84,7 @@ def run(given: Given, request: dict[str, Any], *, as_wreck: bool = False) -> int
             session.follow()
             return session.conclude()
         if stays:
-            return _stay(session, client.uri, follower.id)
+            return _stay(session, client.uri, follower.id, as_wreck=as_wreck)
         return _wait(session, follower, given["wait_until"]) if "wait_until" in given else 0
     except Detached as detached:
         warn(f"{given.prog}: detaching; the job may still be running")
@@ -143,14 +143,14 @@ def _launch_after_hook(given: Given, uri: str, job_id: int) -> bool:
     return failure is None
 
 
-def _stay(session: AttachedSession, uri: str, job_id: int) -> int:
+def _stay(session: AttachedSession, uri: str, job_id: int, *, as_wreck: bool) -> int:
     try:
         session.converse(uri)
     except BrokenPipeError:
         # As if typed here: `wreckrun yes | head` must not leave `yes` running for ever.
         background_calls.call(uri, "stdio.interrupt", {"id": job_id, "number": _SIGPIPE})
         raise
-    return session.conclude()
+    return session.conclude(as_wreck=as_wreck)
 
 
 def _wait(session: AttachedSession, follower: Follower, state: str) -> int:

@@ -22,6 +22,7 @@ from lwj.errors import LwjError
 from lwj.host.allocation import ENGINE_JOB_VARIABLE
 from lwj.host.signals import WARNING_SIGNALS, survive_warnings
 from lwj.job import queries, states
+from lwj.job.fields import RESULT, with_flag
 from lwj.job.outcome import NEVER_RAN
 from lwj.job.submitter import filtered_environ, submission
 from lwj.messages.stdio import Record
@@ -89,9 +90,7 @@ def _run_job(
     if follower.job["state"] not in states.ENDED:  # A follower does not stay for the epilog.
         queries.wait(client, {"ids": str(follower.id)})
         follower = Follower(client, follower.id, output=False)
-    return {
-        key: follower.job[key] for key in (*result_log.RESULT_KEYS, "completing-time") if key in follower.job
-    }
+    return {field.key: follower.job[field.key] for field in with_flag(RESULT) if field.key in follower.job}
 
 
 def _run_command(request: dict[str, Any], folder: Path | None, out: ResultLog) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import json
 from itertools import islice
 
 from lwj.client import connect
+from lwj.job.events import expanded
 from lwj.kinds import Integer
 from lwj.options import Option
 from lwj_cmd.command import Given, command
@@ -21,7 +22,8 @@ from lwj_cmd.terminal import say
 def main(given: Given) -> None:
     """Print each event whose topic starts with a PREFIX, or every event: its topic, a tab and its payload."""
     with connect() as client:
-        events = filter(None, client.stream("event.sub", {"prefixes": given.operands or [""]}))
+        stream = client.stream("event.sub", {"prefixes": given.operands or [""], "ranges": True})
+        events = (event for item in stream if item for event in expanded(*item))
         for topic, payload in islice(events, given["count"]):
             compact = json.dumps(payload, separators=(",", ":"), default=repr)
             say(topic if payload is None else f"{topic}\t{compact}")

@@ -12,7 +12,7 @@ from lwj_cmd.command import Subcommand
 from lwj_cmd.kvs.access import lookup
 
 REFUSED = 42
-_SIZES = [field.key for field in fields.shown_in(fields.EVENT)]
+_SIZES = [field.key for field in fields.with_flag(fields.EVENT)]
 _FIXED_AT_START = (*TOTALS, "R_lite")
 _USUALLY_AFTER = {
     states.SUBMITTED: states.RESERVED,

@@ -5,12 +5,11 @@ from contextlib import suppress
 
 from lwj.client import connect
 from lwj.job import queries, states
+from lwj.job.events import PREFIX, expanded
 from lwj.kinds import Text
 from lwj.options import Option
 from lwj_cmd.command import Given, subcommand
 from lwj_cmd.terminal import STDOUT, say
-
-_PREFIX = "wreck.state."
 
 
 @subcommand("", Option("testout", "write to FILE, which is made once subscribed", Text("FILE"), letter="o"))
@@ -19,13 +18,13 @@ def main(given: Given) -> None:
     # A script's background commands start with SIGINT ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with suppress(KeyboardInterrupt), connect() as client:
-        events = iter(client.stream("event.sub", {"prefixes": [_PREFIX]}))
-        next(events)
+        stream = iter(client.stream("event.sub", {"prefixes": [PREFIX], "ranges": True}))
+        next(stream)
         active = queries.listings(client, {"state": (states.RESERVED, *states.STARTED)})
         last = {job["id"]: job["state"] for job in active}
         with open(given.get("testout", STDOUT), "wb") as out:
-            for topic, payload in events:
-                job_id, state = (payload or {}).get("jobid"), topic.removeprefix(_PREFIX)
+            for topic, payload in (event for item in stream for event in expanded(*item)):
+                job_id, state = (payload or {}).get("jobid"), topic.removeprefix(PREFIX)
                 before = states.NULL if state == states.RESERVED else last.pop(job_id, states.SUBMITTED)
                 # Only what is not `submitted` is remembered, for a million jobs may be.
                 if state not in (states.SUBMITTED, *states.ENDED):

@@ -19,6 +19,8 @@ _SHORTEST = 1e-3
 
 
 class Run(NamedTuple):
+    """One attempt of a job."""
+
     id: int
     title: str
     group: str  # Jobs of one group get one colour.
@@ -65,10 +67,11 @@ class Timeline:
         self._add_lanes(GPU, {rank["rank"]: [gpu["name"] for gpu in rank["gpus"]] for rank in ranks})
         self._add_lanes(CORE, {rank["rank"]: list(map(str, range(rank["cores"]))) for rank in ranks})
         for job in jobs:
-            end = job["complete_time"] or job["failed_time"] or job["cancelled_time"] or now
             # A job that runs inside another holds nothing of its own.
-            if job["starting_time"] and job["R_lite"] and not job["jobid"] and end > since:
-                self._add(job, max(job["starting_time"], since), end)
+            for attempt in () if job["jobid"] else job["attempts"]:
+                end = attempt["end_time"] or now
+                if attempt["starting_time"] and attempt["R_lite"] and end > since:
+                    self._add(job, attempt, max(attempt["starting_time"], since), end)
         self.start = min((run.start for run in self.runs), default=now)
         self.end = max((run.end for run in self.runs), default=now)
         self.seconds = max(self.end - self.start, _SHORTEST)
@@ -79,8 +82,10 @@ class Timeline:
         return max(0, 1 - busy / (self.seconds * sum(lane.units for lane in lanes)))
 
     def summary(self) -> str:
-        parts = [f"{counted(len(self.runs), 'job')} in {format_duration(self.seconds)}"]
-        if failed := sum(bool(run.exit_code) for run in self.runs):
+        latest = {run.id: run for run in self.runs}
+        attempts = f" with {len(self.runs)} attempts" if len(self.runs) > len(latest) else ""
+        parts = [f"{counted(len(latest), 'job')}{attempts} in {format_duration(self.seconds)}"]
+        if failed := sum(bool(run.exit_code) for run in latest.values()):
             parts[0] += f", {failed} failed"
         for kind, lanes in self.lanes.items():
             if lanes:
@@ -99,15 +104,15 @@ class Timeline:
                     self.lanes[kind].append(Lane(f"{NOUNS[kind]} {place}", 1))
                 self._lane_of[kind, rank, index] = self.lanes[kind][-1]
 
-    def _add(self, job: Body, start: float, end: float) -> None:
+    def _add(self, job: Body, attempt: Body, start: float, end: float) -> None:
         title = job_text.title(job)
         group = title if job["name"] or not job["array"] else f"array {job['array']}"
-        run = Run(job["id"], title, group, start, max(start, end), job["exit_code"])
+        run = Run(job["id"], title, group, start, max(start, end), attempt["exit_code"])
         self.runs.append(run)
         for kind in self.lanes:
             units = [
                 (kind, node_allocation["rank"], index)
-                for node_allocation in job["R_lite"]
+                for node_allocation in attempt["R_lite"]
                 for index in IdSet.parse(node_allocation.get("children", {}).get(kind, ""))
             ]
             # A rank that has been lost has no lanes, and neither have placeholders.

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from lwj.client import Body
 from lwj.errors import counted, printable
-from lwj.job import states, templates
+from lwj.job import outcome, states, templates
 from lwj.units import format_size, plain
 from lwj_cmd import job_text
 from lwj_cmd.job_text import NOTHING
@@ -116,9 +116,11 @@ def _state(job: Body) -> Text:
         return Text(f"● {state}", CYAN)
     if state in states.WAITING:
         return Text("○ held", PURPLE) if job["hold"] else Text(f"○ {state}", YELLOW)
-    if state != states.COMPLETE:
-        return Text(f"✗ {state}", DIM if state == states.CANCELLED else RED)
-    return Text(f"✗ exit {job['exit_code']}", RED) if job["exit_code"] else Text(f"✓ {state}", GREEN)
+    if job["outcome"] == outcome.SUCCEEDED:
+        return Text(f"✓ {job['outcome']}", GREEN)
+    if job["outcome"] == outcome.FAILED and state == states.COMPLETE:
+        return Text(f"✗ exit {job['exit_code']}", RED)
+    return Text(f"✗ {job['outcome']}", DIM if job["outcome"] == outcome.CANCELLED else RED)
 
 
 def _allocated(gpu: Body) -> str:

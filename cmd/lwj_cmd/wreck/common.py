@@ -8,7 +8,7 @@ from itertools import islice
 from lwj.client import Body, Client
 from lwj.errors import LwjError, printable
 from lwj.idset import IdSet
-from lwj.job import queries, states
+from lwj.job import outcome, queries, states
 from lwj.kinds import Integer
 from lwj.options import Option
 from lwj_cmd import selection
@@ -59,7 +59,7 @@ def state_word(job: Body) -> str:
         return str(job["state"])
     if job["exit_status"] and os.WIFSIGNALED(job["exit_status"]["max"]):
         return "killed"
-    return "failed" if job["exit_code"] else "exited"
+    return "failed" if outcome.wreck_exit_code(job) else "exited"
 
 
 def span(start: float | None, end: float | None) -> str:

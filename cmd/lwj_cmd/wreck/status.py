@@ -1,6 +1,7 @@
 """`flux wreck status`."""
 
 from lwj.client import connect
+from lwj.job.outcome import wreck_exit_code
 from lwj_cmd.command import Given, subcommand
 from lwj_cmd.commands.status import status_lines
 from lwj_cmd.terminal import say
@@ -16,5 +17,5 @@ def main(given: Given) -> int:
 def show(word: str) -> int:
     with connect() as client:
         job = job_named(client, word)
-    say("\n".join(status_lines(job | {"reason": None})))
-    return job["exit_code"] or 0
+    say("\n".join(status_lines(job | {"reason": None, "outcome": None})))
+    return wreck_exit_code(job)

@@ -70,6 +70,7 @@ class Environments:
         self._fields = fields
         self._options = fields.get("options", {})
         self._inventory = inventory
+        self._attempts_elsewhere = fields.get("engine-attempt", 1) - 1
         self._base = encode({**_submitted(fields.get("environ", {})), "FLUX_URI": uri})
         self._by_place: dict[tuple[NodeAllocation, ...], tuple[Environ, Additions]] = {}
 
@@ -87,6 +88,7 @@ class Environments:
         common = place[0].copy()
         common[b"FLUX_JOB_ID"] = job = b"%d" % start_request.job
         common[b"FLUX_JOB_KVSPATH"] = b"lwj." + job
+        common[b"LWJ_ATTEMPT"] = b"%d" % (self._attempts_elsewhere + start_request.attempt)
         if index is not None:
             common[b"LWJ_ARRAY_INDEX"] = b"%d" % index
         return common, place[1]
@@ -107,7 +109,7 @@ class Environments:
                     range(node_allocation.first_task, node_allocation.first_task + node_allocation.ntasks),
                 )
             ),
-            **self._gpu_mask(sorted({gpu for gpus in node_allocation.gpus for gpu in gpus})),
+            **self._gpu_mask(node_allocation.all_gpus()),
         }
         if not self._options.get("no-pmi-server"):
             changes["PMI_SIZE"] = size
@@ -166,10 +168,7 @@ class Environments:
         return Gpu(device.name, memory, device.model, share=max(device.share * thousandths // MILLI, 1))
 
     def _gpu(self, gpu: int) -> Gpu:
-        gpus = self._inventory.gpus
-        if self._inventory.placeholders:
-            gpus = tuple(map(Gpu, self._fields.get("gpu-mask") or ()))
-        return gpus[gpu] if gpu < len(gpus) else Gpu(str(gpu))
+        return self._inventory.gpu(gpu, self._fields.get("gpu-mask"))
 
 
 def _gpu_amounts(gpus: Sequence[Gpu]) -> _Changes:

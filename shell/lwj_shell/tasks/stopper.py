@@ -40,6 +40,7 @@ class StoppableJob(ProcessGroup, Protocol):
 
 class Stopper:
     number = 0  # The latest signal with which the job was told to stop.
+    has_interrupted = False  # Whether any task was alive to be told so.
     _grace: Timer | None = None
     _walltime: Timer | None = None
     _leftovers: Timer | None = None  # Set from the first leftover until the last is gone.
@@ -51,6 +52,8 @@ class Stopper:
 
     def send(self, number: int) -> None:
         """Signal each task's process group, as a terminal would."""
+        if self.job.live and number in signals.INTERRUPTING_SIGNALS:
+            self.has_interrupted = True
         for pid in self.job.live:
             processes.send_signal(-pid, number)
 
@@ -60,6 +63,7 @@ class Stopper:
         if number == self.number and job.stop_cause and self._grace:
             return
         self.number = number
+        self.has_interrupted |= bool(job.live)
         job.give_up_preparing(number)
         if job.on_stop:
             job.on_stop(number)

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from lwj.errors import LwjError
+from lwj.job.events import expanded
 from lwj_lua.channel import Feed, LuaChannel
 from lwj_lua.native import exported, plain_errors
 
@@ -21,7 +22,9 @@ class Events:
 
     @plain_errors
     def subscribe(self, prefix: str) -> bool:
-        feed: Feed = Feed("event.sub", {"prefixes": [prefix]}, lambda item: self._arrived(feed, item))
+        feed: Feed = Feed(
+            "event.sub", {"prefixes": [prefix], "ranges": True}, lambda item: self._arrived(feed, item)
+        )
         self._channel.open(feed)
         self._subscriptions.append((prefix, feed))
         return True
@@ -70,10 +73,9 @@ class Events:
     def _arrived(self, feed: Feed, item: tuple[str, Any] | None) -> None:
         if item is None:  # The subscription holds.
             return
-        topic, payload = item
         # Subscriptions that overlap each bring the event. The oldest one counts.
-        if feed is next(each for prefix, each in self._subscriptions if topic.startswith(prefix)):
-            self._queue.append((payload or {}, topic))
+        if feed is next(each for prefix, each in self._subscriptions if item[0].startswith(prefix)):
+            self._queue.extend((payload or {}, topic) for topic, payload in expanded(*item))
 
 
 class Listener:

@@ -24,8 +24,8 @@ class Jobs:
     def outcome(self, job_id: int) -> tuple[int, dict[str, str]]:
         """The job's exit code so far, and the tasks that each message describes."""
         job = self._channel.call("job.info", {"id": job_id}, repeatable=True)
-        groups = outcome.outcomes(job["exit_status"])
-        return job["exit_code"] or 0, {message: f"[{tasks}]" for tasks, message in groups}
+        groups = outcome.task_groups(job["exit_status"])
+        return outcome.wreck_exit_code(job), {message: f"[{tasks}]" for tasks, message in groups}
 
     @plain_errors
     def ids(self, most: int | None, active_only: bool | None) -> list[int]:

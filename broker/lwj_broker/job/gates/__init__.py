@@ -1,1 +1,1 @@
-"""Where jobs wait before they reach the scheduler. `manager.Gate` says what a gate does."""
+"""Where jobs wait before they reach their executor. `queue.Gate` says what a gate does."""

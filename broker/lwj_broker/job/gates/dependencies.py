@@ -4,24 +4,22 @@ Nothing is stored beyond the jobs' own fields. A parent's failure cancels its ch
 so after a restart a parent that has been purged can only have been a good one.
 """
 
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
 from lwj.errors import LwjError, printable
 from lwj.idset import IdSet
-from lwj.job import states
-from lwj_broker.job.job import Job
-from lwj_broker.job.manager import Fields, JobManager
+from lwj.job import outcome, states
+from lwj_broker.job.feed import Changes
+from lwj_broker.job.lifecycle import Lifecycle
+from lwj_broker.job.model import Job, Spec
 from lwj_broker.job.selection import Selection
 
-KEYS = ("after", "after-any")
 MOST_NAMED = 64
 MOST_REMEMBERED = 1000
 
-Parents = tuple[str | None, ...]
-"""The id sets under `KEYS`."""
+Parents = tuple[str | None, str | None]  # The id sets of `--after` and of `--after-any`.
 
 
 @dataclass(eq=False)
@@ -31,50 +29,45 @@ class Condition:
     parents: Parents
     open: dict[int, bool]
     """The parents that have not ended, and whether each must succeed."""
-    children: dict[int, Fields | None] = field(default_factory=dict)
-    """Each with the fields that it shares with others. One that came alone is read again when it leaves."""
+    children: dict[int, Spec | None] = field(default_factory=dict)
+    """Each with the spec that it shares with others. One that came alone is read again when it leaves."""
 
 
 class Dependencies:
-    def __init__(self, manager: JobManager) -> None:
-        self._manager = manager
-        self._table = manager.table
+    def __init__(self, lifecycle: Lifecycle) -> None:
+        self._lifecycle = lifecycle
+        self._table = lifecycle.table
         self._conditions: dict[Parents, Condition] = {}
         self._by_parent: dict[int, list[Condition]] = {}
         self._by_child: dict[int, Condition] = {}
         self._met: set[Parents] = set()
-        self._just_ended: deque[Job] = deque()
-        # First of the gates, so that a held child too ends when its parent fails.
-        manager.gates.insert(0, self)
-        manager.on_end.append(self._ended)
 
-    def check(self, job: Fields) -> None:
-        for key in KEYS:
-            if text := job.get(key):
+    def check(self, spec: Spec) -> None:
+        for flag, text in (("--after", spec.after), ("--after-any", spec.after_any)):
+            if text:
                 parents = IdSet.parse(text)
                 try:
                     Selection(parents).check(self._table)
                 except LwjError as error:
-                    raise LwjError(f"--{key} {text}: {error}", error.errno) from None
-                if "id" in job and parents.ranges[-1][-1] >= job["id"]:
-                    raise LwjError(
-                        f"--{key} {text}: job {job['id']} can wait only for earlier jobs; name those"
-                    )
+                    raise LwjError(f"{flag} {text}: {error}", error.errno) from None
+                if parents.ranges[-1][-1] >= spec.ids[0]:
+                    cause = f"job {spec.ids[0]} can wait only for earlier jobs"
+                    raise LwjError(f"{flag} {text}: {cause}; name those")
 
-    def keep(self, ids: Sequence[int], fields: Fields) -> bool:
-        parents = tuple(map(fields.get, KEYS))
+    def keep(self, ids: Sequence[int], spec: Spec) -> bool:
+        parents = spec.after, spec.after_any
         if not any(parents) or parents in self._met:
             return False
         condition = self._conditions.get(parents)
         if condition is None:
-            if failure := self._failure_among(parents[0]):
+            if failure := self._failure_among(spec.after):
                 self._cancel(ids, failure)
                 return True
             condition = self._begin(parents)
         if not condition.open:
             self._settle(condition)
             return False
-        condition.children.update(dict.fromkeys(ids, fields if len(ids) > 1 else None))
+        condition.children.update(dict.fromkeys(ids, spec if len(ids) > 1 else None))
         self._by_child.update(dict.fromkeys(ids, condition))
         return True
 
@@ -92,7 +85,12 @@ class Dependencies:
         else:
             verb = "succeed" if all(left.values()) else "end"
             wait = f"{'job' if len(left) == 1 else 'jobs'} {IdSet(left)} to {verb}"
-        return f"{'held, and ' if job.get('hold') else ''}waiting for {wait}"
+        return f"{'held, and ' if job.spec.is_held else ''}waiting for {wait}"
+
+    def hear(self, changes: Changes) -> None:
+        for parent in changes.ended if self._by_parent else ():
+            for condition in self._by_parent.pop(parent.id, ()):
+                self._note_end(condition, parent)
 
     def _failure_among(self, text: str | None) -> Job | None:
         failures = Selection(IdSet.parse(text or ""), failed=True)
@@ -108,23 +106,10 @@ class Dependencies:
             self._by_parent.setdefault(parent, []).append(condition)
         return condition
 
-    def _ended(self, job: Job) -> None:
-        if job.id not in self._by_parent:
-            return
-        # A cancelled child is a parent that has ended: a queue keeps a long chain from recursing.
-        self._just_ended.append(job)
-        if len(self._just_ended) > 1:
-            return
-        while self._just_ended:
-            parent = self._just_ended[0]
-            for condition in self._by_parent.pop(parent.id):
-                self._note_end(condition, parent)
-            self._just_ended.popleft()
-
     def _note_end(self, condition: Condition, parent: Job) -> None:
         if parent.id not in condition.open:
             return
-        if condition.open.pop(parent.id) and parent.own["exit_code"]:
+        if condition.open.pop(parent.id) and parent.result.outcome != outcome.SUCCEEDED:
             condition.open.clear()
             self._settle(condition, failure=parent)
         elif not condition.open:
@@ -144,19 +129,20 @@ class Dependencies:
             return
         for shared, ids in groupby(children, key=condition.children.get):
             if shared:
-                self._manager.queue(list(ids), shared)
+                self._lifecycle.queue.enter(list(ids), shared)
                 continue
             for job_id in ids:
-                self._manager.queue([job_id], self._table.get(job_id).fields)
+                self._lifecycle.queue.enter([job_id], self._table.get(job_id).spec)
 
     def _cancel(self, ids: Sequence[int], parent: Job) -> None:
         reason = f"its parent, job {parent.id}, {_fate(parent)}"
         for job_id in ids:
-            self._manager.end_unstarted(self._table.get(job_id), states.CANCELLED, reason)
+            self._lifecycle.end_unstarted(self._table.get(job_id), outcome.CANCELLED, reason)
 
 
 def _fate(job: Job) -> str:
-    if job.state == states.CANCELLED:
+    result = job.result
+    if result.outcome == outcome.CANCELLED:
         return "was cancelled"
-    how = "failed" if job.state == states.FAILED else f"failed with exit code {job.own['exit_code']}"
-    return f"{how} ({printable(job.own['reason'])})" if "reason" in job.own else how
+    how = "failed" if job.state == states.FAILED else f"failed with exit code {result.exit_code}"
+    return f"{how} ({printable(result.reason)})" if result.reason else how

@@ -1,0 +1,244 @@
+"""Squaring the store with the shells, after a broker or a shell has died.
+
+The store names each rank's shell before any start request goes to it. So when a shell says `Hello`, each
+dispatched job is in one of three cases: that shell has it, and it is adopted; the named shell is known not
+to have begun it, and it waits again; or it may have begun, and the attempt is lost. A new broker decides
+once every rank's shell has reported, since a job may span them.
+"""
+
+import os
+import signal
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from lwj import wire
+from lwj.host.processes import boot_id
+from lwj.job import outcome
+from lwj.messages.launch import (
+    Abort,
+    Acknowledge,
+    Attempts,
+    Ended,
+    Fence,
+    FenceCount,
+    FenceRelease,
+    Hello,
+    Revoked,
+    SetWalltime,
+    ShellId,
+    Signal,
+)
+from lwj.messages.packing import Message
+from lwj.resource.inventory import Inventory
+from lwj_broker.executors.shell import ShellExecutor
+from lwj_broker.job.lifecycle import Lifecycle
+from lwj_broker.job.model import Job, Phase, StopCause
+from lwj_broker.launch.launcher import Launcher, hears
+from lwj_broker.storage.store import Store
+
+_SCHEMA = "CREATE TABLE IF NOT EXISTS shells (rank INTEGER PRIMARY KEY, id BLOB NOT NULL)"
+_HALF_STARTED = "the broker of rank 0 died while only some of its ranks had the job"
+
+
+class _Findings:
+    """What the shells first told this broker, put together."""
+
+    def __init__(self, hellos: Collection[Hello], former_shells: Iterable[ShellId]) -> None:
+        self.former = {shell.rank: shell for shell in former_shells}
+        self.survivors = {each.rank for each in hellos if self.former.get(each.rank) == each.shell}
+        self.held = {(each.rank, *attempt) for each in hellos for attempt in each.attempts}
+        self.cleared = {rank: begun for each in hellos for rank, begun in each.cleared.items()}
+
+    def holders(self, job: Job) -> list[int]:
+        return [rank for rank in job.attempt.ranks if (rank, job.id, job.attempt.number) in self.held]
+
+    def loss(self, job: Job, rank: int) -> Ended:
+        shell = self.former.get(rank)
+        if shell and rank in self.cleared:
+            reason = f"rank {rank} ended with the broker of rank 0" if rank else _shell_died(shell)
+            return _lost(job, reason, rank)
+        doubt = "was running" if job.phase >= Phase.RUNNING else "may have started"
+        if shell and shell.host == os.uname().nodename and shell.boot != boot_id():
+            return _lost(job, f"it {doubt} when {shell.host} went down", rank)
+        return _lost(job, f"it {doubt} when the instance was lost on {shell.host if shell else 'its host'}")
+
+
+class Recovery:
+    def __init__(self, lifecycle: Lifecycle, shells: ShellExecutor, launcher: Launcher, store: Store) -> None:
+        store.declare(_SCHEMA)
+        self._lifecycle = lifecycle
+        self._active = lifecycle.table.active
+        self._shells = shells
+        self._launcher = launcher
+        self._store = store
+        self.former_shells = tuple(
+            ShellId._make(wire.unpack(packed)) for (packed,) in store.read("SELECT id FROM shells")
+        )
+        self._shell_ids: dict[int, ShellId] = {}
+        self._unheard: set[int] = set()
+        self._first_words: dict[int, Hello] = {}  # Of the shells that wait for an answer.
+        self._gone: set[int] = set()
+        self._locking_ranks: set[int] = set()
+
+    def await_shells(self, inventories: Collection[Inventory]) -> None:
+        """Call this once, when every rank has joined and before any report or request is heard."""
+        self._unheard = {each.rank for each in inventories}
+        self._locking_ranks = {each.rank for each in inventories if each.has_real_gpus}
+        self._shells.awaits_shells = True
+
+    def stop_awaiting(self, rank: int, _reason: str = "") -> None:
+        """The rank is lost, or has left."""
+        self._gone.add(rank)
+        self._cross_off(rank)
+
+    def _cross_off(self, rank: int) -> None:
+        if rank in self._unheard:
+            self._unheard.remove(rank)
+            if not self._unheard:
+                self._inherit()
+
+    @hears(Hello)
+    def hello(self, hello: Hello) -> None:
+        rank, shell = hello.rank, ShellId._make(hello.shell)
+        self._shell_ids[rank] = shell
+        if self._unheard:
+            self._first_words[rank] = hello
+            self._cross_off(rank)
+            return
+        self._record([shell])
+        jobs = [job for job in self._active.values() if rank in job.attempt.ranks and rank not in self._gone]
+        self._launcher.answer_for_shell(
+            rank, [report for job in jobs for report in self._after_its_shell(job, hello)]
+        )
+
+    def _record(self, shells: Iterable[ShellId]) -> None:
+        rows = [(shell.rank, wire.pack(shell)) for shell in shells]
+        self._store.write_many("REPLACE INTO shells VALUES (?, ?)", rows)
+
+    def _after_its_shell(self, job: Job, hello: Hello) -> list[Message]:
+        """What the shell that died under this broker would have had to say of a job."""
+        if len(job.attempt.allocation) == 1 and _is_known_unbegun(job, hello.rank, hello.cleared):
+            return [Revoked(job.id, job.attempt.number)]
+        ended = _lost(job, _shell_died(self._shell_ids[hello.rank]), hello.rank)
+        self._remember(job, ended)
+        return [ended] if len(job.attempt.allocation) == 1 else [Abort(job.id, job.attempt.number), ended]
+
+    def _remember(self, job: Job, loss: Ended) -> None:
+        """No shell will know of the loss, should this broker die before the job has ended."""
+        self._lifecycle.abort(job, loss.reason, lost_at=time.time())
+
+    def _inherit(self) -> None:
+        """Deal with what an earlier broker dispatched. Then reports and start requests may flow again."""
+        hellos = [each for each in self._first_words.values() if each.rank not in self._gone]
+        found = _Findings(hellos, self.former_shells)
+        allocated: set[int] = set()
+        for hello in hellos:
+            self._disown_strays(hello)
+            for queue in hello.queues:
+                self._adopt(queue, hello.rank, found, allocated)
+        for job in self._shells.jobs():
+            self._square(job, found, is_allocated=job.id in allocated)
+        fences = self._settle_fences(hellos)
+        self._store.write("DELETE FROM shells")
+        self._record(self._shell_ids.values())
+        self._shells.awaits_shells = False
+        for rank in self._first_words:
+            self._launcher.answer_for_shell(rank, fences[rank])
+        self._first_words.clear()
+
+    def _is_dispatched(self, job_id: int, attempt: int, rank: int) -> bool:
+        job = self._active.get(job_id)
+        return job is not None and job.attempt.number == attempt and rank in job.attempt.ranks
+
+    def _disown_strays(self, hello: Hello) -> None:
+        """Results that are recorded already, or tasks with no allocation: the store was replaced."""
+        rank = hello.rank
+        unended = {job for queue in hello.queues for job in queue}
+        unended -= {job for job, attempt in hello.attempts if self._is_dispatched(job, attempt, rank)}
+        for job, attempt in hello.attempts:
+            if job in unended:
+                self._launcher.order([rank], Signal(job, signal.SIGKILL))
+            elif not self._is_dispatched(job, attempt, rank):
+                self._launcher.order([rank], Acknowledge(job, attempt))
+
+    def _adopt(self, queue: Iterable[int], rank: int, found: _Findings, allocated: set[int]) -> None:
+        before = None
+        for job_id in queue:
+            job = self._active.get(job_id)
+            if job and job_id not in allocated and (rank, job_id, job.attempt.number) in found.held:
+                allocated.add(job_id)
+                self._shells.adopt(job, after=before)
+                before = job_id
+
+    def _square(self, job: Job, found: _Findings, *, is_allocated: bool) -> None:
+        holders = found.holders(job)
+        missing = [rank for rank in job.attempt.ranks if rank not in holders]
+        replaced = [rank for rank in missing if rank not in found.survivors]
+        loss = None
+        if replaced:
+            is_unbegun = all(_is_known_unbegun(job, rank, found.cleared) for rank in replaced)
+            loss = found.loss(job, replaced[0]) if holders or not is_unbegun else None
+        elif missing and (_has_begun(job) or (holders and self._needs_locks(job, missing))):
+            loss = _lost(job, job.attempt.abort_reason or _HALF_STARTED, missing[0])
+        if not holders:
+            self._launcher.hear(0, [loss or Revoked(job.id, job.attempt.number)])
+            return
+        if loss:
+            self._remember(job, loss)
+            self._launcher.inherit(holders, job.id, job.attempt.number, loss)
+            return
+        self._launcher.inherit(job.attempt.ranks, job.id, job.attempt.number)
+        if missing:
+            if not is_allocated:
+                self._shells.adopt(job, after=None)
+            self._launcher.start_again(missing, self._shells.start_requests.write(job))
+        # These orders may have died with the earlier broker.
+        if "walltime" in job.overrides:
+            self._launcher.order(job.attempt.ranks, SetWalltime(job.id, job.overrides["walltime"]))
+        if job.attempt.stop not in (None, StopCause.KILL):
+            self._shells.stop(job, signal.SIGTERM)
+
+    def _needs_locks(self, job: Job, ranks: Collection[int]) -> bool:
+        """A shell unlocks GPUs for which no start request came, so another instance may have them by now."""
+        locking = self._locking_ranks.intersection(ranks)
+        return any(node.gpus and node.rank in locking for node in job.attempt.allocation)
+
+    def _settle_fences(self, hellos: Iterable[Hello]) -> defaultdict[int, list[Fence]]:
+        """Release the ranks that missed a release. Returns, by rank, the fences that are still open."""
+        counts: defaultdict[int, dict[int, FenceCount]] = defaultdict(dict)
+        for hello in hellos:
+            for count in hello.fences:
+                if self._is_dispatched(count.job, count.attempt, hello.rank):
+                    counts[count.job][hello.rank] = count
+        still_open: defaultdict[int, list[Fence]] = defaultdict(list)
+        for by_rank in counts.values():
+            foremost = max(by_rank.values(), key=lambda count: count.passed)
+            for rank, (job, attempt, passed, _, waiting_with) in by_rank.items():
+                if passed < foremost.passed:
+                    self._launcher.order([rank], FenceRelease(job, attempt, foremost.released_with or {}))
+                elif waiting_with is not None:
+                    still_open[rank].append(Fence(job, attempt, waiting_with))
+        return still_open
+
+
+def _has_begun(job: Job) -> bool:
+    return job.attempt.starting_time is not None
+
+
+def _is_known_unbegun(job: Job, rank: int, cleared: dict[int, Attempts | None]) -> bool:
+    begun = cleared.get(rank)
+    return begun is not None and (job.id, job.attempt.number) not in begun and not _has_begun(job)
+
+
+def _shell_died(shell: ShellId) -> str:
+    return f"the job shell of rank {shell.rank} on {shell.host} died"
+
+
+def _lost(job: Job, reason: str, cleared_rank: int | None = None) -> Ended:
+    """The tasks on a `cleared_rank` are known to be dead. So are rank 0's, or its store would not be ours."""
+    now = time.time()
+    lost = Ended(job.id, job.attempt.number, {}, now, now, failed=True, reason=reason, lost=True)
+    if cleared_rank is None:
+        return lost._replace(tasks_may_live=job.attempt.ranks != [0])
+    return lost._replace(errors=(outcome.error_line(cleared_rank, reason),))

@@ -1,0 +1,33 @@
+"""One-line notes for a person who submits at a terminal. Scripts never see them."""
+
+import os
+
+from lwj.host.allocation import uncovered_nodes
+from lwj_broker.job.model import Spec
+from lwj_broker.sched.scheduler import Scheduler
+
+
+class Advice:
+    def __init__(self, scheduler: Scheduler, *, is_default: bool) -> None:
+        self._scheduler = scheduler
+        # Only the default instance is expected to outlive a logout, and saying so once is enough.
+        self._may_mention_logout = is_default
+
+    def on(self, spec: Spec) -> list[str]:
+        notes = []
+        if self._misses_gpus(spec):
+            notes.append("this job sees no GPU; ask for one with -g 1, or say -g 0")
+        if self._may_mention_logout and not spec.engine and (uncovered := uncovered_nodes(1)):
+            notes.append(uncovered)
+        if self._may_mention_logout:
+            from lwj.host import logout
+
+            self._may_mention_logout = False
+            if logout.kills_processes(os.getuid()):
+                notes.append(f"this system kills your jobs when you log out; {logout.REMEDY}")
+        return notes
+
+    def _misses_gpus(self, spec: Spec) -> bool:
+        has_chosen = "opts.gpus-per-task" in spec.fields or "gpubind" in spec.fields.get("options", ())
+        has_gpus = any(node.inventory.gpus for node in self._scheduler.nodes.values())
+        return has_gpus and not (has_chosen or spec.request.gpus or spec.parent or spec.engine)

@@ -1,0 +1,68 @@
+"""What the end of an attempt means: its outcome if lwj interrupted it, and whether another follows."""
+
+import time
+from typing import Any, NamedTuple
+
+from lwj.job import outcome, states
+from lwj.limits import LOSSES_PER_JOB
+from lwj_broker.job.model import STOP_REASONS, Fields, Job, Result, StopCause
+from lwj_broker.job.queue import JobQueue
+
+
+class NextAttempt(NamedTuple):
+    retries_used: int
+    losses: int
+    changes: Fields
+
+
+def after_stop(result: Result, cause: StopCause) -> Result:
+    """An attempt that lwj interrupted never succeeds, whatever its tasks return."""
+    if result.outcome == outcome.SUCCEEDED and result.tasks_finished:
+        return result  # The stop came too late to reach them.
+    result = result._replace(exit_code=result.exit_code or outcome.INTERRUPTED)
+    reason = STOP_REASONS[cause]
+    if cause is StopCause.KILL:
+        if result.outcome == outcome.SUCCEEDED:
+            return result._replace(outcome=outcome.FAILED, reason=reason)
+        return result
+    if cause is not StopCause.SHUTDOWN:
+        return result._replace(outcome=outcome.CANCELLED, reason=reason)
+    if result.outcome in (outcome.TIMEOUT, outcome.OUT_OF_MEMORY):
+        return result  # It was on its way out already.
+    return result._replace(outcome=outcome.LOST, state=states.FAILED, reason=reason)
+
+
+class RetryPolicy:
+    def __init__(self, queue: JobQueue, lost_rank_delay: float, *, is_resumable: bool) -> None:
+        """After `lost_rank_delay`, a rank that is cut off has killed its tasks."""
+        self._queue = queue
+        self._lost_rank_delay = lost_rank_delay
+        self._is_resumable = is_resumable
+
+    def wants_another(self, job: Job, result: Result) -> bool:
+        if result.outcome == outcome.SUCCEEDED or result.is_final or job.attempt.stop is StopCause.CANCEL:
+            return False
+        if job.attempt.stop is StopCause.REQUEUE:
+            return True
+        if _is_loss_to_requeue(job, result):
+            return job.losses + 1 < LOSSES_PER_JOB
+        return job.retries_used < job.spec.retries
+
+    def next_attempt(self, job: Job, result: Result) -> NextAttempt | None:
+        if not self.wants_another(job, result):
+            return None
+        is_loss = _is_loss_to_requeue(job, result)
+        is_retry = not is_loss and job.attempt.stop is not StopCause.REQUEUE
+        # The next start of a resumable instance may have the ranks again that this one has lost.
+        if not (self._queue.can_hold(job.spec) or (self._is_resumable and not is_retry)):
+            return None
+        changes: dict[str, Any] = {}
+        if result.tasks_may_live:
+            changes["not-before"] = time.time() + self._lost_rank_delay
+        if result.outcome == outcome.OUT_OF_MEMORY and (mem := job.spec.request.mem):
+            changes["opts.mem"] = self._queue.most_memory(job.spec, 2 * mem)
+        return NextAttempt(job.retries_used + is_retry, job.losses + is_loss, changes)
+
+
+def _is_loss_to_requeue(job: Job, result: Result) -> bool:
+    return result.outcome == outcome.LOST and job.spec.requeue

@@ -1,0 +1,42 @@
+"""A job as the bytes of its row. Members go by position, which makes a row small and quick to pack."""
+
+from dataclasses import fields
+from operator import attrgetter
+from typing import Any
+
+from lwj import wire
+from lwj.messages.launch import NodeAllocation
+from lwj_broker.job.model import Attempt, EngineProgress, Event, Job, Phase, Result, StopCause
+
+_members = attrgetter(*(member.name for member in fields(Attempt)))
+
+
+def pack_attempt(attempt: Attempt) -> bytes:
+    return wire.pack(_members(attempt))
+
+
+def unpack_attempt(packed: bytes) -> Attempt:
+    return _attempt(wire.unpack(packed, lists=False))
+
+
+def pack_job(job: Job) -> bytes:
+    """All that its submission and its other columns do not say."""
+    overrides = wire.pack(job.overrides) if job.overrides else None  # Apart, since its lists must stay lists.
+    return wire.pack((job.phase, _members(job.attempt), overrides, job.retries_used, job.losses, job.events))
+
+
+def unpack_into(job: Job, packed: bytes) -> None:
+    phase, attempt, overrides, job.retries_used, job.losses, events = wire.unpack(packed, lists=False)
+    job.phase, job.attempt, job.events = Phase(phase), _attempt(attempt), tuple(map(Event._make, events))
+    if overrides:
+        job.overrides = wire.unpack(overrides)
+        job.spec = job.submission.overridden(job.id, job.overrides)
+
+
+def _attempt(members: tuple[Any, ...]) -> Attempt:
+    attempt = Attempt(*members)
+    attempt.allocation = tuple(NodeAllocation(*node) for node in attempt.allocation)
+    attempt.engine = attempt.engine and EngineProgress(*attempt.engine)
+    attempt.stop = attempt.stop and StopCause(attempt.stop)
+    attempt.result = attempt.result and Result(*attempt.result)
+    return attempt
