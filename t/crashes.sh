@@ -31,6 +31,17 @@ shell_of() {
     wreckrun -I -N "$(lwj getattr size)" sh -c "test \$FLUX_NODE_ID != $1 || echo \$PPID" </dev/null
 }
 
+# counting NAME: a shell line that notes its job shell in NAME.shell, and counts aloud until `check_count`.
+counting() {
+    echo "n=1; echo 1; echo \$PPID >$1.shell
+        until test -e $1.enough || test \$n = 2000000; do n=\$((n + 1)); echo \$n; done; echo \$n >$1.last"
+}
+
+# check_count ID NAME: end that job. Its output lacks no number, and has none twice.
+check_count() {
+    : >"$2.enough" && lwj wait "$1" && lwj logs "$1" >"$2.out" && seq "$(cat "$2.last")" | cmp - "$2.out"
+}
+
 # info_field ID NAME: as lwj info gives it, in JSON.
 info_field() { lwj info "$1" --json >field.json && json_fields field.json "$2" | sed 's/^.//; s/.$//'; }
 

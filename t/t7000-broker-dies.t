@@ -15,7 +15,7 @@ test_expect_success 'with 2 jobs running and 5 queued, each runs once and keeps 
     test_prints "$(seq 7)" sort ran &&
     lwj jobs --all --json >listed && test_prints "$(seq 7 | sed "s/.*/[&]/")" json_fields listed exit_code &&
     test_prints out1 lwj logs 1 &&
-    lwj dmesg >log && test_grep "restarted after a crash" log
+    lwj dmesg >log && test_grep "restarted on" log
 '
 
 test_expect_success 'an adopted job keeps its GPU, and drains, keys and watchers last' '

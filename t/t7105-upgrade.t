@@ -1,6 +1,7 @@
 #!/bin/sh
 test_description='a newer client is told what to do, doing it loses no job, and old stores still open'
 . "$(dirname "$0")/harness.sh"
+. "$TEST_DIR/crashes.sh"
 test_at_exit 'lwj stop --force'
 
 # From now on, each Python that starts here has these in place of what is installed.
@@ -21,18 +22,31 @@ test_expect_success 'after an upgrade, one line gives the remedy' '
     test_prints 2 lwj submit --after-any 1 touch waited &&
     await_state 1 running &&
     install 99.0.0 0 &&
-    test_refused "cannot serve lwj .99.0.0.; kill -KILL [0-9]+ hands all its jobs" lwj submit true &&
+    test_refused "cannot serve lwj .99.0.0.; lwj restart hands all its jobs" lwj submit true &&
     test_refused "2 jobs are active" lwj stop
 '
 
 test_expect_success 'the remedy loses no job' '
-    remedy=$(lwj jobs 2>&1 | grep -o "kill -KILL [0-9]*") &&
-    $remedy &&
-    wait_until lwj jobs &&
+    lwj restart >out 2>&1 && test_must_be_empty out &&
+    test_prints 99.0.0 lwj getattr version &&
     open_gate work &&
     test_expect_code 3 lwj wait 1-2 &&
     test_prints done lwj logs 1 &&
     test_line_count 1 work.arrived && test -e waited
+'
+
+test_expect_success 'shells of three versions run side by side, and each spools the output that it began to' '
+    test_when_finished "install 99.0.0 0" &&
+    resumable three --size 2 --cores 4 && test_when_finished "unset FLUX_URI" &&
+    first=$(shell_of 0) && lwj drain 0 &&
+    for version in 1 2; do
+        lwj submit sh -c "$(counting "count$version")" && wait_until test -s "count$version.shell" &&
+            install "99.$version.0" 0 && lwj restart || return 1
+    done &&
+    lwj restart && lwj submit sh -c "echo \$PPID >count3.shell" && lwj wait 4 &&
+    sort -u count?.shell >shells && test_line_count 3 shells &&
+    check_count 3 count2 && wait_until all_are_gone count2.shell && ! process_is_gone "$first" &&
+    check_count 2 count1 && wait_until all_are_gone count1.shell && wait_until process_is_gone "$first"
 '
 
 test_expect_success 'an older client is served' '

@@ -81,9 +81,7 @@ def _instance(attributes: Body, resources: Body) -> Iterator[Finding]:
     size = f"{counted(len(ranks), 'rank')}, {counted(cores, 'core')}, {format_size(mem)} of memory"
     yield Finding(OK, "instance", f"{which}: {size}")
     if attributes["version"] != __version__:
-        yield Finding(
-            NOTE, "instance", f"it runs lwj {attributes['version']}", "lwj stop, once it has no jobs"
-        )
+        yield Finding(NOTE, "instance", f"it runs lwj {attributes['version']}", "lwj restart")
     if drained := IdSet(rank["rank"] for rank in ranks if rank["reason"]):
         status = FAIL if len(drained) == len(ranks) else NOTE
         yield Finding(status, "instance", f"drained ranks: {drained}", f"lwj undrain {drained}")

@@ -3,15 +3,18 @@
 import os
 import socket
 
-from lwj import places
+from lwj import __version__, places
 from lwj.errors import LwjError, quoted
 
 _LONGEST_PATH = 107
+DRAFT_SUFFIX = "~"
+SHELL_PREFIX = "shell"  # For the first release, this is the whole name.
+SHELL_NAME = f"{SHELL_PREFIX}-{__version__}"  # So that shells of several versions can listen on one rank.
 
 
 def listen(path: str) -> socket.socket:
     """Listen at `path`, in place of whatever was there. Once the name appears, connecting succeeds."""
-    draft = f"{path}~"
+    draft = path + DRAFT_SUFFIX
     if len(os.fsencode(draft)) > _LONGEST_PATH:
         raise LwjError(f"{quoted(path)} is too long for a socket; set LWJ_RUNTIME_DIR to a shorter folder")
     places.runtime_root()

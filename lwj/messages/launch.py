@@ -36,6 +36,11 @@ class ShellId(NamedTuple):
     birth: int  # In clock ticks since the boot.
     uri: str
     journal: str
+    retired: tuple[Any, ...] = ()  # The ids of the shells of other versions that ran beside it.
+
+    def with_retired(self) -> tuple["ShellId", ...]:
+        """An id for each process, this shell's first."""
+        return self._replace(retired=()), *(ShellId(*each)._replace(retired=()) for each in self.retired)
 
 
 class FenceCount(NamedTuple):
@@ -81,7 +86,20 @@ class Quit(NamedTuple):
 
 @message("StandBy")
 class StandBy(NamedTuple):
-    """Rank 0's broker has died, and this one is leaving. Keep the tasks through the silence, for the next."""
+    """This broker is leaving, and another will come. Keep the tasks for it, through the silence at least."""
+
+
+@message("TakeOver")
+class TakeOver(NamedTuple):
+    """A retired shell has died. Kill what it left, and report `TookOver`."""
+
+    shell: tuple[Any, ...]  # Its `ShellId`.
+
+
+@message("TookOver")
+class TookOver(NamedTuple):
+    shell: tuple[Any, ...]
+    begun: Attempts | None  # As in `Hello.cleared`.
 
 
 @message("Grant", allocation=NodeAllocation)
@@ -170,6 +188,12 @@ class Hello(NamedTuple):
     # By rank, the predecessors of which no process is left, with what each had begun, if that is known.
     cleared: dict[int, Attempts | None]
     fences: tuple[FenceCount, ...]
+    collecting: Attempts | None = None  # Those whose output it is spooling. The first release does not say.
+
+    def continues(self, former: ShellId | None) -> bool:
+        """Whether `attempts` has all that the former shell, and those beside it, had begun."""
+        is_alive = former is not None and former.with_retired()[0] in ShellId(*self.shell).with_retired()
+        return is_alive and self.cleared.get(self.rank, ()) == ()
 
 
 @message("Farewell")

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from lwj.host import sockets
 from lwj.host.signals import WARNING_SIGNALS
 from lwj.messages import launch
 from lwj.messages.launch import Claim, Claimed, Configure, Ended, ShellId, StartRequest, Unclaim
@@ -79,6 +80,7 @@ class Shell:
             launch.Acknowledge: self._forget,
             launch.Quit: self._obey_quit,
             launch.StandBy: self._stand_by,
+            launch.TakeOver: self._take_over,
             **dict.fromkeys(ShellStdio.ORDERS, lambda order: self._node.stdio.obey(order)),
         }
 
@@ -136,7 +138,8 @@ class Shell:
             self._silence.watch(configuration.silence)
         report = self._link.report
         held, queues = tuple(self._start_requests.held), self._start_requests.queues()
-        report(launch.Hello(configuration.rank, self._id, held, queues, cleared, self._reminders.fences))
+        fences, collecting = self._reminders.fences, self._node.stdio.collecting if self._is_set_up else ()
+        report(launch.Hello(configuration.rank, self._id, held, queues, cleared, fences, collecting))
         self._reminders.repeat_aborts()
         for job in self._jobs.values():
             if job.started:
@@ -166,15 +169,20 @@ class Shell:
     def _stand_by(self, _order: launch.StandBy) -> None:
         self._is_standing_by = True
 
+    def _take_over(self, order: launch.TakeOver) -> None:
+        dead = ShellId(*order.shell)
+        cleared = takeover.take_over(self._id, self._configuration._replace(predecessors=(dead,)))
+        self._link.report(launch.TookOver(dead, cleared.get(dead.rank)))
+
     def _lose_broker(self) -> None:
         if not self._is_set_up:
             self._give_up()
             return
         restarts = self._configuration.restart and os.path.isdir(self._configuration.state_dir)
         if (restarts or self._is_standing_by) and not self._is_quitting:
-            self._link.restore_socket(f"{self._configuration.runtime_dir}/shell")
+            self._link.restore_socket(f"{self._configuration.runtime_dir}/{sockets.SHELL_NAME}")
             self._journal.restore_file()
-            self._supervisor.broker_went()
+            self._supervisor.broker_went(on_purpose=self._is_standing_by)
         else:
             self._is_abandoned = True
             self._give_up()

@@ -1,7 +1,6 @@
 """Which clients a broker serves. An older one is welcome; a newer one may mean what this broker cannot do."""
 
 import errno
-import os
 import re
 
 from lwj import __version__, wire
@@ -12,8 +11,8 @@ from lwj_broker.core.config import Config
 def check_greeting(protocol: int, version: str, config: Config) -> None:
     if protocol <= wire.PROTOCOL and (version == __version__ or _release(version) <= _release(__version__)):
         return
-    if config.restart:
-        remedy = f"kill -KILL {os.getpid()} hands all its jobs to a broker of the version now installed"
+    if config.restart or config.is_replaceable:
+        remedy = "lwj restart hands all its jobs to a broker of the version now installed"
     else:
         remedy = "once its jobs have ended, lwj stop ends it, and you can start it anew"
     cause = f"the instance runs lwj {__version__}, which cannot serve lwj {quoted(version)}"

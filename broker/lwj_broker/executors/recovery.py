@@ -46,7 +46,7 @@ class _Findings:
 
     def __init__(self, hellos: Collection[Hello], former_shells: Iterable[ShellId]) -> None:
         self.former = {shell.rank: shell for shell in former_shells}
-        self.survivors = {each.rank for each in hellos if self.former.get(each.rank) == each.shell}
+        self.survivors = {each.rank for each in hellos if each.continues(self.former.get(each.rank))}
         self.held = {(each.rank, *attempt) for each in hellos for attempt in each.attempts}
         self.cleared = {rank: begun for each in hellos for rank, begun in each.cleared.items()}
 
@@ -73,7 +73,7 @@ class Recovery:
         self._launcher = launcher
         self._store = store
         self.former_shells = tuple(
-            ShellId._make(wire.unpack(packed)) for (packed,) in store.read("SELECT id FROM shells")
+            ShellId(*wire.unpack(packed)) for (packed,) in store.read("SELECT id FROM shells")
         )
         self._shell_ids: dict[int, ShellId] = {}
         self._unheard: set[int] = set()
@@ -100,7 +100,7 @@ class Recovery:
 
     @hears(Hello)
     def hello(self, hello: Hello) -> None:
-        rank, shell = hello.rank, ShellId._make(hello.shell)
+        rank, shell = hello.rank, ShellId(*hello.shell)
         self._shell_ids[rank] = shell
         if self._unheard:
             self._first_words[rank] = hello
@@ -108,6 +108,8 @@ class Recovery:
             return
         self._record([shell])
         jobs = [job for job in self._active.values() if rank in job.attempt.ranks and rank not in self._gone]
+        of_retired_shells = set(hello.attempts)
+        jobs = [job for job in jobs if (job.id, job.attempt.number) not in of_retired_shells]
         self._launcher.answer_for_shell(
             rank, [report for job in jobs for report in self._after_its_shell(job, hello)]
         )

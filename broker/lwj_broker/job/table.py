@@ -69,6 +69,9 @@ class JobTable:
         self.spec = lru_cache(1024)(self._read_spec)
         self._environ = lru_cache(64)(self._read_environ)
 
+    def active_attempts(self) -> set[tuple[int, int]]:
+        return {(job.id, job.attempt.number) for job in self.active.values()}
+
     def add(
         self,
         fields: Fields,

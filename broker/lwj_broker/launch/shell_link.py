@@ -4,6 +4,8 @@ Every shell first says `Hello`. From a shell's death until rank 0 has answered t
 the next, orders are dropped. So rank 0 knows that no start request from before its answer reaches the new
 shell. The shell's further reports are kept back until that answer, by when the ranks above know what to
 expect.
+
+After an upgrade, `RetiredShells` takes the orders about the jobs that shells of other versions still run.
 """
 
 import os
@@ -21,6 +23,7 @@ from lwj_broker.core.config import Config
 from lwj_broker.core.log import Log
 from lwj_broker.core.rounds import Rounds
 from lwj_broker.launch import shell_process
+from lwj_broker.launch.retired_shells import RetiredShells
 
 _ORDERS_PER_FRAME = 64  # Each start request may carry an environment, and a frame's size is limited.
 
@@ -41,11 +44,19 @@ class ShellLink:
         self._quit: Quit | None = None
         self._is_cut_off = False
         self._accounted_for = trio.Event()
+        self._has_met_a_shell = False
+        self.retired = RetiredShells(rounds, shell.retired, self.tell, lambda reports: self._hear(reports))
         self.predecessors: tuple[ShellId, ...] = ()  # Whose tasks the next shell must see dead.
         self.siblings: tuple[ShellId, ...] = ()
         self.gone = trio.Event()
 
+    @property
+    def is_connected(self) -> bool:
+        return not self._channel.closed.is_set()
+
     def tell(self, order: Message) -> None:
+        if self.retired.shells and self._has_met_a_shell and self.retired.relay(order):
+            return
         if self._orders is not None:
             self._orders.append(order)
             self._rounds.wake()
@@ -53,16 +64,18 @@ class ShellLink:
     def resume(self) -> None:
         """Rank 0 has answered the shell's `Hello`."""
         self._accounted_for.set()
-        if self._orders is None:
-            self._orders = []
-            if self._quit is not None:
-                self.quit(linger=self._quit.linger)
+        were_dropped, self._orders = self._orders is None, self._orders or []
+        self.retired.resume()
+        if were_dropped and self._quit is not None:
+            self.quit(linger=self._quit.linger)
         reports, self._kept_back = self._kept_back, []
         self._hear(reports)
 
     def quit(self, *, linger: bool = False) -> None:
         """End every job, even if the disk is too full for their results."""
         self._quit = Quit(linger)
+        if self._has_met_a_shell:
+            self.retired.quit(self._quit)
         if self._rounds.is_stalled:
             self._channel.post_ahead(frames_of([self._quit]))
         else:
@@ -71,12 +84,14 @@ class ShellLink:
     def beat(self) -> None:
         """Show the shell that this rank is still part of the instance."""
         self._post([])
+        self.retired.beat()
 
     def abort(self) -> None:
         """Hang up for good, at which a shell that cannot be adopted kills its tasks at once."""
         self._is_cut_off = True
         self._accounted_for.set()
         self._channel.abort()
+        self.retired.abort()
 
     def stand_by(self) -> None:
         """Hang up for good, but have the shell keep its tasks for the next broker."""
@@ -85,31 +100,40 @@ class ShellLink:
         self._is_cut_off = True
         self._accounted_for.set()
         self._channel.close()
+        self.retired.stand_by()
 
     async def run(self, inventory: Inventory, hear: Callable[[list[Any]], None]) -> None:
         """Return when the last shell has gone: it was told to, or they keep dying."""
         self._hear = hear
-        while True:
-            await self._serve(inventory)
-            if self._has_spoken:
-                await self._accounted_for.wait()
-            is_done = self._quit is not None and not self._quit.linger and self._has_left_nothing
-            if self._is_cut_off or is_done:
-                break
-            if not await self._replace():
-                break
+        async with trio.open_nursery() as nursery:
+            await self.retired.greet(nursery, self._configuration_of_retired(), inventory)
+            await self._serve_each(inventory)
+            if not self._is_cut_off:
+                self.retired.quit(Quit())
         self.gone.set()
 
     def reap(self) -> None:
         if self._shell.pid and self.gone.is_set():
             os.waitpid(self._shell.pid, 0)
 
+    async def _serve_each(self, inventory: Inventory) -> None:
+        while True:
+            await self._serve(inventory)
+            if self._has_spoken:
+                await self._accounted_for.wait()
+            is_done = self._quit is not None and not self._quit.linger and self._has_left_nothing
+            if self._is_cut_off or (is_done and await self.retired.leave_nothing()):
+                break
+            if not await self._replace():
+                break
+
     async def _serve(self, inventory: Inventory) -> None:
         def on_frame(_kind: int, _tag: int, packed: Any) -> None:
             reports = unpack_messages(packed)
             if not self._has_spoken:
-                self._meet(reports[0])
-                self._hear([reports.pop(0)])  # Alone, for it decides how the others are taken.
+                self._hear([self._meet(reports.pop(0))])  # Alone, for it decides how the others are taken.
+            if self.retired.shells:
+                reports = self.retired.translate(reports)
             if reports and isinstance(reports[-1], Goodbye):
                 self._has_left_nothing = True
                 reports.pop()
@@ -122,10 +146,18 @@ class ShellLink:
         self._post([self._configuration(), inventory])
         await self._channel.run(on_frame)
 
-    def _meet(self, hello: Hello) -> None:
+    def _meet(self, hello: Hello) -> Hello:
+        """Returns the `Hello` of all this rank's shells."""
         self._has_spoken = True
         self._backoff.serves(trio.current_time())
-        self.predecessors = (ShellId._make(hello.shell),)
+        self.predecessors = (ShellId(*hello.shell),)
+        if not self._has_met_a_shell:
+            self._has_met_a_shell = True
+            self.retired.divide_output(hello)
+            self._orders = [order for order in self._orders or () if not self.retired.relay(order)]
+            if self._quit is not None:
+                self.retired.quit(self._quit)
+        return self.retired.add_to(hello)
 
     async def _replace(self) -> bool:
         if self._has_spoken:
@@ -161,10 +193,17 @@ class ShellLink:
             restart=config.restart,
             outlasts_brokers=bool(config.restart) and config.starter is None,
             scratch=() if config.resumable else config.passing_folders,
-            predecessors=self.predecessors,
-            siblings=self.siblings,
+            predecessors=tuple(
+                each for each in _one_by_one(self.predecessors) if each not in self.retired.ids
+            ),
+            siblings=_one_by_one(self.siblings),
             shells=config.settings["instance.shells"],
         )
+
+    def _configuration_of_retired(self) -> Configure:
+        """They take over from nobody, and the current shell may be their child."""
+        current = self._configuration()
+        return current._replace(predecessors=(), siblings=current.predecessors + current.siblings)
 
     def flush(self) -> None:
         # Until the shell has said what it holds, it may yet turn out to be leaving.
@@ -176,3 +215,7 @@ class ShellLink:
     def _post(self, orders: list[Message]) -> None:
         if not (self._is_cut_off or self._channel.closed.is_set()):
             self._channel.post(frames_of(orders))
+
+
+def _one_by_one(shells: tuple[ShellId, ...]) -> tuple[ShellId, ...]:
+    return tuple(each for shell in shells for each in shell.with_retired())

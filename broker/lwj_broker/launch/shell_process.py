@@ -16,12 +16,18 @@ _LISTENER_FD = 3
 class ShellProcess(NamedTuple):
     connection: socket.socket
     pid: int | None  # None for a shell that outlived an earlier broker.
+    retired: tuple[socket.socket, ...] = ()  # Connections to the shells of other versions.
 
 
 def find_or_start(runtime_dir: str) -> ShellProcess:
-    with suppress(FileNotFoundError, ConnectionRefusedError):
-        return ShellProcess(sockets.connect(f"{runtime_dir}/shell"), None)
-    return start(runtime_dir)
+    found = {}
+    for name in os.listdir(runtime_dir) if os.path.isdir(runtime_dir) else ():
+        if name.startswith(sockets.SHELL_PREFIX) and not name.endswith(sockets.DRAFT_SUFFIX):
+            with suppress(FileNotFoundError, ConnectionRefusedError):
+                found[name] = sockets.connect(f"{runtime_dir}/{name}")
+    current = found.pop(sockets.SHELL_NAME, None)
+    shell = ShellProcess(current, None) if current else start(runtime_dir)
+    return shell._replace(retired=tuple(found.values()))
 
 
 def start(runtime_dir: str) -> ShellProcess:
@@ -29,7 +35,7 @@ def start(runtime_dir: str) -> ShellProcess:
 
     It is born holding the restart lock, for this broker may die before it has loaded.
     """
-    path = f"{runtime_dir}/shell"
+    path = f"{runtime_dir}/{sockets.SHELL_NAME}"
     # The restart lock is opened second, so it cannot have the number that the listener is to get.
     with sockets.listen(path) as listener, open(restart_lock.keep(runtime_dir), "rb") as lock:
         connection = sockets.connect(path)

@@ -50,6 +50,7 @@ from lwj_broker.job.retries import RetryPolicy
 from lwj_broker.job.table import JobTable
 from lwj_broker.kvs.service import Kvs
 from lwj_broker.launch.launcher import Launcher
+from lwj_broker.launch.restart import Restart
 from lwj_broker.launch.shell_link import ShellLink
 from lwj_broker.launch.shell_process import ShellProcess
 from lwj_broker.main.lifecycle import Broker
@@ -195,6 +196,7 @@ def _add_root_services(
         *(Listings(table, queue, counts), Histories(table), waits, change_log),
         *(following, feeding, Attached(lifecycle, ingest, stopping, launcher)),
         *(kvs, wreck, resources, maintenance, lifetime, book, Barriers()),
+        Restart(config, rounds, lifetime, broker.shell),
     )
     router.on_demand = {"cron": cron.service}
     router.before_each_request = [feed.publish]
@@ -247,6 +249,7 @@ def _add_root_services(
 
     # The instance's start and end.
     broker.former_shells = recovery.former_shells
+    broker.shell.retired.active_attempts = table.active_attempts
     broker.on_quorum = [
         cron.resume,
         lifecycle.resume,

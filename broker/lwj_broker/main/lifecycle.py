@@ -69,7 +69,7 @@ class Broker:
             self.nursery.start_soon(self.links.watch, self.config.silence, self.shell.beat)
         self.server.listen(self.nursery)
         self.server.opened.set()
-        start = "restarted after a crash" if self.config.is_successor else "started"
+        start = "restarted" if self.config.is_successor else "started"
         self.log.info(f"{start} on {inventory.host}, as process {os.getpid()}")
         for action in (*self.on_ready, tell_starter):
             action()

@@ -17,7 +17,7 @@ from lwj_cmd.terminal import say_json
     "[NAME]",
     JSON,
     section=INSTANCES,
-    place=3,
+    place=4,
     examples={
         "lwj config": "Show every setting",
         "lwj config engines.slurm": "Show one table",

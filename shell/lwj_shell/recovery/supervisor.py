@@ -1,4 +1,4 @@
-"""Rank 0's shell starts a new broker when its own has died.
+"""Rank 0's shell starts a new broker when its own has died, or has obeyed `lwj restart`.
 
 Every rank's shell holds a restart lock, which tells clients to wait for the new broker.
 """
@@ -47,9 +47,14 @@ class Supervisor:
         else:
             self._hold(None)
 
-    def broker_went(self) -> None:
+    def broker_went(self, *, on_purpose: bool) -> None:
         self._renew_restart_lock()
-        if self._configuration.restart:  # Other ranks get theirs from the rank above.
+        if not self._configuration.restart:  # Other ranks get theirs from the rank above.
+            return
+        if on_purpose:
+            self._backoff = Backoff()
+            self._start_broker()
+        else:
             self._try_again("the broker has died")
 
     def stand_down(self) -> None:

@@ -43,7 +43,11 @@ def take_over(own: ShellId, configuration: Configure) -> dict[int, Attempts | No
     while begun != (latest := {shell: journal.read(shell.journal) for shell in dead}):
         begun.update(latest)
         _kill(lambda: _freeze(lambda: _leftovers(begun, spared)))
-    return {shell.rank: attempts for shell, attempts in begun.items()}
+    by_rank: dict[int, Attempts | None] = {}
+    for shell, attempts in begun.items():  # After an upgrade, a rank may have had several.
+        others = by_rank.get(shell.rank, ())
+        by_rank[shell.rank] = None if attempts is None or others is None else others + attempts
+    return by_rank
 
 
 def colleagues(configuration: Configure) -> set[int]:

@@ -29,6 +29,10 @@ class Collectors:
         self.readers_by_job: dict[int, Readers] = {}
         self._open: dict[int, Collector] = {}
 
+    @property
+    def attempts(self) -> tuple[tuple[int, int], ...]:
+        return tuple((job_id, collector.attempt) for job_id, collector in self._open.items())
+
     def target(self, job_id: int, attempt: int, job: Mapping[str, Any], tasks: range) -> Target:
         return _LocalTarget(self, job_id, attempt, job, tasks)
 

@@ -19,6 +19,11 @@ class ShellStdio(RankStdio):
         super().__init__(loop, rank, report)
         self._collectors = Collectors(loop, spool.folder_in(state_dir), report)
 
+    @property
+    def collecting(self) -> tuple[tuple[int, int], ...]:
+        """Each (job, attempt) whose output this shell has begun to spool."""
+        return self._collectors.attempts
+
     def open(self, job_id: int, attempt: int, job: Mapping[str, Any], tasks: range) -> JobStdio:
         """Prepare for a job's `tasks` on this rank."""
         target: Target
