@@ -107,19 +107,19 @@ test_expect_success 'an instance and the wreckrun that is its command outlive th
 
 test_expect_success 'scancel loses every job that runs in the allocation, for one reason' '
     cat >ending.sh <<-"END" &&
+	lwj submit --hold true
 	lwj submit -c 0.25 -N 2 sh -c "trap \"exit 0\" TERM; gated ending & wait"
 	lwj submit -c 0.25 --array 1-3 gated ending
 	lwj submit -c 0.25 --array 1-3 sh -c "trap \"exit 0\" TERM; gated ending & wait"
-	lwj submit --hold true
 	lwj wait --all
 	END
     job=$(sbatch --parsable --output=out -N 2 --wrap "lwj start --on slurm --state-dir $PWD/ending sh ending.sh") &&
     await_gate ending 8 &&
     scancel $job &&
     wait_until engine_is_idle &&
-    lwj start --state-dir ending sh -c "lwj jobs --json >jobs.json; lwj cancel 8" &&
+    lwj start --state-dir ending sh -c "lwj jobs --json >jobs.json; lwj cancel 1" &&
     json_fields jobs.json state outcome exit_code reason | uniq -c | xargs >found &&
-    test_prints "7 [failed, lost, 143, its instance was stopped] 1 [submitted, null, null, held until lwj release 8]" cat found
+    test_prints "1 [submitted, null, null, held until lwj release 1] 7 [failed, lost, 143, its instance was stopped]" cat found
 '
 
 test_expect_success 'a name that looks like a report of Slurm, and a folder with odd characters, stay text' '

@@ -35,6 +35,8 @@ Stage = Callable[["ShellJob"], None]
 # Runs after `complete`. Returns the pid to wait for, if any, and calls back with its wait status.
 Postscript = Callable[["ShellJob", Callable[[int], None]], int | None]
 
+_LOSS_SECONDS = 1
+
 
 class StopCause(NamedTuple):
     """Why the shell ended a job, as the fields of `Ended` that say so."""
@@ -65,6 +67,7 @@ class ShellJob:
     _is_preparing = True
     _tasks_are_gone = False
     _is_settling = False
+    _loss_expected_until = 0.0
 
     def __init__(
         self,
@@ -144,9 +147,16 @@ class ShellJob:
 
     def lose(self) -> None:
         """The instance is ending, so the tasks are being stopped, whatever they will return."""
-        if (self.live or self._is_preparing) and not (self.stop_cause or self.stopper.number):
+        is_unfinished = self.live or self._is_preparing or time.monotonic() < self._loss_expected_until
+        if is_unfinished and not (self.stop_cause or self.stopper.number):
             self.stop_cause = StopCause(outcome.INSTANCE_STOPPED, time.time(), lost=True)
             self.stopper.has_interrupted = True
+
+    def expect_loss(self) -> None:
+        """If the tasks exit in the next moment, the result waits to see whether the instance is ending."""
+        if self.live:
+            self._loss_expected_until = time.monotonic() + _LOSS_SECONDS
+            self.finalizers.insert(0, ShellJob._await_loss)
 
     def complain(self, message: str) -> None:
         self.errors += (outcome.error_line(self.node_allocation.rank, message),)
@@ -262,6 +272,9 @@ class ShellJob:
         elif not at_once:
             return
         self.stopper.stop(signal.SIGKILL if at_once else signal.SIGTERM)
+
+    def _await_loss(self) -> None:
+        self.node.loop.call_later(self._loss_expected_until - time.monotonic(), self.finalize)
 
     def _await_leftovers(self) -> None:
         if not self._tasks_are_gone:

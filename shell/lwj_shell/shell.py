@@ -103,6 +103,8 @@ class Shell:
         # Whoever ends an allocation signals the tasks too, and they may exit before `handle` runs.
         for number in _QUIT_SIGNALS:
             signal.signal(number, lambda _number, _frame: self._lose_jobs())
+        # Slurm sends this to every process first. Its SIGTERM may then reach a task before this shell.
+        signal.signal(signal.SIGCONT, lambda _number, _frame: self._expect_loss_of_jobs())
         for number in WARNING_SIGNALS:
             signal.signal(number, lambda number, _frame: self._warned_at.update({number: time.time()}))
 
@@ -236,6 +238,10 @@ class Shell:
     def _lose_jobs(self) -> None:
         for job in self._jobs.values():
             job.lose()
+
+    def _expect_loss_of_jobs(self) -> None:
+        for job in self._jobs.values():
+            job.expect_loss()
 
     def _exit_if_done(self) -> None:
         has_helpers = self._is_set_up and any(self._helpers)

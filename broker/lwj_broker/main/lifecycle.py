@@ -29,6 +29,7 @@ from lwj_broker.resource.discovery import discover
 _TICK_SECONDS = 0.5
 _JOIN_SECONDS = 300
 _GOODBYE_SECONDS = 5
+_SIGNAL_SPREAD_SECONDS = 2
 _STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGALRM)
 
 
@@ -190,6 +191,10 @@ class Broker:
     async def _obey_signals(self) -> None:
         with trio.open_signal_receiver(*_STOP_SIGNALS) as numbers:
             async for number in numbers:
+                if self.config.rank and self.is_ready:
+                    # The end of an allocation signals every rank. Then none is lost: the instance ends.
+                    with trio.move_on_after(_SIGNAL_SPREAD_SECONDS):
+                        await self.lifetime.stop_begun.wait()
                 self._announce_leave(f"it got {signal.Signals(number).name}")
 
     def _announce_leave(self, cause: str, *, failed: bool = False) -> None:
