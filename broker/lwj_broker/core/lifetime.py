@@ -10,6 +10,7 @@ import os
 import signal
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 import trio
 
@@ -20,6 +21,8 @@ from lwj_broker.core.rounds import Rounds
 from lwj_broker.core.router import Request, handles
 
 Condition = Callable[[], object]
+
+_REPLY_SECONDS = 1
 
 
 class Lifetime:
@@ -75,7 +78,13 @@ class Lifetime:
             with suppress(ProcessLookupError):
                 os.kill(self._starter, signal.SIGHUP)
         self.was_told_to_stop = True
-        self.stop("it was told to")
+        stop = partial(self.stop, "it was told to")
+        if self._rounds.is_stalled:
+            # Stopping changes jobs, which would hold back the reply. So the reply goes first, if it can.
+            self._rounds.after_commit(stop)
+            self._rounds.call_later(_REPLY_SECONDS, stop)
+        else:
+            stop()
         return {"pid": os.getpid(), "pid_space": pid_space()}
 
     def answer_if_settled(self) -> None:
