@@ -82,9 +82,9 @@ test_expect_success 'status shows how the tasks ended, and exits with the code' 
     id=$(lwj last) &&
     test_expect_code 2 lwj status 1 "$id" >out &&
     cat >expected <<-END &&
-	Job 1 status: complete
+	Job 1 status: succeeded
 	task0: exited with exit code 0
-	Job $id status: complete
+	Job $id status: failed
 	task[0-1]: exited with exit code 0
 	task2: exited with exit code 2
 	END
@@ -128,7 +128,7 @@ test_expect_success 'cancel takes a state, and a large array is cancelled withou
     test_expect_code 143 lwj wait "$ids" &&
     test_line_count 2 sweep.arrived &&
     lwj jobs >out &&
-    test_grep "^$ids .* 2 failed, 5998 cancelled$" out
+    test_grep "^$ids .* 6000 cancelled$" out
 '
 
 test_expect_success 'what wait --all has seen, and what it has not, outlasts a restart' '

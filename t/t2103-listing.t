@@ -21,7 +21,7 @@ test_expect_success 'setup: one job has failed, one runs, and an array waits' '
 
 test_expect_success 'the table has GPUs and reasons, and an array in one row' '
     test_prints "1 2 3-5" listed &&
-    test_grep "^1 +complete +3 +1 +0 +[0-9.ms]+ +sh -c exit 3$" out &&
+    test_grep "^1 +failed +3 +1 +0 +[0-9.ms]+ +sh -c exit 3$" out &&
     test_grep "^2 +running +- +2 +2 +[0-9.ms]+ +train$" out &&
     test_grep "^3-5 +submitted +- +1 +1 +- +sweep +3 waiting; .*GPU" out
 '
@@ -70,15 +70,15 @@ test_expect_success 'an array that has ended shows its counts and its highest co
     open_gate train &&
     test_expect_code 2 lwj wait 2-5 &&
     lwj jobs >out &&
-    test_grep "^3-5 +complete +2 .* 1 succeeded, 2 failed$" out
+    test_grep "^3-5 +failed +2 .* 1 succeeded, 2 failed$" out
 '
 
 test_expect_success 'colour is for terminals, and not with NO_COLOR' '
     test_grep ! "$ESCAPE" out &&
     on_terminal "lwj jobs" >out &&
-    test_grep "$ESCAPE\[31mcomplete" out &&
+    test_grep "$ESCAPE\[31mfailed" out &&
     on_terminal "NO_COLOR=1 lwj jobs" >out &&
-    test_grep complete out &&
+    test_grep succeeded out &&
     test_grep ! "$ESCAPE" out
 '
 

@@ -154,7 +154,7 @@ test_expect_success 'lwj stop gives the tasks of other ranks their grace, keeps 
     lwj submit gated filler && await_gate filler &&
     lwj submit sh -c "trap \"gated graceful echo saved; exit 9\" TERM; gated working & wait" &&
     await_gate working && crash && other=$(shell_of 1) &&
-    { lwj stop --force & } && await_gate graceful && await_state 1 complete &&
+    { lwj stop --force & } && await_gate graceful && await_state 1 failed &&
     open_gate graceful && wait $! && wait_until process_is_gone "$other" && test ! -e "${rundir%/*}" &&
     resumable stopped && test_expect_code 9 lwj wait 2 && test_prints saved lwj logs 2
 '

@@ -192,7 +192,7 @@ test_expect_success 'old jobs get signals, cancels and walltimes, and the last o
     upgrade control && lwj restart &&
     lwj kill -s USR1 1 && test_expect_code 5 lwj wait 1 && lwj logs 1 2>&1 | grep -x warned &&
     lwj cancel 2 && test_expect_code 143 lwj wait 2 &&
-    lwj update -T 1s 3 && ! lwj wait 3 && info_field 3 reason | grep "time limit" &&
+    lwj update -T 1s 3 && ! lwj wait 3 && info_field 3 reason | grep walltime &&
     none_is_gone control.shell &&
     open_gate control.3 && lwj wait 4 && wait_until all_are_gone control.shell &&
     open_gate control.postscript && wait_until test -e control.done

@@ -35,10 +35,10 @@ test_expect_success 'a selection draws only those jobs, on stdout without -o' '
     test_grep "1 failed; 2 GPUs 0% idle" bad.svg
 '
 
-test_expect_success 'a record whose R_lite names only a rank holds nothing' '
+test_expect_success 'rewriting R_lite does not change where a job ran' '
     kvs put "lwj.3.R_lite=[{\"rank\": 0}]" &&
     lwj timeline -o bare.svg 3 >out &&
-    test_grep "2 GPUs 100% idle" out
+    test_grep "2 GPUs 0% idle" out
 '
 
 test_expect_success 'bad input gets one line' '

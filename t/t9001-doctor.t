@@ -30,7 +30,7 @@ test_expect_success 'it fails if every rank is drained' '
 '
 
 test_expect_success 'it fails on bad settings, and names the line' '
-    printf "[gpus]\nmaks = 1\n" >bad.toml &&
+    printf "[gpus]\nmxa = 1\n" >bad.toml &&
     test_expect_code 1 env LWJ_CONFIG=bad.toml lwj doctor >out &&
     test_grep "^FAIL +settings .*bad.toml, line 2" out &&
     test_grep " -> did you mean gpus.max" out

@@ -18,9 +18,10 @@ def rank(number=0, cores=2, gpus=2):
 
 def job(job_id, start, end, core="0", gpu="0", on=0, **more):
     node_allocation = {"rank": on, "children": {CORE: core, GPU: gpu}}
-    times = {"starting-time": EPOCH + start, "complete-time": end and EPOCH + end}
+    times = {"starting_time": EPOCH + start, "end_time": end and EPOCH + end}
+    attempt = {"R_lite": [node_allocation], "exit_code": more.get("exit_code"), **times}
     sizes = {"ntasks": 1, "ncores": 1, "ngpus": 1}
-    return listing({"id": job_id, "cmdline": ["x"], "R_lite": [node_allocation], **sizes, **times, **more})
+    return listing({"id": job_id, "cmdline": ["x"], "attempts": [attempt], **sizes, **more})
 
 
 def timeline(*jobs, ranks=None, since=0):

@@ -15,7 +15,7 @@ SOURCE = Path(__file__).resolve().parents[2]
 LEARN = """
 from importlib.metadata import entry_points
 history = entry_points(group="lwj.evaluators")["history"].load()()
-history.report({"name": "fit", "ntasks": 1, "nnodes": 1, "exit_code": 0, "peak_mem": 400 << 20})
+history.report({"name": "fit", "ntasks": 1, "nnodes": 1, "outcome": "succeeded", "peak_mem": 400 << 20})
 print(history.evaluate({"name": "fit"})["mem"])
 """
 
