@@ -137,7 +137,7 @@ def _read(path: str) -> dict[str, Any]:
     values = {}
     for name, value in _flatten(tables):
         try:
-            values[name] = _check(name, value)
+            values[name] = check(name, value)
         except LwjError as error:
             raise LwjError(f"{path}, line {_line_of(name, text)}: {error}") from None
     return values
@@ -151,11 +151,16 @@ def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
             yield prefix + key, value
 
 
-def _check(name: str, value: object) -> Any:
-    setting = SETTINGS.get(name)
-    if setting is None:
+def named(name: str) -> Option:
+    if name not in SETTINGS:
         remedy = nearest(name, SETTINGS, "lwj config lists the settings")
         raise LwjError(f"unknown setting {quoted(name)}; {remedy}", errno.EINVAL)
+    return SETTINGS[name]
+
+
+def check(name: str, value: object) -> Any:
+    """The stored form of a value from a file."""
+    setting = named(name)
     if isinstance(setting.kind, Size):
         # A person wrote this file, so a bare number is as ambiguous as on the command line.
         return setting.parse(str(value), name)

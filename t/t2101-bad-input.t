@@ -92,7 +92,7 @@ test_expect_success 'a batch script is refused, with the ways to run it' '
 
 test_expect_success 'IDS are checked by every command that takes them' '
     for verb in wait status kill cancel; do
-        test_refused "no jobs given" lwj $verb &&
+        { test $verb = status || test_refused "no jobs given" lwj $verb; } &&
         test_refused "IDS takes .*, not .x.; use --name" lwj $verb x &&
         test_refused "IDS takes .*, not .1-.$" lwj $verb 1- &&
         test_refused "there is no job 7" lwj $verb 7 &&

@@ -11,8 +11,7 @@ test_expect_success 'a command with swapped letters, or from another system, get
 '
 
 test_expect_success 'an option written as for Slurm gets ours' '
-    test_refused "out.log.; for an output file, use -O" lwj submit -o out.log true &&
-    test_refused "0-9%2.*--max-running" lwj submit --array 0-9%2 true
+    test_refused "out.log.; for an output file, use -O" lwj submit -o out.log true
 '
 
 test_expect_success 'a command that is not found says how to write it' '
@@ -39,11 +38,11 @@ test_expect_success 'on a terminal only, logs says that a job waits' '
 '
 
 test_expect_success 'on a terminal only, logs says why a job has no more output' '
-    test_expect_code 127 wreckrun no-such-program &&
-    on_terminal "lwj logs $(lwj last)" >out &&
-    test_grep "^lwj logs: job $(lwj last): .*command not found" out &&
-    lwj logs "$(lwj last)" >out 2>&1 &&
-    test_grep ! "^lwj logs" out
+    id=$(lwj submit --hold true) && lwj cancel "$id" &&
+    on_terminal "lwj logs $id" >out &&
+    test_grep "^lwj logs: job $id: cancelled" out &&
+    lwj logs "$id" >out 2>&1 &&
+    test_must_be_empty out
 '
 
 test_expect_success 'a long reason is folded to fit a terminal, and only there' '

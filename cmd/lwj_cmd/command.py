@@ -82,7 +82,6 @@ class Command(Member):
         self.action = action
         self.operands = operands
         self.options = (HELP, *options)
-        self.interleaved = "CMD" not in operands and "SCRIPT" not in operands
 
     @classmethod
     def declare(
@@ -94,6 +93,10 @@ class Command(Member):
     @property
     def doc(self) -> str:
         return self.action.__doc__ or ""
+
+    @property
+    def interleaved(self) -> bool:
+        return "CMD" not in self.operands and "SCRIPT" not in self.operands
 
     def run(self, prog: str, argv: list[str]) -> int:
         try:

@@ -7,6 +7,7 @@ from lwj.client import Client, default_uri
 from lwj.errors import LwjError
 from lwj.job.shell_options import ANY, SHELL_OPTIONS, ShellOptions
 from lwj.options import Option, scan
+from lwj.settings import SETTINGS
 from lwj_cmd import job_text
 from lwj_cmd.command import Command, Group
 from lwj_cmd.selection import LAST
@@ -24,7 +25,9 @@ def offer(root: Group, words: list[str]) -> Offer:
     member = root.find(os.path.basename(prog)) or root
     while isinstance(member, Group):
         if not before:
-            return _matching(word, {name: each.summary for name, each in member.members().items()})
+            names = _matching(word, {name: each.summary for name, each in member.members().items()})
+            if names or not member.default:
+                return names
         if default := member.default_for(before):
             member = default
             continue
@@ -89,6 +92,8 @@ def _named(metavar: str, word: str) -> Offer:
         return _matching(word, dict.fromkeys(metavar.split("|"), ""))
     if metavar in ("ID", "IDS"):
         return _matching(word, _jobs() | {LAST: "the newest job or array"})
+    if metavar == "SETTING":
+        return _matching(word, {name: setting.help for name, setting in SETTINGS.items()})
     if metavar.startswith("KEY"):
         return _matching(word, _keys(word))
     return FILES if metavar == "CMD" and "/" in word else _BY_METAVAR.get(metavar, {})

@@ -4,7 +4,7 @@ import errno
 import os
 import signal
 
-from lwj.errors import printable
+from lwj.errors import quoted
 from lwj_cmd.terminal import warn
 
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
@@ -34,8 +34,10 @@ def become(prog: str, argv: list[str]) -> int:
 
 def report_failure(prog: str, argv: list[str], error: OSError) -> int:
     """Say why it did not start, and return a shell's code for that."""
-    warn(f"{prog}: {printable(argv[0])}: {error.strerror}")
-    return 127 if error.errno == errno.ENOENT else 126
+    is_missing = error.errno == errno.ENOENT
+    remedy = "check its name and PATH" if is_missing else "check that it is a program that you may run"
+    warn(f"{prog}: cannot run {quoted(argv[0])}: {error.strerror}; {remedy}")
+    return 127 if is_missing else 126
 
 
 def _program(argv: list[str]) -> str:

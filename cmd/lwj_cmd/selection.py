@@ -44,6 +44,10 @@ def ids_in(word: str, spelt: str = "IDS") -> str:
     return ids
 
 
+def looks_like_ids(word: str) -> bool:
+    return not word.replace(LAST, "").strip("0123456789,-_[] ")
+
+
 def _newest_submission() -> str:
     with connect() as client:
         job = queries.info(client, client.call("job.last", repeatable=True))
@@ -64,11 +68,11 @@ def of(given: Given) -> Body:
     raise LwjError("no jobs given; name ids such as 7 or 1-4,9, or use --all, --name or --state")
 
 
-def call(given: Given, topic: str, *, repeatable: bool = True, **body: object) -> None:
+def call(given: Given, topic: str, *, repeatable: bool = True, **body: object) -> object:
     """Make a request about the selected jobs. A `repeatable` one does no harm if it is made twice."""
     body["jobs"] = of(given)
     with connect() as client:
-        client.call(topic, body, repeatable=repeatable)
+        return client.call(topic, body, repeatable=repeatable)
 
 
 def one_id(word: str, spelt: str = "ID") -> int:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import _signal
 import os
 
 from lwj.errors import counted, printable
 from lwj.job import queries
+from lwj.units import format_duration
 from lwj_cmd.terminal import STDERR, warn
 
 TYPE_CHECKING = False
@@ -13,11 +15,26 @@ if TYPE_CHECKING:
     from lwj.client import Body, Client
     from lwj_cmd.progress_bar import ProgressBar
 
+TIMED_OUT = 124  # As for timeout(1).
 
-def wait_for(client: Client, selection: Body, prog: str, *, verbose: bool = False) -> int:
+
+class _TimedOut(BaseException):
+    pass
+
+
+def wait_for(client: Client, selection: Body, prog: str, *, verbose: bool = False, timeout: float = 0) -> int:
     """Returns the highest exit code. Success is silent, unless `verbose` or on a terminal."""
     on_terminal = os.isatty(STDERR)
-    result = _wait_with_bar(client, selection, prog) if on_terminal else queries.wait(client, selection)
+    try:
+        _set_alarm(timeout)
+        result = _wait_with_bar(client, selection, prog) if on_terminal else queries.wait(client, selection)
+        _set_alarm(0)
+    except _TimedOut:
+        warn(
+            f"{prog}: timed out after {format_duration(timeout)}, and the jobs carry on; lwj cancel ends them"
+        )
+        return TIMED_OUT
+    queries.mark_seen(client, result)
     if result["failed"]:
         lines = _failures(result)
         if on_terminal and result["failures"]:
@@ -27,6 +44,17 @@ def wait_for(client: Client, selection: Body, prog: str, *, verbose: bool = Fals
         warn(f"{prog}: {counted(result['total'], 'job')} succeeded")
     code: int = result["exit_code"]
     return code
+
+
+def _set_alarm(seconds: float) -> None:
+    """A signal also ends the wait for a broker that is being restarted, or is stuck. 0 calls it off."""
+
+    def time_out(*_: object) -> None:
+        raise _TimedOut
+
+    if seconds:
+        _signal.signal(_signal.SIGALRM, time_out)
+    _signal.setitimer(_signal.ITIMER_REAL, seconds)
 
 
 def _wait_with_bar(client: Client, selection: Body, prog: str) -> Body:

@@ -70,3 +70,10 @@ def task_groups(exit_status: Mapping[str, Any] | None) -> list[tuple[IdSet, str]
 def error_line(rank: int, message: str) -> str:
     """An entry of a job's `errors`, in wreck's words."""
     return f"rank{rank}: Error: {message}"
+
+
+def without_wrecks_form(error: str) -> str:
+    """`rank0: Error: ...` as a job's `reason` would say it."""
+    return (
+        error.replace("rank", "rank ", 1).replace(": Error: ", ": ", 1) if error.startswith("rank") else error
+    )

@@ -83,7 +83,10 @@ def wait(client: Client, selection: Body, on_progress: Callable[[Body], object] 
         except DisconnectedError:
             client.reconnect()
     result: Body = stream.reply
-    # Only now are they seen: a wait that is cut short must leave its failures for the next.
+    return result
+
+
+def mark_seen(client: Client, result: Body) -> None:
+    """Leave the jobs of this result out of the next wait for `all`. A wait that is cut short must not."""
     if through := result.pop("through", None):
         client.call("job.seen", {"through": through}, repeatable=True)
-    return result

@@ -134,6 +134,11 @@ class Follower:
         sink.flush()
         yield True
 
+    def go_on(self) -> None:
+        """Follow the output too, from where a replay has stopped; for a follower without `output`."""
+        self._wants_output = True
+        self._ask_for_more()
+
     def close(self) -> None:
         """Stop following. Closing the connection does so too."""
         for tag in (self._read_tag, self._states_tag):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import time
 
 from lwj.errors import printable
 from lwj.job import outcome, states
 from lwj_cmd.attached import feeder
 from lwj_cmd.attached.display import Display
-from lwj_cmd.terminal import warn
+from lwj_cmd.terminal import STDERR, warn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -76,8 +77,26 @@ class AttachedSession:
             self.follow()
 
     def show_errors(self) -> None:
-        if errors := self._follower.job.get("errors"):
+        errors = self._follower.job.get("errors", ())
+        if self._prog.startswith("lwj "):  # Wreck's commands keep wreck's form.
+            errors = [
+                f"{self._prog}: {self._subject}: {outcome.without_wrecks_form(error)}" for error in errors
+            ]
+        if errors:
             warn("\n".join(map(printable, errors)))
+
+    def explain(self) -> None:
+        """A job that was killed, or never started, cannot tell of that in its own output."""
+        self.show_errors()
+        if self._follower.job["state"] in states.ENDED and os.isatty(STDERR):
+            self._show_reason()
+
+    def _show_reason(self) -> None:
+        """Unless one of the errors has said the same."""
+        job = self._follower.job
+        reason = job.get("reason")
+        if reason and not any(error.partition("Error: ")[2] in reason for error in job.get("errors", ())):
+            self.say(f"{self._subject}: {reason}")
 
     def conclude(self, *, as_wreck: bool = False) -> int:
         """Say how the job ended, unless it succeeded, and return its exit code."""
@@ -88,8 +107,7 @@ class AttachedSession:
         if job["state"] == states.CANCELLED:
             self.say(f"{self._subject} was cancelled: {reason}".removesuffix(": cancelled by its user"))
         elif code:
-            if reason and not any(error.partition("Error: ")[2] in reason for error in job.get("errors", ())):
-                self.say(f"{self._subject}: {reason}")
+            self._show_reason()
             if job["state"] == states.FAILED:
                 if "engine" not in job or job.get("errors"):  # Else the engine's words have said so.
                     self.say(f"{self._subject} failed")

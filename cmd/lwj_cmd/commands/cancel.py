@@ -2,6 +2,7 @@
 
 from lwj_cmd import selection
 from lwj_cmd.command import MANAGE, Given, command
+from lwj_cmd.terminal import warn
 
 
 @command(
@@ -20,4 +21,6 @@ def main(given: Given) -> None:
 
     One that waits never starts. One that runs gets SIGTERM, then SIGKILL, and is not retried.
     """
-    selection.call(given, "job.cancel")
+    if not selection.call(given, "job.cancel") and "all" not in given:
+        # It is no failure, since a script that cleans up cannot know whether its job has just ended.
+        warn(f"{given.prog}: there is nothing to cancel, for no such job is waiting or running")

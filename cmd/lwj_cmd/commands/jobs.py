@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from lwj.client import connect
+from lwj.errors import LwjError
 from lwj.job import outcome, queries, states
 from lwj.options import Option
 from lwj_cmd import job_text, selection
@@ -25,6 +26,7 @@ _TREE = Option("tree", "add the jobs of instances inside this one: 3/1 is job 1 
 @command(
     selection.OPERANDS,
     *selection.OPTIONS,
+    Option("quiet", "print only the ids, one on each line", letter="q"),
     _TREE,
     JSON,
     section=RUN_AND_WATCH,
@@ -32,18 +34,24 @@ _TREE = Option("tree", "add the jobs of instances inside this one: 3/1 is job 1 
     examples={
         "lwj jobs": "See what runs, what waits, and why",
         "lwj jobs --failed --name sweep": "List the failures of one sweep",
+        "lwj jobs -q --state running": "Print the ids of the running jobs, for a script",
     },
 )
 def main(given: Given) -> None:
     """List jobs, with their GPUs and why they wait.
 
     With no selection, it shows what is running, next in line or recent, an array in one row. With one,
-    and with --json, it shows every job that matches on its own.
+    and with -q or --json, it shows every job that matches on its own.
     """
     chosen = selection.optional(given)
+    if given["quiet"] and (given["json"] or given["tree"]):
+        raise LwjError("-q prints this instance's ids alone; leave out either -q, or --json and --tree")
     table = Table(*_TITLES)
     with connect() as client:
-        if given["tree"]:
+        if given["quiet"]:
+            for page in filter(None, queries.pages(client, chosen or {"all": True})):
+                say("\n".join(str(job["id"]) for job in page))
+        elif given["tree"]:
             from lwj_cmd import job_tree
 
             jobs = job_tree.listings(client, chosen or {"all": True})

@@ -5,49 +5,91 @@ from __future__ import annotations
 import os
 
 from lwj.client import connect
-from lwj.errors import printable
-from lwj.job import states
+from lwj.job import queries, states
 from lwj.job.fields import REQUEST_FIELDS
+from lwj.kinds import Integer
 from lwj.options import Option
 from lwj.output.follower import Follower
+from lwj_cmd import selection
 from lwj_cmd.attached.session import AttachedSession
 from lwj_cmd.command import RUN_AND_WATCH, command
-from lwj_cmd.selection import one_id
-from lwj_cmd.terminal import STDERR, warn
+from lwj_cmd.terminal import STDERR, warn, write
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from lwj.client import Body, Client
     from lwj_cmd.command import Given
 
-LABEL = REQUEST_FIELDS["label_io"]
+LABEL = REQUEST_FIELDS["label_io"].replace(section="")
 
 
 @command(
-    "ID",
-    Option("follow", "go on until the job ends", letter="f"),
+    selection.OPERANDS,
+    Option("follow", "go on until the jobs end", letter="f"),
+    Option("tail", "start with the last N lines of each job", Integer(), mistakes=("n", "lines")),
     LABEL,
+    *selection.OPTIONS,
     section=RUN_AND_WATCH,
     place=4,
     examples={
         "lwj logs 7": "Show what job 7 has printed",
-        "lwj logs -f last": "Follow the newest job",
+        "lwj logs -f sweep": "Follow the jobs named sweep",
+        "lwj logs --failed --tail 5": "Show the last five lines of each job that failed",
     },
 )
 def main(given: Given) -> None:
-    """Show a job's output so far, its stdout on stdout and its stderr on stderr.
+    """Show what jobs have printed, their stdout on stdout and their stderr on stderr.
 
-    This only reads: it sends no input, never slows the job, and exits 0 whatever the job did.
+    A name may stand in place of IDS. With several jobs, each line starts with its job's id. This only
+    reads: it sends no input, never slows a job, and exits 0 whatever the jobs did.
     """
-    job_id = one_id(given.operands[0])
-    follower = Follower(connect(), job_id, output=bool(given["follow"]))
-    session = AttachedSession(given.prog, follower, label=bool(given[LABEL.name]))
+    chosen = _selection(given)
+    client = connect()
+    pages = queries.pages(client, chosen, strict=True)
+    first = next(pages)
+    if len(first) == 1:
+        _show_one(given, client, first[0]["id"])
+    elif first:
+        from itertools import chain
+
+        from lwj_cmd.attached.job_logs import JobLogs
+
+        follow = bool(given["follow"])
+        jobs = chain(first, chain.from_iterable(pages))
+        logs = JobLogs(
+            given.prog, client.uri, label=bool(given[LABEL.name]), tail=given["tail"], follow=follow
+        )
+        logs.show(job["id"] for job in jobs if follow or _may_have_output(job))
+    elif os.isatty(STDERR):
+        warn(f"{given.prog}: no job matches; lwj jobs lists them")
+
+
+def _selection(given: Given) -> Body:
+    """Only a command that changes nothing can afford to guess that a word is a name."""
+    if len(given.operands) == 1 and "name" not in given and not selection.looks_like_ids(given.operands[0]):
+        given["name"] = given.operands.pop()
+    return selection.of(given)
+
+
+def _may_have_output(job: Body) -> bool:
+    return job["state"] not in states.WAITING or job["attempt"] > 1
+
+
+def _show_one(given: Given, client: Client, job_id: int) -> None:
+    label = bool(given[LABEL.name])
+    follower = Follower(client, job_id, output=bool(given["follow"]) and "tail" not in given)
+    session = AttachedSession(given.prog, follower, label=label)
     if follower.job["state"] in states.WAITING and os.isatty(STDERR):
         warn(f"{given.prog}: job {job_id} is waiting; lwj jobs {job_id} says why")
-    if given["follow"]:
+    if "tail" in given:
+        from lwj_cmd.attached.job_logs import replay
+
+        sink = replay(follower, write, label=label, tail=given["tail"])
+        if given["follow"]:
+            follower.go_on()
+            follower.run(sink)
+    elif given["follow"]:
         session.follow()
     else:
         session.replay()
-    session.show_errors()
-    if follower.job["state"] in states.ENDED and follower.job.get("reason") and os.isatty(STDERR):
-        # A job that was killed, or never started, cannot tell of that in its own output.
-        warn(f"{given.prog}: job {job_id}: {printable(follower.job['reason'])}")
+    session.explain()

@@ -20,16 +20,21 @@ if TYPE_CHECKING:
     section=RUN_AND_WATCH,
     place=6,
     examples={
+        "lwj status": "Count the jobs, and see what is free",
         "lwj status 7": "Say how job 7 ended, and exit with its code",
         "lwj status --name sweep": "Do so for every job of a sweep",
     },
 )
 def main(given: Given) -> int:
-    """Print jobs' states or outcomes, and how their tasks ended.
+    """Sum up the instance, or say how some jobs ended.
 
-    Exits with the highest code among those that have ended.
+    With a selection, it prints each job's state or outcome, and exits with the highest code of those ended.
     """
-    chosen = selection.of(given)
+    if not (chosen := selection.optional(given)):
+        from lwj_cmd import instance_summary
+
+        instance_summary.show()
+        return 0
     highest = 0
     with connect() as client:
         for page in filter(None, queries.pages(client, chosen, strict=True)):

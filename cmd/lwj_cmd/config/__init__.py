@@ -1,0 +1,4 @@
+"""Show or change the settings.
+
+Without a COMMAND, it does what show does.
+"""
