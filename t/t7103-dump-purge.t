@@ -50,6 +50,25 @@ test_expect_success 'a restore never replaces a store' '
     test_refused "running instance.*--state-dir" lwj restore saved.tar
 '
 
+test_expect_success 'a dump with one wrong bit is refused, and one of the last release is not' '
+    python3 - <<-\END &&
+	import tarfile
+	def flip(source, target, place):
+	    data = bytearray(open(source, "rb").read())
+	    data[place] ^= 4
+	    open(target, "wb").write(data)
+	with tarfile.open("saved.tar") as saved, tarfile.open("old.tgz", "w|gz") as old:
+	    flip("saved.tar", "flipped.tar", saved.getmember("spool/1").offset_data + 1000)
+	    for member in saved.getmembers()[:-1]:
+	        old.addfile(member, saved.extractfile(member))
+	    old.addfile(tarfile.TarInfo("end-of-dump"))
+	flip("old.tgz", "flipped.tgz", -8)
+	END
+    test_refused "no whole dump .its checksum is wrong" lwj restore --state-dir old flipped.tar &&
+    test_refused "no whole dump .CRC check failed" lwj restore --state-dir old flipped.tgz &&
+    lwj restore --state-dir old old.tgz
+'
+
 test_expect_success 'what is no whole dump is refused, and leaves no store' '
     head -c 20000 saved.tar >cut.tar && head -c 2000 saved.tgz >cut.tgz && : >empty &&
     tar cf other.tar output && tar cf unended.tar -C copy store.sqlite &&

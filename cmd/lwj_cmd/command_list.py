@@ -9,8 +9,8 @@ from lwj.errors import LwjError, quoted
 from lwj.job import directives
 from lwj.units import format_size
 
-# Blank lines and comments, then a command. A backslash takes any character along, a newline too.
-_COMMAND = re.compile(r"\s*(?:#[^\n]*\s*)*([^\\\n]*(?:\\.[^\\\n]*)*)", re.DOTALL)
+# Some comments, or one command. A backslash takes any character along, a newline too.
+_COMMAND = re.compile(r"\s*(?:(?:#[^\n]*\s*){1,100}|([^\\\n]*(?:\\.[^\\\n]*)*))", re.DOTALL)
 _WHOLE_COMMANDS = re.compile(r".*[^\\]\n", re.DOTALL)
 _BROKEN_CONTINUATION = re.compile(r"(?<!\\)(?:\\\\)*\\(?:(?P<spaces>[ \t]+)(?:\n|\Z)|\n[ \t]*(?:#|\n|\Z))")
 

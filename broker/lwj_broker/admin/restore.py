@@ -9,8 +9,7 @@ import sqlite3
 import sys
 import tarfile
 import tempfile
-import zlib
-from typing import IO
+from io import BufferedReader
 
 from lwj import dumps
 from lwj.errors import LwjError, counted, printable, quoted
@@ -23,7 +22,7 @@ _STORE_FILES = (store_file.FILE_NAME, store_file.log_of(store_file.FILE_NAME))
 _INTERRUPTED = 130
 
 
-def restore(source: IO[bytes], name: str, state_dir: str) -> int:
+def restore(source: BufferedReader, name: str, state_dir: str) -> int:
     """Fill a state folder that has no store, and return the number of jobs that wait, which are now held."""
     ownership.claim_state_dir(state_dir)
     path = store_file.path_in(state_dir)
@@ -36,7 +35,7 @@ def restore(source: IO[bytes], name: str, state_dir: str) -> int:
             if not os.path.exists(store_file.path_in(draft)):
                 raise tarfile.ReadError("it holds no store")
             held = _hold_waiting_jobs(draft)
-        except (tarfile.TarError, EOFError, zlib.error, sqlite3.DatabaseError) as error:
+        except (*dumps.DAMAGE, sqlite3.DatabaseError) as error:
             raise LwjError(f"{quoted(name)} is no whole dump ({error}); make one with lwj dump") from None
         except LwjError as error:
             raise LwjError(str(error).replace(store_file.path_in(draft), name), error.errno) from None
