@@ -35,7 +35,7 @@ test_expect_success 'a run is an ordinary job with its options and the CHRONOS v
 test_expect_success 'an interval runs n times, and its child after each' '
 	lwj cron add --name thrice --schedule $NEVER true &&
 	lwj cron add --name child --parents thrice true &&
-	lwj cron add --name thrice --schedule R3//PT0.05S true &&
+	lwj cron add --replace --name thrice --schedule R3//PT0.05S true &&
 	wait_until field_is thrice disabled True &&
 	test_prints 3 cron_field thrice successCount &&
 	wait_until field_is child state idle &&
@@ -45,6 +45,29 @@ test_expect_success 'a failure is retried, and counted once' '
 	lwj cron add --name flaky --schedule R1//P1D --retries 2 sh -c "echo \$CHRONOS_JOB_RUN_ATTEMPT >>attempts; false" &&
 	wait_until field_is flaky errorCount 1 &&
 	test_prints "0 1 2" paste -sd " " attempts
+'
+test_expect_success 'add retries only when asked, and import as Chronos does' '
+	lwj cron add --name once --schedule R1//P1D sh -c "echo >>once; false" &&
+	wait_until field_is once errorCount 1 && test_line_count 1 once &&
+	echo "{\"name\": \"once\", \"command\": \"true\", \"schedule\": \"$NEVER\"}" | lwj cron import - &&
+	test_prints 2 cron_field once retries && lwj cron remove once
+'
+test_expect_success 'the same definition changes nothing, and another needs --replace' '
+	add() { lwj cron add --name same --schedule R/2021-03-01T02:00:00Z/P100Y "$@"; } &&
+	add printenv HOME && wait_until field_is same successCount 1 && lwj cron list --json >before &&
+	add printenv HOME 2>err && test_must_be_empty err &&
+	add --replace printenv HOME &&
+	HOME=/other add printenv HOME 2>err && test_grep "keeps the environment.*--replace" err &&
+	test_refused "differs in its command, priority; add --replace" add --priority 1 true &&
+	lwj cron list --json >after && test_cmp before after &&
+	HOME=/other add --replace printenv HOME && test_prints /other lwj attach $(lwj cron run same) &&
+	lwj cron remove same
+'
+test_expect_success 'removing a parent along with its child does not run the child' '
+	for name in left right; do lwj cron add --name $name --schedule $NEVER true || return 1; done &&
+	lwj cron add --name both --parents left,right true &&
+	id=$(lwj cron run left) && lwj wait $id &&
+	lwj cron remove right both left && test_prints $id lwj last
 '
 test_expect_success 'runs do not overlap, and removing cancels the one under way' '
 	lwj cron add --name slow --schedule $NEVER gated slow &&
@@ -64,8 +87,8 @@ test_expect_success 'a cron line follows its zone' '
 test_expect_success 'without a zone it follows the local one, or warns if that has no name' '
 	TZ=Asia/Tokyo lwj cron add --name local --schedule @annually true 2>err && test_must_be_empty err &&
 	test_prints "12-31 15:00" date -u -d @$(cron_field local due) "+%m-%d %H:%M" &&
-	TZ=UTC0 lwj cron add --name local --schedule @annually true 2>err && test_must_be_empty err &&
-	TZ=XYZ5 lwj cron add --name local --schedule @annually true 2>err && test_grep "in UTC; give --time-zone" err &&
+	TZ=UTC0 lwj cron add --replace --name local --schedule @annually true 2>err && test_must_be_empty err &&
+	TZ=XYZ5 lwj cron add --replace --name local --schedule @annually true 2>err && test_grep "in UTC; give --time-zone" err &&
 	test_prints "01-01 00:00" date -u -d @$(cron_field local due) "+%m-%d %H:%M" &&
 	lwj cron remove local
 '
@@ -146,10 +169,10 @@ test_expect_success 'a run that ends as it is submitted, or has lost its environ
 	lwj lua -e "assert(require(\"flux\").new():rpc(\"cron.define\", {definition = {name = \"doomed\",
 		schedule = \"R1//P1D\", retries = 0, fields = {cmdline = {\"true\"}, after = $failed}}}))" &&
 	wait_until field_is doomed errorCount 1 && test_prints idle cron_field doomed state &&
-	MARK=own lwj cron add --name doomed --schedule $NEVER --retries 0 true &&
-	key=$(kvs dir cron.environs | grep "\"MARK\"" | cut -d " " -f 1) && kvs put $key=junk &&
+	MARK=own lwj cron add --replace --name doomed --schedule $NEVER true &&
+	key=$(lwj compat flux kvs dir cron.environs | grep "\"MARK\"" | cut -d " " -f 1) && kvs put $key=junk &&
 	test_refused "has failed" lwj cron run doomed && lwj dmesg >log && test_grep "define it again" log &&
-	MARK=own lwj cron add --name doomed --schedule $NEVER --retries 0 true &&
+	MARK=own lwj cron add --replace --name doomed --schedule $NEVER true &&
 	lwj wait $(lwj cron run doomed) && lwj cron remove doomed
 '
 test_expect_success 'a run that is killed at its time limit is neither retried nor counted' '

@@ -7,10 +7,24 @@ from lwj import settings_paths
 from lwj.client import Client
 
 
-def define(client: Client, definition: dict[str, Any], *, only_check: bool = False) -> None:
-    """`only_check` changes nothing, and leaves it open whether the parents exist."""
-    body = {"definition": definition, "only_check": only_check, **settings_paths.of_submitter()}
-    client.call("cron.define", body)
+def define(
+    client: Client,
+    definition: dict[str, Any],
+    *,
+    only_check: bool = False,
+    replace: bool = True,
+    as_chronos: bool = False,
+) -> str | None:
+    """Returns a warning, if there is one.
+
+    `only_check` changes nothing, and leaves it open whether the parents exist. Without `replace`, a cron job
+    of that name must have the same definition. `as_chronos` replaces even such a one, counters included.
+    """
+    how = {"only_check": only_check, "replace": replace, "as_chronos": as_chronos}
+    warning: str | None = client.call(
+        "cron.define", {"definition": definition, **how, **settings_paths.of_submitter()}
+    )
+    return warning
 
 
 def listed(client: Client, *, history: bool = False) -> Iterator[dict[str, Any]]:

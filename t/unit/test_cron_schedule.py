@@ -13,6 +13,8 @@ from lwj_broker.cron.schedule import parse
 from lwj_broker.cron.scheduler import MOST_IN_A_TICK, CronScheduler
 
 BERLIN = "Europe/Berlin"
+NEVER = "R/2200-01-01T00:00:00Z/P1D"
+DAY = 86400
 
 
 def at(text):
@@ -100,8 +102,10 @@ class World:
     def cancel(self, job_id):
         self.table.job_ended(job_id, 0, started=None, succeeded=None)
 
-    def define(self, name, schedule=None, **rest):
-        self.table.define(CronJob(name=name, schedule=schedule, created=0, **rest))
+    def define(self, name, schedule=None, *, created=0, as_chronos=False, **rest):
+        self.table.define(
+            CronJob(name=name, schedule=schedule, created=created, **rest), as_chronos=as_chronos
+        )
         return self.table.get(name)
 
     def tick(self, now):
@@ -111,6 +115,13 @@ class World:
 
     def end(self, name, now, succeeded=True):
         self.table.job_ended(self.table.get(name).runs[0].job, now, started=now, succeeded=succeeded)
+
+    def run(self, name, now, succeeded=True):
+        """Run it by hand to its end, and return what that starts."""
+        self.table.trigger(name, now)
+        self.started.clear()
+        self.end(name, now, succeeded)
+        return self.tick(now)
 
     def restart(self):
         stored = [json.dumps(cron_job.to_json()) for cron_job in self.table.cron_job.values()]
@@ -196,6 +207,124 @@ def test_a_child_needs_every_parent_since_it_last_started():
     world.tick(10)
     world.end("a", 11)
     assert world.tick(11) == []
+
+
+@pytest.fixture
+def family():
+    world = World()
+    for parent in "ab":
+        world.define(parent, NEVER, retries=0)
+    world.define("child", parents=["a", "b"])
+    assert world.run("a", 1) == []
+    return world
+
+
+def test_no_edit_restart_or_run_by_hand_makes_a_child_forget_a_parents_success(family):
+    family.define("child", parents=["b", "a"], fields={"cmdline": ["other"]})
+    family.define("a", NEVER, retries=5)
+    family.restart()
+    assert family.run("child", 2) == []
+    assert family.run("b", 3) == [("child", 0)]
+
+
+@pytest.mark.parametrize("succeeded", [False, None], ids=["failed", "cancelled"])
+def test_only_a_parents_latest_run_counts(family, succeeded):
+    assert family.run("a", 2, succeeded) == family.run("b", 3) == []
+    assert family.run("a", 4) == [("child", 0)]
+
+
+def test_a_child_waits_for_a_parent_that_runs_again(family):
+    family.table.trigger("a", 2)
+    assert family.run("b", 3) == []
+    family.end("a", 4)
+    assert family.tick(4) == [("child", 0)]
+
+
+def test_a_child_that_loses_the_parent_that_it_waited_for_runs(family):
+    family.table.remove("b")
+    assert family.tick(2) == [("child", 0)]
+
+
+@pytest.mark.parametrize(("has_started", "again"), [(True, [("child", 0)]), (False, [])])
+def test_a_success_during_the_childs_run_is_not_lost(family, has_started, again):
+    family.run("b", 2)
+    if not has_started:
+        family.waiting.add(family.table.get("child").runs[0].job)
+    assert family.run("a", 3) == family.run("b", 4) == []
+    family.end("child", 5)
+    assert family.tick(5) == again
+
+
+@pytest.mark.parametrize(
+    ("edit", "due", "successes"),
+    [
+        ({}, 11 * DAY, 1),
+        ({"environ": "other"}, 11 * DAY, 1),
+        ({"as_chronos": True}, 11 * DAY, 0),
+        ({"fields": {"cmdline": ["other"]}}, 11 * DAY, 0),
+        ({"schedule": "R/1970-01-01T01:00:00Z/P1D"}, 11 * DAY + 3600, 0),
+    ],
+)
+def test_defining_again_runs_nothing_off_its_schedule(edit, due, successes):
+    world, noon = World(), 10.5 * DAY
+    daily = {"schedule": "R/1970-01-01T00:00:00Z/P1D", "created": noon}
+    world.define("a", **daily)
+    assert world.tick(noon) == [("a", 0)]
+    world.end("a", noon)
+    cron_job = world.define("a", **daily | edit)
+    assert (world.tick(noon), cron_job.due, cron_job.success_count) == ([], due, successes)
+
+
+@pytest.mark.parametrize(
+    ("edit", "runs"), [({}, 0), ({"as_chronos": True}, 1), ({"fields": {"cmdline": ["other"]}}, 1)]
+)
+def test_a_schedule_that_is_used_up_begins_again_only_when_changed_or_posted(edit, runs):
+    world = World()
+    world.define("a", "R1//P1D")
+    world.tick(0)
+    world.end("a", 1)
+    world.define("a", "R1//P1D", created=5, **edit)
+    assert len(world.tick(5)) == runs
+
+
+def test_replacing_enables_a_job_that_failed_too_often_from_its_next_time():
+    world = World(disable_after=1)
+    world.define("a", "R//PT10S", retries=0)
+    world.tick(0)
+    world.end("a", 1, succeeded=False)
+    world.define("a", "R//PT10S", retries=0, created=95)
+    assert (world.tick(95), world.tick(100)) == ([], [("a", 0)])
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize(
+    ("schedule", "back", "due"),
+    [
+        ("R//PT2S", DAY, 9 * DAY + 2),
+        ("* * * * *", 3600, 10 * DAY - 3540),
+        ("R/1970-01-01T00:00:00Z/P1D", DAY / 2, 10 * DAY),
+        ("R/1970-01-01T00:00:00Z/P1D", 3600, 11 * DAY),
+        ("* * * * *", 1, 10 * DAY + 60),
+    ],
+)
+def test_a_schedule_goes_on_after_the_clock_was_ahead_but_a_small_step_repeats_nothing(
+    schedule, back, due, restarts
+):
+    world = World()
+    world.define("a", schedule, created=10 * DAY - 1)
+    assert world.tick(10 * DAY) == [("a", 0)]
+    world.end("a", 10 * DAY)
+    if restarts:
+        world.restart()
+    assert world.tick(10 * DAY - back) == []
+    assert world.table.next_alarm() == due
+
+
+def test_a_retry_goes_on_after_the_clock_was_ahead():
+    world = World()
+    world.define("a", NEVER)
+    world.run("a", DAY, succeeded=False)
+    assert (world.tick(0), world.tick(60)) == ([], [("a", 1)])
 
 
 def test_children_inherit_from_a_removed_parent():

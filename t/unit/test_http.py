@@ -359,11 +359,13 @@ def test_without_a_file_there_is_a_token_and_tls_works(instance, tmp_path):
         ]
 
 
-def test_credentials_that_all_can_read_get_a_warning(instance, tmp_path):
+@pytest.mark.parametrize("mode", [0o604, 0o640, 0o602])
+def test_credentials_that_are_open_to_others_are_refused(instance, tmp_path, mode):
     (tmp_path / "login").write_text("me:secret\n")
-    (tmp_path / "login").chmod(0o644)
+    (tmp_path / "login").chmod(mode)
     command = ["lwj", "serve", "--credentials-file", "login", "--tls-cert", "/dev/null"]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert (ran.returncode, ran.stderr.count("\n")) == (1, 1)
     assert "chmod 600" in ran.stderr
 
 

@@ -111,7 +111,7 @@ def _define(call: Call, job: dict[str, Any]) -> None:
     definition = chronos.to_definition(job, call.policy.base, call.policy.default_gpus)
     if definition["chronos"].get("gpus") and not call.policy.allows_gpus:
         raise LwjError(f"gpus is above 0, but this server gives none; start it with {GPU_FLAG}")
-    define(call.client, definition)
+    define(call.client, definition, as_chronos=True)
 
 
 def _name(call: Call) -> dict[str, Any]:

@@ -54,6 +54,7 @@ class CronJob(Definition):
     site_files: list[str] = field(default_factory=list)
     due: float | None = None
     remaining: int | None = None
+    # Those whose latest run has succeeded, and which have not released it since.
     ready_parents: list[str] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
     history: list[Run] = field(default_factory=list)
@@ -76,6 +77,10 @@ class CronJob(Definition):
     def parse_schedule(self) -> Schedule:
         assert self.schedule is not None
         return parse(self.schedule, self.time_zone, self.created)
+
+    @property
+    def is_released(self) -> bool:
+        return bool(self.parents) and set(self.parents) <= set(self.ready_parents)
 
     @property
     def status(self) -> str:

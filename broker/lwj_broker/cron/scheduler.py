@@ -5,16 +5,20 @@ jobs that must be stored again collect in `changed`.
 """
 
 import errno
+import math
 from collections import defaultdict
 from typing import Protocol
 
 from sortedcontainers import SortedList
 
 from lwj.errors import LwjError, nearest, quoted
+from lwj_broker.cron import redefinition
 from lwj_broker.cron.cron_job import CronJob, Run
 
 HISTORY_LENGTH = 50
 MOST_IN_A_TICK = 200  # The broker serves others between ticks.
+# As in Vixie's cron: a clock that goes back by less than this does not repeat the run that has just been.
+_CLOCK_CORRECTION = 3 * 3600
 
 
 class Runner(Protocol):
@@ -38,6 +42,7 @@ class CronScheduler:
         self._alarms = SortedList()  # Of (time, name), one at most for each cron job.
         self._alarm_of: dict[str, float] = {}
         self._to_rearm: set[str] = set()
+        self._latest_time = math.inf  # Nobody knows what the clock did before this broker started.
 
     def get(self, name: str) -> CronJob:
         if name not in self.cron_job:
@@ -49,15 +54,16 @@ class CronScheduler:
         self._rearm()
         return self._alarms[0][0] if self._alarms else None
 
-    def define(self, cron_job: CronJob) -> None:
+    def define(self, cron_job: CronJob, *, as_chronos: bool = False) -> None:
         """Add a cron job, or replace the one of its name, whose runs carry on."""
         self.check(cron_job)
+        self._latest_time = max(self._latest_time, cron_job.created)
         if cron_job.schedule is not None:
             schedule = cron_job.parse_schedule()
             cron_job.remaining = schedule.count
             cron_job.due = schedule.first(cron_job.created) if schedule.count != 0 else None
         if old := self.cron_job.get(cron_job.name):
-            cron_job.runs, cron_job.history = old.runs, old.history
+            redefinition.carry_over(old, cron_job, as_chronos=as_chronos)
             self._unlink(old)
         self.restore(cron_job)
         self._touch(cron_job.name)
@@ -84,6 +90,7 @@ class CronScheduler:
             child.parents = [
                 other for other in dict.fromkeys(child.parents + cron_job.parents) if other != name
             ]
+            child.ready_parents = [other for other in child.ready_parents if other != name]
             if not child.parents:
                 child.schedule, child.time_zone, child.created = (
                     cron_job.schedule,
@@ -110,12 +117,17 @@ class CronScheduler:
 
     def tick(self, now: float) -> None:
         """Start what is due. What that leaves or makes due, such as a retry, is for the next tick."""
+        if now < self._latest_time:
+            for cron_job in self.cron_job.values():
+                self._follow_clock_back(cron_job, now)
+        self._latest_time = now
         self._rearm()
         for name in [name for moment, name in self._alarms[:MOST_IN_A_TICK] if moment <= now]:
             cron_job = self.cron_job[name]
             for run in [run for run in cron_job.runs if run.job is None and run.queued <= now]:
                 self._start(cron_job, run, now)
             self._start_if_due(cron_job, now)
+            self._start_if_released(cron_job, now)
 
     def job_ended(self, job_id: int, now: float, *, started: float | None, succeeded: bool | None) -> None:
         """`succeeded` is `None` for a job that was killed, which is neither retried nor counted."""
@@ -134,7 +146,7 @@ class CronScheduler:
         self._release_children(cron_job, now)
 
     def _start_if_due(self, cron_job: CronJob, now: float) -> None:
-        if cron_job.due is None or cron_job.due > now or not _heeds_schedule(cron_job):
+        if cron_job.due is None or cron_job.due > now or not _may_start(cron_job):
             return
         is_merged = self._is_busy(cron_job)
         if cron_job.remaining is not None and not is_merged:
@@ -145,14 +157,43 @@ class CronScheduler:
         if not is_merged:
             self._begin(cron_job, Run(now), now)
 
+    def _start_if_released(self, cron_job: CronJob, now: float) -> None:
+        if not cron_job.is_released:
+            return
+        # A run that has yet to start will see what the parents have made.
+        is_merged = self._has_run_in_queue(cron_job)
+        if is_merged or _may_start(cron_job):
+            cron_job.ready_parents = []
+            self._touch(cron_job.name)
+            if not is_merged:
+                self._begin(cron_job, Run(now), now)
+
+    def _follow_clock_back(self, cron_job: CronJob, now: float) -> None:
+        """Bring back the times that were worked out while the clock was ahead."""
+        for run in cron_job.runs:
+            if run.job is None and run.queued > now + self._retry_delay:
+                run.queued = now + self._retry_delay
+                self._touch(cron_job.name)
+        if cron_job.due is None or cron_job.due <= now:
+            return
+        cron_job.created = min(cron_job.created, now)  # It stands in for a start that was left out.
+        schedule = cron_job.parse_schedule()
+        due = schedule.after(now)
+        if due is None or due >= cron_job.due:
+            return
+        if due - now > _CLOCK_CORRECTION or (schedule.after(due) or math.inf) < cron_job.due:
+            cron_job.due = due
+            self._touch(cron_job.name)
+
     def _is_busy(self, cron_job: CronJob) -> bool:
         """Even a concurrent one has at most one run in the queue."""
-        if cron_job.concurrent:
-            return any(run.job is not None and self._runner.is_waiting(run.job) for run in cron_job.runs)
-        return bool(cron_job.runs)
+        return self._has_run_in_queue(cron_job) if cron_job.concurrent else bool(cron_job.runs)
+
+    def _has_run_in_queue(self, cron_job: CronJob) -> bool:
+        return any(run.job is not None and self._runner.is_waiting(run.job) for run in cron_job.runs)
 
     def _begin(self, cron_job: CronJob, run: Run, now: float) -> int | None:
-        cron_job.ready_parents = []
+        self._hold_back_children(cron_job)
         cron_job.runs.append(run)
         self._start(cron_job, run, now)
         return run.job
@@ -188,13 +229,21 @@ class CronScheduler:
         cron_job.disabled |= 0 < self._disable_after <= cron_job.errors_since_last_success
         if cron_job.soft_error:
             self._release_children(cron_job, now)
+        else:
+            self._hold_back_children(cron_job)  # A concurrent run may have succeeded meanwhile.
 
     def _release_children(self, cron_job: CronJob, now: float) -> None:
         for child in [self.cron_job[name] for name in sorted(self._children.get(cron_job.name, ()))]:
             child.ready_parents = sorted({*child.ready_parents, cron_job.name})
             self._touch(child.name)
-            if set(child.parents) <= set(child.ready_parents):
-                self.trigger(child.name, now)
+            self._start_if_released(child, now)
+
+    def _hold_back_children(self, cron_job: CronJob) -> None:
+        """Only a parent's latest run counts."""
+        for name in self._children.get(cron_job.name, ()):
+            if cron_job.name in (ready := self.cron_job[name].ready_parents):
+                ready.remove(cron_job.name)
+                self._touch(name)
 
     def _touch(self, name: str) -> None:
         self.changed.add(name)
@@ -228,13 +277,15 @@ class CronScheduler:
                 unvisited += self.cron_job[name].parents
 
 
-def _heeds_schedule(cron_job: CronJob) -> bool:
-    """One that is held up by a run of its own stays due until that ends."""
+def _may_start(cron_job: CronJob) -> bool:
+    """One that is held up by a run of its own stays due, or released, until that ends."""
     return not cron_job.disabled and (cron_job.concurrent or not cron_job.runs)
 
 
 def _next_moment(cron_job: CronJob) -> float | None:
     moments = [run.queued for run in cron_job.runs if run.job is None]
-    if cron_job.due is not None and _heeds_schedule(cron_job):
+    if cron_job.due is not None and _may_start(cron_job):
         moments.append(cron_job.due)
+    if cron_job.is_released and _may_start(cron_job):
+        moments.append(0)
     return min(moments, default=None)

@@ -19,6 +19,7 @@ from lwj.options import Option
 from lwj.settings import Settings
 from lwj_broker.core.rounds import Rounds, Timer
 from lwj_broker.core.router import Effect, Request, conforms, handles
+from lwj_broker.cron import redefinition
 from lwj_broker.cron.cron_job import CronJob, Definition, Run
 from lwj_broker.cron.runner import JobRunner
 from lwj_broker.cron.scheduler import CronScheduler
@@ -75,8 +76,10 @@ class CronJobs:
         user_file: str | None = None,
         site_files: list[str] | None = None,
         only_check: bool = False,
-    ) -> None:
-        """Add or replace a cron job. `definition` has the fields of `Definition`."""
+        replace: bool = True,
+        as_chronos: bool = False,
+    ) -> str | None:
+        """Add or replace a cron job. `definition` has the fields of `Definition`. The reply is a warning."""
         for name, value in definition.items():
             if name not in _DEFINABLE or not conforms(value, _DEFINABLE[name]):
                 raise LwjError(f"a cron job cannot have {quoted(name)} as given", errno.EPROTO)
@@ -91,13 +94,16 @@ class CronJobs:
         self._ingest.try_out(cron_job.fields, user_file, cron_job.site_files)
         if only_check:
             cron_job.check_timing()
-            return
+            return None
         self.scheduler.check(cron_job)
         environ = cron_job.fields.pop("environ", {})
         cron_job.environ = self._cron_store.name_environ(environ)
+        if not replace and (old := self.scheduler.cron_job.get(cron_job.name)):
+            return redefinition.require_unchanged(old, cron_job)
         self._cron_store.keep_environ(environ)
-        self.scheduler.define(cron_job)
+        self.scheduler.define(cron_job, as_chronos=as_chronos)
         self.save()
+        return None
 
     @handles("cron.list")
     def listing(self, request: Request, after: str = "", history: bool = False) -> list[dict[str, Any]]:

@@ -39,7 +39,7 @@ class CronStore:
         try:
             return TextTable().check(_parse(self._kvs.find(key)))
         except (ValueError, TypeError):
-            raise LwjError(f"{key} no longer holds its environment; define it again") from None
+            raise LwjError(f"{key} no longer holds its environment; define it again with --replace") from None
 
     def name_environ(self, environ: dict[str, str]) -> str:
         return hashlib.blake2b(json.dumps(environ, sort_keys=True).encode(), digest_size=12).hexdigest()

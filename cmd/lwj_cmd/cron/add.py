@@ -22,10 +22,11 @@ _OWN = under(
     Option("schedule", "an ISO 8601 repeating interval, or a cron line", Text("SPEC")),
     Option("time_zone", "the schedule's zone (default: its own offset, else this host's)", Zone()),
     Option("parents", "run when each of these cron jobs has succeeded", Text("A,B")),
-    Option("retries", "try a failed run again up to N times (default 2)", Integer()),
+    Option("retries", "try a failed run again up to N times (default 0)", Integer()),
     Option("concurrent", "let runs overlap"),
     Option("soft_error", "let a failure release the children too"),
     Option("disabled", "define it, but never run it"),
+    Option("replace", "change the cron job of that name, if there is one"),
 )
 _OWN_NAMES = {option.name for option in _OWN}
 # A run is in no array, and a cron job outlives the records of the jobs that it could name.
@@ -42,10 +43,11 @@ _LEFT_OUT = {*_OWN_NAMES, "max_running", "after", "after_any"}
     },
 )
 def main(given: Given) -> None:
-    """Define a cron job, or replace the one of that name."""
+    """Define a cron job. Giving the same definition again changes nothing."""
     if "name" not in given:
         raise LwjError("a cron job needs a name; give one with --name")
-    definition = {name: given.pop(name) for name in _OWN_NAMES if name in given}
+    replace = given.pop("replace", False)
+    definition = {"retries": 0} | {name: given.pop(name) for name in _OWN_NAMES if name in given}
     if "parents" in definition:
         definition["parents"] = definition["parents"].replace(",", " ").split()
     has_offset = re.search(r"T.*(Z|[+-][\d:]+)/", definition.get("schedule", ""))
@@ -54,7 +56,8 @@ def main(given: Given) -> None:
         definition["time_zone"] = _local_zone()
     definition["fields"] = job_options.request(given)
     typos.check(definition["fields"])
-    requests.define(connect(), definition)
+    if warning := requests.define(connect(), definition, replace=replace):
+        warn(f"{given.prog}: warning: {warning}")
     if is_local and not definition["time_zone"] and (time.timezone or time.daylight):
         warn(f"{given.prog}: warning: the zone here has no name, so the schedule is in UTC; give --time-zone")
 

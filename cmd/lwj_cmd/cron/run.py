@@ -22,7 +22,7 @@ def main(given: Given) -> None:
     if job_id is None:
         cron_job = named(client, name)
         if cron_job["disabled"]:
-            raise LwjError(f"{name} is disabled; define it again to run it")
+            raise LwjError(f"{name} is disabled; enable it with lwj cron add --replace")
         if cron_job["runs"] and cron_job["runs"][-1]["job"]:
             raise LwjError(
                 f"{name} is under way as job {cron_job['runs'][-1]['job']}; wait for that, or cancel it"
