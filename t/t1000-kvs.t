@@ -18,7 +18,7 @@ test_expect_success 'put -j stores JSON as it is and the rest as strings; get -j
     kvs put -j j.int=42 j.float=3.14 j.null=null j.true=true j.word=foo j.empty= j.nan=NaN \
         j.array=[1,3,5] "j.object={\"b\":1,\"a\":42}" "j.quoted=\"00\"" &&
     test_prints "$(lines [1,3,5] \"foo\" \"\" \"NaN\")" kvs get j.array j.word j.empty j.nan &&
-    test_prints "$(lines 42 3.140000 nil true foo "" "[1, 3, 5]" "{\"a\": 42, \"b\": 1}" 00)" \
+    test_prints "$(lines 42 3.14 nil true foo "" "[1, 3, 5]" "{\"a\": 42, \"b\": 1}" 00)" \
         kvs get -j j.int j.float j.null j.true j.word j.empty j.array j.object j.quoted &&
     test_refused "plain.text: the value is not JSON" kvs get -j plain.text
 '
@@ -36,10 +36,26 @@ test_expect_success 'put appends, to values only' '
     kvs link log to-log && test_refused "it is a link" kvs put -A to-log=x
 '
 
-test_expect_success 'a write replaces what is in its way, and emptied directories stay' '
+test_expect_success 'a write replaces a value in its way, and emptied directories stay' '
     kvs put way=1 && kvs put way.a.b=2 && test_prints "way.a.b = 2" kvs dir -R way &&
-    kvs put way.a=3 && test_prints "way.a = 3" kvs dir -R way &&
+    kvs put -f way.a=3 && test_prints "way.a = 3" kvs dir -R way &&
     kvs unlink way.a && test_prints way. kvs ls -dF way
+'
+
+test_expect_success 'no write erases a directory unasked, but under flux kvs' '
+    kvs put tree.a.b=1 leaf=2 &&
+    for write in "put new=1 tree=1" "mkdir tree" "link leaf tree" "copy leaf tree.a" "move leaf tree"; do
+        test_refused "Directory not empty; .* -f" kvs $write || return 1
+    done &&
+    test_prints "$(lines 1 2)" kvs get tree.a.b leaf && test_must_fail kvs get new &&
+    lwj compat flux kvs mkdir tree && test_prints "" kvs ls tree && kvs put tree=1
+'
+
+test_expect_success 'numbers print as they were given, but under flux kvs' '
+    kvs put n.a=3e-8 n.b=1.10 n.c=1234e5 n.d=-0 "n.e=[1e999]" &&
+    test_prints "$(lines "n.a = 3e-8" "n.b = 1.10" "n.c = 1234e5" "n.d = -0" "n.e = [1e999]")" kvs dir n &&
+    test_prints 3e-8 kvs get -j n.a && test_prints 3e-8 kvs watch -o -c 0 n.a &&
+    test_prints 1.100000 lwj compat flux kvs get -j n.b
 '
 
 test_expect_success 'errors name the key and the cause' '
@@ -69,8 +85,8 @@ test_expect_success 'wait returns once the version is reached' '
     test_refused "VERSION takes a whole number" kvs wait soon
 '
 
-test_expect_success 'unlink removes trees with -R and forgives with -f; mkdir empties' '
-    kvs put gone.a.b=1 gone.c=2 gone-not.a=3 && kvs mkdir gone.a && test_prints "" kvs ls gone.a &&
+test_expect_success 'unlink removes trees with -R and forgives with -f; mkdir -f empties' '
+    kvs put gone.a.b=1 gone.c=2 gone-not.a=3 && kvs mkdir -f gone.a && test_prints "" kvs ls gone.a &&
     kvs unlink gone.a && kvs unlink -Rf gone no.such && test_must_fail kvs ls gone &&
     test_prints 3 kvs get gone-not.a
 '
@@ -85,16 +101,16 @@ test_expect_success 'links may dangle, and reads and writes follow them inside a
 '
 
 test_expect_success 'copy and move replace the destination, and keep links as links' '
-    kvs put src.a.b=1 dst.old=1 && kvs link src.a src.link && kvs copy src dst && kvs put src.a.b=2 &&
+    kvs put src.a.b=1 dst.old=1 && kvs link src.a src.link && kvs copy -f src dst && kvs put src.a.b=2 &&
     test_prints "$(lines "dst.a.b = 1" "dst.link -> src.a")" kvs dir -R dst &&
     kvs move dst.link moved && test_prints src.a kvs readlink moved && test_prints a kvs ls dst &&
     test_refused "into itself" kvs move src src.a.inner &&
-    test_refused "no.such: No such file" kvs copy no.such dst
+    test_refused "no.such: No such file" kvs copy no.such copied
 '
 
 test_expect_success 'dir prints values, directories and links' '
     kvs put d.float=3.14 d.text="not json" d.sub.x=\"s\" && kvs mkdir d.empty && kvs link d.text d.link &&
-    test_prints "$(lines d.empty. "d.float = 3.140000" "d.link -> d.text" d.sub. "d.text = not json")" kvs dir d &&
+    test_prints "$(lines d.empty. "d.float = 3.14" "d.link -> d.text" d.sub. "d.text = not json")" kvs dir d &&
     test_prints "$(lines d.empty. d.float "d.link -> d.text" d.sub.x d.text)" kvs dir -Rd d. &&
     kvs dir -w 12 d >got && test_grep "^d.text = \.\.\.$" got
 '

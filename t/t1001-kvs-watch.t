@@ -29,8 +29,8 @@ test_expect_success 'get -W waits for a key; get -w alone needs one' '
 
 test_expect_success 'watch prints changes as get -j does, and nil for nothing' '
     watching watch -o -c 3 v.x &&
-    kvs put v.y=1 && kvs put -j v.x=foo && kvs put -j v.x=foo && kvs put v.x=1.5 && kvs put v=gone &&
-    saw nil foo 1.500000 nil
+    kvs put v.y=1 && kvs put -j v.x=foo && kvs put -j v.x=foo && kvs put v.x=1.5 && kvs put -f v=gone &&
+    saw nil foo 1.5 nil
 '
 
 test_expect_success 'without -o the present value is left out' '
@@ -51,7 +51,7 @@ test_expect_success 'watch takes -R and -d as dir does' '
 '
 
 test_expect_success 'a value becomes a directory, and a value again' '
-    kvs put shape=1 && watching watch -o -c 2 shape && kvs put shape.a=2 && kvs put shape=3 &&
+    kvs put shape=1 && watching watch -o -c 2 shape && kvs put shape.a=2 && kvs put -f shape=3 &&
     saw 1 $RULE "shape.a = 2" $RULE 3
 '
 

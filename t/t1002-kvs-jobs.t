@@ -38,8 +38,8 @@ test_expect_success 'writing a field checks it and changes the job' '
     test_refused "only the broker writes it" kvs put -j lwj.1.state=running &&
     test_refused "write it whole" kvs put lwj.1.cmdline.0=x &&
     test_refused "cannot be removed" kvs unlink lwj.1.ntasks &&
-    test_refused "choose another key" kvs put lwj.1=x &&
-    test_refused "choose another key" kvs mkdir lwj
+    test_refused "records; choose another key" kvs put -f lwj.1=x &&
+    test_refused "records; choose another key" kvs mkdir -f lwj
 '
 
 test_expect_success 'a waiting job runs as its record was changed' '

@@ -40,6 +40,17 @@ test_expect_success 'a secret reaches the task, and no listing, event, log or er
     test_grep ! hunter2 seen
 '
 
+test_expect_success 'of the commands of kvs, only get prints an environment' '
+    echo "{\"name\": \"job\", \"command\": \"true\", \"disabled\": true,
+        \"environmentVariables\": [{\"name\": \"TOKEN\", \"value\": \"hunter2\"}]}" | lwj cron import - &&
+    id=$(TOKEN=hunter2 lwj submit --wait true) && kvs copy lwj.$id kept && kvs link lwj.$id alias &&
+    kvs put lwj.environ.TOKEN=hunter2 "lwj.$id.0={\"environ\": {\"TOKEN\": \"hunter2\"}}" my.environ=test &&
+    { kvs dir -R && kvs dir alias && kvs watch -oR -c 0 . && kvs watch -o -c 0 lwj.$id.environ; } >seen &&
+    test_grep "^lwj.$id.environ = .*kvs get" seen && test_grep "^my.environ = test" seen &&
+    test_grep ! hunter2 seen &&
+    kvs get lwj.$id.environ >seen && test_grep hunter2 seen
+'
+
 test_expect_success 'control characters in a name or a command are shown as escapes' '
     id=$(lwj submit -J "name$escape[2J" "command$escape]0;title") &&
     test_expect_code 127 lwj wait $id 2>seen &&

@@ -23,7 +23,7 @@ class Directory(MutableMapping[str, Any]):
         return f"<KVS directory {self._path!r}>"
 
     def __getitem__(self, key: str) -> Any:
-        entry = self._ask(key, "kvs.lookup", {"key": self._full(key)})["entry"]
+        entry = self._ask(key, "kvs.lookup", {"key": self._full(key), "values": False})["entry"]
         if isinstance(entry, dict):
             return Directory(self._full(key))
         try:

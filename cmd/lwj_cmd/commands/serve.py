@@ -10,10 +10,11 @@ from lwj.job.submitter import build_request
 from lwj.kinds import Integer, Text
 from lwj.options import Option
 from lwj_cmd.command import INSTANCES, Given, command
-from lwj_cmd.terminal import say, warn
+from lwj_cmd.terminal import say
 
 GPU_FEATURE = "gpu_resources"
 _FILE = Text("FILE")
+_OPEN_TO_OTHERS = stat.S_IRGRP | stat.S_IWGRP | stat.S_IROTH | stat.S_IWOTH
 
 
 @command(
@@ -45,7 +46,7 @@ _FILE = Text("FILE")
 def main(given: Given) -> None:
     """Serve the REST API: Chronos's routes, /v1/jobs and /v1/metrics."""
     allows_gpus = _allows_gpus(given)
-    login = _read_login(given.prog, given["credentials_file"]) if "credentials_file" in given else None
+    login = _read_login(given["credentials_file"]) if "credentials_file" in given else None
     with extras.needed("http"):
         import secrets
 
@@ -73,11 +74,13 @@ def _allows_gpus(given: Given) -> bool:
     return bool(features)
 
 
-def _read_login(prog: str, path: str) -> str:
+def _read_login(path: str) -> str:
     lines = textfile.content_lines(textfile.read(path))
     user, _, password = lines[0].strip().partition(":") if len(lines) == 1 else ("", "", "")
     if not (user and password):
         raise LwjError(f"{quoted(path)} does not hold one line of user:password; write that into it")
-    if path != "-" and os.stat(path).st_mode & stat.S_IROTH:
-        warn(f"{prog}: warning: whoever reads {quoted(path)} can run commands as you; chmod 600 it")
+    status = os.stat(0 if path == "-" else path)
+    if stat.S_ISREG(status.st_mode) and status.st_mode & _OPEN_TO_OTHERS:
+        cause = f"others can read or write {quoted(path)}, and so run commands as you"
+        raise LwjError(f"{cause}; chmod 600 it, and change the password")
     return f"{user}:{password}"

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import os
+from errno import ENOTEMPTY
 
 from lwj.client import DisconnectedError, connect
 from lwj.errors import LwjError, quoted
+from lwj.options import Option
 from lwj_cmd.command import Subcommand
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Iterable, Iterator, Sequence
 
     from lwj.client import Client
     from lwj_cmd.command import Given
     from lwj_cmd.kvs.formats import Entry
 
-_REPEATABLE = ("put", "link", "mkdir", "unlink")
+    Operation = tuple[str, str, bytes | str | None]
+
+FORCE = Option("force", "replace a directory with all that is in it", letter="f")
+
+_REPEATABLE = ("put", "link", "mkdir", "unlink", "require-empty")
 _NAMESPACE = "FLUX_KVS_NAMESPACE"
 _NOT_COVERED = {
     **dict.fromkeys(("--at", "-a", "--treeobj", "-t", "--treeobj-root", "-O"), "snapshots"),
@@ -49,7 +55,24 @@ def lookup(client: Client, key: str, *, follow: bool = True, values: bool = True
     return entry
 
 
-def commit(ops: Iterable[tuple[str, str, bytes | str | None]]) -> None:
+def is_wrecks(given: Given) -> bool:
+    """Whether this is the `flux kvs` of `lwj compat`."""
+    return given.prog.startswith("flux")
+
+
+def write_keys(given: Given, ops: Sequence[Operation]) -> None:
+    """Commit writes. Like `unlink`, they destroy a directory's contents only when told to."""
+    is_forced = given["force"] or is_wrecks(given)
+    guards = [] if is_forced else [("require-empty", key, None) for name, key, _ in ops if name != "append"]
+    try:
+        commit([*guards, *ops])
+    except LwjError as error:
+        if error.errno != ENOTEMPTY:
+            raise
+        raise LwjError(f"{error}; choose another key, or replace all of it with -f", ENOTEMPTY) from None
+
+
+def commit(ops: Iterable[Operation]) -> None:
     ops = list(ops)
     with connect() as client:
         client.call("kvs.commit", {"ops": ops}, repeatable=all(op[0] in _REPEATABLE for op in ops))

@@ -1,17 +1,18 @@
 """`kvs copy`."""
 
 from lwj_cmd.command import Given
-from lwj_cmd.kvs.access import commit, kvs_command
+from lwj_cmd.kvs.access import FORCE, kvs_command, write_keys
 
 
 @kvs_command(
     "SOURCE DESTINATION",
+    FORCE,
     examples={
         "kvs copy best previous": "Keep a directory as it is now",
         "kvs copy lwj.7.cmdline best.command": "Copy one value",
     },
 )
 def main(given: Given) -> None:
-    """Copy a value, link or directory, in place of whatever is at the destination."""
+    """Copy a value, link or directory."""
     source, destination = given.operands
-    commit([("copy", destination, source)])
+    write_keys(given, [("copy", destination, source)])

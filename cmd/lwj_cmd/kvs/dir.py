@@ -9,8 +9,8 @@ from lwj.errors import LwjError
 from lwj.kinds import Integer
 from lwj.options import Option
 from lwj_cmd.command import Given
-from lwj_cmd.kvs.access import key_error, kvs_command, lookup
-from lwj_cmd.kvs.formats import Directory, directory_lines
+from lwj_cmd.kvs.access import is_wrecks, key_error, kvs_command, lookup
+from lwj_cmd.kvs.formats import Directory, Format
 from lwj_cmd.terminal import STDOUT, say
 
 RECURSIVE = Option("recursive", "descend into subdirectories", letter="R")
@@ -29,7 +29,7 @@ _LINES_PER_WRITE = 10_000
     },
 )
 def main(given: Given) -> None:
-    """Print a directory's keys with their values."""
+    """Print a directory's keys with their values, but for environments, which may hold secrets."""
     key = given.operands[0] if given.operands else "."
     values = not given["directory"]
     width = given.get("width", os.get_terminal_size(STDOUT).columns if os.isatty(STDOUT) else 0)
@@ -38,7 +38,7 @@ def main(given: Given) -> None:
         if not isinstance(directory, dict):
             raise key_error(key, ENOTDIR)
         descend = (lambda child, _: subdirectory(client, child, values)) if given["recursive"] else None
-        lines = directory_lines(key, directory, values, descend)
+        lines = Format(as_wreck=is_wrecks(given)).directory_lines(key, directory, values, descend)
         while batch := list(islice(lines, _LINES_PER_WRITE)):
             say("\n".join(_cut(line, width) for line in batch))
 

@@ -8,7 +8,7 @@ from lwj.client import connect
 from lwj.errors import LwjError
 from lwj.kinds import Integer
 from lwj.options import Option
-from lwj_cmd.kvs.access import key_error, kvs_command, lookup, watch
+from lwj_cmd.kvs.access import is_wrecks, key_error, kvs_command, lookup, watch
 from lwj_cmd.terminal import write
 
 TYPE_CHECKING = False
@@ -65,10 +65,11 @@ def _formatted(key: str, entry: Entry, given: Given) -> bytes:
         raise key_error(key, EISDIR)
     label = f"{key}=".encode(errors="surrogateescape") if given["label"] else b""
     if given["json"]:
-        from lwj_cmd.kvs.formats import format_json
+        from lwj_cmd.kvs.formats import Format
 
         try:
-            return label + format_json(entry).encode(errors="surrogateescape") + b"\n"
+            text = Format(as_wreck=is_wrecks(given)).json(entry)
+            return label + text.encode(errors="surrogateescape") + b"\n"
         except ValueError:
             raise LwjError(f"{key}: the value is not JSON; leave out --json") from None
     line = label + entry

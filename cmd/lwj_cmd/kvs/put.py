@@ -6,7 +6,7 @@ from lwj import limits
 from lwj.errors import LwjError, quoted
 from lwj.options import NO_EFFECT, Option
 from lwj_cmd.command import Given
-from lwj_cmd.kvs.access import commit, kvs_command
+from lwj_cmd.kvs.access import FORCE, kvs_command, write_keys
 
 
 @kvs_command(
@@ -14,6 +14,7 @@ from lwj_cmd.kvs.access import commit, kvs_command
     Option("json", "store JSON as it is, and anything else as a JSON string", letter="j"),
     Option("raw", "read the value from stdin if it is -", letter="r"),
     Option("append", "add to the end of the present value", letter="A"),
+    FORCE,
     Option("no_merge", NO_EFFECT, letter="n"),
     examples={
         "kvs put best.loss=0.03 best.seed=7": "Write two values at once",
@@ -30,7 +31,7 @@ def main(given: Given) -> None:
         if not equals:
             raise LwjError(f"{quoted(assignment)} has no value; write KEY=VALUE")
         ops.append(("append" if given["append"] else "put", key, _value(text, given)))
-    commit(ops)
+    write_keys(given, ops)
 
 
 def _value(text: str, given: Given) -> bytes:

@@ -4,9 +4,9 @@ from lwj.client import connect
 from lwj.kinds import Integer
 from lwj.options import Option
 from lwj_cmd.command import Given
-from lwj_cmd.kvs.access import kvs_command, watch
+from lwj_cmd.kvs.access import is_wrecks, kvs_command, watch
 from lwj_cmd.kvs.dir import NO_VALUES, RECURSIVE
-from lwj_cmd.kvs.formats import NIL, Entry, directory_lines, format_value
+from lwj_cmd.kvs.formats import NIL, Entry, Format
 from lwj_cmd.terminal import say
 
 SEPARATOR = "=" * 22
@@ -45,7 +45,8 @@ def main(given: Given) -> None:
 
 
 def _lines(key: str, entry: Entry | None, given: Given) -> list[str]:
+    shown = Format(as_wreck=is_wrecks(given))
     if isinstance(entry, dict):
         descend = (lambda _, contents: contents) if given["recursive"] else None
-        return list(directory_lines(key, entry, not given["directory"], descend))
-    return [format_value(entry) if isinstance(entry, bytes) else NIL]
+        return list(shown.directory_lines(key, entry, not given["directory"], descend))
+    return [shown.value(key, entry) if isinstance(entry, bytes) else NIL]

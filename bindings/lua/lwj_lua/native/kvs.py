@@ -22,7 +22,7 @@ class Kvs:
     @plain_errors
     def lookup(self, key: str, wanted: str | None = None, follow: bool = True) -> Found:
         """What is at `key`, which must be of the `wanted` kind if there is one."""
-        body = {"key": _key(key), "follow": follow}
+        body = {"key": _key(key), "follow": follow, "values": False}
         return _found(self._channel.call("kvs.lookup", body, repeatable=True)["entry"], wanted)
 
     def means_absent(self, number: int) -> bool:
