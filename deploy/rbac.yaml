@@ -13,6 +13,8 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [create, list, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  # Optional: without it, a job that is sent standard input fails.
+  - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
   # Optional: without it, a Job whose pods are refused waits and does not say why.
   - {apiGroups: [""], resources: [events], verbs: [list]}
 ---

@@ -2,7 +2,7 @@
 -- Submit a command several times, with SEED set to 1, 2, ... It takes wreckrun's job options, and one
 -- of its own:
 --
---     lwj lua examples/sweep.lua --seeds 3 -n 2 -g 1 python train.py
+--     lwj lua examples/sweep.lua --seeds 3 -n 2 -g 1 -o exit-on-error python train.py
 local posix = require "posix"
 local wreck = require "wreck"
 

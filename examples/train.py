@@ -1,4 +1,6 @@
-"""Fit a line with DistributedDataParallel: `wreckrun -n 4 -g 1 python train.py`, or without -g on CPUs.
+"""Fit a line with DistributedDataParallel. Leave out -g to run it on CPUs.
+
+    wreckrun -n 4 -g 1 -o exit-on-error python train.py
 
 Nothing here knows of lwj. The script reads the variables that torchrun would set.
 """

@@ -119,10 +119,12 @@ test_expect_success 'the file that takes stderr ends with why the job could not 
     test_prints "$(lines line "lwj: job $id: reached its walltime of 1s")" cat why
 '
 
-test_expect_success 'a full disk under -O harms no task, and the loss is reported' '
-    wreckrun -O /dev/full echo hello >out 2>err &&
+test_expect_success 'a full disk under -O harms no task, but fails its job' '
+    test_expect_code 1 wreckrun -O /dev/full echo hello >out 2>err &&
     test_prints hello cat out &&
-    test_prints "rank0: Error: output: /dev/full: 6 bytes were lost: No space left on device" cat err
+    test_grep "^rank0: Error: output: /dev/full: 6 bytes were lost: No space left on device" err &&
+    test_prints failed field "$(lwj last)" outcome &&
+    lwj compat flux wreckrun -O /dev/full echo hello
 '
 
 test_expect_success 'kvs://KEY is a key of the job' '
@@ -172,7 +174,7 @@ test_expect_success 'logs -f and attach follow to the end, and attach gives the 
 test_expect_success 'logs and attach refuse what is no job' '
     test_refused 9999 lwj logs 9999 &&
     test_refused 9999 lwj attach 9999 &&
-    test_refused "ID .*abc" lwj logs abc &&
+    test_refused "no job is named .abc" lwj logs abc &&
     test_refused "no ID" lwj attach
 '
 

@@ -31,11 +31,18 @@ test_expect_success 'a silent job makes no file' '
 test_expect_success 'past the limit, the head and the tail are kept and the gap is marked' '
     id=$(lwj submit --wait -O copy cat numbers) &&
     test $(kept $id) -le $((LIMIT + LONGEST_RECORD)) &&
-    lwj logs $id >out 2>err &&
+    test_expect_code 1 lwj logs $id >out 2>err &&
     test_prints 1 head -n 1 out &&
     test_prints 2000000 tail -n 1 out &&
     test_line_count 1 err &&
     test_grep "^lwj: [0-9]+ bytes of output are left out here" err
+'
+
+test_expect_success 'no reader takes that for the whole output' '
+    test_expect_code 1 lwj logs -f $id >out &&
+    test_expect_code 1 lwj attach $id >out &&
+    test_expect_code 1 python3 -c "import lwj; lwj.Job($id).output()" 2>err &&
+    test_grep "LwjError: the output of job $id is incomplete: [0-9]+ bytes" err
 '
 
 test_expect_success 'an -O file gets all' '

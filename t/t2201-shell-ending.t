@@ -156,4 +156,20 @@ test_expect_success 'cancel ends an epilog that hangs' '
     id=$(lwj submit --epilog "gated hung" true) && await_gate hung && lwj cancel "$id" && await_state "$id" complete
 '
 
+test_expect_success 'a task that fails while others run shows at once, on any rank' '
+    for task in 0 1; do
+        { wreckrun -N 2 sh -c "test \$FLUX_TASK_RANK != $task || exit 3; gated survivor$task" 2>err$task & } &&
+        wait_until test_grep "task $task exited with exit code 3; .*-o exit-on-error" err$task &&
+        lwj status last >out && test_grep "task $task exited with exit code 3" out &&
+        lwj jobs >out && test_grep "running .*task $task exited with exit code 3" out &&
+        open_gate survivor$task && test_expect_code 3 wait $! || return 1
+    done
+'
+
+test_expect_success 'a postscript that fails shows in the record and in the logs' '
+    id=$(lwj submit --wait --postscript "exit 4" true) &&
+    wait_until eval "kvs get lwj.$id.errors | grep \"postscript exited with exit code 4\"" &&
+    lwj logs $id 2>err && test_grep "postscript exited with exit code 4" err
+'
+
 test_done

@@ -56,12 +56,9 @@ test_expect_success 'an interrupted instance is cancelled in the engine' '
     nothing_is_left
 '
 
-test_expect_success 'an instance warns of piped input too, and a job that reads a file does not' '
-    echo lost | lwj start --on lsf cat 2>err &&
-    test_grep "^lwj start: warning: standard input does not reach lsf" err &&
+test_expect_success 'a job that reads a file leaves piped input alone' '
     echo kept >input &&
-    echo unused | test_prints kept wreckrun --on lsf -i input cat 2>err &&
-    test_grep ! "standard input" err
+    echo unused | test_prints kept wreckrun --on lsf -i input cat
 '
 
 test_expect_success 'a job ends after its epilog, whose failure is noted, and its postscript runs' '

@@ -65,6 +65,19 @@ test_expect_success 'setup: lwj has no more rights than deploy/rbac.yaml gives' 
 
 test_any_engine
 
+test_expect_success 'a log that is rotated away takes output, which counts as lost, but never the result' '
+    blocker=$(lwj submit --on k8s -c $CORES -g 4 gated rotation) && await_gate rotation &&
+    id=$(lwj submit --on k8s -c $CORES -g 1 -O rotated echo taken) && tag=$(engine_id $id) &&
+    broker=$(lwj getattr broker.pid) && kill -STOP $broker && test_when_finished "kill -CONT $broker" &&
+    open_gate rotation &&
+    wait_until test_prints 1 as_admin get job $tag -o "jsonpath={.status.succeeded}" &&
+    find "$ENGINE_DIR" -path "*/log/pods/*$tag*.log" -exec truncate -s 0 {} + &&
+    kill -CONT $broker && lwj wait $blocker &&
+    test_expect_code 1 lwj wait $id &&
+    field $id reason >reason && test_grep "^output: rotated: .*the engine did not keep it" reason &&
+    test_expect_code 1 lwj logs $id
+'
+
 test_expect_success 'a job waits for busy GPUs with the reason of Kubernetes, and has the environment of the image' '
     blocker=$(lwj submit --on k8s -c $CORES -g 4 gated blocker) &&
     await_gate blocker &&

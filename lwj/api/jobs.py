@@ -69,7 +69,10 @@ class Job:
             client.call("job.cancel", {"jobs": {"ids": self.id}}, repeatable=True)
 
     def output(self) -> str:
-        """Wait until the job has ended, and return its stdout. Stray bytes are kept, as in file names."""
+        """Wait until the job has ended, and return its stdout. Stray bytes are kept, as in file names.
+
+        Raises `LwjError` if some of the output was not kept.
+        """
         stdout = bytearray()
 
         def keep(pieces: list[Any]) -> None:
@@ -77,7 +80,11 @@ class Job:
 
         with connect(self._uri) as client:
             follower = Follower(client, self.id, attached=True)
-            follower.run(Streams(keep, lambda _: None, ntasks=follower.job["ntasks"]))
+            streams = Streams(keep, lambda _: None, ntasks=follower.job["ntasks"])
+            follower.run(streams)
+        if streams.gap:
+            cause = f"the output of job {self.id} is incomplete: {streams.gap}"
+            raise LwjError(f"{cause}; lwj logs {self.id} shows the rest, and output=FILE keeps all")
         return stdout.decode(errors="surrogateescape")
 
 

@@ -25,8 +25,7 @@ def admit(request: dict[str, Any], settings: Settings) -> dict[str, Any]:
     if gpus % 1 or (request.get("gpu_mem") and not gpus):
         remedy = f"ask for -g 1, or share GPUs inside lwj start --on {name}"
         raise LwjError(f"{name} gives out whole GPUs, not a share of one; {remedy}")
-    for local_only in ("stdin", "gpu_mask"):
-        request.pop(local_only, None)
+    request.pop("gpu_mask", None)
     if (client := request.pop("slurm_environ", None)) and name == "slurm":
         request["slurm_environ"] = for_one_cluster(client)
     chosen = settings.table(f"engines.{name}")

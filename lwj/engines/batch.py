@@ -1,7 +1,8 @@
 """What Slurm and LSF have in common: their programs, a job script, and a folder that the nodes share.
 
 An engine job's folder holds the runner's request (`order`), its result log (`transcript`), the engine's
-`log`, the `receipt` that the submitting program printed, and `stop` once the runner is to cancel its job.
+`log`, the `receipt` that the submitting program printed, its standard input, and `stop` once the runner is to
+cancel its job.
 """
 
 import errno
@@ -18,6 +19,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from lwj.engines import input_files
 from lwj.engines.engine import EngineJob, Status
 from lwj.engines.result_log import Splitter
 from lwj.errors import LwjError, quoted
@@ -136,6 +138,12 @@ class BatchEngine(ABC):
         except OSError:
             return False
         return True
+
+    def send_input(self, engine_job: EngineJob, number: int, data: bytes) -> bool:
+        try:
+            return input_files.put(_folder(engine_job), number, data)
+        except OSError as error:
+            raise LwjError(f"cannot write to {_folder(engine_job)}: {error.strerror}") from None
 
     def reader(self, engine_job: EngineJob) -> "_Tail":
         return _Tail(_folder(engine_job) / RESULT_LOG_FILE)

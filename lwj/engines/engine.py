@@ -95,7 +95,9 @@ class EngineJob:
             request.pop(name, None)
         if self.job.get("attempt", 1) > 1:
             request["engine_attempt"] = self.job["attempt"]
-        return {"request": request, "index": self.job.get("array-index"), "is_instance": self.is_instance}
+            request.pop("stdin", None)  # The first attempt has used it up.
+        index = self.job.get("array-index")
+        return {"request": request, "index": index, "is_instance": self.is_instance, "tag": self.tag}
 
 
 class Reader(Protocol):
@@ -124,6 +126,9 @@ class Engine(Protocol):
 
     def ask_to_stop(self, engine_job: EngineJob) -> bool:
         """Have the runner cancel its job. False if there is no way to reach it."""
+
+    def send_input(self, engine_job: EngineJob, number: int, data: bytes) -> bool:
+        """Do `input_files.put` where the runner is."""
 
     def reader(self, engine_job: EngineJob) -> Reader: ...
 

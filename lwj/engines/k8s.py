@@ -11,13 +11,15 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from lwj.engines import k8s_status, manifest, result_log
+from lwj import __version__
+from lwj.engines import input_files, k8s_status, manifest, result_log
 from lwj.engines.engine import EngineJob, EngineState, Status
 from lwj.engines.k8s_status import Object
 from lwj.engines.kubeconfig import Context
 from lwj.engines.manifest import INDEX_ANNOTATION, TAG_LABEL
 from lwj.engines.rendezvous import Rendezvous
 from lwj.errors import LwjError
+from lwj.isolated import python_command
 from lwj.settings import SETTINGS
 
 if TYPE_CHECKING:
@@ -87,6 +89,16 @@ class Kubernetes:
 
     def ask_to_stop(self, engine_job: EngineJob) -> bool:
         return False
+
+    def send_input(self, engine_job: EngineJob, number: int, data: bytes) -> bool:
+        if (pod := _pods(self._api, engine_job.tag).get(0)) is None:
+            raise LwjError("its pod has gone")
+        arguments = engine_job.tag, str(number), str(len(data))
+        command = python_command(input_files.__name__, *arguments, python=engine_job.settings["python"])
+        code, words = self._api.execute(pod["metadata"]["name"], manifest.container_name(pod), command, data)
+        if code not in (0, input_files.FULL):
+            raise LwjError(f"its pod did not take it: {words}; is its image of lwj {__version__}?")
+        return code == 0
 
     def reader(self, engine_job: EngineJob) -> "_Log":
         return _Log(self._api, engine_job.tag)
@@ -162,7 +174,13 @@ class _Log:
                 if lines := self._splitter.feed(data):
                     return lines
         self._response = None
-        return []
+        return self._termination_message()
+
+    def _termination_message(self) -> list[bytes]:
+        """It repeats the log's last entry, which the kubelet may have rotated away."""
+        pod = _pods(self._api, self._tag).get(0)
+        message = k8s_status.termination_message(pod).encode() if pod else b""
+        return message.splitlines() if message.startswith(result_log.MARK) else []
 
 
 class PodRendezvous(Rendezvous):

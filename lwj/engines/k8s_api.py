@@ -7,7 +7,7 @@ import os
 import random
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from lwj.errors import LwjError
 try:
     import urllib3
     from kubernetes import client, config
+    from kubernetes.stream import stream
 except ImportError:
     raise LwjError(f"--on k8s needs the Kubernetes client; {EXTRA}") from None
 
@@ -64,6 +65,25 @@ class Api:
                         raise
                 time.sleep(pause)
             return method(**arguments)
+
+    def execute(self, pod: str, container: str, command: list[str], data: bytes) -> tuple[int | None, str]:
+        """Run a command in a pod, with `data` as its stdin. Returns its exit code and its last words."""
+        # `stream` alters the connection that it is given, and other threads use ours.
+        method = client.CoreV1Api(
+            client.ApiClient(self._fresh_connection().configuration)
+        ).connect_get_namespaced_pod_exec
+        streams = {"stdin": True, "stderr": True, "binary": True, "_preload_content": False}
+        try:
+            session = stream(method, pod, self._namespace, container=container, command=command, **streams)
+            with closing(session):
+                session.write_stdin(data)
+                session.run_forever(TIMEOUT_SECONDS)
+                words = (session.read_stderr(0) or b"").decode(errors="replace").strip()
+                return session.returncode, words.rpartition("\n")[2]
+        except Exception as error:  # The client passes on whatever its WebSocket library raises.
+            if "403 Forbidden" in str(error):
+                raise LwjError("Kubernetes refused pods/exec; see deploy/rbac.yaml", errno.EACCES) from None
+            raise LwjError(f"cannot reach its pod: {' '.join(str(error).split())[:200]}") from None
 
     @contextmanager
     def failing_clearly(self) -> Iterator[None]:

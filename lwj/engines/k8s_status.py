@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
+from lwj.engines import result_log
 from lwj.engines.engine import EngineState, Status
 from lwj.engines.manifest import container_name
 
@@ -175,4 +176,10 @@ def _condition(thing: Object, kind: str, status: str = "True") -> Object | None:
 
 
 def _words(state: Object) -> str:
-    return ": ".join(filter(None, (state.get("reason"), state.get("message"))))
+    message = state.get("message", "")
+    is_result = message.encode().startswith(result_log.MARK)
+    return ": ".join(filter(None, (state.get("reason"), None if is_result else message)))
+
+
+def termination_message(pod: Object) -> str:
+    return str(_own_container(pod).get("state", {}).get("terminated", {}).get("message", ""))

@@ -17,6 +17,8 @@ TAG_LABEL = "lwj/tag"
 CONTAINER_ANNOTATION = "lwj/container"
 INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
 DEFAULT_IMAGE = f"lwj:{__version__}"  # As deploy/Dockerfile builds it.
+TERMINATION_LOG = "/dev/termination-log"
+TERMINATION_BYTES = 4096  # The most that Kubernetes keeps of it.
 EXTRA = "install it with: pip install 'lwj[k8s]'"
 
 _CONTAINER_NAME = "lwj"
@@ -123,7 +125,7 @@ def _container(engine_job: EngineJob, template: dict[str, Any]) -> dict[str, Any
     added = [{"name": name, "value": _as_text(value)} for name, value in variables.items()]
     return {
         "name": _CONTAINER_NAME,
-        **{key: value for key, value in template.items() if key != "args"},
+        **{key: value for key, value in template.items() if key not in ("args", "terminationMessagePath")},
         "image": engine_job.settings["image"] or template.get("image", DEFAULT_IMAGE),
         "command": list(map(_as_text, start)),
         "env": [*template.get("env", ()), *added],

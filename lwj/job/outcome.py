@@ -19,6 +19,8 @@ OUT_OF_MEMORY = "out-of-memory"
 LOST = "lost"
 ALL = (SUCCEEDED, FAILED, CANCELLED, TIMEOUT, OUT_OF_MEMORY, LOST)
 
+FAILED_TASKS_NAMED = 3  # While their job runs. One more is kept, to know that there are others.
+
 # Exit codes.
 NEVER_RAN = 1
 INTERRUPTED = 143  # Of a job that lwj interrupted, if its tasks returned 0. SIGTERM would have given it.
@@ -27,6 +29,7 @@ INTERRUPTED = 143  # Of a job that lwj interrupted, if its tasks returned 0. SIG
 CANCELLED_BY_USER = "cancelled by its user"
 INSTANCE_STOPPED = "its instance was stopped"
 OUT_OF_TIME = "reached its walltime"  # The walltime follows.
+OUTPUT_FILE_ERROR = "output: "  # The file's name and the cause follow.
 
 
 def exit_code(status: int) -> int:
@@ -57,7 +60,8 @@ def exit_status(tasks_by_status: Mapping[int, str], ntasks: int) -> dict[str, An
 def wreck_exit_code(job: Mapping[str, Any]) -> int:
     """Wreck goes by the tasks alone, so a job that lwj interrupted may have 0. So has one that is active."""
     code: int = job.get("exit_code") or 0
-    return 0 if code == INTERRUPTED and (job.get("exit_status") or {}).get("max") == 0 else code
+    is_lwjs_own = code == INTERRUPTED or (job.get("reason") or "").startswith(OUTPUT_FILE_ERROR)
+    return 0 if is_lwjs_own and (job.get("exit_status") or {}).get("max") == 0 else code
 
 
 def task_groups(exit_status: Mapping[str, Any] | None) -> list[tuple[IdSet, str]]:

@@ -221,6 +221,16 @@ class Started(NamedTuple):
     stopped: bool = False  # They wait for a debugger: the state is `sync`.
 
 
+@message("TaskFailed")
+class TaskFailed(NamedTuple):
+    """A task has failed, and its job runs on. Each rank tells of its first few."""
+
+    job: int
+    attempt: int
+    task: int
+    status: int  # A raw wait status.
+
+
 @message("Completing")
 class Completing(NamedTuple):
     """Every task has exited. Sent only when an epilog is to come; the output is spooled by then."""
@@ -266,6 +276,15 @@ class Ended(NamedTuple):
     lost: bool = False  # It was ended by the loss of its rank or the end of its instance.
     tasks_finished: bool = False  # They had all exited before anything interrupted them.
     tasks_may_live: bool = False  # A rank is out of reach, so nobody has seen its tasks die.
+
+
+@message("PostscriptFailed")
+class PostscriptFailed(NamedTuple):
+    """It comes after the job's `Acknowledge`, and the latest few are repeated to each new broker."""
+
+    job: int
+    attempt: int
+    error: str
 
 
 @message("Fence")

@@ -32,6 +32,7 @@ class Streams(spool.Sink):
     """Records become a stdout and a stderr in which tasks' lines do not mix."""
 
     def __init__(self, stdout: Write, stderr: Write, *, ntasks: int, label: bool = False) -> None:
+        self.gap: str | None = None  # The first note of missing output. A reader must not ignore it.
         self._note = stderr
         self._lines = {
             spool.STDOUT: Lines(stdout, shared=ntasks > 1, label=label),
@@ -42,6 +43,7 @@ class Streams(spool.Sink):
         if kind == spool.NOTE:
             self.flush()  # Bytes are missing here, so what is held has no continuation.
             self._note([data])
+            self.gap = self.gap or spool.text_of_note(data)
         else:
             self._lines[kind].feed(kind, task, data)
 

@@ -14,7 +14,7 @@ import os
 from _struct import Struct
 
 STDOUT, STDERR = 1, 2
-NOTE = 3  # A line of lwj's own about the job, such as why it could not start.
+NOTE = 3  # A line of lwj's own, which says that output is missing here, and why.
 
 HEADER = Struct("<BII")  # A record with no bytes ends a last line that has no newline.
 
@@ -35,6 +35,15 @@ class Sink:
 
     def flush(self) -> None:
         """There is no more."""
+
+
+def note(text: str) -> tuple[int, int, bytes]:
+    """The record that marks a gap."""
+    return NOTE, 0, f"lwj: {text}\n".encode()
+
+
+def text_of_note(data: bytes) -> str:
+    return data.decode(errors="replace").removeprefix("lwj: ").rstrip()
 
 
 def folder_in(state_dir: str) -> str:
@@ -78,8 +87,7 @@ def read(path: str, offset: int, stop: int, sink: Sink) -> int:
         if following is None or offset >= stop:
             break
         if offset < following:
-            gap = f"lwj: {following - offset} bytes of output are left out here ([output] limit)\n"
-            sink.write(NOTE, 0, gap.encode())
+            sink.write(*note(f"{following - offset} bytes of output are left out here ([output] limit)"))
             offset = following
     return offset
 

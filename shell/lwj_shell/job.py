@@ -19,7 +19,7 @@ from lwj.errors import LwjError
 from lwj.idset import IdSet
 from lwj.job import outcome
 from lwj.job.output_names import has_files
-from lwj.messages.launch import Abort, Ended, Started, StartRequest
+from lwj.messages.launch import Abort, Ended, Started, StartRequest, TaskFailed
 from lwj_shell.starting import commands
 from lwj_shell.tasks import spawn
 from lwj_shell.tasks.pmi import PmiSession
@@ -64,6 +64,7 @@ class ShellJob:
     cgroup: JobGroup | None = None
     epilog_pids: frozenset[int] = frozenset()
     strays = 0  # Processes that may be this job's, and are being killed.
+    _failed_tasks = 0
     _is_preparing = True
     _tasks_are_gone = False
     _is_settling = False
@@ -190,8 +191,8 @@ class ShellJob:
         self.pmi.task_exited(task)
         if self.on_task_exit:
             self.on_task_exit(task, status)
-        if status and self.options.get("exit-on-error"):
-            self.abort(f"task {task} {outcome.describe(status)}", outcome.exit_code(status))
+        if status:
+            self._task_failed(task, status)
         if not self.live:
             self.completing_time = time.time()
             self._await_leftovers()
@@ -255,6 +256,15 @@ class ShellJob:
         node.sampler.wake()
         if walltime := self.fields.get("walltime"):
             self.stopper.set_walltime(walltime)
+
+    def _task_failed(self, task: int, status: int) -> None:
+        request = self.start_request
+        if self.options.get("exit-on-error"):
+            self.abort(f"task {task} {outcome.describe(status)}", outcome.exit_code(status))
+        elif (self.live or len(request.allocation) > 1) and not self.stopper.number:
+            self._failed_tasks += 1
+            if self._failed_tasks <= outcome.FAILED_TASKS_NAMED + 1:
+                self.node.report(TaskFailed(request.job, request.attempt, task, status))
 
     def _open_files(self) -> None:
         """For a job that ends before its spawn, so that they can say why."""

@@ -11,6 +11,7 @@ from typing import Any
 
 from lwj.host import sockets
 from lwj.host.signals import WARNING_SIGNALS
+from lwj.job import outcome
 from lwj.messages import launch
 from lwj.messages.launch import Claim, Claimed, Configure, Ended, ShellId, StartRequest, Unclaim
 from lwj.resource.inventory import Inventory
@@ -142,7 +143,7 @@ class Shell:
         held, queues = tuple(self._start_requests.held), self._start_requests.queues()
         fences, collecting = self._reminders.fences, self._node.stdio.collecting if self._is_set_up else ()
         report(launch.Hello(configuration.rank, self._id, held, queues, cleared, fences, collecting))
-        self._reminders.repeat_aborts()
+        self._reminders.repeat_failures()
         for job in self._jobs.values():
             if job.started:
                 report(job.started)
@@ -355,7 +356,15 @@ class Shell:
                     self._run_postscript(job, postscript)
 
     def _run_postscript(self, job: ShellJob, postscript: Postscript) -> None:
-        def exited(_status: int) -> None:
+        def complain(message: str) -> None:
+            request = job.start_request
+            log(f"job {request.job}: {message}")
+            error = outcome.error_line(job.node_allocation.rank, message)
+            self._reminders.report(launch.PostscriptFailed(request.job, request.attempt, error))
+
+        def exited(status: int) -> None:
+            if status:
+                complain(f"the postscript {outcome.describe(status)}")
             self._postscripts.difference_update([pid])
             if self._is_quitting:
                 self._exit_if_done()
@@ -363,7 +372,7 @@ class Shell:
         try:
             pid = postscript(job, exited)
         except OSError as error:
-            log(f"job {job.start_request.job}: cannot start its postscript: {commands.explain(error)}")
+            complain(f"cannot start the postscript: {commands.explain(error)}")
         else:
             if pid:
                 self._postscripts.add(pid)

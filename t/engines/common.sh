@@ -62,10 +62,12 @@ test_any_engine() {
         nothing_is_left
     '
 
-    test_expect_success 'input that is piped to a job is not dropped in silence' '
-        echo lost | wreckrun --on $ENGINE -c $CORES cat >out 2>err &&
-        test_must_be_empty out &&
-        test_grep "^wreckrun: warning: standard input does not reach $ENGINE" err
+    test_expect_success 'standard input reaches every task, and the command of lwj start' '
+        seq 200000 | wreckrun --on $ENGINE -n 2 -c $CORES cksum >out &&
+        test_prints "$(seq 200000 | cksum && seq 200000 | cksum)" cat out &&
+        echo hello | lwj start --on $ENGINE cat >out && test_prints hello cat out &&
+        yes | wreckrun --on $ENGINE -c $CORES head -n 1 >out && test_prints y cat out &&
+        nothing_is_left
     '
 
     test_expect_success 'a queued job books nothing, is listed with its id, and outlasts the broker' '

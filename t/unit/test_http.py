@@ -1,5 +1,6 @@
 """`lwj serve`, as a real process, driven by the real chronos-python and by plain requests."""
 
+import http.client
 import json
 import os
 import ssl
@@ -284,6 +285,16 @@ def test_large_output_passes_in_bounded_memory(instance, tmp_path):
         for follow in ("true", "false"):
             assert len(server.get(f"/v1/jobs/{job_id}/output?follow={follow}")) == size
         assert peak() - before < size // 2
+
+
+def test_output_with_a_gap_is_broken_off(server, tmp_path):
+    settings = tmp_path / "small.toml"
+    settings.write_text('[output]\nlimit = "1M"\n')
+    submit = ["env", f"LWJ_CONFIG={settings}", "lwj", "submit", "--wait", "seq", "1000000"]
+    job_id = int(subprocess.check_output(submit))
+    with pytest.raises(http.client.IncompleteRead) as broken:
+        server.get(f"/v1/jobs/{job_id}/output?stream=stdout")
+    assert broken.value.partial.endswith(b"\n1000000\n")
 
 
 def test_the_document_has_every_job_option(server):

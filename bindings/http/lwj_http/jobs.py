@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 from typing import Any
 
 import trio
 from starlette.responses import Response, StreamingResponse
+from starlette.types import Send
 
 from lwj.client import connect
 from lwj.errors import LwjError, nearest, quoted
@@ -76,11 +78,18 @@ def cancel(call: Call) -> None:
     call.client.call("job.cancel", {"jobs": {"ids": _id(call)}}, repeatable=True)
 
 
+class _AbortableResponse(StreamingResponse):
+    async def stream_response(self, send: Send) -> None:
+        """Once the status is sent, the only way to tell of an error is to leave out the body's end."""
+        with suppress(LwjError):
+            await super().stream_response(send)
+
+
 def output(call: Call) -> Response:
-    """Stream a job's output."""
+    """Stream a job's output. If some was not kept, the transfer is broken off after the rest."""
     wanted, follows = call.query(STREAM), call.query(FOLLOW) == "true"
     job_id = show(call)["id"]
-    return StreamingResponse(_output(job_id, wanted, follows), media_type="application/octet-stream")
+    return _AbortableResponse(_output(job_id, wanted, follows), media_type="application/octet-stream")
 
 
 async def _output(job_id: int, wanted: str | None, follows: bool) -> AsyncIterator[bytes]:
@@ -101,6 +110,8 @@ async def _output(job_id: int, wanted: str | None, follows: bool) -> AsyncIterat
             if pieces:
                 yield b"".join(pieces)
                 pieces.clear()
+    if sink.gap:
+        raise LwjError(sink.gap)
 
 
 async def _step(follower: Follower, sink: Streams) -> bool:

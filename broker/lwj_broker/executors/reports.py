@@ -10,14 +10,19 @@ from lwj.messages.launch import (
     Ended,
     Fence,
     FenceRelease,
+    PostscriptFailed,
     Revoked,
     Signal,
     Started,
+    TaskFailed,
 )
 from lwj_broker.executors.shell import ShellExecutor
 from lwj_broker.job.lifecycle import Lifecycle
 from lwj_broker.job.model import Job, Phase, Result
+from lwj_broker.job.retries import after_lost_output
 from lwj_broker.launch.launcher import Launcher, hears
+
+_Report = Started | TaskFailed | Completing | Abort | Fence | Revoked | Ended
 
 
 class Reports:
@@ -32,6 +37,18 @@ class Reports:
         if (job := self._job_of(report)) and job.phase < Phase.RUNNING:
             phase = Phase.SUSPENDED if report.stopped else Phase.RUNNING
             self._lifecycle.start(job, phase, report.starting_time, report.running_time)
+
+    @hears(TaskFailed)
+    def task_failed(self, report: TaskFailed) -> None:
+        if job := self._job_of(report):
+            self._lifecycle.fail_task(job, report.task, report.status)
+
+    @hears(PostscriptFailed)
+    def postscript_failed(self, report: PostscriptFailed) -> None:
+        job = self._lifecycle.table.find(report.job)
+        is_last_attempt = job and job.has_ended and job.attempt.number == report.attempt
+        if job and is_last_attempt and report.error not in job.result.errors:
+            self._lifecycle.add_errors(job, [report.error])
 
     @hears(Completing)
     def completing(self, report: Completing) -> None:
@@ -74,7 +91,7 @@ class Reports:
         if job := self._job_of(report):
             self._launcher.order(job.attempt.ranks, FenceRelease(*report))
 
-    def _job_of(self, report: Started | Completing | Abort | Fence | Revoked | Ended) -> Job | None:
+    def _job_of(self, report: _Report) -> Job | None:
         job = self._active.get(report.job)
         return job if job and job.attempt.number == report.attempt and job.attempt.allocation else None
 
@@ -100,7 +117,7 @@ def _result(job: Job, ended: Ended) -> Result:
         ending, code = outcome.FAILED, code or outcome.NEVER_RAN
     else:
         ending = outcome.FAILED if code else outcome.SUCCEEDED
-    return Result(
+    result = Result(
         ending,
         code,
         states.FAILED if ended.failed or ended.lost else states.COMPLETE,
@@ -112,3 +129,4 @@ def _result(job: Job, ended: Ended) -> Result:
         ended.tasks_finished,
         ended.tasks_may_live,
     )
+    return after_lost_output(result) if ended.errors else result

@@ -20,7 +20,7 @@ def fields_of(job: Job, reason: str | None = None) -> dict[str, Any]:
     found = {
         "id": job.id,
         "state": job.state,
-        "reason": reason or attempt.abort_reason,
+        "reason": reason or attempt.abort_reason or failed_tasks_of(job),
         "attempt": attempt.number,
         "attempts": [_attempt_listing(each) for each in attempts_of(job)],
         "engine-id": attempt.engine and attempt.engine.id,
@@ -54,6 +54,16 @@ def result_fields(job: Job) -> dict[str, Any]:
     if result.statuses:
         fields["exit_status"] = outcome.exit_status(result.statuses, job.spec.request.ntasks)
     return {key: value for key, value in fields.items() if value is not None}
+
+
+def failed_tasks_of(job: Job) -> str | None:
+    """For a job that is still running, though some of its tasks have failed."""
+    failed = job.attempt.failed_tasks
+    if not failed or job.phase is not Phase.RUNNING or job.attempt.stop:
+        return None
+    named = [f"task {task} {outcome.describe(status)}" for task, status in failed]
+    named[outcome.FAILED_TASKS_NAMED :] = ["more have failed"] * (len(named) > outcome.FAILED_TASKS_NAMED)
+    return f"{', '.join(named)}; the other tasks run on, but -o exit-on-error would end them"
 
 
 def attempts_of(job: Job) -> tuple[Attempt, ...]:

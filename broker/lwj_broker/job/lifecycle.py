@@ -114,6 +114,13 @@ class Lifecycle:
         attempt = job.attempt
         attempt.starting_time, attempt.running_time, attempt.follows = starting_time, running_time, None
 
+    def fail_task(self, job: Job, task: int, status: int) -> None:
+        """The job's other tasks run on."""
+        known = job.attempt.failed_tasks
+        if (task, status) not in known and len(known) <= outcome.FAILED_TASKS_NAMED:
+            job.attempt.failed_tasks = (*known, (task, status))
+            self._move(job, job.phase)
+
     def abort(self, job: Job, reason: str | None, lost_at: float | None = None) -> None:
         """Some ranks bring the job down. With `lost_at` it counts as begun, so it cannot be given back."""
         job.attempt.abort_reason = reason

@@ -129,6 +129,8 @@ class EngineProgress(NamedTuple):
     tag: str  # Names all that is made for it.
     id: str | None = None  # What the engine calls it.
     line: int = 0  # How much of its result log has been taken in.
+    inputs: int = 0  # How many pieces of standard input it has been sent.
+    last_input: tuple[bytes, int] | None = None  # The writer and the serial of the last one.
 
 
 @dataclass(slots=True, eq=False)
@@ -148,6 +150,7 @@ class Attempt:
     stop: StopCause | None = None
     abort_reason: str | None = None  # Why some of its ranks bring the others down.
     result: Result | None = None  # It may be known while the executor is still cleaning up.
+    failed_tasks: tuple[tuple[int, int], ...] = ()  # The first few that others outlived, with wait statuses.
 
     @property
     def ranks(self) -> list[int]:

@@ -32,6 +32,14 @@ def after_stop(result: Result, cause: StopCause) -> Result:
     return result._replace(outcome=outcome.LOST, state=states.FAILED, reason=reason)
 
 
+def after_lost_output(result: Result) -> Result:
+    """A job whose `-O` or `-E` file lacks some of its output has not succeeded."""
+    for error in result.errors if result.outcome == outcome.SUCCEEDED else ():
+        if (message := error.split("Error: ", 1)[-1]).startswith(outcome.OUTPUT_FILE_ERROR):
+            return result._replace(outcome=outcome.FAILED, exit_code=outcome.NEVER_RAN, reason=message)
+    return result
+
+
 class RetryPolicy:
     def __init__(self, queue: JobQueue, lost_rank_delay: float, *, is_resumable: bool) -> None:
         """After `lost_rank_delay`, a rank that is cut off has killed its tasks."""

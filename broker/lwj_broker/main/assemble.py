@@ -144,11 +144,8 @@ def _add_root_services(
     resources = ResourceService(scheduler, drains, sharing, gpu_failures, membership, rounds)
 
     # The way out of the queue: through each gate, to an executor.
-    dependencies, retry_delay, holds = (
-        Dependencies(lifecycle),
-        RetryDelay(queue, rounds),
-        Holds(lifecycle, rounds),
-    )
+    dependencies, retry_delay = Dependencies(lifecycle), RetryDelay(queue, rounds)
+    holds = Holds(lifecycle, rounds)
     steps, start_requests = Steps(table, queue, scheduler, launcher), StartRequestWriter()
     shells = ShellExecutor(lifecycle, scheduler, launcher, start_requests, steps, rounds, sched=config.sched)
     engines = ExternalExecutor(lifecycle, launcher, rounds, broker.nursery, log)
@@ -183,10 +180,8 @@ def _add_root_services(
 
     # Output and input.
     spools, output_relay = Spools(config.state_dir, lifecycle, kvs), OutputRelay(table, launcher)
-    following, feeding = (
-        Following(spools.folder, lifecycle, ingest, launcher, rounds),
-        Feeding(table, launcher),
-    )
+    following = Following(spools.folder, lifecycle, ingest, launcher, rounds)
+    feeding = Feeding(table, launcher, engines.feed)
 
     maintenance, book = Maintenance(store, lifecycle, rounds, log), log_book.LogBook()
 

@@ -1,5 +1,6 @@
-"""Passing a client's input on to the ranks of a job."""
+"""Passing a client's input on to a job's ranks, or to its engine."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from lwj.messages.stdio import Input, InputTaken
@@ -14,12 +15,19 @@ from lwj_broker.launch.launcher import Launcher, hears
 class _Delivery:
     request: Request
     order: Input
-    ranks: list[int] = field(default_factory=list)  # Empty until the job runs.
+    is_sent: bool = False  # Not until the job runs.
+    ranks: list[int] = field(default_factory=list)
     answers: dict[int, InputTaken] = field(default_factory=dict)
 
 
 class Feeding:
-    def __init__(self, table: JobTable, launcher: Launcher) -> None:
+    def __init__(
+        self,
+        table: JobTable,
+        launcher: Launcher,
+        feed_engine: Callable[[Input, Callable[[bool], object]], None],
+    ) -> None:
+        self._feed_engine = feed_engine
         self._launcher = launcher
         self._table = table
         self._deliveries: dict[bytes, _Delivery] = {}  # By writer.
@@ -48,9 +56,12 @@ class Feeding:
     def _advance(self, job: Job, delivery: _Delivery) -> None:
         if job.phase >= Phase.CLEANUP or job.attempt.number > 1:
             delivery.request.reply(False)
-        elif job.phase >= Phase.SUSPENDED and not delivery.ranks:
-            delivery.ranks = job.attempt.ranks
-            self._launcher.order(delivery.ranks, delivery.order)
+        elif job.phase >= Phase.SUSPENDED and not delivery.is_sent:
+            delivery.is_sent, delivery.ranks = True, job.attempt.ranks
+            if job.spec.engine:
+                self._feed_engine(delivery.order, delivery.request.reply)
+            else:
+                self._launcher.order(delivery.ranks, delivery.order)
 
     @hears(InputTaken)
     def _taken(self, answer: InputTaken) -> None:

@@ -14,7 +14,7 @@ from lwj.messages.stdio import Follow, Record, Unfollow, Wrote
 from lwj.output import spool
 from lwj_broker.core.rounds import Rounds, Timer
 from lwj_broker.core.router import Request, handles
-from lwj_broker.job.describe import fields_of, result_fields
+from lwj_broker.job.describe import failed_tasks_of, fields_of, result_fields
 from lwj_broker.job.feed import Changes
 from lwj_broker.job.ingest.ingest import Ingest
 from lwj_broker.job.lifecycle import Lifecycle
@@ -124,6 +124,8 @@ class Following:
             follower.state, follower.reason = job.state, None
             follower.states.send({"job": _shown(job)})
             self._explain_later(job, follower, _FIRST_REASON_AFTER)
+        elif job.attempt.failed_tasks:
+            self._explain_later(job, follower, _FIRST_REASON_AFTER)  # Unless the others end meanwhile.
 
     def _dismiss(self, follower: _Follower, shown: dict[str, Any]) -> None:
         follower.states.send({"job": shown})
@@ -142,14 +144,14 @@ class Following:
     def _explain_later(self, job: Job, follower: _Follower, delay: float) -> None:
         if follower.reason_timer:
             follower.reason_timer.cancel()
-        if job.state == states.SUBMITTED:
+        if job.state == states.SUBMITTED or job.attempt.failed_tasks:
             follower.reason_timer = self._rounds.call_later(
                 delay, lambda: self._explain(job.id, follower, delay)
             )
 
     def _explain(self, job_id: int, follower: _Follower, delay: float) -> None:
         job = self._table.get(job_id)
-        if (reason := self._queue.reason(job)) != follower.reason:
+        if (reason := self._queue.reason(job) or failed_tasks_of(job)) != follower.reason:
             follower.reason = reason
             follower.states.send({"job": _shown(job) | {"reason": reason}})
         self._explain_later(job, follower, min(2 * delay, _LAST_REASON_AFTER))

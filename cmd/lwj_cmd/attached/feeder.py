@@ -41,11 +41,6 @@ def is_wanted(job: Mapping[str, Any]) -> bool:
     return bool(job.get("stdin")) and _reads_stdin(job)
 
 
-def is_lost(job: Mapping[str, Any]) -> bool:
-    """Whether a pipe or a file was meant for a job on an engine, to which nothing leads."""
-    return "engine" in job and _reads_stdin(job) and has_input() and not os.isatty(0)
-
-
 def _reads_stdin(job: Mapping[str, Any]) -> bool:
     routes = job.get("input.config")
     return routes is None or any(route["src"] == STDIN for route in routes)

@@ -24,6 +24,7 @@ MOST_FOLLOWED = 256  # Each takes a connection. The others have their turn as th
 
 class JobLogs:
     def __init__(self, prog: str, uri: str, *, label: bool, tail: int | None, follow: bool) -> None:
+        self.has_met_gap = False
         self._prog = prog
         self._uri = uri
         self._label = label
@@ -58,14 +59,14 @@ class JobLogs:
             follower.go_on()
             self._followed[follower] = client, sink
         else:
-            self._end(follower, client)
+            self._end(follower, client, sink)
 
     def _step(self) -> None:
         """One step of each job, so that a talkative one cannot hold back the rest."""
         stepped = [follower.step(sink, 0) for follower, (_, sink) in self._followed.items()]
         ended = [follower for follower in self._followed if follower.done]
         for follower in ended:
-            self._end(follower, self._followed.pop(follower)[0])
+            self._end(follower, *self._followed.pop(follower))
         if not (ended or any(stepped)):
             poller = select.poll()
             for follower in self._followed:
@@ -76,8 +77,9 @@ class JobLogs:
         if data:
             self._merged[fd].feed(fd, job_id, data)
 
-    def _end(self, follower: Follower, client: Client) -> None:
+    def _end(self, follower: Follower, client: Client, sink: Streams) -> None:
         client.close()
+        self.has_met_gap |= sink.gap is not None
         for fd, lines in self._merged.items():
             lines.feed(fd, follower.id, b"")
         AttachedSession(self._prog, follower).explain()

@@ -32,6 +32,11 @@ class AttachedSession:
         self._state = states.NULL
         self._reason: str | None = None
 
+    @property
+    def output_code(self) -> int:
+        """The exit code of a command that only reads: 1 if it could not show all."""
+        return int(self._display.gap is not None)
+
     def say(self, text: str) -> None:
         warn(f"{self._prog}: {printable(text)}")
 
@@ -58,9 +63,6 @@ class AttachedSession:
     def converse(self, uri: str) -> None:
         """As `follow`, and forward stdin."""
         follower = self._follower
-        if feeder.is_lost(follower.job):
-            remedy = "have the command read a file there, or add </dev/null"
-            self.say(f"warning: standard input does not reach {follower.job['on']}; {remedy}")
         if follower.job.get("pty"):
             # While the job waits, Ctrl-C must still reach this process.
             self.follow(until=lambda job: has_reached(job, states.RUNNING))
@@ -95,7 +97,7 @@ class AttachedSession:
         """Unless one of the errors has said the same."""
         job = self._follower.job
         reason = job.get("reason")
-        if reason and not any(error.partition("Error: ")[2] in reason for error in job.get("errors", ())):
+        if reason and not any(error.split("Error: ", 1)[-1] in reason for error in job.get("errors", ())):
             self.say(f"{self._subject}: {reason}")
 
     def conclude(self, *, as_wreck: bool = False) -> int:
@@ -114,7 +116,7 @@ class AttachedSession:
             else:
                 for tasks, words in outcome.task_groups(job.get("exit_status")):
                     self.say(f"{'tasks' if len(tasks) > 1 else 'task'} {tasks.bracketed()}: {words}")
-        return code
+        return code or self.output_code
 
     def _show_progress(self, job: Mapping[str, Any]) -> None:
         if job["state"] != self._state:
@@ -125,9 +127,12 @@ class AttachedSession:
                     self.detail(f"State = {state}")
             self._state = job["state"]
             self.detail(f"State = {self._state}")
-        reason = job.get("reason") if self._state == states.SUBMITTED else None
+        reason = job.get("reason") if self._state in (states.SUBMITTED, states.RUNNING) else None
         if reason and reason != self._reason:
-            self.say(f"{self._subject} is waiting: {reason}")
+            if self._state == states.SUBMITTED:
+                self.say(f"{self._subject} is waiting: {reason}")
+            elif not self._prog.startswith("flux"):  # Wreck says nothing before the end.
+                self.say(f"{self._subject}: {reason}")
         self._reason = reason
 
 

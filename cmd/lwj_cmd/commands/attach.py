@@ -39,7 +39,7 @@ def main(given: Given) -> int:
         follower, session = attach(given)
     except Detached as detached:
         return detached.exit_code
-    return session.conclude() if follower.job["state"] in states.ENDED else 0
+    return session.conclude() if follower.job["state"] in states.ENDED else session.output_code
 
 
 def attach(given: Given) -> tuple[Follower, AttachedSession]:

@@ -37,19 +37,20 @@ LABEL = REQUEST_FIELDS["label_io"].replace(section="")
         "lwj logs --failed --tail 5": "Show the last five lines of each job that failed",
     },
 )
-def main(given: Given) -> None:
+def main(given: Given) -> int:
     """Show what jobs have printed, their stdout on stdout and their stderr on stderr.
 
     A name may stand in place of IDS. With several jobs, each line starts with its job's id. This only
-    reads: it sends no input, never slows a job, and exits 0 whatever the jobs did.
+    reads: it sends no input, never slows a job, and exits 0 whatever the jobs did. If some output was not
+    kept, a line marks the place and the exit code is 1.
     """
     chosen = _selection(given)
     client = connect()
     pages = queries.pages(client, chosen, strict=True)
     first = next(pages)
     if len(first) == 1:
-        _show_one(given, client, first[0]["id"])
-    elif first:
+        return _show_one(given, client, first[0]["id"])
+    if first:
         from itertools import chain
 
         from lwj_cmd.attached.job_logs import JobLogs
@@ -60,8 +61,10 @@ def main(given: Given) -> None:
             given.prog, client.uri, label=bool(given[LABEL.name]), tail=given["tail"], follow=follow
         )
         logs.show(job["id"] for job in jobs if follow or _may_have_output(job))
-    elif os.isatty(STDERR):
+        return int(logs.has_met_gap)
+    if os.isatty(STDERR):
         warn(f"{given.prog}: no job matches; lwj jobs lists them")
+    return 0
 
 
 def _selection(given: Given) -> Body:
@@ -75,7 +78,7 @@ def _may_have_output(job: Body) -> bool:
     return job["state"] not in states.WAITING or job["attempt"] > 1
 
 
-def _show_one(given: Given, client: Client, job_id: int) -> None:
+def _show_one(given: Given, client: Client, job_id: int) -> int:
     label = bool(given[LABEL.name])
     follower = Follower(client, job_id, output=bool(given["follow"]) and "tail" not in given)
     session = AttachedSession(given.prog, follower, label=label)
@@ -88,8 +91,11 @@ def _show_one(given: Given, client: Client, job_id: int) -> None:
         if given["follow"]:
             follower.go_on()
             follower.run(sink)
-    elif given["follow"]:
+        session.explain()
+        return int(sink.gap is not None)
+    if given["follow"]:
         session.follow()
     else:
         session.replay()
     session.explain()
+    return session.output_code

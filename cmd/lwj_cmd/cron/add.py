@@ -47,7 +47,8 @@ def main(given: Given) -> None:
     if "name" not in given:
         raise LwjError("a cron job needs a name; give one with --name")
     replace = given.pop("replace", False)
-    definition = {"retries": 0} | {name: given.pop(name) for name in _OWN_NAMES if name in given}
+    definition = {name: given.pop(name) for name in _OWN_NAMES if name in given}
+    definition.setdefault("retries", 0)
     if "parents" in definition:
         definition["parents"] = definition["parents"].replace(",", " ").split()
     has_offset = re.search(r"T.*(Z|[+-][\d:]+)/", definition.get("schedule", ""))

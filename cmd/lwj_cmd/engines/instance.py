@@ -21,6 +21,7 @@ from lwj.job.submitter import build_request, submission
 from lwj.job.totals import totals
 from lwj.output.follower import Follower
 from lwj.settings import Settings, load_settings
+from lwj_cmd.attached import feeder
 from lwj_cmd.attached.interrupts import Detached, Interrupts
 from lwj_cmd.attached.session import AttachedSession
 from lwj_cmd.command import Given
@@ -103,6 +104,8 @@ def _request(given: Given, settings: Settings, argv: list[str], flags: list[str]
         {**usual, **given, **shape, "gpus_per_task": gpus, "engine_instance": flags}, argv
     )
     typos.check(request)
+    if given.operands and feeder.has_input():
+        request["stdin"] = True
     if "config" in given:
         request["environ"]["LWJ_CONFIG"] = os.path.abspath(given["config"])
     return request

@@ -16,8 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from lwj.client import connect
-from lwj.engines import result_log
+from lwj.engines import input_files, result_log
 from lwj.engines.batch import ENGINE_JOB_FILE, RESULT_LOG_FILE, STOP_FILE
+from lwj.engines.manifest import TERMINATION_BYTES, TERMINATION_LOG
 from lwj.errors import LwjError
 from lwj.host.allocation import ENGINE_JOB_VARIABLE
 from lwj.host.signals import WARNING_SIGNALS, survive_warnings
@@ -28,11 +29,13 @@ from lwj.job.submitter import filtered_environ, submission
 from lwj.messages.stdio import Record
 from lwj.output import spool
 from lwj.output.follower import Follower
+from lwj_cmd.attached import feeder
 from lwj_cmd.attached.background_calls import call, signal_job, start
 from lwj_cmd.terminal import STDOUT, write
 
 _LINE_BYTES = 1 << 18
 _STOP_CHECK_SECONDS = 0.25
+_BRIEF_RESULT = ("state", "outcome", "exit_code", "cpu-time", "peak-mem")
 _ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 
 
@@ -58,6 +61,31 @@ class ResultLog(spool.Sink):
         self._number += 1
         write(result_log.encode(self._number, entry), self._fd)
 
+    def repeat_in_pod_status(self, result: dict[str, Any]) -> None:
+        """The kubelet may rotate the log's last entry away, but it keeps a termination message."""
+        line = result_log.encode(self._number, {"result": result})
+        if len(line) > TERMINATION_BYTES:
+            brief = {key: value for key, value in result.items() if key in _BRIEF_RESULT}
+            line = result_log.encode(self._number, {"result": brief})
+        with suppress(OSError):
+            Path(TERMINATION_LOG).write_bytes(line)
+
+
+def _take_input(folder: Path) -> None:
+    """From now on, what the submitter forwards is this process's stdin."""
+    reading, writing = os.pipe()
+    os.dup2(reading, 0)
+    os.close(reading)
+
+    def copy() -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING + WARNING_SIGNALS)
+        with suppress(OSError), open(writing, "wb") as pipe:
+            for data in input_files.take_all(folder):
+                pipe.write(data)
+                pipe.flush()
+
+    start(copy)
+
 
 def _pass_signals_on(uri: str, job_id: int, folder: Path | None) -> None:
     """Signals stay blocked: with a handler, one that this thread took would not wake the main one."""
@@ -81,6 +109,8 @@ def _run_job(
     client = connect()
     follower = Follower(client, submission=body, attached=True)
     start(lambda: _pass_signals_on(client.uri, follower.id, folder))
+    if feeder.is_wanted(follower.job):
+        feeder.start(client.uri, follower.id)
     has_run = False
     while follower.step(out):
         if not has_run and "running-time" in follower.job:
@@ -99,7 +129,7 @@ def _run_command(request: dict[str, Any], folder: Path | None, out: ResultLog) -
         ["/bin/sh", "-c", 'exec "$@"', "lwj start", *request["cmdline"]],
         cwd=request.get("cwd"),
         umask=request.get("umask", -1),
-        stdin=subprocess.DEVNULL,
+        stdin=None if request.get("stdin") else subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
     )
@@ -134,6 +164,8 @@ def main(arguments: list[str]) -> int:
         engine_job, fd = json.loads(os.environ.pop(ENGINE_JOB_VARIABLE)), STDOUT
     out = ResultLog(fd)
     try:
+        if engine_job["request"].get("stdin"):
+            _take_input(folder or input_files.folder_in_pod(engine_job["tag"]))
         if engine_job["is_instance"]:
             result = _run_command(engine_job["request"], folder, out)
         else:
@@ -142,6 +174,8 @@ def main(arguments: list[str]) -> int:
         result = {"state": states.FAILED, "exit_code": NEVER_RAN, "reason": str(error)}
     out.flush()
     out.tell(result=result)
+    if not folder:
+        out.repeat_in_pod_status(result)
     with suppress(OSError):  # A log is a pipe.
         os.fsync(fd)
     return int(result["exit_code"])

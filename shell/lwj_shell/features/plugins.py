@@ -103,7 +103,7 @@ class Plugins:
             self._fail(f"the process of the plugins {outcome.describe(status)}; see lwj dmesg")
         self._proceed()
         if self._on_exit:
-            self._on_exit(status)
+            self._on_exit(0)  # It is not the user's -p, whose failure the record would show.
 
     def _fail(self, message: str) -> None:
         self._is_dismissed = True

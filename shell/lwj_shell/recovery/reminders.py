@@ -1,17 +1,22 @@
-"""The aborts and fences that a new broker must hear again, since tasks on other ranks wait for them."""
+"""The reports that a new broker must hear again, since they are made once and never acknowledged."""
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
+from itertools import chain
 
-from lwj.messages.launch import Abort, Fence, FenceCount, FenceRelease
+from lwj.messages.launch import Abort, Fence, FenceCount, FenceRelease, PostscriptFailed, TaskFailed
 from lwj.messages.packing import Message
+
+_MOST_POSTSCRIPTS = 1000
 
 
 class Reminders:
     def __init__(self, report: Callable[[Message], None]) -> None:
         self._report = report
-        self._aborts: dict[tuple[int, int], Abort] = {}
+        self._failures: dict[tuple[int, int], list[Abort | TaskFailed]] = {}
+        self._postscripts: deque[PostscriptFailed] = deque(maxlen=_MOST_POSTSCRIPTS)
         self._fences: dict[tuple[int, int], FenceCount] = {}
 
     @property
@@ -24,8 +29,10 @@ class Reminders:
             attempt = report.job, report.attempt
             count = self._fences.get(attempt) or FenceCount(*attempt)
             self._fences[attempt] = count._replace(waiting_with=report.puts)
-        elif isinstance(report, Abort):
-            self._aborts[report.job, report.attempt] = report
+        elif isinstance(report, Abort | TaskFailed):
+            self._failures.setdefault((report.job, report.attempt), []).append(report)
+        elif isinstance(report, PostscriptFailed):
+            self._postscripts.append(report)
         self._report(report)
 
     def pass_fence(self, release: FenceRelease) -> None:
@@ -33,10 +40,10 @@ class Reminders:
         if count := self._fences.get(attempt):
             self._fences[attempt] = FenceCount(*attempt, count.passed + 1, release.puts)
 
-    def repeat_aborts(self) -> None:
-        for abort in self._aborts.values():
-            self._report(abort)
+    def repeat_failures(self) -> None:
+        for report in chain(*self._failures.values(), self._postscripts):
+            self._report(report)
 
     def forget(self, attempt: tuple[int, int]) -> None:
-        self._aborts.pop(attempt, None)
+        self._failures.pop(attempt, None)
         self._fences.pop(attempt, None)

@@ -46,6 +46,9 @@ class Files:
     def write(self, kind: int, task: int, data: bytes) -> None:
         if file := self._by_source.get((kind, task)):
             file.lines.feed(kind, task, data)
+        elif kind == spool.NOTE:
+            for file in self:
+                file.mark_gap(spool.text_of_note(data))
 
     def errors(self) -> list[str]:
         return [file.error for file in self if file.error]

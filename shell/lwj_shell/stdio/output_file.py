@@ -12,6 +12,7 @@ import time
 from contextlib import suppress
 
 from lwj.errors import printable
+from lwj.job.outcome import OUTPUT_FILE_ERROR
 from lwj.output.lines import Lines, write_all
 
 
@@ -30,7 +31,7 @@ class OutputFile:
     @property
     def error(self) -> str | None:
         amount = f"{self._lost} bytes were lost" if self._lost else "some was lost"
-        return f"output: {self.name}: {amount}: {self._loss_cause}" if self._loss_cause else None
+        return f"{OUTPUT_FILE_ERROR}{self.name}: {amount}: {self._loss_cause}" if self._loss_cause else None
 
     def is_same(self, other: "OutputFile") -> bool:
         return os.path.samestat(self._status, other._status)

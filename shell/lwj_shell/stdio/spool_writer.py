@@ -30,8 +30,8 @@ class SpoolWriter:
         """Add a record. What the disk refuses is counted as lost, and marked once there is room."""
         try:
             if self._unmarked_loss:
-                mark = f"lwj: {self._unmarked_loss} bytes of output were lost here: {self.loss_cause}\n"
-                self._write(spool.NOTE, 0, mark.encode())
+                mark = f"{self._unmarked_loss} bytes of output were lost here: {self.loss_cause}"
+                self._write(*spool.note(mark))
                 self._unmarked_loss = 0
             while len(data) > self._segment_size:
                 self._write(kind, task, data[: self._segment_size])

@@ -7,31 +7,32 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import closing
-from typing import Any, TypeVar
+from typing import Any
 
 import trio
 
 from lwj.engines import result_log
 from lwj.engines.engine import Engine, EngineJob, EngineState, Reader, Status
 from lwj.errors import LwjError
+from lwj.messages.stdio import Input
 from lwj.output import spool
 from lwj_broker.core.rounds import Rounds
 from lwj_broker.executors.external import results
+from lwj_broker.executors.external.calls import call
 from lwj_broker.executors.external.delivery import Delivery
+from lwj_broker.executors.external.forwarding import Forwarding
 from lwj_broker.executors.external.poller import Poller
 from lwj_broker.job.lifecycle import Lifecycle
 from lwj_broker.job.model import EngineProgress, Job, Phase, Result, StopCause
-
-T = TypeVar("T")
+from lwj_broker.job.retries import after_lost_output
 
 _SHORTEST_PAUSE = 0.05
 _LONGEST_PAUSE = 2.0
 _GENTLE_SECONDS = 60
 _LAST_TRIES = 10  # At reading the result log of a job that has ended.
-_GAP = b"lwj: some output is missing here, for the engine did not keep it\n"
+_GAP = "some output is missing here, for the engine did not keep it"
 # A reader may block for as long as its job is silent, so it takes no turn from the other calls.
 _READERS = trio.CapacityLimiter(math.inf)
-_CALLS = trio.CapacityLimiter(4)
 
 
 class ExternalAttempt:
@@ -60,6 +61,8 @@ class ExternalAttempt:
         self._polled = trio.Event()
         self._ended = trio.Event()
         self._told: Result | None = None
+        self._forwarding = Forwarding(job, engine_job, engine, lifecycle)
+        self._input_failure: str | None = None
 
     @property
     def title(self) -> str:
@@ -79,6 +82,15 @@ class ExternalAttempt:
         """The job is to be stopped."""
         self._news.set()
 
+    async def feed(self, order: Input, answer: Callable[[bool], object]) -> None:
+        """The answer says whether more is wanted. A job whose input cannot reach it is ended."""
+        try:
+            await self._forwarding.forward(order)
+        except LwjError as error:
+            self._input_failure, self._forwarding.is_over = str(error), True
+            self._news.set()
+        answer(not self._forwarding.is_over)
+
     async def run(self) -> Result | None:
         """Returns None if the instance was stopped before the engine started the job."""
         if (result := self.job.attempt.result) is None:
@@ -86,25 +98,27 @@ class ExternalAttempt:
                 result = await self._see_through()
             except LwjError as error:
                 result = results.failure(str(error), is_final=not self._progress.id)
+            self._forwarding.is_over = True
             self._lifecycle.track(self.job, self._progress, result)
             await self._commit()
+        self._forwarding.is_over = True
         self.delivery.close()
         errors = [*result.errors, *self.delivery.errors]
         try:
-            await _call(self._engine.clean, self._engine_job)
+            await call(self._engine.clean, self._engine_job)
         except LwjError as error:
             if self._progress.id:
                 errors.append(f"{self.title} is left behind: {error}")
         if self.job.attempt.stop is StopCause.SHUTDOWN and self.job.phase is Phase.PENDING and not self._told:
             return None
-        return result._replace(errors=tuple(errors))
+        return after_lost_output(result._replace(errors=tuple(errors)))
 
     async def _see_through(self) -> Result:
         attempt = self.job.attempt
         await self._commit()
         if (engine_id := self._progress.id) is None:
             await self.delivery.open_files()
-            if (engine_id := await _call(self._submit)) is None:
+            if (engine_id := await call(self._submit)) is None:
                 return results.of_stop(None, has_run=False)
             self._lifecycle.track(self.job, self._progress._replace(id=engine_id))
         self._poller.watch(engine_id, self._hear)
@@ -116,11 +130,14 @@ class ExternalAttempt:
         if hopeless:
             reason = f"{self.title} would never start: {hopeless}; change what it asks for"
             return results.failure(reason, is_final=True)
+        if self._input_failure:
+            cause = f"standard input cannot reach {self.title}: {self._input_failure}"
+            return results.failure(f"{cause}; add </dev/null if the job needs none", is_final=True)
         if attempt.stop:
             return results.of_stop(self._told, has_run=bool(attempt.running_time or self._told))
         # An instance goes on after its runner has told all, and may have a warning at its end.
         has_told_all = self._told and not self._engine_job.is_instance
-        words = "" if has_told_all else await _call(self._engine.last_words, self._engine_job)
+        words = "" if has_told_all else await call(self._engine.last_words, self._engine_job)
         return results.of_end(self.title, str(self.job.spec.engine), self._status, self._told, words)
 
     def _submit(self) -> str | None:
@@ -149,7 +166,7 @@ class ExternalAttempt:
                 is_asked = True
                 await self._stop_gently()
                 continue
-            if (hopeless or self.job.attempt.stop) and not is_cancelled:
+            if (hopeless or self._input_failure or self.job.attempt.stop) and not is_cancelled:
                 is_cancelled = await self._cancel()
             await self._news.wait()
 
@@ -168,7 +185,7 @@ class ExternalAttempt:
             await self._polled.wait()
         if self.job.phase is not Phase.RUNNING or self._engine_job.is_instance:
             return
-        if await _call(self._engine.ask_to_stop, self._engine_job):
+        if await call(self._engine.ask_to_stop, self._engine_job):
             with trio.move_on_after(_GENTLE_SECONDS):
                 while self._status.state is not EngineState.ENDED:
                     self._news = trio.Event()
@@ -176,7 +193,7 @@ class ExternalAttempt:
 
     async def _cancel(self) -> bool:
         try:
-            await _call(self._engine.cancel, self._progress.id)
+            await call(self._engine.cancel, self._progress.id)
         except LwjError:
             self._news = trio.Event()  # Try again after the next poll that is answered.
             return False
@@ -207,7 +224,7 @@ class ExternalAttempt:
             last = self._progress.line
             if number <= last:
                 continue
-            gap = [(spool.NOTE, 0, _GAP)] if number > last + 1 else []
+            gap = [spool.note(_GAP)] if number > last + 1 else []
             if records := gap + entry.get("records", []):
                 await self.delivery.send(number, records)
             if "result" in entry:
@@ -218,7 +235,7 @@ class ExternalAttempt:
         return bool(lines)
 
     def _take_result(self, fields: dict[str, Any]) -> None:
-        self._told = results.of_runner(fields)
+        self._told, self._forwarding.is_over = results.of_runner(fields), True
         for there in fields.get("attempts", ()):
             self._lifecycle.locate(self.job, there["hosts"], there["gpus"], there["completing_time"])
 
@@ -231,7 +248,3 @@ class ExternalAttempt:
         committed = trio.Event()
         self._rounds.after_commit(committed.set)
         await committed.wait()
-
-
-async def _call(function: Callable[..., T], *arguments: object) -> T:
-    return await trio.to_thread.run_sync(function, *arguments, limiter=_CALLS, abandon_on_cancel=True)

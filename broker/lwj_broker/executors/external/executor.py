@@ -5,7 +5,7 @@ import os
 import time
 import traceback
 from collections import Counter, OrderedDict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from signal import SIGTERM
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ from lwj.errors import LwjError
 from lwj.host.signals import INTERRUPTING_SIGNALS
 from lwj.job import outcome
 from lwj.limits import JOBS_ON_ENGINES
-from lwj.messages.stdio import OutputTaken
+from lwj.messages.stdio import Input, OutputTaken
 from lwj_broker.core.log import Log
 from lwj_broker.core.rounds import Rounds
 from lwj_broker.job.describe import fields_of
@@ -117,6 +117,9 @@ class ExternalExecutor:
             await trio.sleep(0.05)
         for attempt in self._attempts.values():
             self._log.error(f"{attempt.title} could not be cancelled, and is left behind")
+
+    def feed(self, order: Input, answer: Callable[[bool], object]) -> None:
+        self._nursery.start_soon(self._attempts[order.job].feed, order, answer)
 
     @hears(OutputTaken)
     def output_taken(self, answer: OutputTaken) -> None:
