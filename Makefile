@@ -18,7 +18,7 @@ install = test "$(VENV)/bin/$1" -nt pyproject.toml || { \
 .PHONY: demo check check-quick check-torch chaos simulate lint docs bench bench-full product tools bench-wheel
 
 demo: product
-	env -u FLUX_URI -u CUDA_VISIBLE_DEVICES -u ROCR_VISIBLE_DEVICES lwj start --gpus 8 sh examples/demo.sh
+	env -u FLUX_URI -u CUDA_VISIBLE_DEVICES -u ROCR_VISIBLE_DEVICES lwj start --fake-gpus 8 sh examples/demo.sh
 
 check: tools
 	"$(VENV)/bin/pytest" $(PYTEST_FLAGS)

@@ -28,7 +28,7 @@ def experiment(effort) -> peers.Field:
     with ExitStack() as stack:
         lines = Path(stack.enter_context(scratch()), "lines")
         lines.write_text("/bin/true\n" * count)
-        with_gpus = stack.enter_context(instance("--gpus", str(max(8, CORES))))
+        with_gpus = stack.enter_context(instance("--fake-gpus", str(max(8, CORES))))
         stack.enter_context(instance())
         field = peers.Field(
             {

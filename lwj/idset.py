@@ -59,6 +59,19 @@ class IdSet:
     def __or__(self, other: IdSet) -> IdSet:
         return IdSet(self.ranges + other.ranges)
 
+    def __sub__(self, other: IdSet) -> IdSet:
+        left, holes, at = [], other.ranges, 0
+        for span in self.ranges:
+            start = span.start
+            while at < len(holes) and holes[at].start < span.stop:
+                left.append(range(start, holes[at].start))
+                start = max(start, holes[at].stop)
+                if start > span.stop:
+                    break  # This hole may reach into the next span.
+                at += 1
+            left.append(range(start, span.stop))
+        return IdSet(span for span in left if span)
+
 
 def _parse_range(text: str) -> range:
     ends = text.split("-")

@@ -19,10 +19,12 @@ if TYPE_CHECKING:
 INSTANCE_OPTIONS = (
     Option("size", "start N ranks on this host", Integer(1, 1024), default=1),
     Option("cores", "cores of each rank; may be more than there are", Integer(1, 1 << 16)),
-    Option("gpus", "GPUs of each rank; may be more than there are", Integer(0, 1 << 12)),
+    Option("gpus", "GPUs of each rank: real ones, or with no driver, declared ones", Integer(0, 1 << 12)),
+    Option("fake_gpus", "pretend that each rank has N GPUs; tasks reach no real one", Integer(1, 1 << 12)),
     Option("mem", "memory of each rank", Size()),
     Option("gpu_discovery", "a program that prints each rank's GPUs as JSON", Text("SCRIPT")),
     Option("state_dir", "keep the state in DIR, and resume what is there", Text("DIR")),
+    Option("rm", "without --state-dir, remove even the results that nobody has seen", default=False),
     Option("no_sched", "start every job at once, and allocate nothing", default=False),
     Option("config", "read settings from FILE instead of the user's file", Text("FILE")),
     Option("setattr", "set an attribute on every rank", Words("NAME=VALUE"), letter="S", default=()),
@@ -36,8 +38,13 @@ BROKER_OPTIONS = (
     Option("journal_dir", "where the job shell notes its starts", Text("DIR")),
     Option("restarted_in", "replace a broker that was started in DIR, and has died", Text("DIR")),
     Option("starter", "end when this process does; without one, leave the caller behind", Integer(1)),
+    Option("batch_job", "end when this process of a batch system does", Integer(1)),
+    Option("read_only", "show the state in DIR, and run nothing", Text("DIR")),
     Option("ready_fd", "send one frame here: the outcome of starting", Integer()),
 )
+# How `lwj start` tells of jobs that it leaves. These words are looked for in an engine's log.
+UNWAITED_FAILURES = "that nobody waited for failed"
+UNRUN = "could not run in this instance"
 _SILENCE: wire.Frame = (-1, 0, None)
 
 

@@ -12,25 +12,29 @@ from lwj.errors import LwjError, quoted
 
 DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"  # For a job whose environment has no PATH.
 
-_ALLOCATION_VARIABLES = {"slurm": "SLURM_JOB_ID", "lsf": "LSB_JOBID", "pbs": "PBS_JOBID"}
+ALLOCATION_VARIABLES = {"slurm": "SLURM_JOB_ID", "lsf": "LSB_JOBID", "pbs": "PBS_JOBID"}
 _LARGE_PRIME = 0x9E3779B97F4A7C55
 
 
 def allocation() -> str | None:
     """The batch allocation that this process is in, such as `slurm-123`."""
-    for engine, variable in _ALLOCATION_VARIABLES.items():
+    for engine, variable in ALLOCATION_VARIABLES.items():
         if job_id := os.environ.get(variable):
             return f"{engine}-{job_id.replace('/', '_')}"
     return None
 
 
-def default_state_dir() -> str:
-    """The state folder of the default instance of this user, host and allocation."""
+def state_root() -> str:
     root = os.environ.get("LWJ_STATE_DIR")
     if not root:
         root = os.path.join(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "lwj")
+    return os.path.realpath(root)
+
+
+def default_state_dir() -> str:
+    """The state folder of the default instance of this user, host and allocation."""
     host, batch = os.uname().nodename, allocation()
-    return os.path.realpath(os.path.join(root, f"{host}-{batch}" if batch else host))
+    return os.path.realpath(os.path.join(state_root(), f"{host}-{batch}" if batch else host))
 
 
 def runtime_root() -> str:

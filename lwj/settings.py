@@ -79,12 +79,19 @@ SETTINGS: dict[str, Option] = {
     **{setting.name: setting for setting in _DECLARED},
     **{DEFAULTS + field.flag: field for field in JOB_OPTIONS},
 }
+# The others are read at each submission.
+READ_AT_START = tuple(
+    name
+    for name in SETTINGS
+    if name.startswith(("instance.", "cron.", "gpus.", "jobs.kill-grace")) and name != GPUS_ENABLED
+)
 
 
 class Settings:
     """Values by dotted name, such as `settings["gpus.max"]`, and the file that gave each."""
 
     def __init__(self) -> None:
+        self.files: list[str] = []  # Also those that do not exist.
         self._values: dict[str, Any] = {}
         self._origins: dict[str, str] = {}
 
@@ -119,17 +126,23 @@ class Settings:
 
 def load(user_file: str | None, site_files: Iterable[str] = ()) -> Settings:
     """Read the system's file, `site_files` and `user_file`, each over the last. Missing ones are empty."""
+    paths = filter(None, (SYSTEM_FILE, *site_files, user_file))
+    return parse((path, settings_paths.read(path)) for path in paths)
+
+
+def parse(files: Iterable[tuple[str, bytes | None]]) -> Settings:
+    """From each file's path and contents."""
     settings = Settings()
-    for path in (SYSTEM_FILE, *site_files, user_file):
-        if path and os.path.exists(path):
-            settings.overlay(_read(path), path)
+    for path, contents in files:
+        settings.files.append(path)
+        if contents is not None:
+            settings.overlay(_values(textfile.decode(contents, path), path), path)
     return settings
 
 
-def _read(path: str) -> dict[str, Any]:
+def _values(text: str, path: str) -> dict[str, Any]:
     import tomllib
 
-    text = textfile.read(path)
     try:
         tables = tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -1,6 +1,11 @@
-"""The paths of the settings files. Commands send these paths, and the broker does the reading."""
+"""The settings files. A command reads its own, and the broker parses them, since that is slow to load."""
 
 import os
+import stat
+
+from lwj.errors import LwjError, quoted
+from lwj.limits import TEXT_FILE_BYTES
+from lwj.units import format_size
 
 SYSTEM_FILE = "/etc/lwj/config.toml"
 
@@ -16,6 +21,25 @@ def site_files() -> list[str]:
     return [os.path.abspath(path)] if path else []
 
 
+def read(path: str) -> bytes | None:
+    """None if there is no such file. A pipe is refused, since several commands read the settings in turn."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    if not (stat.S_ISREG(status.st_mode) or path == os.devnull):
+        raise LwjError(f"the settings in {quoted(path)} are no plain file; save them in one")
+    if status.st_size > TEXT_FILE_BYTES:
+        cause = f"{quoted(path)} passes the limit of {format_size(TEXT_FILE_BYTES)}"
+        raise LwjError(f"{cause}; check that it is the right file, or split it")
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError as error:
+        raise LwjError(f"cannot read {quoted(path)}: {error.strerror}; check the path") from None
+
+
 def of_submitter() -> dict[str, object]:
     """The part of a submission that tells the broker which settings apply to it."""
-    return {"user_file": user_file(), "site_files": site_files()}
+    own, sites = user_file(), site_files()
+    return {"user_file": own, "site_files": sites, "contents": {path: read(path) for path in (*sites, own)}}

@@ -94,7 +94,7 @@ test_at_exit() { harness_at_exit="{ $1
 # test_under_lwj [OPTIONS]: a private instance for the rest of the file, with 4 cores unless OPTIONS say.
 test_under_lwj() {
     case " $* " in *' --cores'*) ;; *) set -- --cores 4 "$@" ;; esac
-    harness_uri=$(lwj start --detach "$@") || exit 1
+    harness_uri=$(lwj start --detach --rm "$@") || exit 1
     test_at_exit "FLUX_URI='$harness_uri' lwj stop --force"
     export FLUX_URI="$harness_uri"
 }

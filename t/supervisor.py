@@ -35,6 +35,7 @@ def private_environment(root: Path) -> dict[str, str]:
     # Tests start Python thousands of times, and compiling each time would double their duration.
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
     environment["TERM"] = "xterm"  # On a dumb terminal, as CI's may be, no progress bar is drawn.
+    environment["LWJ_HIDE_GPU_DRIVER"] = "1"
     for name, folder in {
         "HOME": "home",
         "TMPDIR": "tmp",

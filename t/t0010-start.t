@@ -10,7 +10,7 @@ test_expect_success 'the exit code is that of the command, which keeps stdin' '
 
 test_expect_success 'a missing command gives 127, and a script needs no #! line' '
     test_expect_code 127 lwj start no-such-command 2>said &&
-    test_grep "no-such-command: No such file" said &&
+    test_grep "no-such-command.: No such file" said &&
     chmod +x script &&
     test_expect_code 7 lwj start ./script
 '

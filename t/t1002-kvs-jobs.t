@@ -69,4 +69,10 @@ test_expect_success 'keys, the version and job ids outlive a restart' '
         lwj start --state-dir state sh -c "kvs get to.b && kvs version && kvs get lwj.1.state && lwj submit true"
 '
 
+test_expect_success 'what would hold up the instance for long is refused' '
+    ids=$(lwj submit --hold --array 1-60000 true) && test_when_finished "lwj cancel $ids" &&
+    test_refused "more than the 150000 keys.*lwj dump" kvs copy lwj backup &&
+    test_refused "more than 50000 jobs; use lwj purge" kvs unlink -R lwj
+'
+
 test_done

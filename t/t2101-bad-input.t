@@ -36,7 +36,7 @@ for launcher in wreckrun 'lwj submit'; do
     '
 
     test_expect_success "$launcher shows how to try more GPUs than there are" '
-        test_refused "2 tasks x 4 = 8 GPUs.*has 2.*lwj start --gpus" $launcher -n 2 -g 4 true
+        test_refused "2 tasks x 4 = 8 GPUs.*has 2.*lwj start --fake-gpus" $launcher -n 2 -g 4 true
     '
 
     test_expect_success "$launcher names a FLUX_URI that nobody serves" '
@@ -65,7 +65,7 @@ test_expect_success 'endless input meets its limit within bounded memory' '
     test_refused "limit of 16M" bounded lwj lua /dev/zero &&
     test_refused "holds NUL" bounded lwj submit --each /dev/zero &&
     test_refused "holds NUL" bounded lwj cron import /dev/zero &&
-    test_refused "holds NUL" bounded env LWJ_CONFIG=/dev/zero lwj config
+    test_refused "no plain file" bounded env LWJ_CONFIG=/dev/zero lwj config
 '
 
 test_expect_success 'every command refuses a placeholder that nothing fills in' '

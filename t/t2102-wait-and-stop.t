@@ -132,7 +132,7 @@ test_expect_success 'cancel takes a state, and a large array is cancelled withou
 '
 
 test_expect_success 'what wait --all has seen, and what it has not, outlasts a restart' '
-    lwj start --state-dir kept sh -c "lwj submit sh -c \"exit 7\"; lwj wait --all; lwj submit sh -c \"exit 6\"" &&
+    test_expect_code 1 lwj start --state-dir kept sh -c "lwj submit sh -c \"exit 7\"; lwj wait --all; lwj submit sh -c \"exit 6\"" &&
     test_expect_code 6 lwj start --state-dir kept lwj wait --all &&
     lwj start --state-dir kept lwj wait --all
 '

@@ -3,6 +3,7 @@ test_description='Discovery and binding on real NVIDIA GPUs, as CUDA itself sees
 . "$(dirname "$0")/harness.sh"
 
 test "${TEST_REAL_GPUS-}" || test_skip_all 'set TEST_REAL_GPUS=1 on a machine whose GPUs are idle'
+unset LWJ_HIDE_GPU_DRIVER
 test_under_lwj
 
 # smi FIELD: of the first GPU.

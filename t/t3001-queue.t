@@ -76,7 +76,7 @@ test_expect_success 'what cannot be held or updated is refused' '
 '
 
 test_expect_success 'lwj start does not wait for a held job or its child' '
-    lwj start sh -c "lwj submit --hold touch ran && lwj submit --after 1 touch ran" &&
+    test_expect_code 1 lwj start sh -c "lwj submit --hold touch ran && lwj submit --after 1 touch ran" &&
     test ! -e ran
 '
 

@@ -192,4 +192,33 @@ test_expect_success 'after a lost rank, the retry waits out the silence' '
     test_grep "^attempt 1 was lost with its rank; retrying in (1h00m|5[0-9]m)" lost
 '
 
+test_expect_success 'a child that is run again waits for the rerun that an earlier command made of its parent' '
+    parent=$(lwj submit -J maker sh -c "test -e repaired && gated maker touch model") &&
+    child=$(lwj submit -J reader --after "$parent" test -e model) &&
+    ! lwj wait "$parent" "$child" && touch repaired &&
+    again=$(lwj rerun "$parent") && child=$(lwj rerun --failed "$parent" "$child") &&
+    lwj jobs "$child" >out && test_grep "waiting for job $again to succeed" out &&
+    open_gate maker && lwj wait --name reader && lwj wait --name maker
+'
+
+test_expect_success 'rerun --failed passes over what its user cancelled, and runs no child without it' '
+    parent=$(lwj submit --hold true) && child=$(lwj submit --after "$parent" touch orphan) &&
+    lwj cancel "$parent" &&
+    again=$(lwj rerun --failed "$parent" "$child") && test_prints "$again" field "$child" rerun-as &&
+    ! lwj wait "$again" && test ! -e orphan && test_must_fail kvs get "lwj.$parent.rerun-as"
+'
+
+test_expect_success 'a wait that is under way judges a job by a rerun that comes meanwhile' '
+    lwj submit -J judged --array 1-2 sh -c "test {{index}} = 1 && gated judged || test -e redone" &&
+    wait_until eval "lwj jobs -q --name judged --failed | grep ." &&
+    { lwj wait --name judged & } && touch redone && lwj rerun --name judged --failed --wait &&
+    open_gate judged && wait $!
+'
+
+test_expect_success 'jobs that hold all cores and wait for their own sub-jobs are named as a deadlock' '
+    test_when_finished "lwj stop --force; FLUX_URI=$FLUX_URI" && FLUX_URI=$(lwj start --detach --rm --cores 2) &&
+    lwj submit --array 1-2 gated nest wreckrun true && await_gate nest 2 && open_gate nest &&
+    wait_until eval "lwj jobs | grep \"a deadlock.*(1-2)\""
+'
+
 test_done

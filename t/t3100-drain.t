@@ -54,50 +54,34 @@ test_expect_success 'a drain outlives a restart, and stays with its GPU' '
     test_prints "drained free" env CUDA_VISIBLE_DEVICES=1,0 lwj start --gpus 2 --state-dir kept gpu-column state
 '
 
-test_expect_success 'a buggy script drains nothing, though good jobs succeed beside it' '
-    good=$(lwj submit -g 1 gated good) &&
-    await_gate good &&
-    test_expect_code 1 lwj submit --wait --array 1-8 -g 1 false &&
-    open_gate good &&
-    lwj wait "$good" &&
-    test_expect_code 1 lwj submit --wait --array 1-8 -g 1 false &&
+test_expect_success 'a buggy script fails on every GPU, and drains none' '
+    test_expect_code 1 lwj submit --wait --array 1-20 -g 1 false &&
     test_prints "free free" gpu-column state
 '
 
-test_expect_success 'a sweep whose bad inputs all land on one GPU drains nothing, though the rest succeeds' '
-    ids=$(lwj submit --array 0-24 -g 1 sh -c "test {{index}} = 0 && gated inputs") &&
-    test_expect_code 1 lwj wait "$((${ids%-*} + 1))-${ids#*-}" &&
-    open_gate inputs &&
-    lwj wait "${ids%-*}" &&
-    test_prints "free free" gpu-column state
+# bad_sweep NAME [OPTIONS]: 20 jobs. GPU 0 fails them at once, and on GPU 1 they wait at the gate NAME.
+bad_sweep() {
+    name=$1 && shift &&
+        lwj submit -J "$name" --array 1-20 -g 1 "$@" sh -c "test \$CUDA_VISIBLE_DEVICES = 1 && gated $name"
+}
+have_failed() { test "$(lwj jobs -q --name "$1" --failed | wc -l)" = "$2"; }
+
+test_expect_success 'a bad GPU is paused for a sweep after three failures, and their rerun avoids it' '
+    bad_sweep eaten && wait_until have_failed eaten 3 &&
+    lwj jobs >out && test_grep "it avoids where it or its sweep failed at once .GPU 0" out &&
+    test_prints 0 wreckrun -g 1 printenv CUDA_VISIBLE_DEVICES &&
+    open_gate eaten && test_expect_code 1 lwj wait --name eaten && have_failed eaten 3 &&
+    lwj rerun --name eaten --failed --wait && lwj wait --name eaten
 '
 
-test_expect_success 'a GPU is drained when the jobs that it failed work on another' '
-    ids=$(lwj submit --array 0-24 -g 1 sh -c "test \$CUDA_VISIBLE_DEVICES = 0 && gated works{{index}}") &&
-    test_expect_code 1 lwj wait "$((${ids%-*} + 1))-${ids#*-}" &&
-    open_gate works0 && lwj wait "${ids%-*}" &&
-    again=$(lwj rerun --failed "$ids") &&
-    test_expect_code 1 lwj wait "$((${again%-*} + 1))-${again#*-}" &&
-    open_gate works1 && lwj wait "${again%-*}" &&
-    lwj resources >table &&
-    test_grep "^0 +1 .* drained .*job ${again#*-} and 46 before it failed fast" table &&
-    for index in $(seq 2 24); do open_gate "works$index" || return 1; done &&
-    lwj rerun --failed "$ids" --wait &&
-    lwj undrain --gpu 1 &&
-    test_prints "free free" gpu-column state
+test_expect_success 'with one retry, no job fails' '
+    open_gate retried && lwj wait "$(bad_sweep retried --retries 1)"
 '
 
-test_expect_success 'so is one that fails the jobs of a loop, which differ only in numbers' '
-    task="test \$CUDA_VISIBLE_DEVICES = 0 && gated loop\$0" &&
-    for round in 1 2 3 4 5; do
-        test_prints "free free" gpu-column state &&
-        good=$(lwj submit -g 1 sh -c "$task" $round) && await_gate loop$round &&
-        test_expect_code 1 wreckrun -g 1 sh -c "$task" 0.$round &&
-        test_expect_code 1 wreckrun -g 1 sh -c "$task" 1e-$round &&
-        open_gate loop$round && lwj wait "$good" || return 1
-    done &&
-    test_prints "free drained" gpu-column state &&
-    lwj undrain --gpu 1
+test_expect_success 'lwj undrain ends the pause' '
+    bad_sweep resumed && wait_until have_failed resumed 3 &&
+    lwj undrain --gpu 0 && wait_until have_failed resumed 6 &&
+    lwj cancel --name resumed && ! lwj wait --name resumed
 '
 
 test_expect_success 'failures on a GPU that only a script believes in drain nothing' '

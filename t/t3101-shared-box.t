@@ -24,10 +24,10 @@ compute_as() {
         echo $! >"nvml/$2.pids"
 }
 
-test_expect_success 'jobs without GPUs never ask the driver, nor do jobs on declared ones' '
+test_expect_success 'jobs without GPUs never ask the driver, nor do jobs on fake ones' '
     : >nvml/calls &&
     wreckrun true &&
-    lwj start --gpus 2 wreckrun -g 2 true &&
+    lwj start --fake-gpus 2 wreckrun -g 2 true &&
     test_must_be_empty nvml/calls &&
     test_prints "" ls "$LWJ_LOCK_DIR" &&
     wreckrun -g 1 true &&

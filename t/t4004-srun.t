@@ -11,7 +11,8 @@ test_expect_success 'srun --mpi=pmi2 makes one instance, and no task sees that i
         "lwj exec -n printenv SLURMD_NODENAME | sort | xargs >nodes && wreckrun -N 2 -g 2 env >tasks" &&
     test_prints "node1 node2" cat nodes &&
     test_prints 2 grep -c "^CUDA_VISIBLE_DEVICES=0,1$" tasks &&
-    test_grep ! "^(SLURM_|PMI_JOBID)" tasks
+    test_grep ! "^(SLURM_(NTASKS|PROCID|STEP|JOBID|NODELIST)|PMI_JOBID)" tasks &&
+    test_prints 2 grep -c "^SLURM_JOB_ID=[0-9]" tasks && test_grep "^SLURMD_NODENAME=node2" tasks
 '
 
 # finds_the_same OPTIONS...: as --on slurm, in an allocation with these options. The table is left in `found`.

@@ -114,7 +114,7 @@ test_expect_success 'a default engine yields to --on local, and does not hold in
 '
 
 test_expect_success 'a job too long for the allocation stays queued if a later one can resume it' '
-    LWJ_ALLOCATION_END=+600 lwj start --state-dir kept lwj submit -T 1h touch ran &&
+    test_expect_code 1 env LWJ_ALLOCATION_END=+600 lwj start --state-dir kept lwj submit -T 1h touch ran &&
     test ! -e ran &&
     lwj start --state-dir kept true &&
     test -e ran

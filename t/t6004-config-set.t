@@ -23,8 +23,8 @@ test_expect_success 'each kind of value is typed as on a command line' '
     test_prints "{\"a.io/b\" = \"c\"}" shown engines.k8s.node-selector
 '
 
-test_expect_success 'a setting of the instance says when it holds' '
-    lwj config set gpus.max 2 2>err && test_grep "until it is started again" err
+test_expect_success 'a setting of the instance needs no warning while none runs' '
+    lwj config set gpus.max 2 2>err && test_must_be_empty err
 '
 
 test_expect_success 'a refusal leaves the file as it was' '

@@ -101,7 +101,7 @@ test_expect_success 'a copy of a state folder leaves the tasks of the original a
     resumable original &&
     lwj submit gated original && await_gate original &&
     broker=$(broker_pid) && kill -STOP "$broker" && cp -r original copy && kill -CONT "$broker" &&
-    lwj start --state-dir copy true &&
+    test_expect_code 1 lwj start --state-dir copy true &&
     none_is_gone original.arrived && open_gate original && lwj wait --all
 '
 
@@ -137,6 +137,31 @@ test_expect_success 'a shell that dies during lwj stop leaves no task' '
     wait_until test -s pid && shell=$(shell_pid) &&
     { lwj stop --force & } && wait_until test -e told &&
     kill_now "$shell" && wait $! && all_are_gone pid
+'
+
+test_expect_success 'a shell that is stuck is given up, with or without a new broker, and its tasks are killed' '
+    lines "instance.silence = 2" "jobs.kill-grace = 1" >stuck.toml &&
+    resumable stuck --size 2 --cores 1 --config stuck.toml &&
+    for crash in no yes; do
+        id=$(lwj submit -N 2 gated stuck$crash) && await_gate stuck$crash 2 &&
+        kill -STOP "$(shell_of 1)" && { test $crash = no || kill_now "$(broker_pid)"; } &&
+        ! lwj wait "$id" && test_prints lost field "$id" outcome && all_are_gone stuck$crash.arrived &&
+        wreckrun -N 2 true || return 1
+    done
+'
+
+test_expect_success 'ranks keep their tasks while rank 0 is too busy to speak' '
+    patched_install slow && cat >slow/patch.py <<-"END" &&
+	import sys, time
+	if "lwj_broker" in sys.orig_argv:
+	    from lwj_broker.job.queries import listings
+	    size = listings._page_size
+	    listings._page_size = lambda rows: time.sleep(3) or size(rows)
+	END
+    echo "instance.silence = 1" >busy.toml && PATH=$PWD/slow/bin:$PATH resumable busy --size 2 --config busy.toml &&
+    lwj submit -N 2 gated busy && await_gate busy 2 &&
+    began=$(date +%s) && lwj jobs && test $(($(date +%s) - began)) -ge 2 &&
+    open_gate busy && lwj wait 1
 '
 
 test_done

@@ -114,4 +114,12 @@ test_expect_success 'while the folder of the sockets is full, jobs wait, also th
     seq 2 20 >expected && sort -n once | test_cmp expected -
 '
 
+test_expect_success 'a purge makes room however long the history is' '
+    mkdir large && mount -t tmpfs -o size=100m large large && test_when_finished "umount -l large" &&
+    test_when_finished "lwj stop --force; FLUX_URI=$FLUX_URI" && FLUX_URI=$(start large/state) &&
+    lwj submit --hold --array 1-80000 true && lwj cancel --all && lwj submit --wait --array 1-200 true &&
+    ! cat /dev/zero >large/filler &&
+    test_prints "purged 80200 jobs" lwj purge --all && wait_until wreckrun -i none true
+'
+
 test_done

@@ -13,7 +13,7 @@ test_expect_success 'setup: jobs that ended, run and wait' '
     test_expect_code 3 wreckrun sh -c "exit 3" &&
     lwj submit -c 4 gated work true && await_state 3 running &&
     lwj submit touch waited &&
-    lwj logs 1 >output 2>&1
+    test_expect_code 1 lwj logs 1 >output 2>&1
 '
 
 test_expect_success 'a dump is private, and the instance runs on' '
@@ -27,8 +27,8 @@ test_expect_success 'a dump is private, and the instance runs on' '
 test_expect_success 'a restored instance has the keys, records, output and next id' '
     lwj restore --state-dir copy saved.tgz 2>said &&
     test_prints "" find copy -perm /077 &&
-    test_prints "$(printf "1\n3\n5")" in_copy sh -c "kvs get alias lwj.2.exit_code; lwj submit true" &&
-    in_copy lwj logs 1 >restored 2>&1 && test_cmp output restored
+    test_prints "$(printf "1\n3\n5")" in_copy sh -c "kvs get alias lwj.2.exit_code; ! lwj wait 3 && lwj submit true" &&
+    test_expect_code 1 in_copy lwj logs 1 >restored 2>&1 && test_cmp output restored
 '
 
 test_expect_success 'no job runs twice for it, until its user says so' '

@@ -5,7 +5,7 @@ import gc
 import os
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lwj import options, wire
 from lwj.errors import LwjError, printable
@@ -16,6 +16,10 @@ from lwj_broker.core.config import Config
 from lwj_broker.launch import shell_process
 from lwj_broker.main import startup
 from lwj_broker.overlay.wiring import Wiring
+
+if TYPE_CHECKING:
+    from lwj_broker.core.lifetime import Lifetime
+    from lwj_broker.core.log import Log
 
 
 class _Starter:
@@ -32,7 +36,8 @@ class _Starter:
                 pipe.write(wire.frame(kind, 0, payload))
 
 
-def _serve(config: Config, wiring: Wiring, starter: _Starter) -> int:
+def _serve(config: Config, wiring: Wiring, starter: _Starter) -> tuple[int, bool]:
+    """Returns the exit code, and whether the state has been kept."""
     shell = shell_process.find_or_start(config.runtime_dir)
     import trio
 
@@ -48,18 +53,23 @@ def _serve(config: Config, wiring: Wiring, starter: _Starter) -> int:
 
     store = None
 
-    async def live() -> int:
+    async def live() -> tuple[int, bool]:
         nonlocal store
         async with trio.open_nursery() as nursery:
+            if config.is_read_only:
+                from lwj_broker.storage.copies import copy_for_reading
+
+                copy_for_reading(config.given["read_only"], config.state_dir)
             store = None if config.rank else Store(config.state_dir)
             broker = assemble(config, wiring, shell, store, nursery)
             await broker.run(on_ready)
             nursery.cancel_scope.cancel()
         if store:
             store.close()
+            _hand_over_results(config, broker.lifetime, broker.log)
         if broker.lifetime.has_failed and not config.is_started_by_parent:
             broker.log.bug(f"the broker has ended, for {broker.lifetime.cause}")
-        return int(broker.lifetime.has_failed)
+        return int(broker.lifetime.has_failed), bool(broker.lifetime.kept_dir)
 
     try:
         return trio.run(live)
@@ -74,17 +84,28 @@ def _serve(config: Config, wiring: Wiring, starter: _Starter) -> int:
         raise
 
 
+def _hand_over_results(config: Config, lifetime: "Lifetime", log: "Log") -> None:
+    from lwj_broker.admin import nesting
+
+    if lifetime.kept_dir:
+        from lwj import kept
+
+        print(f"lwj start: {kept.keep(config.state_dir, lifetime.kept_dir)}", file=sys.stderr, flush=True)
+    nesting.tell_parent_of_end(config, {**lifetime.leftovers, "kept": lifetime.kept_dir}, log)
+
+
 def _run(given: dict[str, Any], starter: _Starter) -> int:
     startup.leave_the_starter_behind(given)
     config, wiring = startup.take_place(given)
-    code = None
     try:
-        code = _serve(config, wiring, starter)
-        return code
-    finally:
-        # After a crash the sockets stay, for the clients and the shell that wait for the next broker.
-        if code is not None or not config.resumable:
-            startup.clear_away(config)
+        code, is_kept = _serve(config, wiring, starter)
+    except BaseException:
+        # After a crash the sockets stay for the next broker, if any. The shell keeps the results.
+        if not config.resumable:
+            startup.clear_away(config, state_too=not starter.has_been_told)
+        raise
+    startup.clear_away(config, state_too=not is_kept)
+    return code
 
 
 def main() -> int:

@@ -113,7 +113,7 @@ def _inventory(rank: Body) -> Finding:
         gpus = ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
         return Finding(OK, "GPUs", f"{gpus}, {rank['gpu_source']}")
     outcome = "run on placeholders" if rank["placeholders"] else "are refused"
-    remedy = "if there are GPUs, see that nvidia-smi lists them, then lwj stop; or lwj start --gpus N"
+    remedy = "if there are GPUs, see that nvidia-smi lists them, or try lwj start --fake-gpus N"
     return Finding(NOTE, "GPUs", f"none: {rank['gpu_source']}, so jobs with -g {outcome}", remedy)
 
 
@@ -147,7 +147,7 @@ def _trial() -> Finding:
     """Run a job in an instance of its own, where it neither waits in the queue nor takes an id."""
     lwj = [sys.executable, os.path.abspath(sys.argv[0])]
     environ = {name: value for name, value in os.environ.items() if not name.startswith(("FLUX_", "PMI_"))}
-    argv = [*lwj, "start", "--no-sched", "--gpus", "0", *lwj, "wreckrun", "true"]
+    argv = [*lwj, "start", "--no-sched", "--rm", "--gpus", "0", *lwj, "wreckrun", "true"]
     try:
         ran = subprocess.run(
             argv,

@@ -42,7 +42,8 @@ def state(name: str) -> Styled:
 def gpus(job: Body) -> str:
     """Their number, or their memory if the job asked only for that."""
     memory = job["opts"]["gpu_mem"]
-    return format_size(memory * job["ntasks"]) if memory and not job["ngpus"] else str(job["ngpus"])
+    amount = format_size(memory * job["ntasks"]) if memory and not job["ngpus"] else str(job["ngpus"])
+    return f"{amount} (placeholder)" if job["placeholder_gpus"] else amount
 
 
 def runtime(job: Body) -> str:

@@ -69,4 +69,9 @@ def _run(prog: str, argv: list[str]) -> int:
         from lwj_cmd.flux import FLUX
 
         return FLUX.run(prog, argv)
-    return (LWJ.find(prog) or LWJ).run(prog, argv)
+    member = LWJ.find(prog) or LWJ
+    if prog in ("lwj", "kvs") and argv and argv[0].startswith("--state-dir"):
+        from lwj_cmd import state_dir
+
+        return state_dir.run_in(prog, argv, lambda rest: member.run(prog, rest))
+    return member.run(prog, argv)

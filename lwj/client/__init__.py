@@ -70,6 +70,9 @@ def answers(uri: str) -> bool:
 class Client:
     """`call` and `stream` serve most needs; `send` and `receive` allow several requests at once."""
 
+    _reader: wire.FrameReader
+    _is_replaced = False  # The default instance has ended, to make way for a new one.
+
     def __init__(self, uri: str, *, is_default: bool = False, greeting: tuple[int, str] = GREETING) -> None:
         if uri.startswith(REMOTE_SCHEME):
             uri = _on_this_host(uri)
@@ -127,6 +130,9 @@ class Client:
             if tag is None or kept[1] == tag:
                 return self._kept.pop(index)
         while frame := self._reader.next():
+            if frame[0] == wire.ERROR and frame[2][0] == errno.ERESTART:
+                self._is_default = self._is_replaced = True
+                raise DisconnectedError(frame[2][1], errno.ERESTART)
             if frame[:2] == (wire.ERROR, 0):
                 raise refusal(frame[2])
             if tag is None or frame[1] == tag:
@@ -151,7 +157,7 @@ class Client:
         """
         self.close()
         try:
-            self._open(may_be_new=False)
+            self._open(may_be_new=self._is_replaced)
         except OSError:
             raise self._disconnected() from None
 
@@ -178,6 +184,7 @@ class Client:
 
             default_instance.start(lambda: answers(self.uri))
             self._socket = _dial_through_restart(self.uri)
+        self._is_replaced = False
         self._reader = wire.FrameReader()
         self._kept: list[wire.Frame] = []
         self._unsent = wire.frame(wire.HELLO, 0, self._greeting)

@@ -9,6 +9,7 @@ import time
 
 from lwj import places
 from lwj.errors import LwjError
+from lwj.host.processes import first_ancestor_without
 from lwj.instance import start_broker
 
 TYPE_CHECKING = False
@@ -29,7 +30,7 @@ def start(is_up: Callable[[], bool]) -> None:
         deadline = time.monotonic() + _OWNER_TIMEOUT
         while not is_up():
             try:
-                start_broker({"default": True, "state_dir": state_dir})
+                start_broker({"default": True, "state_dir": state_dir, "batch_job": _batch_job()})
                 return
             except LwjError as error:
                 # The state has an owner, which is about to leave or to remake its socket.
@@ -38,3 +39,9 @@ def start(is_up: Callable[[], bool]) -> None:
                 time.sleep(0.2)
     finally:
         os.close(lock)
+
+
+def _batch_job() -> int | None:
+    """A process that lasts as long as this batch job. Not every site kills what a job leaves behind."""
+    variable = next((name for name in places.ALLOCATION_VARIABLES.values() if os.environ.get(name)), None)
+    return first_ancestor_without(variable) if variable else None

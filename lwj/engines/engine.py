@@ -63,7 +63,7 @@ class EngineJob:
 
     @property
     def start_flags(self) -> list[str]:
-        return list(self.job.get("engine-instance", ()))
+        return list(self.job.get("engine-instance", ["--rm"]))
 
     @property
     def nodes(self) -> int:

@@ -1,6 +1,9 @@
 """The GPU driver of this host, whoever made it."""
 
 import ctypes
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Protocol
@@ -11,6 +14,7 @@ from lwj.gpus.device import Gpu
 from lwj.gpus.masks import AMD, NVIDIA
 from lwj.host.sysfs import read_text
 
+HIDING_VARIABLE = "LWJ_HIDE_GPU_DRIVER"  # With this, the tests run the same on a machine that has GPUs.
 NVML_LIBRARY = "libnvidia-ml.so.1"
 NVIDIA_CONTROL_DEVICE = "dev/nvidiactl"
 NVIDIA_PCI_VENDOR = "0x10de"
@@ -27,12 +31,47 @@ class Driver(Protocol):
         """The bytes in use on a GPU, by anyone, if the driver tells."""
 
 
-@cache
-def vendor(root: Path = kfd.ROOT) -> str | None:
+# A driver that this process could not load itself, and its vendor.
+_lent: tuple[Driver, str | None] | None = None
+
+
+def vendor() -> str | None:
     """Whose driver is installed. This does not start it, which can take seconds."""
-    if (root / NVIDIA_CONTROL_DEVICE).exists():
+    return _lent[1] if _lent else _own_vendor()
+
+
+def start() -> Driver:
+    """Start the installed driver, or raise `LwjError` with the cause."""
+    return _lent[0] if _lent else _start_own()
+
+
+def may_be_found_with(environ: Mapping[str, str]) -> bool:
+    """Whether it is worth asking a process with this environment."""
+    folders = filter(None, environ.get("LD_LIBRARY_PATH", "").split(":"))
+    has_library = any(os.path.exists(f"{folder}/{NVML_LIBRARY}") for folder in folders)
+    return HIDING_VARIABLE not in environ and (has_library or detect() is not None)
+
+
+@contextmanager
+def trying(driver: Driver, its_vendor: str | None) -> Iterator[Callable[[], object]]:
+    """Inside this, the driver stands for the installed one. Call what it yields to keep it so."""
+    global _lent
+    _lent, kept = (driver, its_vendor), list[bool]()
+    try:
+        yield lambda: kept.append(True)
+    finally:
+        _lent = _lent if kept else None
+
+
+@cache
+def _own_vendor() -> str | None:
+    return None if HIDING_VARIABLE in os.environ else detect()
+
+
+def detect(root: Path = kfd.ROOT) -> str | None:
+    if (root / NVIDIA_CONTROL_DEVICE).exists() or any(map(kfd.may_open, root.glob("dev/nvidia[0-9]*"))):
         return NVIDIA
-    # That device appears only at the driver's first use. One system image often serves both kinds of
+    # Those devices appear only at the driver's first use. One system image often serves both kinds of
     # node, so beside AMD's GPUs the library counts only with a GPU of its own.
     if kfd.is_present(root):
         return NVIDIA if _has_nvidia_on_bus(root) and _load_nvml() else AMD
@@ -40,8 +79,7 @@ def vendor(root: Path = kfd.ROOT) -> str | None:
 
 
 @cache
-def start() -> Driver:
-    """Start the installed driver, or raise `LwjError` with the cause."""
+def _start_own() -> Driver:
     try:
         return kfd.Driver() if vendor() == AMD else _start_nvml()
     except LwjError:

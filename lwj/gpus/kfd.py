@@ -19,12 +19,14 @@ APU_CHIPS = ("gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153")
 
 
 def is_present(root: Path = ROOT) -> bool:
+    if not (root / KFD / "topology").exists():  # A container may have the device, and hide what it is.
+        return may_open(root / "dev/kfd")
     return any(_chip(properties) not in DISPLAY_CHIPS for _, properties in _gpu_nodes(root))
 
 
 class Driver:
     def __init__(self, root: Path = ROOT) -> None:
-        if not _may_open(root / "dev/kfd"):
+        if not may_open(root / "dev/kfd"):
             raise LwjError("the AMD driver lists GPUs, but this user cannot open /dev/kfd")
         self.gpus: list[Gpu] = []
         """The compute GPUs that this process may open, numbered as ROCR numbers all that it may."""
@@ -33,7 +35,7 @@ class Driver:
         nodes = [
             (node, properties)
             for node, properties in _gpu_nodes(root)
-            if _may_open(root / "dev/dri" / _render_device(properties))
+            if may_open(root / "dev/dri" / _render_device(properties))
         ]
         integrated = DISPLAY_CHIPS + APU_CHIPS
         has_discrete = any(_chip(properties) not in integrated for _, properties in nodes)
@@ -82,7 +84,7 @@ def _chip(properties: dict[str, int]) -> str | None:
     return f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}" if version else None
 
 
-def _may_open(device: Path) -> bool:
+def may_open(device: Path) -> bool:
     # A device cgroup shows only when the file is opened.
     try:
         os.close(os.open(device, os.O_RDWR))

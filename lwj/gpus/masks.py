@@ -10,6 +10,8 @@ NVIDIA = "nvidia"
 AMD = "amd"
 
 CUDA_MASK = "CUDA_VISIBLE_DEVICES"
+CUDA_ORDER = "CUDA_DEVICE_ORDER"
+BY_BUS = "PCI_BUS_ID"
 ROCR_MASK = "ROCR_VISIBLE_DEVICES"
 HIP_MASK = "HIP_VISIBLE_DEVICES"
 # The mask that lwj made for a task and, after a space, the one that its submitter had, if any.
@@ -29,7 +31,7 @@ def gpu_variables(names: Sequence[str], vendor: str) -> dict[str, str | None]:
     variables = {CUDA_MASK: mask, ROCR_MASK: None, HIP_MASK: None}
     if names:
         # By default CUDA numbers GPUs fastest first; the driver and nvidia-smi number them by bus.
-        variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+        variables[CUDA_ORDER] = BY_BUS
     return variables
 
 
@@ -61,11 +63,20 @@ def mask_origin(names: Sequence[str], submitters: Sequence[str] | None) -> str:
 
 def users_mask(environ: Mapping[str, str]) -> tuple[str, ...] | None:
     """Return the GPUs that the user allows. A task's own mask is no limit on the jobs that it submits."""
-    mask = visible_gpus(environ, mask_vendor(environ))
-    made, had_mask, submitters = environ.get(MASK_ORIGIN, "").partition(" ")
-    if MASK_ORIGIN in environ and mask == _names(made):
-        return _names(submitters) if had_mask else None
-    return mask
+    if not _has_tasks_mask(environ):
+        return visible_gpus(environ, mask_vendor(environ))
+    _, had_mask, submitters = environ[MASK_ORIGIN].partition(" ")
+    return _names(submitters) if had_mask else None
+
+
+def users_order(environ: Mapping[str, str]) -> str:
+    """Return the `CUDA_DEVICE_ORDER` of `users_mask`, empty for CUDA's default."""
+    return BY_BUS if _has_tasks_mask(environ) else environ.get(CUDA_ORDER, "")
+
+
+def _has_tasks_mask(environ: Mapping[str, str]) -> bool:
+    made = environ.get(MASK_ORIGIN, "").partition(" ")[0]
+    return MASK_ORIGIN in environ and visible_gpus(environ, mask_vendor(environ)) == _names(made)
 
 
 def _names(mask: str) -> tuple[str, ...]:

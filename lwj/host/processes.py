@@ -39,6 +39,26 @@ def is_alive(pid: int) -> bool:
     return status is not None and status[0] not in b"ZX"
 
 
+def is_stopped(pid: int) -> bool:
+    """By a signal, and not by a debugger."""
+    status = _status(pid)
+    return status is not None and status[0] == b"T"
+
+
+def first_ancestor_without(variable: str) -> int | None:
+    """The process that set this variable for its children, as slurmstepd does a job's id."""
+    pid = os.getppid()
+    while pid > 1 and (status := _status(pid)):
+        try:
+            with open(f"/proc/{pid}/environ", "rb") as file:
+                if f"\0{variable}=".encode() not in b"\0" + file.read():
+                    return pid
+        except OSError:
+            return pid
+        pid = status[1]
+    return None
+
+
 def descends_from(pid: int, ancestor: int) -> bool:
     while pid != ancestor and (status := _status(pid)):
         pid = status[1]

@@ -6,7 +6,7 @@ import os
 
 from lwj import settings_paths
 from lwj.errors import LwjError
-from lwj.gpus.masks import users_mask
+from lwj.gpus.masks import users_mask, users_order
 from lwj.job import soft_limits
 from lwj.job.fields import REQUEST_FIELDS, SET_UP
 from lwj.options import Option
@@ -80,9 +80,9 @@ def build_request(
     request.setdefault("soft_limits", soft_limits.of_this_process())
     if variables:
         request["environ"] = {**request.get("environ", {}), **variables}
-    mask = users_mask({**os.environ, **variables} if variables else os.environ)
-    if mask is not None:
-        request.setdefault("gpu_mask", list(mask))
+    environ = {**os.environ, **variables} if variables else os.environ
+    if "gpu_mask" not in request and (mask := users_mask(environ)) is not None:
+        request |= {"gpu_mask": list(mask), "gpu_order": users_order(environ)}
     return request
 
 

@@ -75,6 +75,7 @@ class Configure(NamedTuple):
     siblings: tuple[ShellId, ...] = ()  # Of other ranks: orphans, maybe, but not this one's to kill.
     shells: int | None = None  # The most that the rank may run; by default, that follows its cores.
     helper_journal: str | None = None  # Set when it is a shell that configures a helper shell of its own.
+    keeps_results: bool = False  # If the broker dies for good, `state_dir` is to be moved to the kept ones.
 
 
 @message("Quit")

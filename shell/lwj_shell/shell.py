@@ -96,6 +96,10 @@ class Shell:
 
             for folder in self._configuration.scratch:
                 shutil.rmtree(folder, ignore_errors=True)
+            if self._configuration.keeps_results and os.path.isdir(self._configuration.state_dir):
+                from lwj import kept
+
+                log(kept.keep(self._configuration.state_dir, kept.new_folder()))
 
     def _watch_signals(self) -> None:
         wakeups, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)

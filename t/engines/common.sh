@@ -145,8 +145,10 @@ test_any_engine() {
         test_prints 2 grep -cE "^$TWO_GPUS\$" out &&
         test_grep "3 GPUs.* at most 2" out &&
         test_grep "walltime would pass the end of the allocation" out &&
-        test_grep "warning: 1 job could not start" err &&
+        test_grep "1 job could not run" err &&
         test_prints finished cat late &&
+        test_expect_code 1 lwj start --on $ENGINE lwj submit false 2>err &&
+        test_grep "1 job that nobody waited for failed" err &&
         nothing_is_left
     '
 }

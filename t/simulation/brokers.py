@@ -231,8 +231,9 @@ def _kept_as(name, make, *arguments):
 
 
 async def _serve_shell(broker, inventory):
+    broker.shell.inventory = inventory
     await broker._joining_is_over.wait()
-    await broker._serve_shell(inventory)
+    await broker._serve_shell()
 
 
 def _find_gpus_free(broker, *_question):

@@ -17,6 +17,7 @@ from lwj_broker.job.feed import ChangeFeed
 from lwj_broker.job.lifecycle import Lifecycle
 from lwj_broker.job.model import STATES, Phase, Result
 from lwj_broker.job.queries.counts import Counts
+from lwj_broker.job.queries.unreported import Unreported
 from lwj_broker.job.queries.waits import Waits
 from lwj_broker.job.queue import JobQueue
 from lwj_broker.job.retries import RetryPolicy
@@ -76,7 +77,7 @@ def main():
     rounds = Rounds(store)
     table, queue, feed = JobTable(store), JobQueue(rounds), ChangeFeed(rounds)
     queue.gates, queue.shells = (), Mock()
-    feed.observers = Counts(store).hear, Waits(table, store, rounds).hear
+    feed.observers = Counts(store).hear, Waits(table, store, rounds, Unreported(is_wanted=False)).hear
     rounds.steps = feed.publish, table.flush
     add_jobs(Lifecycle(table, queue, feed, RetryPolicy(queue, 0, is_resumable=True), rounds))
     keys = StoredKeys(store)

@@ -84,7 +84,7 @@ def released_part(found, released):
 def assert_record_is_kept(job_id, but=()):
     released = {name: value for name, value in JOBS[job_id]["info"].items() if name not in but}
     assert released_part(info(job_id), released) == released
-    keys = output_of("kvs", "dir", "-R", f"lwj.{job_id}").splitlines()
+    keys = output_of("lwj", "compat", "flux", "kvs", "dir", "-R", f"lwj.{job_id}").splitlines()
     missing = [line for line in JOBS[job_id]["kvs"] if line not in keys]
     assert [line for line in missing if line.split()[0].split(".")[2].replace("-", "_") not in but] == []
 

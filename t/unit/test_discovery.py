@@ -23,14 +23,19 @@ GPUS = [Gpu(str(number), 16 * G, "T4", f"GPU-{number}abc") for number in range(4
 
 
 @pytest.fixture
-def discover(monkeypatch):
+def discover(monkeypatch, tmp_path):
     def discover(environ=(), found=GPUS, local=(0, 1), **given):
         monkeypatch.setattr(os, "environ", dict(environ))
         monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(8, 16)))
         monkeypatch.setattr(os, "cpu_count", lambda: 16)
         monkeypatch.setattr(drivers, "vendor", lambda: "nvidia" if found else None)
-        monkeypatch.setattr(drivers, "start", lambda: SimpleNamespace(gpus=found))
-        return discovery.discover(Config(given, local_rank=local[0], local_size=local[1]))
+        monkeypatch.setattr(
+            drivers, "start", lambda: SimpleNamespace(gpus=found, computing_pids=lambda _: [])
+        )
+        monkeypatch.setattr(Config, "lock_dir", str(tmp_path))
+        return discovery.discover(
+            Config(given, runtime_dir=str(tmp_path), local_rank=local[0], local_size=local[1])
+        )
 
     monkeypatch.setattr(cgroups, "cpu_limit", lambda: None)
     monkeypatch.setattr(cgroups, "memory_limit", lambda: None)
@@ -51,7 +56,8 @@ def write(root, files):
     ("environ", "options", "expected", "is_locked"),
     [
         ({}, {}, "0,1,2,3", True),
-        ({}, {"gpus": 6}, "0,1,2,3,4,5", False),
+        ({}, {"gpus": 6, "found": ()}, "0,1,2,3,4,5", False),
+        ({}, {"fake_gpus": 2}, "fake-0,fake-1", False),
         ({}, {"local": (1, 3)}, "2", True),
         ({}, {"local": (4, 5)}, "", False),
         ({CVD: "3, 1,1"}, {}, "3,1", True),
@@ -60,8 +66,8 @@ def write(root, files):
         ({CVD: "9"}, {}, "", False),
         ({CVD: "NoDevFiles"}, {"found": []}, "", False),
         ({CVD: "4,5,6"}, {"found": []}, "4,5,6", False),
-        ({CVD: "4,5,6"}, {"gpus": 2}, "4,5", False),
-        ({CVD: "4,5,6"}, {"gpus": 1, "local": (1, 2)}, "5", False),
+        ({CVD: "1,2,3"}, {"gpus": 2}, "1,2", True),
+        ({CVD: "1,2,3"}, {"gpus": 1, "local": (1, 2)}, "3", True),
         ({CVD: "1"}, {"default": True}, "0,1,2,3", True),
         ({ROCR: "4,5,6", HIP: "2"}, {"found": []}, "6", False),
         ({"SLURM_JOB_ID": "7"}, {}, "", False),
@@ -70,7 +76,7 @@ def write(root, files):
         ({"SLURM_JOB_ID": "7", "SLURM_JOB_GPUS": "1,3", "SLURM_STEP_ID": "0"}, {}, "", False),
         ({"SLURM_JOB_ID": "7", "SLURM_STEP_GPUS": "2", "SLURM_STEP_ID": "0"}, {}, "2", False),
         ({"PBS_JOBID": "7"}, {}, "0,1,2,3", True),
-        ({"PBS_JOBID": "7"}, {"gpus": 2}, "0,1", False),
+        ({"PBS_JOBID": "7"}, {"gpus": 2}, "0,1", True),
         ({"PBS_JOBID": "7", CVD: ""}, {}, "", False),
         ({"SLURM_JOB_ID": "7", CVD: "2,3", ROCR: "2,3"}, {"default": True}, "2,3", False),
         ({"LWJ_SHARE": "1000:1:nvidia:1000///2,1000///3", CVD: "0,1,2,3"}, {}, "2,3", False),
@@ -215,7 +221,7 @@ def test_the_vendor_before_nvidias_first_use(
     if nvidia_class:
         write(tmp_path / "sys/bus/pci/devices/0000:01:00.0", {"vendor": "0x10de\n", "class": nvidia_class})
     monkeypatch.setattr(drivers, "_load_nvml", lambda: has_nvml)
-    assert drivers.vendor(tmp_path) == expected
+    assert drivers.detect(tmp_path) == expected
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from lwj_broker.job.model import Phase, Result
 from lwj_broker.job.queries.changes import ChangeLog
 from lwj_broker.job.queries.counts import Counts
 from lwj_broker.job.queries.listings import Listings
+from lwj_broker.job.queries.unreported import Unreported
 from lwj_broker.job.queries.waits import Waits
 from lwj_broker.job.queue import JobQueue
 from lwj_broker.job.retries import RetryPolicy
@@ -34,8 +35,10 @@ class World:
         self.lifecycle = Lifecycle(
             self.table, queue, self.feed, RetryPolicy(queue, 0, is_resumable=True), rounds
         )
-        counts, self.waits, self.log = Counts(self.store), Waits(self.table, self.store, rounds), ChangeLog()
-        self.queries = Listings(self.table, queue, counts)
+        unreported = Unreported(is_wanted=False)
+        self.waits = Waits(self.table, self.store, rounds, unreported)
+        counts, self.log = Counts(self.store), ChangeLog()
+        self.queries = Listings(self.table, queue, counts, unreported)
         self.feed.observers = counts.hear, self.waits.hear, self.log.hear
 
     def submit(self, count, **fields):

@@ -157,7 +157,7 @@ def test_an_oversubscribed_job_takes_every_core():
     [
         (
             {"n": 2, "g": 4},
-            "2 tasks x 4 = 8 GPUs, but the instance has 4 GPUs, at most 2 GPUs on a.*--gpus N",
+            "2 tasks x 4 = 8 GPUs, but the instance has 4 GPUs, at most 2 GPUs on a.*--fake-gpus N",
         ),
         ({"g": 3}, "3 GPUs, but the instance has 4 GPUs, at most 2"),
         ({"g": 2, "model": "T4"}, "with --gpu-model the instance has 2 GPUs, at most 1 GPU on a node"),
@@ -438,3 +438,34 @@ def calls_in_a_decision(waiting):
 
 def test_a_decision_does_not_grow_with_the_queue():
     assert calls_in_a_decision(20_000) <= 1.1 * calls_in_a_decision(200)
+
+
+@pytest.mark.parametrize("sweep", [{"g": 1}, {"g": 0.5, "c": 0.5}, {"c": 2}])
+def test_without_walltimes_what_is_freed_for_an_urgent_job_is_kept_for_it(sweep):
+    box = Box(node(cores=16, gpus=8))
+    running = box.add(24, group=1, **sweep)
+    assert box.add(priority=1000, **({"g": 2} if "g" in sweep else {"c": 4})) == []
+    started = []
+    while not started:
+        started = box.end(running.pop())
+    assert started == [25]
+
+
+def test_a_job_that_cannot_delay_an_urgent_one_still_backfills():
+    box = Box(node(gpus=2))
+    box.add(g=2), box.add(g=1, priority=1)
+    assert len(box.add(10)) == 6  # One core is left for it.
+
+
+def test_a_paused_gpu_gets_one_trial_and_is_used_if_no_other_is_left():
+    box = Box(node(gpus=2))
+
+    def fail(job_id):
+        box.note_failure(7, [(0, index) for index in box.gpus(job_id)])
+        return box.end(job_id)
+
+    box.add(20, g=1, group=7)
+    assert [fail(1), fail(3), fail(4)] == [[3], [4], []]
+    box.try_once(7, (0, 0))
+    assert [box.step(), fail(5)] == [[5], []]
+    assert [fail(2), fail(6), fail(7)] == [[6], [7], [8, 9]]

@@ -8,6 +8,7 @@ import time
 import pytest
 from test_shell_link import ABSENT_BROKER, GATE, TIMEOUT, start  # noqa: F401  (`start` is a fixture.)
 
+from lwj.host.sockets import SHELL_NAME
 from lwj.messages.launch import (
     Acknowledge,
     Ended,
@@ -117,7 +118,7 @@ def test_a_successor_clears_up_after_the_helper_too(start, queue, fate):  # noqa
     broker.shell.send_signal(signal.SIGSTOP)
     os.kill(queue.parent, fate)
     broker.shell.kill()
-    (broker.folder / "shell").unlink()
+    (broker.folder / SHELL_NAME).unlink()
     begun = start().connect(predecessors=(queue.hello.shell,)).cleared[0]
     assert (FIRST, 1) in begun and (FIRST + 1, 1) not in begun
     assert not is_running(task) and not is_running(queue.parent)

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from lwj import wire
+from lwj.host.sockets import SHELL_NAME
 from lwj.messages.launch import (
     Acknowledge,
     Configure,
@@ -39,7 +40,7 @@ class Broker:
     def __init__(self, folder, limits=":"):
         self.folder = folder
         with socket.socket(socket.AF_UNIX) as listener:
-            listener.bind(f"{folder}/shell")
+            listener.bind(f"{folder}/{SHELL_NAME}")
             listener.listen()
             argv = [sys.executable, "-m", "lwj_shell", str(listener.fileno())]
             self.shell = subprocess.Popen(
@@ -50,7 +51,7 @@ class Broker:
         self.rank = rank
         self.link = socket.socket(socket.AF_UNIX)
         self.link.settimeout(TIMEOUT)
-        self.link.connect(f"{self.folder}/shell")
+        self.link.connect(f"{self.folder}/{SHELL_NAME}")
         self.frames, self.reports = wire.FrameReader(), []
         configuration = Configure(rank, "local:///none", *[str(self.folder)] * 3, **settings)
         self.order(configuration, Inventory(rank, "host", 2, 1 << 30))

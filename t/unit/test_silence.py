@@ -10,6 +10,7 @@ from trio.testing import MockClock
 from lwj import wire
 from lwj_broker.core.log import Log
 from lwj_broker.core.rounds import Rounds
+from lwj_broker.overlay import liveness
 from lwj_broker.overlay.links import Links
 from lwj_broker.overlay.routing import Overlay
 from lwj_broker.overlay.topology import Topology
@@ -63,7 +64,8 @@ def seconds_until_a_broker_gives_up(rank):
         return trio.run(wait_for_the_other, clock=MockClock(autojump_threshold=0))
 
 
-def test_a_rank_has_killed_its_tasks_before_its_parent_gives_it_up():
+def test_a_rank_has_killed_its_tasks_before_its_parent_gives_it_up(monkeypatch):
+    monkeypatch.setattr(liveness, "is_busy", lambda *_, **__: False)  # Its parent is this very process.
     assert seconds_until_a_shell_gives_up() == pytest.approx(33)
     assert seconds_until_a_broker_gives_up(rank=1) == pytest.approx(33)
     assert seconds_until_a_broker_gives_up(rank=0) == pytest.approx(48)
@@ -71,3 +73,10 @@ def test_a_rank_has_killed_its_tasks_before_its_parent_gives_it_up():
 
 def test_a_word_starts_the_silence_afresh():
     assert seconds_until_a_shell_gives_up(word_after_ticks=9) == pytest.approx(27 + 33)
+
+
+async def test_a_broker_on_another_host_counts_as_busy_while_its_kernel_acknowledges():
+    with socket.create_server(("127.0.0.1", 0)) as never_accepting:
+        async with await trio.open_tcp_stream(*never_accepting.getsockname()) as stream:
+            await stream.send_all(b"beat")
+            assert liveness.is_busy(stream, within=SILENCE) and not liveness.is_busy(stream, within=0)

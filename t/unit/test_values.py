@@ -129,3 +129,8 @@ def test_any_text_is_an_id_set_or_a_value_error(text):
     except ValueError:
         return
     assert IdSet.parse(str(ids)) == ids
+
+
+@given(st.sets(st.integers(0, 30)), st.sets(st.integers(0, 30)))
+def test_id_sets_subtract_as_sets_do(some, others):
+    assert IdSet(some) - IdSet(others) == IdSet(some - others)

@@ -1,6 +1,7 @@
-"""An instance that is a job of another records there how it can be reached."""
+"""An instance that is a job of another records there how it can be reached, and what it has left."""
 
 import json
+from collections.abc import Mapping
 
 from lwj.client import Client
 from lwj.errors import LwjError
@@ -9,11 +10,20 @@ from lwj_broker.core.log import Log
 
 
 def tell_parent(config: Config, attributes: dict[str, str], log: Log) -> None:
+    _record(config, {f"{reach}_uri": attributes[f"{reach}-uri"] for reach in ("local", "remote")}, log)
+
+
+def tell_parent_of_end(config: Config, leftovers: dict[str, object], log: Log) -> None:
+    if any(leftovers.values()):
+        _record(config, {"leftovers": leftovers}, log)
+
+
+def _record(config: Config, values: Mapping[str, object], log: Log) -> None:
     if config.rank or config.parent_uri is None or config.parent_job is None:
         return
     ops = [
-        ["put", f"lwj.{config.parent_job}.flux.{reach}_uri", json.dumps(attributes[f"{reach}-uri"]).encode()]
-        for reach in ("local", "remote")
+        ["put", f"lwj.{config.parent_job}.flux.{key}", json.dumps(value).encode()]
+        for key, value in values.items()
     ]
     try:
         with Client(config.parent_uri) as parent:

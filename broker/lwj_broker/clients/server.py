@@ -83,10 +83,14 @@ class ClientServer:
             waiting.register(self._listener, select.POLLIN)
         return not waiting.poll(0)
 
-    async def dismiss_clients(self) -> None:
+    async def dismiss_clients(self, *, to_come_back: bool = False) -> None:
         self.withdraw()
         connections = list(self._connections)
         for connection in connections:
+            if to_come_back:
+                connection.send(
+                    wire.ERROR, 0, (errno.ERESTART, "the default instance was replaced; try again")
+                )
             connection.channel.close()
         for connection in connections:
             await connection.channel.closed.wait()

@@ -19,7 +19,7 @@ class Channel:
 
     def __init__(self, rounds: Rounds, stream: trio.abc.Stream) -> None:
         self._rounds = rounds
-        self._stream = stream
+        self.stream = stream
         self._posted: list[bytes] = []
         self._unsent: deque[bytes | memoryview] = deque()
         self._has_unsent = trio.Event()
@@ -56,7 +56,7 @@ class Channel:
                         self.abort()
         finally:
             self.closed.set()
-            await trio.aclose_forcefully(self._stream)
+            await trio.aclose_forcefully(self.stream)
 
     async def _read(self, on_frame: Callable[[int, int, object], None]) -> None:
         reader = wire.FrameReader()
@@ -75,7 +75,7 @@ class Channel:
                 await self._has_unsent.wait()
                 self._has_unsent = trio.Event()
                 while self._unsent:
-                    await self._stream.send_all(self._unsent[0])
+                    await self.stream.send_all(self._unsent[0])
                     self.backlog -= len(self._unsent.popleft())
         # After a failed write, what the peer said before it left is still to be read.
         if self._is_closing:
@@ -97,7 +97,7 @@ class Channel:
 
     async def _receive(self) -> bytes:
         try:
-            return bytes(await self._stream.receive_some(_READ_SIZE))
+            return bytes(await self.stream.receive_some(_READ_SIZE))
         except trio.BrokenResourceError:
             return b""
 

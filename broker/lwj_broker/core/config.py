@@ -39,6 +39,14 @@ class Config:
         return self.given.get("gpus")
 
     @property
+    def fake_gpus(self) -> int | None:
+        return self.given.get("fake_gpus")
+
+    @property
+    def lock_dir(self) -> str:
+        return str(os.environ.get("LWJ_LOCK_DIR") or self.settings["gpus.lock-dir"])
+
+    @property
     def mem(self) -> int | None:
         return self.given.get("mem")
 
@@ -58,6 +66,20 @@ class Config:
     def starter(self) -> int | None:
         """The process of `lwj start`, with which the instance ends."""
         return self.given.get("starter")
+
+    @property
+    def batch_job(self) -> int | None:
+        """A process of the batch system, with which the default instance ends."""
+        return self.given.get("batch_job")
+
+    @property
+    def is_read_only(self) -> bool:
+        return "read_only" in self.given
+
+    @property
+    def keeps_results(self) -> bool:
+        """Whether its state is to be kept, though no folder was named, if nobody has seen all of it."""
+        return self.rank == 0 and not self.resumable and "rm" not in self.given
 
     @property
     def attributes(self) -> list[str]:
@@ -98,8 +120,8 @@ class Config:
 
     @property
     def passing_folders(self) -> tuple[str, ...]:
-        """What is removed when this broker ends."""
+        """What is removed when this broker ends, however it does."""
         if self.is_replaceable:
             return ()  # Its folder lies in that of the instance.
         sockets = os.path.dirname(self.runtime_dir)
-        return (sockets,) if self.resumable else (sockets, self.state_dir)
+        return (sockets,) if self.resumable or self.keeps_results else (sockets, self.state_dir)

@@ -1,8 +1,8 @@
 """When an instance ends. Services say whether they are busy, and hear when it is time to stop.
 
-instance.settle                Answered once no job is left that can still run, with the count of those
-                               that the end of the allocation leaves unrun.
-instance.stop {force, pid}     Begin to end; the reply has the `pid` to wait for.
+instance.settle                Answered once no job is left that can still run.
+instance.stop {force, pid}     Begin to end; the reply has the `pid` to wait for, and where the state
+                               will be `kept`, if it is to be moved.
 """
 
 import errno
@@ -27,19 +27,22 @@ _REPLY_SECONDS = 1
 
 class Lifetime:
     open_jobs: Callable[[], int]
-    unrun_jobs: Callable[[], int]  # Those that the end of the allocation leaves no time for.
     busy_while: Sequence[Condition] = ()  # While any holds, the default instance is not idle.
     unsettled_while: Sequence[Condition] = ()  # While any holds, a job will run with no help from the user.
     on_stop: Sequence[Callable[[], object]] = ()  # Tasks are then killed, and their results still arrive.
 
     def __init__(self, config: Config, rounds: Rounds) -> None:
         self._starter = config.starter
+        self._batch_job = config.batch_job
         self._rounds = rounds
         self._settling: set[Request] = set()
         self.stop_begun = trio.Event()
         self.cause = ""
         self.has_failed = False
         self.was_told_to_stop = False
+        self.is_making_way = False  # A client will start the next default instance.
+        self.leftovers: dict[str, object] = {}
+        self.kept_dir: str | None = None
 
     @property
     def stopping(self) -> bool:
@@ -50,8 +53,15 @@ class Lifetime:
         return any(condition() for condition in self.busy_while)
 
     @property
-    def has_lost_starter(self) -> bool:
-        return self._starter is not None and not is_alive(self._starter)
+    def is_settled(self) -> bool:
+        return not any(condition() for condition in self.unsettled_while)
+
+    @property
+    def lost_owner(self) -> str | None:
+        """Why the instance must end, if the process has gone with which it is to."""
+        if self._starter and not is_alive(self._starter):
+            return "lwj start has gone"
+        return "its batch job has ended" if self._batch_job and not is_alive(self._batch_job) else None
 
     def stop(self, cause: str, *, failed: bool = False) -> None:
         if not self.stopping:
@@ -85,9 +95,13 @@ class Lifetime:
             self._rounds.call_later(_REPLY_SECONDS, stop)
         else:
             stop()
-        return {"pid": os.getpid(), "pid_space": pid_space()}
+        return {
+            "pid": os.getpid(),
+            "pid_space": pid_space(),
+            "kept": None if self._starter else self.kept_dir,
+        }
 
     def answer_if_settled(self) -> None:
-        if self._settling and (self.stopping or not any(condition() for condition in self.unsettled_while)):
+        if self._settling and (self.stopping or self.is_settled):
             for request in list(self._settling):
-                request.reply(self.unrun_jobs())
+                request.reply()

@@ -13,7 +13,7 @@ import inspect
 import traceback
 import types
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any, Protocol
@@ -96,6 +96,7 @@ def handles(topic: str, effect: Effect | None = None) -> Callable[[Method], Meth
 class Router:
     # By the first word of their topics, the services that are made at their first request.
     on_demand: Mapping[str, Callable[[], object]] = {}
+    only: Collection[str] | None = None  # In a broker that is read-only, the topics that it serves.
     before_each_request: Sequence[Callable[[], object]] = ()
 
     def __init__(self, store: Store | None, log_bug: Callable[[str], None]) -> None:
@@ -112,6 +113,9 @@ class Router:
 
     def dispatch(self, request: Request) -> None:
         try:
+            if self.only is not None and request.topic not in self.only:
+                cause = "the instance is stopped, and can only be read"
+                raise LwjError(f"{cause}; lwj start --state-dir resumes it", errno.EROFS)
             handler = self._handlers.get(request.topic) or self._make_handler(request.topic)
             if handler is None:
                 raise LwjError(f"no service handles {quoted(request.topic)}", errno.ENOSYS)

@@ -75,6 +75,7 @@ class CronJobs:
         definition: dict[str, Any],
         user_file: str | None = None,
         site_files: list[str] | None = None,
+        contents: dict[str, bytes | None] | None = None,
         only_check: bool = False,
         replace: bool = True,
         as_chronos: bool = False,
@@ -91,7 +92,7 @@ class CronJobs:
             _ZONE.check(cron_job.time_zone)
         cron_job.parents = list(dict.fromkeys(cron_job.parents))
         cron_job.fields = views.check_request(cron_job.fields)
-        self._ingest.try_out(cron_job.fields, user_file, cron_job.site_files)
+        self._ingest.try_out(cron_job.fields, self._ingest.settings(user_file, cron_job.site_files, contents))
         if only_check:
             cron_job.check_timing()
             return None

@@ -1,5 +1,6 @@
 """What the shells report, turned into steps of the life cycle. A report may come late, or twice."""
 
+import math
 import signal
 
 from lwj.job import outcome, states
@@ -69,7 +70,9 @@ class Reports:
             return
         attempt = job.attempt
         self._launcher.order(attempt.ranks, Acknowledge(job.id, report.attempt))
-        self._shells.release(job, report.complete_time - (attempt.starting_time or 0))
+        ran_for = report.complete_time - (attempt.starting_time or 0)
+        # Prefetching would feed a bad GPU many jobs before its failures could pause it.
+        self._shells.release(job, math.inf if attempt.gpus and any(report.statuses) else ran_for)
         completing_time = None if report.failed else report.completing_time
         self._lifecycle.finish(job, _result(job, report), completing_time, report.complete_time)
 

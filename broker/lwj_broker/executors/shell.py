@@ -10,6 +10,7 @@ from lwj.job import outcome
 from lwj.messages.launch import NodeAllocation, Revoke, SetWalltime, Signal
 from lwj_broker.core.rounds import Rounds
 from lwj_broker.executors import bypass
+from lwj_broker.executors.deadlocks import Deadlocks
 from lwj_broker.executors.prefetch import PrefetchQueues
 from lwj_broker.executors.start_requests import StartRequestWriter
 from lwj_broker.executors.steps import Steps, parent_of
@@ -43,6 +44,7 @@ class ShellExecutor:
         self._rounds = rounds
         self._sched = sched
         self.awaits_shells = False  # After a restart, nothing is dispatched until it is known what they hold.
+        self._deadlocks = Deadlocks(self._table)
         self._prefetched = PrefetchQueues()
         self._unscheduled: OrderedDict[int, None] = OrderedDict()
 
@@ -68,7 +70,9 @@ class ShellExecutor:
             return
         if spec.array and spec.max_running:
             self._scheduler.limit(spec.array, spec.max_running)
-        self._scheduler.enqueue(ids, spec.request, spec.priority, spec.array)
+        avoided = spec.fields.get("avoided-gpus")
+        request = spec.request.avoiding(avoided) if avoided else spec.request
+        self._scheduler.enqueue(ids, request, spec.priority, spec.array)
 
     def withdraw(self, job: Job) -> None:
         self._unscheduled.pop(job.id, None)
@@ -77,7 +81,10 @@ class ShellExecutor:
     def reason(self, job: Job) -> str | None:
         if job.attempt.follows:
             return f"next after job {job.attempt.follows}"
-        return str(self._queue.pause) if self._queue.pause else self._scheduler.explain(job.id)
+        if self._queue.pause:
+            return str(self._queue.pause)
+        reason = self._scheduler.explain(job.id)
+        return "; ".join(filter(None, (reason, reason and self._deadlocks.reason(job))))
 
     def signal(self, job: Job, number: int) -> None:
         attempt = job.attempt

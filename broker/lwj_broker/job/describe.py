@@ -22,6 +22,7 @@ def fields_of(job: Job, reason: str | None = None) -> dict[str, Any]:
         "state": job.state,
         "reason": reason or attempt.abort_reason or failed_tasks_of(job),
         "attempt": attempt.number,
+        "rerun-as": job.rerun_as,
         "attempts": [_attempt_listing(each) for each in attempts_of(job)],
         "engine-id": attempt.engine and attempt.engine.id,
         "starting-time": attempt.starting_time,

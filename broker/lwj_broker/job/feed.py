@@ -21,6 +21,7 @@ class Changes:
     ended_attempts: list[tuple[Job, Attempt]] = field(default_factory=list)
     ended: list[Job] = field(default_factory=list)
     purged: list[Job] = field(default_factory=list)
+    has_reruns: bool = False  # Some of `added` repeat older jobs.
 
     def changed(self) -> dict[int, Job]:
         """The jobs of `transitions`, each once."""

@@ -8,7 +8,7 @@ Each function saves the job and adds the change to the feed, so that both are pa
 
 import errno
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from lwj.errors import LwjError
 from lwj.job import outcome, states
@@ -79,6 +79,14 @@ class Lifecycle:
         if phase is QUEUED:
             self.queue.enter(spec.ids, spec)
         return spec
+
+    def note_reruns(self, old: Iterable[range], new: range) -> None:
+        """The jobs that were just added repeat these, in order."""
+        first = new.start
+        for span in old:
+            self.table.reruns.add(span, first)
+            first += len(span)
+        self._feed.pending.has_reruns = True
 
     def enqueue(self, job: Job) -> None:
         self._move(job, QUEUED)
@@ -155,7 +163,7 @@ class Lifecycle:
         job.attempt = Attempt(job.attempt.number)
         self.enqueue(job)
         if was_cancelled:
-            self.end_unstarted(job, outcome.CANCELLED, outcome.CANCELLED_BY_USER)
+            self.cancel_unstarted(job)
 
     def finish(self, job: Job, result: Result, completing_time: float | None, end_time: float) -> None:
         """The attempt is over. The job ends with it, unless it is to run again."""
@@ -202,6 +210,11 @@ class Lifecycle:
             time.time(),
         )
         self._end(job)
+
+    def cancel_unstarted(self, job: Job) -> None:
+        """For its user."""
+        job.attempt.stop = StopCause.CANCEL
+        self.end_unstarted(job, outcome.CANCELLED, outcome.CANCELLED_BY_USER)
 
     def preview(self, job: Job, changes: Fields) -> tuple[Fields, Spec]:
         """The overrides and the spec that `update` would give the job. Raises `LwjError` if it cannot."""

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple, Self
 
 from lwj.job import outcome, states
 from lwj.messages.launch import NodeAllocation
-from lwj_broker.sched.request import ResourceRequest
+from lwj_broker.sched.request import GpuId, ResourceRequest
 
 Fields = Mapping[str, Any]  # By the keys of `lwj.job.fields`.
+
+_QUICK_SECONDS = 60
 
 
 class Phase(IntEnum):
@@ -156,6 +158,15 @@ class Attempt:
     def ranks(self) -> list[int]:
         return [node.rank for node in self.allocation]
 
+    @property
+    def gpu_ids(self) -> list[GpuId]:
+        return [(node.rank, index) for node in self.allocation for index in node.all_gpus()]
+
+    @property
+    def was_quick(self) -> bool:
+        """Of one that has ended."""
+        return (self.completing_time or self.end_time or 0) - (self.starting_time or 0) < _QUICK_SECONDS
+
 
 class Event(NamedTuple):
     """Something that was done to a job. The ordinary events follow from the times of its attempts."""
@@ -179,6 +190,7 @@ class Job:
     retries_used: int = 0
     losses: int = 0
     events: tuple[Event, ...] = ()
+    rerun_as: int | None = None
 
     @property
     def state(self) -> str:

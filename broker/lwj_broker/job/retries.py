@@ -1,12 +1,16 @@
 """What the end of an attempt means: its outcome if lwj interrupted it, and whether another follows."""
 
+import os
+import signal
 import time
 from typing import Any, NamedTuple
 
 from lwj.job import outcome, states
 from lwj.limits import LOSSES_PER_JOB
-from lwj_broker.job.model import STOP_REASONS, Fields, Job, Result, StopCause
+from lwj_broker.job.model import STOP_REASONS, Attempt, Fields, Job, Result, StopCause
 from lwj_broker.job.queue import JobQueue
+
+_CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGSEGV)
 
 
 class NextAttempt(NamedTuple):
@@ -40,6 +44,17 @@ def after_lost_output(result: Result) -> Result:
     return result
 
 
+def has_failed_at_once(attempt: Attempt) -> bool:
+    """Whether it ended as a job does on a bad GPU: soon, and not from a limit or somebody's signal."""
+    result = attempt.result
+    if not result or result.outcome != outcome.FAILED or result.state != states.COMPLETE or attempt.stop:
+        return False
+    has_failed_alone = (
+        os.WTERMSIG(status) in _CRASHES if os.WIFSIGNALED(status) else status for status in result.statuses
+    )
+    return attempt.was_quick and any(has_failed_alone)
+
+
 class RetryPolicy:
     def __init__(self, queue: JobQueue, lost_rank_delay: float, *, is_resumable: bool) -> None:
         """After `lost_rank_delay`, a rank that is cut off has killed its tasks."""
@@ -69,6 +84,8 @@ class RetryPolicy:
             changes["not-before"] = time.time() + self._lost_rank_delay
         if result.outcome == outcome.OUT_OF_MEMORY and (mem := job.spec.request.mem):
             changes["opts.mem"] = self._queue.most_memory(job.spec, 2 * mem)
+        if job.attempt.gpus and job.attempt.allocation:
+            changes["avoided-gpus"] = job.attempt.gpu_ids if has_failed_at_once(job.attempt) else []
         return NextAttempt(job.retries_used + is_retry, job.losses + is_loss, changes)
 
 

@@ -21,12 +21,11 @@ def unpack_attempt(packed: bytes) -> Attempt:
 
 def pack_job(job: Job) -> bytes:
     """All that its submission and its other columns do not say."""
-    overrides = wire.pack(job.overrides) if job.overrides else None  # Apart, since its lists must stay lists.
-    return wire.pack((job.phase, _members(job.attempt), overrides, job.retries_used, job.losses, job.events))
+    return wire.pack((job.phase, _members(job.attempt), job.retries_used, job.losses, job.events))
 
 
-def unpack_into(job: Job, packed: bytes) -> None:
-    phase, attempt, overrides, job.retries_used, job.losses, events = wire.unpack(packed, lists=False)
+def unpack_into(job: Job, packed: bytes, overrides: bytes | None) -> None:
+    phase, attempt, job.retries_used, job.losses, events = wire.unpack(packed, lists=False)
     job.phase, job.attempt, job.events = Phase(phase), _attempt(attempt), tuple(map(Event._make, events))
     if overrides:
         job.overrides = wire.unpack(overrides)

@@ -10,7 +10,7 @@ from lwj.errors import LwjError, quoted
 from lwj.idset import IdSet
 from lwj.job import outcome, states
 from lwj.job.queries import CRITERIA
-from lwj_broker.job.model import Job, Spec
+from lwj_broker.job.model import Job, Spec, StopCause
 from lwj_broker.job.table import HAS_FAILED, IS_OPEN, JobTable
 from lwj_broker.storage.store import to_blob
 
@@ -25,6 +25,7 @@ class Selection:
     states: frozenset[str] | None = None  # A job has one of these as its state, or as its outcome.
     failed: bool = False
     has_run: bool = False
+    spares_cancelled: bool = False  # It leaves out the jobs that their user has cancelled.
 
     @classmethod
     def parse(cls, body: Mapping[str, Any]) -> Self:
@@ -86,6 +87,11 @@ class Selection:
             return IdSet(self._spans(table))
         runs: list[list[int]] = []
         for where, values in self._scans(table):
+            summary = f"SELECT min(id), max(id), count(*) FROM jobs {where}"
+            first, last, count = table.query(summary, values).fetchone()
+            if count and count == last - first + 1:
+                runs.append([first, last + 1])
+                continue
             for (job_id,) in table.query(f"SELECT id FROM jobs {where} ORDER BY id", values):
                 if runs and runs[-1][1] == job_id:
                     runs[-1][1] += 1
@@ -143,6 +149,8 @@ class Selection:
             conditions.append(HAS_FAILED)
         if self.has_run:
             conditions.append(_HAS_RUN)
+        if self.spares_cancelled:
+            conditions.append(f"stop IS NOT {StopCause.CANCEL:d}")
         if self.name:
             conditions.append("name = ?")
         where = f"{index} WHERE {' AND '.join(conditions)}"

@@ -1,8 +1,8 @@
 """Jobs in the store: a row each, a spec for each submission, and each distinct environment once.
 
 Only active jobs stay in memory; any other is read when it is asked for. A job that has only ever waited has
-no `own`, and an attempt gets a row only when another follows it. The columns beside `own` repeat what
-queries select by.
+no `own`, and an attempt gets a row only when another follows it. Its `overrides` are the fields that
+differ from the spec, and the other columns repeat what queries select by.
 """
 
 import errno
@@ -22,6 +22,7 @@ from lwj.limits import JOB_BYTES
 from lwj.units import format_size
 from lwj_broker.job import rows
 from lwj_broker.job.model import STATES, Attempt, Fields, Job, Phase, Spec
+from lwj_broker.job.rerun_table import RerunTable
 from lwj_broker.storage.store import Store, to_blob, to_text
 
 # A query finds these jobs through an index only if it spells the condition just so.
@@ -33,7 +34,8 @@ _IS_SUBMITTED = f"{IS_OPEN} AND state = {states.NUMBERS[states.SUBMITTED]}"
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS jobs (
         id INTEGER PRIMARY KEY, spec INTEGER NOT NULL, state INTEGER NOT NULL, name BLOB,
-        array_index INTEGER, line BLOB, exit_code INTEGER, ended REAL, own BLOB, outcome TEXT)""",
+        array_index INTEGER, line BLOB, exit_code INTEGER, ended REAL, own BLOB, outcome TEXT,
+        stop INTEGER, overrides BLOB)""",
     f"CREATE INDEX IF NOT EXISTS open_jobs ON jobs (id) WHERE {IS_OPEN}",
     f"CREATE INDEX IF NOT EXISTS ended_jobs ON jobs (ended) WHERE {HAS_ENDED}",
     """CREATE TABLE IF NOT EXISTS attempts (
@@ -52,16 +54,18 @@ _INSERT_ONE = f"{_INSERT} VALUES (?, ?, ?, ?, ?, ?)"
 _INSERT_RANGE = f"""WITH RECURSIVE counter (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM counter LIMIT ?7)
     {_INSERT} SELECT ?1, ?2, ?3, CASE high.n + low.n WHEN 0 THEN ?1 END, ?5 + (high.n * ?7 + low.n) * ?6, NULL
     FROM counter AS high CROSS JOIN counter AS low LIMIT ?4"""
-_UPDATE = "UPDATE jobs SET state = ?, name = ?, outcome = ?, exit_code = ?, ended = ?, own = ? WHERE id = ?"
+_UPDATE = """UPDATE jobs SET state = ?, outcome = ?, exit_code = ?, ended = ?, stop = ?, name = ?, own = ?,
+    overrides = ? WHERE id = ?"""
 _ROW_BYTES = 40  # Of a job that waits, with its entry in the index.
 _RESERVED = states.NUMBERS[states.RESERVED]
-_COLUMNS = "id, spec, state, array_index, line, own"
+_COLUMNS = "id, spec, state, array_index, line, own, overrides"
 
 
 class JobTable:
     def __init__(self, store: Store) -> None:
         store.declare(*_SCHEMA)
         self._store = store
+        self.reruns = RerunTable(store)
         self.active: dict[int, Job] = {}  # Those that an executor has.
         self.unwritten: dict[int, Job] = {}  # A row is written once a round, however often its job changed.
         self.open_count: int = store.read(f"SELECT count(*) FROM jobs WHERE {IS_OPEN}").fetchone()[0]
@@ -175,6 +179,7 @@ class JobTable:
         if not self._store.read("SELECT 1 FROM jobs WHERE id BETWEEN ? AND ?", (first, last)).fetchone():
             (digest,) = self._store.read("SELECT environ FROM specs WHERE id = ?", (first,)).fetchone()
             write("DELETE FROM specs WHERE id = ?", (first,))
+            self.reruns.forget(job.submission.ids)
             unused = "NOT EXISTS (SELECT 1 FROM specs WHERE environ = digest)"
             write(f"DELETE FROM environs WHERE digest = ? AND {unused}", (digest,))
 
@@ -189,12 +194,21 @@ class JobTable:
         return int(self.query(f"SELECT count(*) FROM jobs WHERE {_IS_SUBMITTED}").fetchone()[0])
 
     def _job(
-        self, job_id: int, first: int, state: int, index: int | None, line: bytes | None, own: bytes | None
+        self,
+        job_id: int,
+        first: int,
+        state: int,
+        index: int | None,
+        line: bytes | None,
+        own: bytes | None,
+        overrides: bytes | None,
     ) -> Job:
         spec, phase = self.spec(first), Phase.RESERVED if state == _RESERVED else Phase.QUEUED
         job = Job(job_id, spec, spec, phase, Attempt(), index, None if line is None else to_text(line))
         if own:
-            rows.unpack_into(job, own)
+            rows.unpack_into(job, own, overrides)
+            if job.phase is Phase.DONE:
+                job.rerun_as = self.reruns.of(job_id)
             if job.attempt.number > 1:
                 past = self._store.read(
                     "SELECT packed FROM attempts WHERE job = ? ORDER BY number", (job_id,)
@@ -231,8 +245,9 @@ def _name_column(name: str | None) -> bytes | None:
 
 
 def _columns(job: Job) -> tuple[Any, ...]:
-    name, own, attempt = _name_column(job.spec.name), rows.pack_job(job), job.attempt
+    attempt, overrides = job.attempt, wire.pack(job.overrides) if job.overrides else None
+    rest = _name_column(job.spec.name), rows.pack_job(job), overrides, job.id
     if job.phase is Phase.DONE and (result := attempt.result):
         state = states.NUMBERS[result.state]
-        return state, name, result.outcome, result.exit_code, attempt.end_time, own, job.id
-    return states.NUMBERS[STATES[job.phase]], name, None, None, None, own, job.id
+        return state, result.outcome, result.exit_code, attempt.end_time, attempt.stop, *rest
+    return states.NUMBERS[STATES[job.phase]], None, None, None, None, *rest

@@ -1,11 +1,12 @@
 """Reading the KVS: the mount laid over the stored keys, with links followed."""
 
-from errno import ELOOP, ENOENT, ENOTDIR
+from errno import EFBIG, ELOOP, ENOENT, ENOTDIR
 from typing import NamedTuple
 
 from lwj import limits
 from lwj.errors import LwjError
-from lwj_broker.kvs.keys import Entry, Path, parse_key, refusal
+from lwj.units import format_size
+from lwj_broker.kvs.keys import Directory, Entry, Path, parse_key, refusal
 from lwj_broker.kvs.mount import Mount
 from lwj_broker.kvs.stored import StoredKeys
 
@@ -59,11 +60,28 @@ class Keyspace:
         """Fill in a directory's children, and with `deep` theirs too."""
         if not isinstance(entry, dict):
             return entry
-        children = self.stored.children(path, values) | self._mount.children(path)
-        if deep:
-            for name, child in children.items():
-                children[name] = self.expand((*path, name), child, deep=True, values=values)
-        return children
+        keys = size = 0
+
+        def children_of(directory: Path) -> Directory:
+            nonlocal keys, size
+            if values and (size := size + self.stored.bytes_in(directory)) > limits.FRAME_BYTES:
+                raise _too_much(path, format_size(limits.FRAME_BYTES))
+            mounted = self._mount.children(directory)
+            children = self.stored.children(directory, values) | mounted
+            size += sum(len(child) for child in mounted.values() if isinstance(child, bytes))
+            if deep and (keys := keys + len(children)) > limits.KEYS_AT_ONCE:
+                raise _too_much(path, f"{limits.KEYS_AT_ONCE} keys")
+            for name, child in children.items() if deep else ():
+                if isinstance(child, dict):
+                    children[name] = children_of((*directory, name))
+            return children
+
+        return children_of(path)
+
+
+def _too_much(path: Path, limit: str) -> LwjError:
+    cause = f"{'.'.join(path) or '.'}: it holds more than the {limit} that one request may take"
+    return LwjError(f"{cause}; take it in parts, or save all with lwj dump", EFBIG)
 
 
 def missing(key: str, location: Location) -> LwjError:

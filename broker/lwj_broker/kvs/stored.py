@@ -55,6 +55,11 @@ class StoredKeys:
         )
         return {to_text(name): _entry(kind, content) for name, kind, content in rows}
 
+    def bytes_in(self, path: Path) -> int:
+        """Of the values in a directory, which this does not read."""
+        query = "SELECT total(length(content)) FROM kvs WHERE directory = ?"
+        return int(self._store.read(query, (_prefix(path),)).fetchone()[0])
+
     def has_numbers(self, path: Path) -> bool:
         """Whether any name in a directory starts with a digit."""
         query = "SELECT 1 FROM kvs WHERE directory = ? AND name >= ? AND name < ?"

@@ -62,7 +62,11 @@ class RetiredShells:
         for shell in list(self.shells):
             heard = trio.Event()
             nursery.start_soon(self._serve, shell, configuration, inventory, heard)
-            await heard.wait()
+            with trio.move_on_after(configuration.silence):
+                await heard.wait()
+            if not heard.is_set():  # It is stuck, and the current shell will kill it.
+                shell.channel.abort()
+                await heard.wait()
 
     def divide_output(self, current: Hello) -> None:
         """Decide who spools the output of each job that runs elsewhere: whoever has begun to."""

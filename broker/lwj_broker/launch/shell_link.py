@@ -15,6 +15,7 @@ from typing import Any
 import trio
 
 from lwj.host.backoff import Backoff
+from lwj.host.processes import is_stopped
 from lwj.messages.launch import Configure, Goodbye, Hello, Quit, ShellId, StandBy
 from lwj.messages.packing import Message, frames_of, unpack_messages
 from lwj.resource.inventory import Inventory
@@ -25,10 +26,14 @@ from lwj_broker.core.rounds import Rounds
 from lwj_broker.launch import shell_process
 from lwj_broker.launch.retired_shells import RetiredShells
 
+_TICKS_PER_SILENCE = 10
+_TICKS_TO_GIVE_UP = 8  # An instance that is ending waits no longer than the silence for the next shell.
 _ORDERS_PER_FRAME = 64  # Each start request may carry an environment, and a frame's size is limited.
 
 
 class ShellLink:
+    inventory: Inventory
+
     def __init__(self, config: Config, rounds: Rounds, log: Log, shell: shell_process.ShellProcess) -> None:
         self._config = config
         self._rounds = rounds
@@ -45,6 +50,7 @@ class ShellLink:
         self._is_cut_off = False
         self._accounted_for = trio.Event()
         self._has_met_a_shell = False
+        self._is_configured = False
         self.retired = RetiredShells(rounds, shell.retired, self.tell, lambda reports: self._hear(reports))
         self.predecessors: tuple[ShellId, ...] = ()  # Whose tasks the next shell must see dead.
         self.siblings: tuple[ShellId, ...] = ()
@@ -102,12 +108,17 @@ class ShellLink:
         self._channel.close()
         self.retired.stand_by()
 
-    async def run(self, inventory: Inventory, hear: Callable[[list[Any]], None]) -> None:
+    def take_gpus(self, inventory: Inventory) -> None:
+        self.inventory = inventory
+        if self._is_configured:  # Otherwise the next shell gets it with its configuration.
+            self._post([inventory])
+
+    async def run(self, hear: Callable[[list[Any]], None]) -> None:
         """Return when the last shell has gone: it was told to, or they keep dying."""
         self._hear = hear
         async with trio.open_nursery() as nursery:
-            await self.retired.greet(nursery, self._configuration_of_retired(), inventory)
-            await self._serve_each(inventory)
+            await self.retired.greet(nursery, self._configuration_of_retired(), self.inventory)
+            await self._serve_each()
             if not self._is_cut_off:
                 self.retired.quit(Quit())
         self.gone.set()
@@ -116,9 +127,9 @@ class ShellLink:
         if self._shell.pid and self.gone.is_set():
             os.waitpid(self._shell.pid, 0)
 
-    async def _serve_each(self, inventory: Inventory) -> None:
+    async def _serve_each(self) -> None:
         while True:
-            await self._serve(inventory)
+            await self._serve()
             if self._has_spoken:
                 await self._accounted_for.wait()
             is_done = self._quit is not None and not self._quit.linger and self._has_left_nothing
@@ -127,7 +138,7 @@ class ShellLink:
             if not await self._replace():
                 break
 
-    async def _serve(self, inventory: Inventory) -> None:
+    async def _serve(self) -> None:
         def on_frame(_kind: int, _tag: int, packed: Any) -> None:
             reports = unpack_messages(packed)
             if not self._has_spoken:
@@ -143,8 +154,24 @@ class ShellLink:
                 self._kept_back += reports
             self._rounds.wake()
 
-        self._post([self._configuration(), inventory])
-        await self._channel.run(on_frame)
+        self._post([self._configuration(), self.inventory])
+        self._is_configured = True
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._give_up_if_stuck)
+            await self._channel.run(on_frame)
+            nursery.cancel_scope.cancel()
+        self._is_configured = False
+
+    async def _give_up_if_stuck(self) -> None:
+        """Its successor kills it. One that only waits, as for a file server, keeps its jobs."""
+        ticks = 0  # Counting our own ticks, not seconds, lets a whole instance be suspended and go on.
+        while ticks < _TICKS_TO_GIVE_UP:
+            await trio.sleep(self._config.silence / _TICKS_PER_SILENCE)
+            pid = self.predecessors[0].pid if self._has_spoken else self._shell.pid
+            is_stuck = pid is None or is_stopped(pid)  # With no pid, an adopted one has yet to answer.
+            ticks = ticks + 1 if is_stuck else 0
+        self._log.error("the job shell does not answer, and is given up")
+        self._channel.abort()
 
     def _meet(self, hello: Hello) -> Hello:
         """Returns the `Hello` of all this rank's shells."""
@@ -193,6 +220,7 @@ class ShellLink:
             restart=config.restart,
             outlasts_brokers=bool(config.restart) and config.starter is None,
             scratch=() if config.resumable else config.passing_folders,
+            keeps_results=config.keeps_results,
             predecessors=tuple(
                 each for each in _one_by_one(self.predecessors) if each not in self.retired.ids
             ),

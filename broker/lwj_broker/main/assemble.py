@@ -4,12 +4,14 @@ from functools import partial
 
 import trio
 
+from lwj.errors import LwjError
 from lwj.host.allocation import allocation_end
 from lwj.resource.inventory import Inventory
 from lwj_broker.admin import log_book, nesting
 from lwj_broker.admin.attributes import Attributes
 from lwj_broker.admin.barrier import Barriers
 from lwj_broker.admin.execute import Commands
+from lwj_broker.admin.leftovers import Leftovers
 from lwj_broker.admin.maintenance import Maintenance
 from lwj_broker.clients.server import ClientServer
 from lwj_broker.core.config import Config
@@ -22,9 +24,9 @@ from lwj_broker.executors.external import requests as engine_requests
 from lwj_broker.executors.external.executor import ExternalExecutor
 from lwj_broker.executors.recovery import Recovery
 from lwj_broker.executors.reports import Reports
-from lwj_broker.executors.resolver import ShellResolver
 from lwj_broker.executors.shell import ShellExecutor
 from lwj_broker.executors.start_requests import StartRequestWriter
+from lwj_broker.executors.step_resolver import StepResolver
 from lwj_broker.executors.steps import Steps
 from lwj_broker.executors.unrunnable import Unrunnable
 from lwj_broker.job.control.stopping import Stopping
@@ -32,6 +34,7 @@ from lwj_broker.job.control.updates import Updates
 from lwj_broker.job.feed import ChangeFeed
 from lwj_broker.job.gates.dependencies import Dependencies
 from lwj_broker.job.gates.holds import Holds
+from lwj_broker.job.gates.restrictions import Restrictions
 from lwj_broker.job.gates.retry_delay import RetryDelay
 from lwj_broker.job.ingest.advice import Advice
 from lwj_broker.job.ingest.checks import Checks
@@ -44,6 +47,7 @@ from lwj_broker.job.queries.changes import ChangeLog
 from lwj_broker.job.queries.counts import Counts
 from lwj_broker.job.queries.history import Histories
 from lwj_broker.job.queries.listings import Listings
+from lwj_broker.job.queries.unreported import Unreported
 from lwj_broker.job.queries.waits import Waits
 from lwj_broker.job.queue import JobQueue
 from lwj_broker.job.retries import RetryPolicy
@@ -64,6 +68,7 @@ from lwj_broker.resource.drains import Drains
 from lwj_broker.resource.failures import GpuFailures
 from lwj_broker.resource.service import ResourceService
 from lwj_broker.resource.sharing import Sharing
+from lwj_broker.resource.submitters import SubmittersGpus
 from lwj_broker.sched.scheduler import Scheduler
 from lwj_broker.stdio.attached import Attached
 from lwj_broker.stdio.checks import check_streams
@@ -78,6 +83,11 @@ from lwj_broker.wreck.defaults import Defaults
 from lwj_broker.wreck.record_edits import JobEdits
 from lwj_broker.wreck.records import JobKeys
 from lwj_broker.wreck.requests import WreckRequests
+
+_READING_TOPICS = (
+    *("job.info", "job.list", "job.overview", "job.latest", "job.last", "job.counts", "job.history"),
+    *("stdio.follow", "stdio.read", "kvs.lookup", "resource.list", "attr.get", "attr.list", "instance.stop"),
+)
 
 
 def assemble(
@@ -132,30 +142,36 @@ def _add_root_services(
     retries = RetryPolicy(queue, lost_rank_delay, is_resumable=config.resumable)
     lifecycle = Lifecycle(table, queue, feed, retries, rounds)
     stopping = Stopping(lifecycle, rounds)
-    counts, waits, change_log = Counts(store), Waits(table, store, rounds), ChangeLog()
+    unreported = Unreported(is_wanted=bool(config.starter) or not config.resumable)
+    counts, waits, change_log = Counts(store), Waits(table, store, rounds, unreported), ChangeLog()
 
     # Resources.
     scheduler = Scheduler()
     scheduler.max_gpus, scheduler.deadline = settings["gpus.max"], allocation_end()
     drains = Drains(store, scheduler)
-    gpu_failures = GpuFailures(scheduler, drains)
     sharing = Sharing(scheduler, drains, launcher, broker.overlay, rounds)
     scheduler.claim, scheduler.unclaim = sharing.claim, sharing.unclaim
-    resources = ResourceService(scheduler, drains, sharing, gpu_failures, membership, rounds)
+    resources = ResourceService(scheduler, drains, sharing, membership, rounds)
+    submitters_gpus = SubmittersGpus(config, scheduler, table)
+    submitters_gpus.on_found = [*broker.on_discovery, broker.shell.take_gpus, resources.take_gpus]
 
     # The way out of the queue: through each gate, to an executor.
     dependencies, retry_delay = Dependencies(lifecycle), RetryDelay(queue, rounds)
-    holds = Holds(lifecycle, rounds)
+    holds, restrictions = (
+        Holds(lifecycle, rounds),
+        Restrictions(table, broker.make_way, is_default=config.is_default),
+    )
     steps, start_requests = Steps(table, queue, scheduler, launcher), StartRequestWriter()
     shells = ShellExecutor(lifecycle, scheduler, launcher, start_requests, steps, rounds, sched=config.sched)
     engines = ExternalExecutor(lifecycle, launcher, rounds, broker.nursery, log)
-    queue.gates = [dependencies, retry_delay, holds, steps]
+    queue.gates = [dependencies, retry_delay, holds, restrictions, steps]
     queue.shells, queue.engines = shells, engines
     recovery = Recovery(lifecycle, shells, launcher, store)
     unrunnable = Unrunnable(lifecycle, shells, scheduler, rounds, is_resumable=config.resumable)
+    unrunnable.give_up_waits = lambda error: waits.give_up(error) if lifetime.is_settled else None
 
     # The KVS, with the jobs' records in it.
-    settings_files = SettingsFiles(config.settings_file)
+    settings_files = SettingsFiles(config)
     checks = Checks(settings_files, [queue.check, unrunnable.check, dependencies.check, check_streams])
     records = JobKeys(table, queue)
     kvs = Kvs(store, rounds, records, partial(JobEdits, lifecycle, records, checks))
@@ -169,29 +185,34 @@ def _add_root_services(
 
     # The way into the queue.
     evaluators = Evaluators(queue, store, log.error)
-    shell_resolver = ShellResolver(table, scheduler, is_default=config.is_default)
-    resolvers = [defaults.fill_request, engine_requests.resolve, evaluators.resolve, shell_resolver.resolve]
-    ingest = Ingest(
-        lifecycle, settings_files, resolvers, checks, Advice(scheduler, is_default=config.is_default)
-    )
+    resolvers = [
+        defaults.fill_request,
+        engine_requests.resolve,
+        evaluators.resolve,
+        StepResolver(table).resolve,
+        submitters_gpus.resolve,
+    ]
+    advice = Advice(scheduler, is_default=config.is_default)
+    ingest = Ingest(lifecycle, settings_files, resolvers, checks, advice, restrictions.admit)
     engine_submissions = engine_requests.EngineRequests(table, ingest, engines)
     wreck = WreckRequests(lifecycle, ingest, stopping, sched=config.sched)
     cron = CronLoader(settings, rounds, kvs, table, ingest, stopping, log.error)
 
     # Output and input.
     spools, output_relay = Spools(config.state_dir, lifecycle, kvs), OutputRelay(table, launcher)
-    following = Following(spools.folder, lifecycle, ingest, launcher, rounds)
+    following = Following(spools.folder, lifecycle, ingest, launcher, rounds, unreported)
     feeding = Feeding(table, launcher, engines.feed)
 
     maintenance, book = Maintenance(store, lifecycle, rounds, log), log_book.LogBook()
+    leftovers = Leftovers(config, lifetime, table, unreported, unrunnable.has_overdue)
 
     # Who hears what.
     router.add(
         *(ingest, Reruns(lifecycle, ingest), engine_submissions, stopping, Updates(lifecycle, rounds), holds),
-        *(Listings(table, queue, counts), Histories(table), waits, change_log),
+        *(Listings(table, queue, counts, unreported), Histories(table), waits, change_log),
         *(following, feeding, Attached(lifecycle, ingest, stopping, launcher)),
         *(kvs, wreck, resources, maintenance, lifetime, book, Barriers()),
-        Restart(config, rounds, lifetime, broker.shell),
+        *(settings_files, leftovers, Restart(config, rounds, lifetime, broker.shell)),
     )
     router.on_demand = {"cron": cron.service}
     router.before_each_request = [feed.publish]
@@ -202,9 +223,10 @@ def _add_root_services(
     )
     feed.observers = [
         spools.hear,  # First, for it may add to a job's errors.
+        unreported.hear,  # Before those that report to clients.
         counts.hear,
         dependencies.hear,
-        gpu_failures.hear,
+        GpuFailures(scheduler, rounds).hear,
         evaluators.hear,
         cron.hear,
         engine_submissions.hear,
@@ -246,14 +268,15 @@ def _add_root_services(
     broker.former_shells = recovery.former_shells
     broker.shell.retired.active_attempts = table.active_attempts
     broker.on_quorum = [
+        resources.settle_placeholders,
+        submitters_gpus.resume,
         cron.resume,
         lifecycle.resume,
         engines.resume,
-        lambda: recovery.await_shells(membership.inventories),
+        lambda: recovery.await_shells([node.inventory for node in scheduler.nodes.values()]),
         unrunnable.watch_deadline,
     ]
     lifetime.open_jobs = lambda: table.open_count
-    lifetime.unrun_jobs = lambda: unrunnable.overdue + table.open_count if unrunnable.deadline else 0
     lifetime.busy_while = [lifetime.open_jobs, cron.has_jobs, lambda: store.failure]
     lifetime.unsettled_while = [
         lambda: table.active or shells.awaits_shells or scheduler.expects_start or retry_delay.delayed,
@@ -261,7 +284,7 @@ def _add_root_services(
         engines.has_jobs,
         sharing.jobs_wait_for_others,
     ]
-    lifetime.on_stop = [*lifetime.on_stop, queue.halt, shells.shut_down]
+    lifetime.on_stop = [*lifetime.on_stop, leftovers.take_stock, queue.halt, shells.shut_down]
 
     async def leave_engines() -> None:
         """Jobs on engines run on if a later broker is expected to take them up."""
@@ -269,3 +292,11 @@ def _add_root_services(
             await engines.shut_down()
 
     broker.before_leaving = [leave_engines]
+
+    if config.is_read_only:
+        # It has a copy of a stopped instance's store, whose jobs and processes it must leave alone.
+        queue.pause = LwjError("the instance is stopped; lwj start --state-dir resumes it")
+        router.only = _READING_TOPICS
+        rounds.steps = [table.flush, broker.shell.flush]
+        membership.on_join, broker.on_quorum = [broker.count_in], [lifecycle.resume]
+        broker.former_shells = broker.before_leaving = lifetime.on_stop = ()

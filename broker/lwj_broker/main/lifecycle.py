@@ -65,7 +65,7 @@ class Broker:
         inventory = await self._join()
         if self.wiring.bootstrap:
             self.wiring.bootstrap.close()  # Until now, a rank that fails has the launcher end the others.
-        self.nursery.start_soon(self._serve_shell, inventory)
+        self.nursery.start_soon(self._serve_shell)
         if self.config.size > 1:
             self.nursery.start_soon(self.links.watch, self.config.silence, self.shell.beat)
         self.server.listen(self.nursery)
@@ -85,6 +85,7 @@ class Broker:
             self.overlay.send([0], "join-failed", f"rank {self.config.rank}: {error}")
             await self.links.leave_parent()
             raise
+        self.shell.inventory = inventory
         for action in self.on_discovery:
             action(inventory)
         self.membership.join(inventory)
@@ -95,8 +96,8 @@ class Broker:
             for rank, child in self.wiring.children.items():
                 if not (self.is_ready or is_alive(child.pid)):
                     self.overlay.send([0], "join-failed", f"the broker of rank {rank} died as it started")
-            if self.lifetime.has_lost_starter:
-                self._announce_leave("lwj start has gone")
+            if cause := self.lifetime.lost_owner:
+                self._announce_leave(cause)
             if self.config.rank == 0 and trio.current_time() > deadline:
                 absent = IdSet(set(range(self.config.size)) - self.membership.hosts.keys())
                 self.lifetime.stop(f"ranks {absent} did not join in {_JOIN_SECONDS} s; check the network")
@@ -111,6 +112,12 @@ class Broker:
             self._share_out_former_shells()
             self.overlay.send_down("ready")
             self._become_ready()
+
+    def make_way(self) -> None:
+        """End the default instance, so that a client who is connected starts the next."""
+        self.server.withdraw()
+        self.lifetime.is_making_way = True
+        self.lifetime.stop("a less restricted submitter has come")
 
     def stop_joining(self) -> None:
         self._joining_is_over.set()
@@ -146,8 +153,8 @@ class Broker:
         while not self.lifetime.stopping:
             with suppress(OSError, LwjError):  # A full /tmp is no reason to kill jobs.
                 self.server.listen(self.nursery)
-            if self.lifetime.has_lost_starter:
-                self._announce_leave("lwj start has gone")
+            if cause := self.lifetime.lost_owner:
+                self._announce_leave(cause)
             with trio.move_on_after(_TICK_SECONDS):
                 await self.lifetime.stop_begun.wait()
             if self.lifetime.is_busy:
@@ -177,7 +184,7 @@ class Broker:
         self.rounds.finish()
         with trio.move_on_after(_GOODBYE_SECONDS):
             await self.links.leave_parent()
-            await self.server.dismiss_clients()
+            await self.server.dismiss_clients(to_come_back=self.lifetime.is_making_way)
             self.shell.reap()
             while any(is_alive(child.pid) for child in self.wiring.children.values()):
                 await trio.sleep(0.005)
@@ -204,8 +211,8 @@ class Broker:
             self.launcher.leave(reason)
         self.lifetime.stop(cause, failed=failed)
 
-    async def _serve_shell(self, inventory: Inventory) -> None:
-        await self.shell.run(inventory, lambda reports: self.launcher.hear(self.config.rank, reports))
+    async def _serve_shell(self) -> None:
+        await self.shell.run(lambda reports: self.launcher.hear(self.config.rank, reports))
         self._announce_leave("its job shell keeps dying", failed=True)
 
     def _neighbour_gone(self, rank: int, host: str, cause: str) -> None:

@@ -4,6 +4,7 @@ The job shell and the child ranks are started here, so that they load at the sam
 """
 
 import os
+import resource
 import socket
 from contextlib import suppress
 from typing import Any
@@ -40,8 +41,19 @@ def leave_the_starter_behind(given: dict[str, Any]) -> None:
     if "restarted_in" in given:
         with suppress(OSError):  # Variables such as LWJ_CONFIG may hold relative paths.
             os.chdir(given["restarted_in"])
+    if "default" in given:
+        _shed_restrictions()
     os.umask(0o077)
     raise_descriptor_limit()
+
+
+def _shed_restrictions() -> None:
+    """The default instance serves all of a user's terminals. What it cannot shed is up to `Restrictions`."""
+    if not places.allocation():
+        with suppress(OSError):  # Process 1 has all but the isolated CPUs.
+            os.sched_setaffinity(0, os.sched_getaffinity(0) | os.sched_getaffinity(1))
+    for number in (resource.RLIMIT_AS, resource.RLIMIT_CPU, resource.RLIMIT_DATA, resource.RLIMIT_FSIZE):
+        resource.setrlimit(number, (resource.getrlimit(number)[1],) * 2)
 
 
 def _detach(ready_fd: int) -> None:
@@ -63,7 +75,7 @@ def take_place(given: dict[str, Any]) -> tuple[Config, wiring.Wiring]:
     """Find this broker's rank, claim its folders, and arrange its links."""
     given = with_absolute_paths(given)
     settings = load_settings(given)
-    launcher = None if given.keys() & {"default", "rank", "restarted_in"} else bootstrap.detect()
+    launcher = None if given.keys() & {"default", "rank", "restarted_in", "read_only"} else bootstrap.detect()
     if launcher and "size" in given:
         raise LwjError(f"the launcher has started {launcher.size} ranks already; drop --size")
     rank, size = (launcher.rank, launcher.size) if launcher else (given.get("rank", 0), given.get("size", 1))
@@ -85,7 +97,7 @@ def take_place(given: dict[str, Any]) -> tuple[Config, wiring.Wiring]:
     else:
         links = wiring.on_this_host(topology, given.get("parent_fd"))
         links.children = {child: _start_child(given, child, runtime_dir) for child in topology.children}
-    parent_uri = None if "default" in given else os.environ.get("FLUX_URI") or None
+    parent_uri = None if given.keys() & {"default", "read_only"} else os.environ.get("FLUX_URI") or None
     parent_job = os.environ.get("FLUX_JOB_ID", "") if parent_uri else ""
     config = Config(
         given=given,
@@ -130,8 +142,9 @@ def _restart_command(given: dict[str, Any]) -> tuple[str, ...]:
     return tuple(broker_command(given | {"ready_fd": None, "restarted_in": _working_folder()}))
 
 
-def clear_away(config: Config) -> None:
+def clear_away(config: Config, *, state_too: bool) -> None:
+    """`state_too` is for a state that could have been kept, but need not be."""
     import shutil
 
-    for folder in config.passing_folders:
+    for folder in (*config.passing_folders, *[config.state_dir] * (state_too and config.keeps_results)):
         shutil.rmtree(folder, ignore_errors=True)

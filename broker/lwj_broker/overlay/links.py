@@ -1,7 +1,8 @@
 """A broker's connections to its parent and its children, and the heartbeats that show them to be alive.
 
 A child gives its parent up after `instance.silence`, and kills its tasks. The parent waits half as long
-again, so those tasks are gone before their jobs are failed or retried.
+again, so those tasks are gone before their jobs are failed or retried. Rank 0 may be too busy to beat, which
+is no silence: only it can give their jobs to another rank.
 """
 
 import os
@@ -19,6 +20,7 @@ from lwj_broker.clients.server import accept_owner
 from lwj_broker.core.channel import Channel, SocketChannel
 from lwj_broker.core.log import Log
 from lwj_broker.core.rounds import Rounds
+from lwj_broker.overlay import liveness
 from lwj_broker.overlay.routing import Overlay
 from lwj_broker.overlay.wiring import Wiring
 
@@ -81,7 +83,8 @@ class Links:
             for rank in self._overlay.links:
                 link = self._links[rank]
                 link.channel.post_ahead(wire.frame(wire.ITEM, 0, None))
-                link.beats_unanswered += 1
+                is_root_busy = rank == 0 and liveness.is_busy(link.channel.stream, within=1.5 * interval)
+                link.beats_unanswered = 0 if is_root_busy else link.beats_unanswered + 1
                 timeout = (
                     _BEATS_TO_GIVE_UP_PARENT if rank == self._topology.parent else _BEATS_TO_GIVE_UP_CHILD
                 )

@@ -1,4 +1,4 @@
-"""Which GPUs a rank owns: those declared, else those granted, else the driver's; masks narrow all."""
+"""Which GPUs a rank owns: those granted, else the driver's, else those declared. A mask narrows them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from lwj.errors import LwjError, counted, quoted
 from lwj.gpus import drivers
-from lwj.gpus.masks import NVIDIA, mask_vendor, visible_gpus
+from lwj.gpus.masks import CUDA_ORDER, NVIDIA, mask_vendor, visible_gpus
 from lwj.resource.inventory import Gpu
 from lwj_broker.core.config import Config
 from lwj_broker.resource.outer_allocation import OuterAllocation
@@ -27,6 +27,8 @@ def find_gpus(config: Config, environ: Mapping[str, str], outer_allocation: Oute
     mask = None if config.is_default else visible_gpus(environ, vendor)
     if config.gpus == 0:
         return Found((), "it was started with --gpus 0", vendor)
+    if config.fake_gpus:
+        return _fake(config.fake_gpus, vendor)
     found = _widest(config, outer_allocation, mask)
     if found is None and config.gpus:
         gpus = [Gpu(str(number)) for number in range(config.gpus)]
@@ -34,7 +36,12 @@ def find_gpus(config: Config, environ: Mapping[str, str], outer_allocation: Oute
     if found is None:
         return Found((), "there is no GPU driver", vendor, placeholders=True)
     if mask is not None and found.gpus:
-        found = _narrowed(found, mask, f"the inherited GPU mask {quoted(','.join(mask))}")
+        limit = f"the inherited GPU mask {quoted(','.join(mask))}"
+        if vendor == NVIDIA and found.gpus[0].uuid:
+            from lwj.gpus.cuda_masks import translate
+
+            mask = tuple(translate(mask, environ.get(CUDA_ORDER, ""), found.gpus))
+        found = _narrowed(found, mask, limit)
     return replace(_own_part(found, config), vendor=vendor)
 
 
@@ -55,12 +62,19 @@ def _widest(
         return _within(found, outer_allocation) if outer_allocation else found
     if outer_allocation:
         return _granted(outer_allocation)
-    if drivers.vendor() and config.gpus is None:
+    if drivers.vendor():
         return _from_driver()
     if mask is not None:
         source = "named by the inherited GPU mask" if mask else "the inherited GPU mask is empty"
         return Found([Gpu(name) for name in mask], source)
     return None
+
+
+def _fake(count: int, vendor: str) -> Found:
+    """Beside a driver, a number would lead a task to a real GPU."""
+    prefix = "fake-" if drivers.vendor() else ""
+    gpus = [Gpu(f"{prefix}{number}", number=str(number)) for number in range(count)]
+    return Found(gpus, f"pretended by --fake-gpus {count}", vendor)
 
 
 def _from_driver() -> Found:
@@ -112,7 +126,13 @@ def _own_part(found: Found, config: Config) -> Found:
         if config.gpus * ranks > len(gpus):
             each = f" for each of {ranks} ranks" if ranks > 1 else ""
             there = f"{counted(len(gpus), 'GPU')} ({found.source})"
-            raise LwjError(f"--gpus {config.gpus}{each} is more than the {there}; ask for fewer")
+            raise LwjError(
+                f"--gpus {config.gpus}{each} is more than the {there}; ask for fewer, or use --fake-gpus"
+            )
+        if gpus[0].uuid:
+            from lwj_broker.resource.gpu_choice import choose
+
+            return Found(choose(part_of(gpus, config.local_rank, ranks), config.gpus, config), found.source)
         gpus = gpus[: config.gpus * ranks]
     part = part_of(gpus, config.local_rank, ranks)
     if gpus and not part:

@@ -1,6 +1,5 @@
 """On every rank that has real GPUs: answer rank 0's questions about them, off the broker's thread."""
 
-import os
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -30,7 +29,7 @@ class GpuMonitor:
         self._overlay = overlay
         self._rounds = rounds
         self._log = log
-        self._folder = os.environ.get("LWJ_LOCK_DIR") or config.settings["gpus.lock-dir"]
+        self._folder = config.lock_dir
         # The URI outlives a broker, as do the locks that its shell holds.
         self._holder = hostlocks.holder_id(inventory.host + config.uri)
         self._driver = drivers.start()

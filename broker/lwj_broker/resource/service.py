@@ -1,6 +1,7 @@
 """The resource service on rank 0: it feeds the scheduler, lists ranks and GPUs, and drains them."""
 
 from functools import partial
+from operator import attrgetter
 
 from lwj.errors import LwjError, quoted
 from lwj.idset import IdSet
@@ -10,7 +11,6 @@ from lwj_broker.core.router import Effect, Request, handles
 from lwj_broker.overlay.membership import Membership
 from lwj_broker.resource import listing
 from lwj_broker.resource.drains import Drains
-from lwj_broker.resource.failures import GpuFailures
 from lwj_broker.resource.sharing import Sharing
 from lwj_broker.sched.scheduler import Scheduler
 
@@ -23,19 +23,30 @@ class ResourceService:
         scheduler: Scheduler,
         drains: Drains,
         sharing: Sharing,
-        failures: GpuFailures,
         membership: Membership,
         rounds: Rounds,
     ) -> None:
         self._scheduler = scheduler
         self._drains = drains
         self._sharing = sharing
-        self._failures = failures
         self._membership = membership
         self._rounds = rounds
 
     def join(self, inventory: Inventory) -> None:
         self._scheduler.add_node(inventory)
+        self._drains.restore(inventory)
+        self._sharing.add(inventory)
+
+    def settle_placeholders(self) -> None:
+        """Once all ranks have joined: they are for an instance in which no rank has a GPU or a driver."""
+        inventories = [node.inventory for node in self._scheduler.nodes.values()]
+        if not all(inventory.placeholders for inventory in inventories):
+            for inventory in filter(attrgetter("placeholders"), inventories):
+                self._scheduler.take_gpus(inventory._replace(placeholders=False))
+
+    def take_gpus(self, inventory: Inventory) -> None:
+        """A rank that had none has found some."""
+        self._scheduler.take_gpus(inventory)
         self._drains.restore(inventory)
         self._sharing.add(inventory)
 
@@ -70,19 +81,19 @@ class ResourceService:
     def drain(self, request: Request, ranks: str | None, gpu: str | None, reason: str) -> None:
         for rank, device in self._targets(ranks, gpu):
             self._drains.add(rank, device, reason)
-            if device is not None:
-                self._failures.clear((rank, device))
 
     @handles("resource.undrain", Effect.CHANGES)
     def undrain(self, request: Request, ranks: str | None, gpu: str | None) -> None:
-        drained = [target for target in self._targets(ranks, gpu) if self._drains.reason(*target)]
-        if not drained:
+        targets = self._targets(ranks, gpu)
+        drained = [target for target in targets if self._drains.reason(*target)]
+        paused = [
+            self._scheduler.resume_gpu((rank, device)) for rank, device in targets if device is not None
+        ]
+        if not (drained or any(paused)):
             what = f"rank {ranks}" if gpu is None else f"GPU {quoted(gpu)}"
             raise LwjError(f"{what} is not drained; lwj resources shows what is")
         for rank, device in drained:
             self._drains.remove(rank, device)
-            if device is not None:
-                self._failures.clear((rank, device))
 
     def _targets(self, ranks: str | None, gpu: str | None) -> list[tuple[int, int | None]]:
         nodes = self._scheduler.nodes

@@ -1,17 +1,20 @@
 """One pass over the queue: which job may start next, and where."""
 
+import math
 from collections.abc import Iterator
 
 from .limits import Limits
+from .pauses import Pauses
 from .placing import Layout
 from .pool import Pool
 from .queue import Bucket, Queue
-from .reservation import Reservation
+from .reservation import Reservation, could_delay
 from .resources import NodeUsage
 
 
 class Backfill:
-    def __init__(self, pool: Pool, queue: Queue, limits: Limits) -> None:
+    def __init__(self, pool: Pool, queue: Queue, limits: Limits, pauses: Pauses) -> None:
+        self._pauses = pauses
         self._pool = pool
         self._queue = queue
         self._limits = limits
@@ -22,23 +25,23 @@ class Backfill:
     def choices(self, now: float) -> Iterator[tuple[Bucket, list[NodeUsage]]]:
         """Each bucket whose first job may start, best first. Allocate its usages before asking again."""
         pool = self._pool
-        first: tuple[Bucket, Layout] | None = None
+        passed: list[tuple[Bucket, Layout]] = []  # They wait for free resources, best first.
         for bucket in self._queue.candidates():
             layout = self._eligible(bucket, now)
             if layout is None:
                 continue
             usages = pool.find(layout)
             if usages is None:
-                if first is None:
-                    first = bucket, layout
+                if not passed:
                     self._note_first(bucket)
+                passed.append((bucket, layout))
                 if not pool.free_cores:
                     return
                 continue
-            if first is None:
-                self._reservation = None
+            if passed:
+                usages = self._admit(bucket, layout, usages, passed, now)
             else:
-                usages = self._reserve(*first).admit(layout, usages, now)
+                self._reservation = None
             if usages:
                 yield bucket, usages
 
@@ -58,12 +61,31 @@ class Backfill:
     def _eligible(self, bucket: Bucket, now: float) -> Layout | None:
         """The bucket's layout, if it lacks only free resources. Otherwise the bucket is set aside."""
         if not self._limits.is_full(bucket.group):
-            layout = self._pool.allocatable_layout(bucket.request)
+            layout = self._pauses.layout(bucket.request, bucket.group)
             if layout and self._limits.in_time(now + bucket.request.walltime):
                 return layout
             self.stuck.add(bucket)
         self._queue.set_aside(bucket)
         return None
+
+    def _admit(
+        self,
+        bucket: Bucket,
+        layout: Layout,
+        usages: list[NodeUsage],
+        passed: list[tuple[Bucket, Layout]],
+        now: float,
+    ) -> list[NodeUsage] | None:
+        """Where a job may start ahead of those that were passed over."""
+        reservation = self._reserve(*passed[0])
+        if reservation.is_after(layout, now):
+            return usages
+        # If walltimes give the first job a start, its reservation protects it.
+        unprotected = passed[1:] if reservation.start > -math.inf else passed
+        urgent = [theirs for other, theirs in unprotected if other.head.priority > bucket.head.priority]
+        return reservation.admit(
+            layout, usages, lambda chosen: not any(could_delay(theirs, chosen) for theirs in urgent)
+        )
 
     def _note_first(self, bucket: Bucket) -> None:
         job_id = bucket.head.first

@@ -74,6 +74,12 @@ class Pool:
         self.free_cores += node.free.cores
         self.free_nodes.grown(node)
 
+    def take_gpus(self, inventory: Inventory) -> None:
+        node = self.nodes[inventory.rank]
+        node.take_gpus(inventory)
+        self.free_nodes.grown(node)
+        self._forget_layouts()
+
     def remove_node(self, rank: int) -> None:
         if node := self.nodes.pop(rank, None):
             self.free_cores -= node.free.cores

@@ -1,12 +1,14 @@
 """Which job may be queued behind a running one for its allocation, and when it should be recalled."""
 
 from .limits import Limits
+from .pauses import Pauses
 from .pool import Allocation, Member, Pool
 from .queue import Queue
 
 
 class Prefetcher:
-    def __init__(self, pool: Pool, queue: Queue, limits: Limits) -> None:
+    def __init__(self, pool: Pool, queue: Queue, limits: Limits, pauses: Pauses) -> None:
+        self._pauses = pauses
         self._pool = pool
         self._queue = queue
         self._limits = limits
@@ -43,6 +45,7 @@ class Prefetcher:
             limits.in_time(end)
             and not limits.is_overfull(allocation.group)
             and self._pool.is_open(allocation)
+            and not (self._pauses.failures and self._pauses.has_failed(allocation))
         )
 
     def _outranked(self, jobs: list[Member], group: int | None) -> list[Member]:
@@ -56,5 +59,5 @@ class Prefetcher:
     def _fits_elsewhere(self, allocation: Allocation) -> bool:
         if not self._pool.free_cores or self._limits.is_full(allocation.group):
             return False
-        layout = self._pool.allocatable_layout(allocation.request)
+        layout = self._pauses.layout(allocation.request, allocation.group)
         return bool(layout and self._pool.find(layout))

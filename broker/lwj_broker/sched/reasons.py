@@ -1,6 +1,6 @@
 """Messages that say why a job can never fit, or what it lacks now."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, islice
 
 from lwj.errors import LwjError, counted, printable, quoted
@@ -12,7 +12,7 @@ from .request import GpuRequest, ResourceRequest
 from .resources import Node
 
 MOST_NAMED = 4
-_TRY_GPUS = "to try a script without them, run it under lwj start --gpus N"
+_TRY_GPUS = "to try a script without them, run it under lwj start --fake-gpus N"
 
 OVERTIME = "its walltime would pass the end of the allocation"
 
@@ -67,6 +67,18 @@ def shortage(layout: Layout, nodes: Sequence[Node]) -> str:
         spread = f" on {counted(layout.nnodes, 'node')}" if layout.nnodes else ""
         lacking.append(f"room for {counted(ntasks, 'task')}{spread}; the free resources hold {fitting}")
     return f"needs {' and '.join(lacking)}{closed}"
+
+
+def avoidance(layout: Layout, nodes: Mapping[int, Node]) -> str:
+    """What follows a shortage if the job is kept off some GPUs."""
+    avoided = sorted(layout.request.gpus.avoided) if layout.request.gpus else ()
+    where = "rank {} " if len(nodes) > 1 else ""
+    names = [
+        f"{where.format(rank)}GPU {nodes[rank].inventory.gpu(index, None).name}"
+        for rank, index in avoided
+        if rank in nodes and not nodes[rank].inventory.placeholders
+    ]
+    return f"; it avoids where it or its sweep failed at once{_listed(names)}" if names else ""
 
 
 def _cores(thousandths: int) -> str:

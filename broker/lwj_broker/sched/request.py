@@ -1,7 +1,7 @@
 """What a job wants, in whole numbers: thousandths of a core or a GPU, bytes and seconds."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from lwj.resource.inventory import Gpu
 from lwj.units import MILLI, to_thousandths
 
 Family = tuple[bool, ...]
+GpuId = tuple[int, int]  # A rank, and an index into its inventory.
 
 _MUCH_MEMORY = 1 << 30
 _END_OF_MASK = "-1"
@@ -22,6 +23,8 @@ class GpuRequest(NamedTuple):
     memory: int = 0
     model: str | None = None
     mask: tuple[str, ...] | None = None
+    avoided: frozenset[GpuId] = frozenset()
+    """Where it has failed before. It takes one of these only if it could never run elsewhere."""
 
     @property
     def shared(self) -> bool:
@@ -82,6 +85,10 @@ class ResourceRequest(NamedTuple):
             gpus=_gpus_of(job),
             walltime=job.get("walltime") or 0,
         )
+
+    def avoiding(self, gpus: Iterable[Sequence[int]]) -> "ResourceRequest":
+        avoided = frozenset((rank, index) for rank, index in gpus)
+        return self._replace(gpus=self.gpus and self.gpus._replace(avoided=avoided))
 
     @property
     def family(self) -> Family:

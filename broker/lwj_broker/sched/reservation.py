@@ -10,10 +10,12 @@ start. A later job may then run if
 The last rule keeps a machine busy when nobody gives walltimes. It is a bet, and a bounded one: when the
 jobs that it first waited for are gone, the first job waits only for those which were let in meanwhile.
 The plan ends the oldest jobs first, so a job let in on spare resources never becomes the pivot.
+
+No bet is made against a job of higher priority, and no plan is trusted either, since any job may end first.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from .placing import Layout, place
 from .pool import Allocation, Pool
@@ -21,6 +23,26 @@ from .resources import NodeUsage, Resources
 
 ALLOCATIONS_PER_RELEASE = 64
 """Planning looks at every allocation, so a plan for many of them is kept through several releases."""
+
+
+def could_delay(waiting: Layout, usages: list[NodeUsage]) -> bool:
+    """Whether a job that takes these leaves less of anything than the waiting job could use on that node."""
+    request = waiting.request
+    for usage in usages:
+        node, left = usage.node, usage.node.free.copy()
+        tasks = min(request.ntasks, node.allocatable.capacity(request, waiting.oversubscribed))
+        if not tasks:
+            continue
+        left.take(usage)
+        if left.cores < min(tasks * request.cores, node.total.cores):
+            return True
+        if usage.mem and left.mem < tasks * request.mem:
+            return True
+        if request.gpus and usage.gpu_shares and left.gpu_capacity(request.gpus) < tasks:
+            suitable = {gpu for gpu, _ in node.suitable(request.gpus)}
+            if node.max_gpus is not None or any(gpu in suitable for gpu, _ in usage.gpu_shares):
+                return True
+    return False
 
 
 class Reservation:
@@ -48,14 +70,18 @@ class Reservation:
         for usage in usages:
             self._spare[usage.node.rank].take(usage)
 
-    def admit(self, layout: Layout, usages: list[NodeUsage], now: float) -> list[NodeUsage] | None:
-        """Where a later job, which fits now in `usages`, may run without starving the first."""
+    def is_after(self, layout: Layout, now: float) -> bool:
+        """Whether walltimes say that a job which starts now ends before the first job starts."""
         walltime = layout.request.walltime
-        if walltime and now + walltime <= self.start:
-            return usages
+        return bool(walltime) and now + walltime <= self.start
+
+    def admit(
+        self, layout: Layout, usages: list[NodeUsage], is_allowed: Callable[[list[NodeUsage]], bool]
+    ) -> list[NodeUsage] | None:
+        """Where a later job, which fits now in `usages`, may run without starving the first."""
         beside = place(layout, self._narrow(self._pool.free_nodes.candidates(layout.request)))
-        if beside is None:
-            return usages if self.betting else None
+        if beside is None or not is_allowed(beside):
+            return usages if self.betting and is_allowed(usages) else None
         for usage in beside:
             if spare := self._spare.get(usage.node.rank):
                 spare.take(usage)

@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from lwj.limits import TASKS_PER_JOB
-from lwj.resource.inventory import Gpu, Inventory
+from lwj.resource.inventory import Inventory
 from lwj.units import MILLI
 
 from .request import GpuRequest, ResourceRequest, gpu_size
@@ -122,23 +122,19 @@ def tasks_per_placeholder(wanted: GpuRequest) -> int:
     return MILLI // wanted.thousandths if 0 < wanted.thousandths < MILLI else 1
 
 
-def _suitable(gpus: tuple[Gpu, ...], wanted: GpuRequest) -> list[GpuShare]:
-    return [(index, wanted.units(gpu)) for index, gpu in enumerate(gpus) if wanted.suits(gpu)]
+def _suitable(inventory: Inventory, wanted: GpuRequest) -> list[GpuShare]:
+    return [
+        (index, wanted.units(gpu))
+        for index, gpu in enumerate(inventory.gpus)
+        if wanted.suits(gpu) and (inventory.rank, index) not in wanted.avoided
+    ]
 
 
 class Node:
     def __init__(self, inventory: Inventory, max_gpus: int | None) -> None:
-        self.inventory = inventory
         self.rank = inventory.rank
         self.max_gpus = max_gpus
-        self.gpu_sizes = [gpu_size(gpu) for gpu in inventory.gpus]
-        self.suitable: Callable[[GpuRequest], list[GpuShare]] = lru_cache(64)(
-            partial(_suitable, inventory.gpus)
-        )
-        """What a task would allocate of each GPU that suits it."""
-        self.total = Resources(
-            self, inventory.cores * MILLI, inventory.mem, self.gpu_sizes.copy(), frozenset()
-        )
+        self.total = Resources(self, inventory.cores * MILLI, inventory.mem, [], frozenset())
         """With no job and no block."""
         self.allocatable = self.total.copy()
         """With no job, but without what is drained or used by a foreign process."""
@@ -149,6 +145,16 @@ class Node:
         self.usage_by_job: dict[int, NodeUsage] = {}
         self.unowned_cores = (1 << inventory.cores) - 1
         """A bit for each core that no job has to itself."""
+        self.take_gpus(inventory)
+
+    def take_gpus(self, inventory: Inventory) -> None:
+        """Until now the node has had none. Its jobs keep their cores and memory."""
+        self.inventory = inventory
+        self.gpu_sizes = [gpu_size(gpu) for gpu in inventory.gpus]
+        self.suitable: Callable[[GpuRequest], list[GpuShare]] = lru_cache(64)(partial(_suitable, inventory))
+        """What a task would allocate of each GPU that suits it."""
+        for resources in (self.total, self.allocatable, self.free):
+            resources.gpus = self.gpu_sizes.copy()
 
     def block(self, gpu: int | None, cause: str, reason: str | None, passing: bool = False) -> bool:
         """Set a block, or lift it if there is no reason. True if that changes what is `allocatable`."""

@@ -4,7 +4,8 @@ A job is *waiting* in the queue, *claiming* (allocated, while its GPUs are locke
 *running* on its allocation, or a *prefetched job* that takes over an allocation when the job before it ends.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from itertools import filterfalse
 
 from lwj.resource.inventory import Inventory
 
@@ -12,10 +13,11 @@ from . import reasons
 from .backfill import Backfill
 from .limits import Limits
 from .node_allocations import Placement, unscheduled_placement
+from .pauses import Pauses
 from .pool import Member, Pool
 from .prefetch import Prefetcher
 from .queue import Bucket, Queue
-from .request import ResourceRequest
+from .request import GpuId, ResourceRequest
 from .resources import Node, NodeUsage
 
 
@@ -28,8 +30,9 @@ class Scheduler:
         self._pool = Pool()
         self._queue = Queue()
         self._limits = Limits(self._pool.running)
-        self._prefetcher = Prefetcher(self._pool, self._queue, self._limits)
-        self._backfill = Backfill(self._pool, self._queue, self._limits)
+        self._pauses = Pauses(self._pool)
+        self._prefetcher = Prefetcher(self._pool, self._queue, self._limits, self._pauses)
+        self._backfill = Backfill(self._pool, self._queue, self._limits, self._pauses)
         self._claiming: set[int] = set()
         self._confirmed: dict[int, Placement] = {}
         self._changed = False
@@ -66,6 +69,11 @@ class Scheduler:
         self._pool.add_node(inventory)
         self._reconsider()
 
+    def take_gpus(self, inventory: Inventory) -> None:
+        """Replace the inventory of a node that has no GPUs."""
+        self._pool.take_gpus(inventory)
+        self._reconsider()
+
     def remove_node(self, rank: int) -> None:
         """Forget a node. Its jobs keep what they have elsewhere until they are released."""
         self._pool.remove_node(rank)
@@ -89,6 +97,30 @@ class Scheduler:
     def place_unscheduled(self, request: ResourceRequest) -> Placement:
         """Place a job as wreck does without a scheduler, whatever else runs."""
         return unscheduled_placement(request, list(self.nodes.values()))
+
+    # GPUs that fail jobs
+
+    def note_failure(self, group: int | None, gpus: Collection[GpuId]) -> list[GpuId]:
+        """A job has failed at once. Returns the GPUs that are now paused for its group, and need a trial."""
+        if not self._is_sweep(group):
+            return []
+        self._reconsider(instance_changed=False)
+        return self._pauses.fail(group, gpus)
+
+    def note_success(self, group: int | None, gpus: Collection[GpuId]) -> None:
+        if group in self._pauses.failures and self._pauses.clear(group, gpus):
+            self._reconsider(instance_changed=False)
+
+    def try_once(self, group: int | None, gpu: GpuId) -> None:
+        self._pauses.try_once(group, gpu)
+        self._reconsider(instance_changed=False)
+
+    def resume_gpu(self, gpu: GpuId) -> bool:
+        """Lift its pauses, and tell whether it had any."""
+        groups = [group for group in self._pauses.failures if gpu in self._pauses.of(group)]
+        for group in groups:
+            self.note_success(group, [gpu])
+        return bool(groups)
 
     # Waiting jobs
 
@@ -160,7 +192,7 @@ class Scheduler:
         for bucket in self._queue.candidates():
             request = bucket.request
             if request.gpus and not self._limits.is_full(bucket.group):
-                layout = self._pool.allocatable_layout(request)
+                layout = self._pauses.layout(request, bucket.group)
                 if layout and (wanted := self._pool.wanted_gpus(layout, rank)):
                     return wanted
         return None
@@ -178,6 +210,9 @@ class Scheduler:
                 self._start(bucket, usages, started)
             started += self._confirmed.items()
             self._confirmed.clear()
+        if self._pauses.failures:
+            for group in list(filterfalse(self._is_sweep, self._pauses.failures)):
+                self._pauses.forget(group)
         return started
 
     def confirm(self, job_id: int) -> bool:
@@ -265,6 +300,12 @@ class Scheduler:
         for bucket in buckets - self._backfill.stuck:
             assert bucket.listed or self._limits.is_full(bucket.group), f"job {bucket.head.first} is lost"
 
+    def _is_sweep(self, group: int | None) -> bool:
+        """Jobs outside arrays count as one sweep, for as long as some of them wait for GPUs."""
+        if group is None:
+            return any(request.gpus for request in self._queue.buckets.get(None, ()))
+        return group in self._queue.buckets or group in self._pool.running
+
     def _waiting_buckets(self) -> Iterator[Bucket]:
         return (bucket for group in self._queue.buckets.values() for bucket in group.values() if bucket.runs)
 
@@ -307,11 +348,11 @@ class Scheduler:
         if not self._limits.in_time(self._now + request.walltime):
             return reasons.OVERTIME
         nodes = list(self.nodes.values())
-        layout = self._pool.layout(request)
+        layout = self._pauses.layout(request, bucket.group) or self._pool.layout(request.avoiding(()))
         if layout is None:
             return f"waiting for a node that can hold it: {reasons.refusal(request, nodes)}"
         if self._pool.find(layout) is None:
-            return reasons.shortage(layout, nodes)
+            return reasons.shortage(layout, nodes) + reasons.avoidance(layout, self.nodes)
         first = self._queue.first()
         if first is None or first is bucket:
             return "about to start"

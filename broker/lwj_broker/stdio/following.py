@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lwj.errors import LwjError
+from lwj.idset import IdSet
 from lwj.job import states
 from lwj.messages.launch import Hello
 from lwj.messages.stdio import Follow, Record, Unfollow, Wrote
@@ -19,6 +20,7 @@ from lwj_broker.job.feed import Changes
 from lwj_broker.job.ingest.ingest import Ingest
 from lwj_broker.job.lifecycle import Lifecycle
 from lwj_broker.job.model import Job, Phase
+from lwj_broker.job.queries.unreported import Unreported
 from lwj_broker.launch.launcher import Launcher, hears
 from lwj_broker.stdio import kvs_copies
 
@@ -48,8 +50,15 @@ class _Records(spool.Sink):
 
 class Following:
     def __init__(
-        self, folder: str, lifecycle: Lifecycle, ingest: Ingest, launcher: Launcher, rounds: Rounds
+        self,
+        folder: str,
+        lifecycle: Lifecycle,
+        ingest: Ingest,
+        launcher: Launcher,
+        rounds: Rounds,
+        unreported: Unreported,
     ) -> None:
+        self._unreported = unreported
         self._folder = folder
         self._table = lifecycle.table
         self._queue = lifecycle.queue
@@ -82,6 +91,8 @@ class Following:
         job = self._table.get(id or 0)
         request.send({"id": job.id, "job": _shown(job), "warnings": warnings})
         if job.has_ended:
+            if attached:
+                self._unreported.report(IdSet([job.id]))
             return
         # For a client that cannot see the spool, it is the broker that reads.
         holder = (pid if self._sees_spools(reader) else os.getpid()) if attached else None
@@ -116,13 +127,16 @@ class Following:
 
     def _tell(self, follower: _Follower, job: Job) -> None:
         if job.has_ended:
+            if follower.pid or follower.submitted:
+                self._unreported.report(IdSet([job.id]))
             self._dismiss(follower, _shown(job))
         elif follower.submitted and follower.pid and _has_all_output(job) and not kvs_copies.are_wanted(job):
             # An attached `wreckrun` does not wait for the epilog, unless its caller may read keys afterwards.
+            self._unreported.report_early(job.id)
             self._dismiss(follower, _shown(job) | result_fields(job))
         elif job.state != follower.state:
             follower.state, follower.reason = job.state, None
-            follower.states.send({"job": _shown(job)})
+            follower.states.send({"job": _shown(job) | {"reason": None}})  # A reason must first last a while.
             self._explain_later(job, follower, _FIRST_REASON_AFTER)
         elif job.attempt.failed_tasks:
             self._explain_later(job, follower, _FIRST_REASON_AFTER)  # Unless the others end meanwhile.
@@ -182,6 +196,8 @@ class Following:
     def _answer(self, request: Request, *, ended: bool) -> None:
         """Point to the spool, or send records. `last` says that nothing will follow them."""
         path, offset = spool.path_of(self._folder, request.body["id"]), request.body["offset"]
+        if ended:
+            self._unreported.read_to_end(request.body["id"])
         reply: dict[str, Any] = {} if request.body["wait"] else {"size": spool.size(path)}
         if self._sees_spools(request.body["reader"]):
             request.reply(reply | {"path": path, "last": ended})

@@ -39,6 +39,26 @@ def reserve(path: str) -> int:
     return os.path.getsize(log) if os.path.exists(log) else 0
 
 
+def keep_ballast(path: str) -> None:
+    """Hold the room by which the store's file may have to grow, when its log is folded in on a full disk."""
+    if not os.path.exists(ballast := _ballast_of(path)):
+        with suppress(OSError):
+            _allocate(ballast, min(RESERVE // 2, _free_bytes(path) // 4), os.O_RDWR | os.O_CREAT)
+
+
+def drop_ballast(path: str) -> bool:
+    """Returns whether there was any."""
+    try:
+        os.unlink(_ballast_of(path))
+    except OSError:
+        return False
+    return True
+
+
+def _ballast_of(path: str) -> str:
+    return f"{path}.ballast"
+
+
 def _free_bytes(path: str) -> int:
     disk = os.statvfs(path)
     if not disk.f_blocks:  # Some file systems do not tell.

@@ -21,6 +21,7 @@ from lwj_broker.storage.store_file import PAGE_BYTES
 
 LOOK_SECONDS = 0.5
 _PAGES_BEFORE_SPILL = 2000  # A smaller transaction touches the disk only at its commit.
+_PAGES_BEFORE_BALLAST = 256
 _PAGES_PER_SHRINK = 1024
 _DISK_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
@@ -131,6 +132,7 @@ class Store:
             store_file.leave_open(self._db)
         else:
             self._db.close()
+            disk.drop_ballast(self.path)
 
     def _apply(self, sql: str, rows: Sequence[Sequence[Any]]) -> sqlite3.Cursor:
         try:
@@ -172,6 +174,11 @@ class Store:
     def _look(self) -> None:
         self._next_look = time.monotonic() + LOOK_SECONDS
         self.shortage = self._lack(0, thorough=True)
+        if self.shortage and not self._db.in_transaction and disk.drop_ballast(self.path):
+            # Until it is folded in, the log cannot start over, and a long purge would outgrow the reserve.
+            self._checkpoint()
+        elif not self.shortage and self.read("PRAGMA page_count").fetchone()[0] > _PAGES_BEFORE_BALLAST:
+            disk.keep_ballast(self.path)
         if self._reserve < disk.RESERVE:
             self._reserve = disk.reserve(self.path)
             self._tune_log()

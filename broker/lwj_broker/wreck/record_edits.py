@@ -9,6 +9,7 @@ from lwj.idset import LARGEST_ID
 from lwj.job import fields, states, views
 from lwj.job.totals import TOTALS, with_options_for_totals
 from lwj.kvs_values import decoded
+from lwj.limits import JOBS_UNLINKED_AT_ONCE
 from lwj_broker.executors import bypass
 from lwj_broker.job.describe import fields_of
 from lwj_broker.job.ingest.checks import Checks
@@ -53,6 +54,8 @@ class JobEdits:
         if path[0] == COMPLETE:
             self._remove_links(path)
         elif path == (JOBS,):
+            if self._table.query(f"SELECT 1 FROM jobs LIMIT 1 OFFSET {JOBS_UNLINKED_AT_ONCE}").fetchone():
+                raise _refusal(path, f"it holds more than {JOBS_UNLINKED_AT_ONCE} jobs; use lwj purge --all")
             for job in self._table.select(""):
                 self._purge(job)
         elif len(path) == 2 and (found := self._keys.job_at(path)):

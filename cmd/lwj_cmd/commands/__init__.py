@@ -1,4 +1,8 @@
-"""Launch and queue jobs that need cores, memory and GPUs."""
+"""Launch and queue jobs that need cores, memory and GPUs.
+
+With --state-dir DIR before the command, it is for the instance of that folder. One that is stopped can be
+read, and runs nothing.
+"""
 
 from lwj_cmd.command import Group
 

@@ -13,7 +13,7 @@ _COLOURS = {checkup.OK: GREEN, checkup.NOTE: YELLOW, checkup.FAIL: RED}
     place=2,
     examples={
         "lwj doctor": "Check this system",
-        "lwj start --gpus 8 lwj doctor": "Check a trial instance with eight GPUs",
+        "lwj start --fake-gpus 8 lwj doctor": "Check a trial instance with eight GPUs",
     },
 )
 def main(given: Given) -> int:

@@ -17,7 +17,7 @@ from lwj_cmd.terminal import STDOUT
 @command(
     "FILE",
     section=INSTANCES,
-    place=5,
+    place=6,
     examples={
         "lwj dump backup.tgz": "Save a compressed copy",
         "lwj dump - | wc -c": "See how large a plain one would be",

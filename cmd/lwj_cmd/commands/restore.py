@@ -14,7 +14,7 @@ from lwj_cmd.command import INSTANCES, Given, command
     "FILE",
     Option("state_dir", "restore into DIR, for lwj start --state-dir DIR", Text("DIR")),
     section=INSTANCES,
-    place=6,
+    place=7,
     examples={
         "lwj restore backup.tgz": "Make it the state of the default instance",
         "lwj restore --state-dir old backup.tgz": "Unpack it for lwj start --state-dir old",

@@ -6,7 +6,7 @@ from typing import Any
 
 from lwj.client import SCHEME, Client
 from lwj.client.stopping import stop_instance
-from lwj.errors import LwjError, counted, quoted
+from lwj.errors import LwjError, counted, printable, quoted
 from lwj.host.allocation import (
     ALLOCATION_END_VARIABLE,
     RENDEZVOUS_VARIABLE,
@@ -14,7 +14,8 @@ from lwj.host.allocation import (
     is_task_of_srun_with_pmi,
     uncovered_nodes,
 )
-from lwj.instance import INSTANCE_OPTIONS, start_broker
+from lwj.idset import IdSet
+from lwj.instance import INSTANCE_OPTIONS, UNRUN, UNWAITED_FAILURES, start_broker
 from lwj.job.fields import CLUSTERS, LOCAL, REQUEST_FIELDS, RESOURCES
 from lwj.options import Option
 from lwj.resource.share import SHARE_VARIABLE
@@ -30,6 +31,7 @@ from lwj_cmd.supervision import (
 )
 from lwj_cmd.terminal import STDERR, say, warn
 
+_MOST_NAMED = 5
 # These told the brokers that they were a launcher's tasks. CMD is not one.
 _LAUNCHER_VARIABLES = (
     "PMI_",
@@ -46,6 +48,7 @@ _AS_FOR_A_JOB: dict[str, dict[str, Any]] = {
     "size": {"section": RESOURCES, "mistakes": ("N", "n", "nodes", "nnodes")},
     "cores": {"section": RESOURCES, "letter": "c", "mistakes": ("cpus", "cores-per-task")},
     "gpus": {"section": RESOURCES, "letter": "g", "mistakes": ("gres", "G", "gpus-per-task")},
+    "fake_gpus": {"section": RESOURCES},
     "mem": {"section": RESOURCES},
     "gpu_discovery": {"section": RESOURCES},
 }
@@ -78,7 +81,7 @@ _FOR_ENGINES = (
     section=INSTANCES,
     place=1,
     examples={
-        "lwj start --gpus 8": "Open a shell in an instance that has, or pretends to have, eight GPUs",
+        "lwj start --fake-gpus 8": "Open a shell in an instance that pretends to have eight GPUs",
         "lwj start --on slurm --size 2 --gpus 4 ./sweep.sh": "Run a script's jobs in one Slurm allocation",
         "export FLUX_URI=$(lwj start --detach --state-dir state)": "Start one in the background, and use it",
     },
@@ -86,15 +89,18 @@ _FOR_ENGINES = (
 def main(given: Given) -> int:
     """Run CMD, or a shell, in a new instance.
 
-    After CMD, the jobs that can still run are finished, and the exit code is CMD's. A CMD of one word may
-    be a shell line. Under mpiexec, srun --mpi=pmi2 or lwj run, all copies form one instance, and CMD runs
+    After CMD, the jobs that can still run are finished, and the exit code is CMD's, or 1 if a job that
+    nobody waited for has failed or could not run. Results that nobody has seen are kept. A CMD of one word
+    may be a shell line. Under mpiexec, srun --mpi=pmi2 or lwj run, all copies form one instance, and CMD runs
     on rank 0.
     """
     return run_instance(given)
 
 
-def run_instance(given: Given, kept: tuple[str, ...] = ()) -> int:
-    """CMD keeps those of the launcher's variables that `kept` names."""
+def run_instance(given: Given, kept: tuple[str, ...] = (), *, as_wreck: bool = False) -> int:
+    """CMD keeps those of the launcher's variables that `kept` names. Wreck's exit code is CMD's alone."""
+    if "fake_gpus" in given and given.keys() & {"gpus", "gpu_discovery"}:
+        raise LwjError("--fake-gpus stands in for real ones; leave out --gpus and --gpu-discovery")
     if given.get("on", LOCAL) != LOCAL:
         from lwj_cmd.engines.instance import start_on_engine
 
@@ -121,7 +127,11 @@ def run_instance(given: Given, kept: tuple[str, ...] = ()) -> int:
     if not given.operands and os.isatty(0) and os.isatty(STDERR):
         warn(f"{given.prog}: this shell is in a new instance, which ends when you exit or log out")
     code, interrupted = _run(given, broker["uri"], kept)
-    return _finish(broker, wait=not (interrupted or given["no_wait"]), resumable="state_dir" in given) or code
+    wait = not (interrupted or given["no_wait"])
+    interruption, has_leftovers = _finish(
+        broker, wait=wait, resumable="state_dir" in given, tell=not as_wreck
+    )
+    return interruption or code or int(has_leftovers)
 
 
 def _mind_the_allocation(given: Given) -> None:
@@ -162,23 +172,38 @@ def _explain_the_wait(client: Client) -> None:
         warn("lwj start: waiting for the jobs that can still run; Ctrl-C kills them")
 
 
-def _finish(broker: dict[str, Any], *, wait: bool, resumable: bool) -> int:
-    """End the instance, after its jobs if we `wait`. Returns 0, unless a signal cut that short."""
-    code = 0
+def _tell_of_leftovers(client: Client, *, has_waited: bool) -> bool:
+    """Returns whether there are any. Jobs that the user has cut short do not count."""
+    leftovers = client.call("instance.leftovers", repeatable=True)
+    failed, unrun = IdSet.parse(leftovers["failed"]), leftovers["unrun"] if has_waited else 0
+    if failed.ranges:
+        named = f"{IdSet(failed.ranges[:_MOST_NAMED])}{',...' * (len(failed.ranges) > _MOST_NAMED)}"
+        (first,) = client.call("job.list", {"jobs": {"ids": str(failed.ranges[0].start)}})["jobs"]
+        why = printable(first["reason"] or f"exit code {first['exit_code']}")
+        warn(f"lwj start: {counted(len(failed), 'job')} {UNWAITED_FAILURES} ({named}); the first: {why}")
+    if unrun:
+        warn(f"lwj start: {counted(unrun, 'job')} {UNRUN}")
+    return bool(failed.ranges or unrun)
+
+
+def _finish(broker: dict[str, Any], *, wait: bool, resumable: bool, tell: bool) -> tuple[int, bool]:
+    """End the instance, after its jobs if we `wait`.
+
+    Returns the exit code of a signal that cut that short, or 0, and whether any jobs were left over.
+    """
+    code, has_leftovers = 0, False
     with suppress(LwjError):  # It has been stopped already, or has died.
         try:
             if wait:
                 with interruptible(), Client(broker["uri"]) as client:
                     _explain_the_wait(client)
-                    unrun = client.call("instance.settle", repeatable=True)
-                if unrun:
-                    cause = f"{counted(unrun, 'job')} could not start before the end of the allocation"
-                    warn(f"lwj start: warning: {cause}; with --state-dir, a later one can resume the queue")
+                    client.call("instance.settle", repeatable=True)
         except Interrupted as interruption:
             code = interruption.exit_code
         with Client(broker["uri"]) as client:
+            has_leftovers = tell and _tell_of_leftovers(client, has_waited=wait and not code)
             stop_instance(client, force=True)
-        return code
+        return code, has_leftovers
     status = os.waitpid(broker["pid"], 0)[1]
     # The first broker's fate says nothing if another took over. That one removes its socket as it ends.
     was_replaced = (
@@ -190,4 +215,4 @@ def _finish(broker: dict[str, Any], *, wait: bool, resumable: bool) -> int:
             "start it again to resume its jobs" if resumable else "with --state-dir, its jobs can be resumed"
         )
         raise LwjError(f"the instance was ended by {cause}; {remedy}")
-    return code
+    return code, has_leftovers

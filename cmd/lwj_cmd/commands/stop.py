@@ -6,6 +6,7 @@ from lwj.client import OLDEST_GREETING, Client, answers, default_uri
 from lwj.client.stopping import stop_instance
 from lwj.options import Option
 from lwj_cmd.command import INSTANCES, Given, command
+from lwj_cmd.terminal import warn
 
 
 @command(
@@ -27,4 +28,8 @@ def main(given: Given) -> None:
     if not uri and not answers(default_uri()):
         return
     with Client(uri or default_uri(), greeting=OLDEST_GREETING) as client:
-        stop_instance(client, force=given["force"])
+        folder = stop_instance(client, force=given["force"])
+    if folder:
+        from lwj import kept
+
+        warn(f"{given.prog}: {kept.notice(folder)}")

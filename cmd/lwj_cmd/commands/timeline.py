@@ -1,9 +1,10 @@
 """`lwj timeline`."""
 
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
-from lwj.client import connect
+from lwj.client import Body, connect
 from lwj.errors import LwjError, quoted
 from lwj.job import queries
 from lwj.kinds import Duration, Text
@@ -12,7 +13,7 @@ from lwj_cmd import selection
 from lwj_cmd.command import RUN_AND_WATCH, Given, command
 from lwj_cmd.terminal import say
 from lwj_cmd.timeline import drawing
-from lwj_cmd.timeline.allocations import Timeline
+from lwj_cmd.timeline.allocations import Timeline, ranks_used_by
 
 _OTHER_FORMATS = (".png", ".jpg", ".jpeg", ".pdf")
 
@@ -39,7 +40,10 @@ def main(given: Given) -> None:
     now = time.time()
     with connect() as client:
         ranks = client.call("resource.list", repeatable=True)["ranks"]
-        jobs = queries.listings(client, chosen, strict=True)
+        jobs: Iterable[Body] = queries.listings(client, chosen, strict=True)
+        if not ranks:  # The instance is stopped.
+            jobs = list(jobs)
+            ranks = ranks_used_by(jobs)
         timeline = Timeline(ranks, jobs, now - given["since"] if "since" in given else 0, now)
     if not timeline.runs:
         raise LwjError("no such job has run, so there is nothing to draw; lwj jobs lists them")

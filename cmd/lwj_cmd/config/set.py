@@ -7,6 +7,7 @@ from lwj.kinds import Amount, Integer, Switch, TextTable, Words
 from lwj.options import Option
 from lwj_cmd.command import Command, Given
 from lwj_cmd.config import user_file
+from lwj_cmd.config.unapplied import warn_of_unapplied
 
 
 class _SetCommand(Command):
@@ -38,7 +39,7 @@ def main(given: Given) -> None:
     with user_file.edited() as document:
         table, key = user_file.table_of(document, name)
         table[key] = value
-    user_file.tell_when_it_holds(given.prog, name)
+    warn_of_unapplied(given.prog)
 
 
 def _typed(name: str, setting: Option, words: list[str]) -> object:

@@ -9,6 +9,7 @@ from lwj.kinds import Size
 from lwj.settings import BUILT_IN, DEFAULTS, SETTINGS, load
 from lwj.units import SIZE_UNITS
 from lwj_cmd.command import JSON, Given, command
+from lwj_cmd.config.unapplied import warn_of_unapplied
 from lwj_cmd.table import Table
 from lwj_cmd.terminal import say_json
 
@@ -40,6 +41,7 @@ def main(given: Given) -> None:
     else:
         rows = [(name, _shortened(settings.origin(name)), _as_toml(name, settings[name])) for name in names]
         Table("SETTING", "FROM", "VALUE").say(rows)
+    warn_of_unapplied(given.prog)
 
 
 def _under(wanted: str) -> list[str]:

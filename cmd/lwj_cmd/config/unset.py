@@ -3,6 +3,7 @@
 from lwj import settings
 from lwj_cmd.command import Given, command
 from lwj_cmd.config import user_file
+from lwj_cmd.config.unapplied import warn_of_unapplied
 
 
 @command(
@@ -24,4 +25,4 @@ def main(given: Given) -> None:
     if not is_there:
         settings.named(name)  # A misspelt name must not pass for one that was not set.
     elif name in settings.SETTINGS:
-        user_file.tell_when_it_holds(given.prog, name)
+        warn_of_unapplied(given.prog)

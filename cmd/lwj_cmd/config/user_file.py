@@ -14,12 +14,8 @@ from tomlkit.exceptions import TOMLKitError
 
 from lwj import settings_paths, textfile
 from lwj.errors import LwjError, quoted
-from lwj.settings import GPUS_ENABLED
-from lwj_cmd.terminal import warn
 
 Table = MutableMapping[str, Any]
-
-_READ_AT_EACH_SUBMISSION = ("defaults.", "engines.", "output.", GPUS_ENABLED)
 
 
 @contextmanager
@@ -62,11 +58,6 @@ def table_of(document: Table, name: str) -> tuple[Table, str]:
         if not isinstance(table, MutableMapping):
             raise LwjError(f"{quoted(parent)} is no table in your settings; remove it with lwj config unset")
     return table, key
-
-
-def tell_when_it_holds(prog: str, name: str) -> None:
-    if not name.startswith(_READ_AT_EACH_SUBMISSION):
-        warn(f"{prog}: an instance that is running keeps its {name} until it is started again")
 
 
 def _lock(folder: int) -> None:

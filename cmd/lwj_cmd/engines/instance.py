@@ -51,11 +51,13 @@ def start_on_engine(given: Given, argv: list[str]) -> int:
                     f"{flag} is for a new allocation, but this is in {places.allocation()}; drop it"
                 )
         return fill(engine, given, settings, _flags(options, "size"))
+    if engine == "k8s":
+        options["rm"] = True  # A folder would go with its pod.
     flags = _flags(options, *_SET_BY_THE_ALLOCATION, *(["config"] if engine == "k8s" else []))
     request = _request(given, settings, argv, flags)
     if not given.operands and not given["dry_run"]:
         return _interact(given, settings, request, flags)
-    local: dict[str, Any] = {"config": given["config"], "gpus": 0, "starter": os.getpid()}
+    local: dict[str, Any] = {"config": given["config"], "gpus": 0, "rm": True, "starter": os.getpid()}
     for name in [name for name in os.environ if name.startswith("PMI_")]:
         del os.environ[name]  # This local instance must not join a launcher's job.
     uri = start_broker(local)["uri"]

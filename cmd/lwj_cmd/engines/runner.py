@@ -104,6 +104,8 @@ def _run_job(
 ) -> dict[str, Any]:
     # The job's own instance has applied the defaults, and with -S or on Kubernetes sends no environment.
     request = {"environ": filtered_environ(), "cwd": os.getcwd(), **request}
+    if folder:  # The engine has passed it on, unless the node has its own.
+        request["environ"].pop("TMPDIR", None)
     body = submission(request, array=None if index is None else str(index), use_defaults=False)
     signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING + WARNING_SIGNALS)
     client = connect()

@@ -32,10 +32,12 @@ def main(given: Given) -> int:
         values.setdefault("cores", len(os.sched_getaffinity(0)))
     if attributes := _attributes(",".join(given.get("broker_opts", ()))):
         values["setattr"] = [*values.get("setattr", ()), *attributes]
-    values |= {"no_sched": not given["sched"], "no_wait": True}
+    values |= {"no_sched": not given["sched"], "no_wait": True, "rm": True}
     # With this, wreck's scripts find their own job's record in the enclosing instance.
     kept = ("FLUX_JOB_KVSPATH",)
-    return start.run_instance(Given(given.prog, start.main.options, values, given.operands), kept)
+    return start.run_instance(
+        Given(given.prog, start.main.options, values, given.operands), kept, as_wreck=True
+    )
 
 
 def _attributes(broker_options: str) -> list[str]:

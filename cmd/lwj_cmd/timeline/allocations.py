@@ -58,6 +58,20 @@ class Lane:
         return sum((end - start) * level for start, end, level in self.load())
 
 
+def ranks_used_by(jobs: Iterable[Body]) -> list[Body]:
+    """In place of `resource.list`: the cores and GPUs of each rank, up to the last that a job had."""
+    counts: dict[int, dict[str, int]] = {}
+    for job in jobs:
+        for node in (node for attempt in job["attempts"] for node in attempt["R_lite"] or ()):
+            known = counts.setdefault(node["rank"], {CORE: 0, GPU: 0})
+            for kind, indexes in node["children"].items():
+                known[kind] = max([known[kind], *(span.stop for span in IdSet.parse(indexes).ranges)])
+    return [
+        {"rank": rank, "cores": known[CORE], "gpus": [{"name": str(index)} for index in range(known[GPU])]}
+        for rank, known in sorted(counts.items())
+    ]
+
+
 class Timeline:
     def __init__(self, ranks: list[Body], jobs: Iterable[Body], since: float, now: float) -> None:
         """`ranks` are those of `resource.list`. Time before `since` is left out."""

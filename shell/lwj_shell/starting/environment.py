@@ -14,7 +14,7 @@ from lwj.messages.launch import NodeAllocation, StartRequest
 from lwj.resource.inventory import Gpu, Inventory
 from lwj.resource.share import SHARE_VARIABLE, Share
 from lwj.units import MILLI, from_thousandths, to_thousandths
-from lwj_shell.starting import pytorch
+from lwj_shell.starting import place, pytorch
 
 Environ = dict[bytes, bytes]
 _Changes = Mapping[str, object]  # None unsets.
@@ -71,27 +71,29 @@ class Environments:
         self._options = fields.get("options", {})
         self._inventory = inventory
         self._attempts_elsewhere = fields.get("engine-attempt", 1) - 1
-        self._base = encode({**_submitted(fields.get("environ", {})), "FLUX_URI": uri})
+        self._base = encode(
+            {**_submitted(fields.get("environ", {})), **place.variables(fields), "FLUX_URI": uri}
+        )
         self._by_place: dict[tuple[NodeAllocation, ...], tuple[Environ, Additions]] = {}
 
     def of(
         self, start_request: StartRequest, node_allocation: NodeAllocation, index: int | None
     ) -> tuple[Environ, Additions]:
         """The job's own copy of what its tasks here share, and what each adds, which must not be changed."""
-        place = self._by_place.get(start_request.allocation)
-        if place is None:
+        known = self._by_place.get(start_request.allocation)
+        if known is None:
             if len(self._by_place) >= _MOST_PLACES:
                 self._by_place.clear()
-            place = self._by_place[start_request.allocation] = self._build(
+            known = self._by_place[start_request.allocation] = self._build(
                 start_request.allocation, node_allocation
             )
-        common = place[0].copy()
+        common = known[0].copy()
         common[b"FLUX_JOB_ID"] = job = b"%d" % start_request.job
         common[b"FLUX_JOB_KVSPATH"] = b"lwj." + job
         common[b"LWJ_ATTEMPT"] = b"%d" % (self._attempts_elsewhere + start_request.attempt)
         if index is not None:
             common[b"LWJ_ARRAY_INDEX"] = b"%d" % index
-        return common, place[1]
+        return common, known[1]
 
     def _build(
         self, allocation: Sequence[NodeAllocation], node_allocation: NodeAllocation

@@ -41,11 +41,14 @@ class EngineRequests:
         user_file: str,
         site_files: list[str],
         use_defaults: bool,
+        contents: dict[str, bytes | None] | None = None,
     ) -> str:
         from lwj.engines.engine import EngineJob
         from lwj.engines.registry import engine_for
 
-        job = self._ingest.resolve(fields, self._ingest.settings(user_file, site_files), use_defaults)
+        job = self._ingest.resolve(
+            fields, self._ingest.settings(user_file, site_files, contents), use_defaults
+        )
         if "engine" not in job:
             raise LwjError("--dry-run shows what would be sent to an engine; name one with --on")
         engine_job = EngineJob(new_tag(self._ingest.check(job).ids[0]), job)

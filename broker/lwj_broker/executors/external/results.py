@@ -3,6 +3,7 @@
 import re
 
 from lwj.engines.engine import Status
+from lwj.instance import UNRUN, UNWAITED_FAILURES
 from lwj.job import outcome, states
 from lwj_broker.job.model import Fields, Result
 
@@ -10,7 +11,7 @@ _NOT_INSTALLED = re.compile(
     r".*(No module named '?lwj|exec:.*not found|exec:.*no such file|execve.*no such file).*", re.IGNORECASE
 )
 _CAUSE = re.compile(r"lwj(?!.*another node)|srun: error: Unable|mkdir: ")
-_WARNING = re.compile(r"(?m)^lwj start: warning: .*")
+_WARNING = re.compile(r"(?m)^lwj start: (.*)")
 _OUT_OF_MEMORY = re.compile(r"OUT_OF_MEMORY|TERM_MEMLIMIT|OOMKilled")
 _MISSING_COMMAND = 127
 
@@ -54,7 +55,9 @@ def of_end(title: str, engine: str, status: Status, told: Result | None, words: 
     ):  # Not by us, so the runner has had a signal from the engine.
         told, was_killed = told._replace(reason=outcome.INSTANCE_STOPPED), True
     if told and (told.tasks_finished or not was_killed):
-        return told._replace(errors=tuple(_WARNING.findall(words)) or told.errors)
+        told = told._replace(errors=tuple(_WARNING.findall(words)) or told.errors)
+        has_leftovers = not told.exit_code and (UNWAITED_FAILURES in words or UNRUN in words)
+        return told._replace(outcome=outcome.FAILED, exit_code=1) if has_leftovers else told
     if not told and (missing := _NOT_INSTALLED.search(f"{status.words}\n{words}")):
         cause = f"lwj is not installed where {title} ran ({missing[0].strip()})"
         return failure(f"{cause}; install it there, or set python under [engines.{engine}]", _MISSING_COMMAND)

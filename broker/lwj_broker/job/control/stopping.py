@@ -6,7 +6,7 @@ from typing import Any
 
 from lwj.errors import LwjError
 from lwj.host.signals import INTERRUPTING_SIGNALS
-from lwj.job import outcome, states
+from lwj.job import states
 from lwj_broker.core.rounds import Rounds
 from lwj_broker.core.router import Effect, Request, handles
 from lwj_broker.job import bulk
@@ -68,7 +68,7 @@ class Stopping:
         if job.is_active:
             self._lifecycle.stop(job, StopCause.CANCEL, number)
         elif not job.has_ended:
-            self._lifecycle.end_unstarted(job, outcome.CANCELLED, outcome.CANCELLED_BY_USER)
+            self._lifecycle.cancel_unstarted(job)
 
 
 def check_signal(number: int) -> None:

@@ -1,4 +1,4 @@
-"""One-line notes for a person who submits at a terminal. Scripts never see them."""
+"""One-line notes for whoever submits. Some are only for a person at a terminal."""
 
 import os
 
@@ -12,14 +12,17 @@ class Advice:
         self._scheduler = scheduler
         # Only the default instance is expected to outlive a logout, and saying so once is enough.
         self._may_mention_logout = is_default
+        self._uncovered_nodes = uncovered_nodes(1) if is_default else None
 
-    def on(self, spec: Spec) -> list[str]:
+    def on(self, spec: Spec, *, at_terminal: bool) -> list[str]:
         notes = []
-        if self._misses_gpus(spec):
+        # A script that sets a mask surely means its job to have a GPU.
+        if (at_terminal or spec.fields.get("gpu-mask")) and self._misses_gpus(spec):
             notes.append("this job sees no GPU; ask for one with -g 1, or say -g 0")
-        if self._may_mention_logout and not spec.engine and (uncovered := uncovered_nodes(1)):
-            notes.append(uncovered)
-        if self._may_mention_logout:
+        if self._uncovered_nodes and not spec.engine:
+            notes.append(self._uncovered_nodes)
+            self._uncovered_nodes = None
+        if at_terminal and self._may_mention_logout:
             from lwj.host import logout
 
             self._may_mention_logout = False

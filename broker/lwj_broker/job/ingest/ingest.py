@@ -13,6 +13,7 @@ from lwj.job import outcome, views
 from lwj.job.totals import totals, wants_gpus
 from lwj.kinds import Ids, Words
 from lwj.options import Option
+from lwj.places import allocation
 from lwj.settings import Settings
 from lwj_broker.core.router import Effect, Request, handles
 from lwj_broker.job.ingest.advice import Advice
@@ -42,6 +43,7 @@ class Ingest:
         resolvers: Sequence[Resolver],
         checks: Checks,
         advice: Advice,
+        admit: Callable[[Fields], None],
     ) -> None:
         self._lifecycle = lifecycle
         self._table = lifecycle.table
@@ -49,6 +51,9 @@ class Ingest:
         self._resolvers = resolvers
         self._checks = checks
         self._advice = advice
+        self._admit = admit
+        self._allocation_tmpdir = os.environ.get("TMPDIR") if allocation() else None
+        self._unapplied = settings_files.unapplied
 
     @handles("job.add", Effect.CHANGES)
     def add(
@@ -58,6 +63,7 @@ class Ingest:
         token: bytes | None = None,
         user_file: str | None = None,
         site_files: list[str] | None = None,
+        contents: dict[str, bytes | None] | None = None,
         array: str | None = None,
         lines: list[str] | None = None,
         reserve: bool = False,
@@ -66,19 +72,21 @@ class Ingest:
     ) -> dict[str, Any]:
         """Record jobs, and queue them unless they are only reserved. A `token` that was seen adds nothing."""
         spec = self._table.submitted_with(token) if token is not None else None
+        settings = self.settings(user_file, site_files or [], contents)
         if spec is None:
             if lines is not None:
                 lines = _LINES.check(lines)
                 fields = {**fields, "cmdline": ["sh", "-c", lines[0]]}
-            job = self.resolve(fields, self.settings(user_file, site_files or []), use_defaults)
+            job = self.resolve(fields, settings, use_defaults)
+            if token is not None:  # It comes from a client, and not from a cron job.
+                self._admit(job)
             if not reserve and "on" not in job:
                 refuse_engine_options(fields)
             if not reserve and array is None and lines is None:
                 refuse_array_options(fields)
             spec = self.record(job, _indexes(array, lines), lines, token, reserve)
         warnings = [_PLACEHOLDER_WARNING] if spec.fields.get("placeholder-gpus") else []
-        if at_terminal:
-            warnings += self._advice.on(spec)
+        warnings += self._unapplied(settings) + self._advice.on(spec, at_terminal=at_terminal)
         return {"first": spec.ids[0], "last": spec.ids[-1], "warnings": warnings, "engine": bool(spec.engine)}
 
     def run(self, job: Job) -> None:
@@ -92,11 +100,9 @@ class Ingest:
         else:
             self._lifecycle.enqueue(job)
 
-    def try_out(
-        self, fields: Fields, user_file: str | None, site_files: list[str], use_defaults: bool = True
-    ) -> Spec:
+    def try_out(self, fields: Fields, settings: Settings) -> Spec:
         """Refuse a request for one job as `add` would, but record nothing."""
-        job = self.resolve(fields, self.settings(user_file, site_files), use_defaults)
+        job = self.resolve(fields, settings)
         refuse_array_options(fields)
         return self.check(job)
 
@@ -123,6 +129,8 @@ class Ingest:
                 f"--gpu-model {quoted(job['opts.gpu-model'])} asks for no GPU; add -g or --gpu-mem"
             )
         job |= totals(job)
+        if self._allocation_tmpdir:
+            job["allocation-tmpdir"] = self._allocation_tmpdir
         if settings["output.limit"] != limits.SPOOL_BYTES:
             job["output-limit"] = settings["output.limit"]
         if wants_gpus(job):

@@ -19,6 +19,8 @@ class Histories:
         """The job's events, oldest first, each with its `time`, its `event` and some `detail`."""
         job = self._table.get(id)
         events = sorted([*_ordinary_events(job), *job.events], key=attrgetter("time"))
+        if rerun := self._table.find(job.rerun_as or 0):
+            events.append(Event(rerun.spec.fields["create-time"], "rerun", f"as job {rerun.id}"))
         submission = Event(job.spec.fields["create-time"], "submitted")
         return [
             {"time": time, "event": name, "detail": detail} for time, name, detail in (submission, *events)

@@ -6,12 +6,13 @@ from itertools import islice
 from typing import Any
 
 from lwj.errors import LwjError
-from lwj.idset import LARGEST_ID
+from lwj.idset import LARGEST_ID, IdSet
 from lwj.job import outcome, states
 from lwj_broker.core.router import Request, handles
 from lwj_broker.job.describe import listing_of
 from lwj_broker.job.model import Job, Spec
 from lwj_broker.job.queries.counts import Counts
+from lwj_broker.job.queries.unreported import Unreported
 from lwj_broker.job.queue import JobQueue
 from lwj_broker.job.selection import PAGE, Selection
 from lwj_broker.job.table import HAS_ENDED, JobTable
@@ -24,14 +25,17 @@ _WAITING = Selection().only(states.WAITING)
 
 
 class Listings:
-    def __init__(self, table: JobTable, queue: JobQueue, counts: Counts) -> None:
+    def __init__(self, table: JobTable, queue: JobQueue, counts: Counts, unreported: Unreported) -> None:
+        self._unreported = unreported
         self._table = table
         self._queue = queue
         self._counts = counts
 
     @handles("job.info")
     def info(self, request: Request, id: int) -> dict[str, Any]:
-        return self._listing(self._table.get(id))
+        job = self._table.get(id)
+        self._unreported.report(IdSet([id]))
+        return self._listing(job)
 
     @handles("job.last")
     def last(self, request: Request) -> int:

@@ -3,6 +3,7 @@
 from bisect import bisect
 from typing import Any
 
+from lwj.errors import LwjError
 from lwj.idset import IdSet
 from lwj.job import outcome
 from lwj_broker.core.rounds import Rounds
@@ -10,6 +11,7 @@ from lwj_broker.core.router import Effect, Request, handles
 from lwj_broker.job.describe import listing_of
 from lwj_broker.job.feed import Changes
 from lwj_broker.job.model import Job, Spec
+from lwj_broker.job.queries.unreported import Unreported
 from lwj_broker.job.selection import Selection
 from lwj_broker.job.table import HAS_FAILED, JobTable
 from lwj_broker.storage.store import Store
@@ -25,11 +27,15 @@ _FORGET = "DELETE FROM unseen WHERE first = ? AND NOT EXISTS (SELECT 1 FROM spec
 class Waiter:
     """One request's account of its jobs."""
 
-    def __init__(self, request: Request, ids: IdSet, *, is_for_all: bool) -> None:
+    def __init__(self, request: Request, selection: Selection) -> None:
         self.request = request
-        self.is_for_all = is_for_all
-        self.ranges = list(ids.ranges)
+        self.selection = selection
+        self.is_for_all = selection.is_all
         self.specs: set[int] = set()
+        self.reset(IdSet())
+
+    def reset(self, ids: IdSet) -> None:
+        self.ranges = list(ids.ranges)
         self.total = self.ended = self.failed = self.exit_code = 0
         self.failures: dict[int, dict[str, Any]] = {}
 
@@ -63,11 +69,12 @@ class Waiter:
 
 
 class Waits:
-    def __init__(self, table: JobTable, store: Store, rounds: Rounds) -> None:
+    def __init__(self, table: JobTable, store: Store, rounds: Rounds, unreported: Unreported) -> None:
         store.declare(_SCHEMA)
         self._table = table
         self._store = store
         self._rounds = rounds
+        self._unreported = unreported
         self._by_spec: dict[int, set[Waiter]] = {}
         self._for_all: set[Waiter] = set()
 
@@ -76,16 +83,13 @@ class Waits:
         """Reply when the jobs have ended, as `lwj.job.queries.wait` describes.
 
         `all` alone means the unseen jobs, those submitted meanwhile too. Its reply has `through`, for `seen`.
+        Unless ids are given, a job that has been run again counts as its latest rerun.
         """
-        selection = Selection.parse(jobs).check(self._table)
-        ids = self._unseen() if selection.is_all else selection.resolve(self._table)
-        waiter = Waiter(request, ids, is_for_all=selection.is_all)
+        waiter = Waiter(request, Selection.parse(jobs).check(self._table))
         request.hold(lambda: self._forget(waiter))
-        for span in ids.ranges:
-            self._count(waiter, span)
         if waiter.is_for_all:
             self._for_all.add(waiter)
-        self._answer_if_done(waiter)
+        self._take_stock(waiter)
         if progress:
             self._report_later(waiter)
 
@@ -103,6 +107,24 @@ class Waits:
                     self._answer_if_done(waiter)
         if changes.purged:
             self._store.write_many(_FORGET, {(job.submission.ids.start,) for job in changes.purged})
+        for waiter in self._waiters() if changes.has_reruns else ():
+            if waiter.selection.ids is None:
+                self._take_stock(waiter)
+
+    def give_up(self, error: LwjError) -> None:
+        """None of the jobs that are left will ever run here."""
+        for waiter in self._waiters():
+            waiter.request.fail(error)
+
+    def _waiters(self) -> set[Waiter]:
+        return set().union(*self._by_spec.values())
+
+    def _take_stock(self, waiter: Waiter) -> None:
+        ids = self._unseen() if waiter.is_for_all else waiter.selection.resolve(self._table)
+        waiter.reset(ids if waiter.selection.ids else self._table.reruns.without_repeated(ids))
+        for span in waiter.ranges:
+            self._count(waiter, span)
+        self._answer_if_done(waiter)
 
     def _unseen(self) -> IdSet:
         return IdSet(range(first, last + 1) for first, last in self._store.read("SELECT * FROM unseen"))
@@ -145,6 +167,8 @@ class Waits:
 
     def _answer_if_done(self, waiter: Waiter) -> None:
         if waiter.ended == waiter.total:
+            if waiter.failed:
+                self._unreported.report(IdSet(waiter.ranges))
             through = {"through": self._table.last_id} if waiter.is_for_all else {}
             waiter.request.reply(waiter.result() | through)
 

@@ -11,6 +11,7 @@ from typing import Any
 from lwj import wire
 
 _PAGE = 5000
+_UPDATE = "UPDATE jobs SET own = ?, outcome = ?, stop = ?, overrides = ? WHERE id = ?"
 _QUEUED, _PENDING, _DONE = 1, 2, 8
 _PHASE_OF_STATE = {1: 0, 2: _QUEUED, 21: 3, 22: 4, 23: 5, 24: 6, 26: 7}
 _ENDED_STATES = {51: "cancelled", 52: "complete", 53: "failed"}
@@ -29,7 +30,12 @@ _OUTCOME_OF_REASON = {
 def upgrade(db: sqlite3.Connection) -> None:
     if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'jobs'").fetchone():
         return  # Its first broker died before the first commit.
-    db.execute("ALTER TABLE jobs ADD COLUMN outcome TEXT")
+    for column in ("outcome TEXT", "stop INTEGER", "overrides BLOB"):
+        db.execute(f"ALTER TABLE jobs ADD COLUMN {column}")
+    db.execute(
+        """CREATE TABLE reruns (
+        first INTEGER PRIMARY KEY, last INTEGER NOT NULL, distance INTEGER NOT NULL)"""
+    )
     tallies = db.execute("SELECT spec, state, exit_code, count FROM tallies")
     purged = Counter({(spec, state, code): count for spec, state, code, count in tallies})
     counts = Counter[tuple[int, str, int]]()
@@ -41,8 +47,10 @@ def upgrade(db: sqlite3.Connection) -> None:
         for job_id, spec, state, line, packed in page:
             own = wire.unpack(packed)
             tally = spec, _ENDED_STATES.get(state), own.get("exit_code")
-            row, outcome = _row(state, line, own)
-            db.execute("UPDATE jobs SET own = ?, outcome = ? WHERE id = ?", (row, outcome, job_id))
+            if rerun := own.pop("rerun-as", None):
+                db.execute("INSERT INTO reruns VALUES (?, ?, ?)", (job_id, job_id, rerun - job_id))
+            row, outcome, stop = _row(state, line, own)
+            db.execute(_UPDATE, (row, outcome, stop, wire.pack(own) if own else None, job_id))
             if outcome and purged[tally]:
                 purged[tally] -= 1
                 counts[spec, outcome, tally[2]] += 1
@@ -55,7 +63,7 @@ def upgrade(db: sqlite3.Connection) -> None:
     db.executemany("INSERT INTO counts VALUES (?, ?, ?, ?)", [(*key, count) for key, count in counts.items()])
 
 
-def _row(state: int, line: bytes | None, own: dict[str, Any]) -> tuple[bytes, str | None]:
+def _row(state: int, line: bytes | None, own: dict[str, Any]) -> tuple[bytes, str | None, int | None]:
     """Takes out of `own` all that belongs to the attempt. What is left overrides the submission."""
     ended = _ENDED_STATES.get(state)
     phase = _DONE if ended else _PHASE_OF_STATE[state]
@@ -63,12 +71,14 @@ def _row(state: int, line: bytes | None, own: dict[str, Any]) -> tuple[bytes, st
         phase = _PENDING
     number, verdict = own.pop("attempt", 1), own.pop("engine-verdict", None)
     engine = own.pop("engine-tag", ""), own.pop("engine-id", None), own.pop("engine-line", 0)
+    is_cancelled = own.pop("stopping", False) or _OUTCOME_OF_REASON["cancelled"].search(own.get("reason", ""))
+    stop = _STOPPED_BY_CANCEL if is_cancelled else None
     result = _result(ended, own) if ended else verdict and _result(verdict["state"], verdict)
     attempt = (
         *(number, own.pop("seats", ()), (), (), own.pop("follows", None)),
         engine if any(engine) and phase != _QUEUED else None,
         *(own.pop(f"{step}-time", None) for step in ("starting", "running", "completing", ended)),
-        _STOPPED_BY_CANCEL if own.pop("stopping", False) else None,
+        stop,
         own.pop("reason", None),
         result,
     )
@@ -77,8 +87,8 @@ def _row(state: int, line: bytes | None, own: dict[str, Any]) -> tuple[bytes, st
         del own["cmdline"]
     if "retry-time" in own:
         own["not-before"] = own.pop("retry-time")
-    row = phase, attempt, wire.pack(own) if own else None, number - 1, 0, ()
-    return wire.pack(row), result[0] if ended else None
+    row = phase, attempt, number - 1, 0, ()
+    return wire.pack(row), result[0] if ended else None, stop
 
 
 def _result(state: str, own: dict[str, Any]) -> tuple[Any, ...]:
