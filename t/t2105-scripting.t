@@ -54,4 +54,14 @@ test_expect_success 'lwj cancel says that its job has ended, and succeeds' '
     lwj submit --hold true && lwj cancel last 2>err && test_must_be_empty err
 '
 
+test_expect_success '--dry-run prints the resources and commands of a submission, and records nothing' '
+    last=$(lwj submit --wait true) &&
+    test_prints "$(lines "# 2 jobs, each with 2 tasks, 2 cores, 0 GPUs, a walltime of 1h00m" "echo 0" "echo 5")" \
+        lwj submit --dry-run -n 2 -T 1h --array 0-5:5 echo "{{index}}" &&
+    lines "echo a {{index}}" "echo b" | lwj submit --dry-run --each - >out && test_grep "^echo a 0$" out &&
+    test_refused "lower -c" lwj run --dry-run -c 999 true &&
+    test_prints "would purge 1 job: $last" lwj purge --dry-run "$last" &&
+    test_prints "$last" lwj jobs -q last
+'
+
 test_done

@@ -79,7 +79,6 @@ test_expect_success 'bad requests for an engine are refused in one line' '
     test_refused "could not follow .*--array=1-2" wreckrun --on slurm --dry-run --engine-arg=--array=1-2 true &&
     test_refused "could not follow .*-K" lwj start --on lsf --dry-run --engine-arg=-K true &&
     test_refused "is no domain" wreckrun --on k8s --dry-run --gpu-provider a/b true &&
-    test_refused "name one with --on" wreckrun --dry-run true &&
     test_refused "add --on ENGINE" wreckrun --engine-arg=-pgpu true &&
     test_refused "add --on ENGINE" lwj start -T 1h true &&
     test_refused "give a command" lwj start --on k8s &&
@@ -110,7 +109,7 @@ test_expect_success 'a default engine yields to --on local, and does not hold in
     test_prints Job in_manifest "job[\"kind\"]" &&
     test_prints here wreckrun --on local echo here &&
     test_refused "engine is fixed" kvs put --json "lwj.$(lwj last).on=\"lsf\"" &&
-    test_refused "name one with --on" env LWJ_ALLOCATION_END= lwj start wreckrun --dry-run true
+    env LWJ_ALLOCATION_END= lwj start wreckrun --dry-run true >plan && test_grep "^# 1 job with" plan
 '
 
 test_expect_success 'a job too long for the allocation stays queued if a later one can resume it' '

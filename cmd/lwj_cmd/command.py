@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 HELP = Option("help", "show this help", letter="h")
 ASKING_FOR_HELP = (*HELP.spellings(), "help")
 JSON = Option("json", "print JSON, for programs")
+DRY_RUN = Option("dry_run", "print what would run, or be sent to the engine, and submit nothing")
 WAIT = Option("wait", "wait as lwj wait does, and exit with the highest code")
 
 # The sections of `lwj --help`, in their order.

@@ -11,6 +11,7 @@ from itertools import starmap
 from typing import Any
 
 from lwj.errors import LwjError
+from lwj.idset import IdSet
 from lwj.job import states
 from lwj.output import spool
 from lwj_broker.core.log import Log
@@ -41,25 +42,39 @@ class Maintenance:
         self._queue.pause = shortage
 
     @handles("job.purge")
-    def purge(self, request: Request, jobs: dict[str, Any], older_than: float = 0, keep: int = 0) -> None:
-        """Of the selected jobs that have ended, the `keep` with the highest ids stay."""
+    def purge(
+        self,
+        request: Request,
+        jobs: dict[str, Any],
+        older_than: float = 0,
+        keep: int = 0,
+        dry_run: bool = False,
+    ) -> None:
+        """Of the selected jobs that have ended, the `keep` with the highest ids stay.
+
+        A `dry_run` removes none, and replies with the ids of those that would go.
+        """
         if keep < 0 or not older_than >= 0:
             raise LwjError("job.purge: older_than and keep cannot be negative")
         table, latest = self._lifecycle.table, time.time() - older_than
         selection = Selection.parse(jobs).require(table, states.ENDED, "purged")
         candidates = enumerate(selection.jobs(table, newest_first=True))
-        count = 0
+        chosen: list[int] = []
 
         def purge_if_old(newer: int, job: Job) -> None:
-            nonlocal count
             if newer >= keep and (not older_than or (job.attempt.end_time or 0) <= latest):
-                self._lifecycle.purge(job)
-                count += 1
+                chosen.append(job.id)
+                if not dry_run:
+                    self._lifecycle.purge(job)
+
+        def answer(_: int) -> None:
+            if dry_run:
+                request.reply(str(IdSet(chosen)))
+            else:
+                self._shrink(request, len(chosen))
 
         request.hold()
-        bulk.in_slices(
-            self._rounds, starmap(purge_if_old, candidates), lambda _: self._shrink(request, count)
-        )
+        bulk.in_slices(self._rounds, starmap(purge_if_old, candidates), answer)
 
     @handles("store.freeze", Effect.CHANGES)
     def freeze(self, request: Request) -> None:

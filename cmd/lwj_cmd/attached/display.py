@@ -7,7 +7,6 @@ import os
 from lwj.output import spool
 from lwj.output.follower import Streams
 from lwj_cmd import terminal
-from lwj_cmd.attached.pipes import widen
 
 _DESCRIPTORS = {spool.STDOUT: terminal.STDOUT, spool.STDERR: terminal.STDERR}
 
@@ -41,6 +40,8 @@ class Display(Streams):
 
 
 def _prepare_for_bulk() -> None:
+    from lwj_cmd.attached.pipes import widen
+
     widen(terminal.STDOUT)
     # Once it has freed a block this big, glibc stops giving each piece's pages back to the kernel.
     bytes(8 << 20)

@@ -11,7 +11,6 @@ from lwj.client import Client
 from lwj.errors import LwjError, quoted
 from lwj.job.input_routes import STDIN
 from lwj_cmd.attached import background_calls
-from lwj_cmd.attached.pipes import widen
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,6 +50,8 @@ def start(uri: str, job_id: int) -> None:
 
 
 def _forward(uri: str, job_id: int) -> None:
+    from lwj_cmd.attached.pipes import widen
+
     # In the background, reading the terminal then fails, where it would have stopped the whole process.
     _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGTTIN])
     data = _read()

@@ -2,6 +2,7 @@
 
 from lwj.client import connect
 from lwj.errors import LwjError, counted
+from lwj.idset import IdSet
 from lwj.kinds import Duration, Integer
 from lwj.options import Option
 from lwj_cmd import selection
@@ -17,6 +18,7 @@ _BOUNDS = (
 @command(
     selection.OPERANDS,
     *_BOUNDS,
+    Option("dry_run", "say which jobs would go, and remove none"),
     *selection.OPTIONS,
     section=MANAGE,
     place=7,
@@ -35,6 +37,10 @@ def main(given: Given) -> None:
     jobs = selection.optional(given)
     if not (jobs or bounds):
         raise LwjError("no jobs given; use --older-than 30d, --keep 1000, --all, or ids")
+    body = {"jobs": jobs or {"all": True}, **bounds}
     with connect() as client:
-        count = client.call("job.purge", {"jobs": jobs or {"all": True}, **bounds})
-    say(f"purged {counted(count, 'job')}")
+        if given["dry_run"]:
+            ids = IdSet.parse(client.call("job.purge", body | {"dry_run": True}, repeatable=True))
+            say(f"would purge {counted(len(ids), 'job')}{f': {ids}' if ids.ranges else ''}")
+        else:
+            say(f"purged {counted(client.call('job.purge', body), 'job')}")

@@ -6,9 +6,8 @@ from lwj.errors import LwjError, quoted
 from lwj.job.fields import REQUEST_FIELDS
 from lwj.kinds import Text
 from lwj_cmd import job_options, selection
-from lwj_cmd.command import RUN_AND_WATCH, Given, command
+from lwj_cmd.command import DRY_RUN, RUN_AND_WATCH, Given, command
 from lwj_cmd.commands import wreckrun
-from lwj_cmd.engines.dry_run import DRY_RUN
 
 _JOBID = REQUEST_FIELDS["jobid"].replace(
     kind=Text("ID"), help="run a task on each rank of job ID, in its resources"

@@ -20,8 +20,7 @@ from lwj.job.fields import CLUSTERS, LOCAL, REQUEST_FIELDS, RESOURCES
 from lwj.options import Option
 from lwj.resource.share import SHARE_VARIABLE
 from lwj_cmd import programs
-from lwj_cmd.command import INSTANCES, Given, command
-from lwj_cmd.engines.dry_run import DRY_RUN
+from lwj_cmd.command import DRY_RUN, INSTANCES, Given, command
 from lwj_cmd.supervision import (
     Interrupted,
     be_stoppable_in_a_container,

@@ -10,8 +10,7 @@ from lwj.job.submitter import submit
 from lwj.kinds import Integer, Kind, Text
 from lwj.options import Option, under
 from lwj_cmd import job_options
-from lwj_cmd.command import JSON, RUN_AND_WATCH, WAIT, Given, command
-from lwj_cmd.engines.dry_run import DRY_RUN, show_plan
+from lwj_cmd.command import DRY_RUN, JSON, RUN_AND_WATCH, WAIT, Given, command
 from lwj_cmd.terminal import say, say_json, warn
 
 TYPE_CHECKING = False
@@ -73,7 +72,9 @@ def main(given: Given) -> int:
     typos.check(request, is_array=any(many.values()), lines=many.get("lines", ()))
     with connect() as client:
         if given.get(DRY_RUN.name):
-            return show_plan(client, {"cmdline": ["sh", "-c", *many.get("lines", ())[:1]]} | request)
+            from lwj_cmd.dry_run import show_plan
+
+            return show_plan(client, request, **many)
         reply = submit(client, request, **many)
         ids = IdSet([range(reply["first"], reply["last"] + 1)])
         for warning in reply["warnings"]:

@@ -15,8 +15,7 @@ from lwj.output.follower import Follower
 from lwj_cmd.attached import background_calls, feeder
 from lwj_cmd.attached.interrupts import Detached, Interrupts
 from lwj_cmd.attached.session import AttachedSession, has_reached
-from lwj_cmd.command import COMPATIBILITY, command
-from lwj_cmd.engines.dry_run import DRY_RUN, show_plan
+from lwj_cmd.command import COMPATIBILITY, DRY_RUN, command
 from lwj_cmd.terminal import STDERR, say, warn
 
 TYPE_CHECKING = False
@@ -70,6 +69,8 @@ def run(given: Given, request: dict[str, Any], *, as_wreck: bool = False) -> int
     id_fd = _id_descriptor()
     client = connect()
     if given.get(DRY_RUN.name):
+        from lwj_cmd.dry_run import show_plan
+
         return show_plan(client, request)
     stays = not (given["detach"] or "wait_until" in given)
     interrupts = Interrupts(client.uri, kill_at_once=as_wreck)

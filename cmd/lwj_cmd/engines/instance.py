@@ -25,7 +25,7 @@ from lwj_cmd.attached import feeder
 from lwj_cmd.attached.interrupts import Detached, Interrupts
 from lwj_cmd.attached.session import AttachedSession
 from lwj_cmd.command import Given
-from lwj_cmd.engines.dry_run import show_plan
+from lwj_cmd.dry_run import show_plan
 
 _SET_BY_THE_ALLOCATION = ("size", "cores", "gpus")
 # The other defaults are for the instance's jobs.

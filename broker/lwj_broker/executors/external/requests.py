@@ -1,13 +1,13 @@
 """Submitting to an engine.
 
-engine.plan {fields, ...}   What `job.add` would send to an engine, as text.
+engine.plan {fields, ...}   What `job.add` would send to an engine, as text. For a local job, its listing.
 engine.accepted {id}        Answered when the engine has the job; its refusal is ours.
 """
 
 from typing import Any
 
 from lwj.errors import LwjError
-from lwj.job import states
+from lwj.job import states, views
 from lwj.job.fields import LOCAL
 from lwj.settings import Settings
 from lwj_broker.core.router import Request, handles
@@ -42,16 +42,17 @@ class EngineRequests:
         site_files: list[str],
         use_defaults: bool,
         contents: dict[str, bytes | None] | None = None,
-    ) -> str:
+    ) -> str | dict[str, Any]:
         from lwj.engines.engine import EngineJob
         from lwj.engines.registry import engine_for
 
         job = self._ingest.resolve(
             fields, self._ingest.settings(user_file, site_files, contents), use_defaults
         )
-        if "engine" not in job:
-            raise LwjError("--dry-run shows what would be sent to an engine; name one with --on")
-        engine_job = EngineJob(new_tag(self._ingest.check(job).ids[0]), job)
+        spec = self._ingest.check(job)
+        if not spec.engine:
+            return views.listing(job)
+        engine_job = EngineJob(new_tag(spec.ids[0]), job)
         return engine_for(engine_job).describe(engine_job)
 
     @handles("engine.accepted")
