@@ -60,7 +60,9 @@ def test_so_does_the_way_to_the_default_instance(monkeypatch):
     finally:
         subprocess.run(["lwj", "stop", "--force"], check=True)
     assert finding == {"lwj", "lwj_cmd"}
-    assert starting <= finding | {"ctypes", "struct", "sysconfig", "types"}  # To spawn the broker.
+    # The broker is spawned through ctypes, and what that imports differs from one Python to the next.
+    listing = [sys.executable, "-S", "-c", "import ctypes, sys; print(*sys.modules)"]
+    assert starting <= finding | set(subprocess.check_output(listing, text=True).split())
 
 
 # Runs a script, and has Ctrl-C arrive as a module is about to be imported.
