@@ -92,4 +92,11 @@ test_expect_success 'a job too long for its allocation keeps nobody waiting, and
     lwj start --state-dir short lwj wait 1
 '
 
+test_expect_success 'output of which only the start or the end was shown is kept' '
+    for reader in "lwj logs --tail 1 1" "lwj logs 1 | head -n 1"; do
+        lwj start "lwj submit --wait seq 500000 && $reader" 2>err && kept_in err || return 1
+    done &&
+    lwj start "lwj submit --wait --array 1-2 echo all && lwj logs 1-2" 2>err && test_must_be_empty err
+'
+
 test_done

@@ -52,6 +52,7 @@ test_expect_success '--gpus N takes real GPUs, free ones first, and the same aga
 
 test_expect_success 'the tasks of --fake-gpus get names that lead to no GPU' '
     test_prints fake-0,fake-1,fake-2 lwj start --fake-gpus 3 wreckrun -g 3 $MASK &&
+    test_prints fake-0 lwj start --fake-gpus 3 wreckrun -g 1 -o gpubind=off $MASK &&
     test_prints 0,1,2 without_driver lwj start --fake-gpus 3 wreckrun -g 3 $MASK &&
     test_refused "leave out --gpus" lwj start --fake-gpus 1 --gpus 1 true
 '

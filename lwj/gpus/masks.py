@@ -9,6 +9,8 @@ if TYPE_CHECKING:
 NVIDIA = "nvidia"
 AMD = "amd"
 
+FAKE_PREFIX = "fake-"  # Starts the names of pretended GPUs on a host that has real ones.
+
 CUDA_MASK = "CUDA_VISIBLE_DEVICES"
 CUDA_ORDER = "CUDA_DEVICE_ORDER"
 BY_BUS = "PCI_BUS_ID"

@@ -141,6 +141,11 @@ class Follower:
         self._wants_output = True
         self._ask_for_more()
 
+    def mark_seen(self) -> None:
+        """Call this when all that was read has been shown. `lwj start` keeps output that has not."""
+        if self.job.get("outcome"):
+            self._client.call("stdio.seen", {"id": self.id}, repeatable=True)
+
     def close(self) -> None:
         """Stop following. Closing the connection does so too."""
         for tag in (self._read_tag, self._states_tag):

@@ -86,7 +86,8 @@ from lwj_broker.wreck.requests import WreckRequests
 
 _READING_TOPICS = (
     *("job.info", "job.list", "job.overview", "job.latest", "job.last", "job.counts", "job.history"),
-    *("stdio.follow", "stdio.read", "kvs.lookup", "resource.list", "attr.get", "attr.list", "instance.stop"),
+    *("stdio.follow", "stdio.read", "stdio.seen"),
+    *("kvs.lookup", "resource.list", "attr.get", "attr.list", "instance.stop"),
 )
 
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from lwj.errors import LwjError, counted, quoted
 from lwj.gpus import drivers
-from lwj.gpus.masks import CUDA_ORDER, NVIDIA, mask_vendor, visible_gpus
+from lwj.gpus.masks import CUDA_ORDER, FAKE_PREFIX, NVIDIA, mask_vendor, visible_gpus
 from lwj.resource.inventory import Gpu
 from lwj_broker.core.config import Config
 from lwj_broker.resource.outer_allocation import OuterAllocation
@@ -72,7 +72,7 @@ def _widest(
 
 def _fake(count: int, vendor: str) -> Found:
     """Beside a driver, a number would lead a task to a real GPU."""
-    prefix = "fake-" if drivers.vendor() else ""
+    prefix = FAKE_PREFIX if drivers.vendor() else ""
     gpus = [Gpu(f"{prefix}{number}", number=str(number)) for number in range(count)]
     return Found(gpus, f"pretended by --fake-gpus {count}", vendor)
 

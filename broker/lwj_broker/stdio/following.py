@@ -93,6 +93,7 @@ class Following:
         if job.has_ended:
             if attached:
                 self._unreported.report(IdSet([job.id]))
+                self._unreported.read_to_end(job.id)
             return
         # For a client that cannot see the spool, it is the broker that reads.
         holder = (pid if self._sees_spools(reader) else os.getpid()) if attached else None
@@ -119,6 +120,11 @@ class Following:
         else:
             self._answer(request, ended=_has_all_output(self._table.get(id)))
 
+    @handles("stdio.seen")
+    def seen(self, request: Request, id: int) -> None:
+        """A reader that is not attached has shown all of the job's output, and not just its start or end."""
+        self._unreported.read_to_end(id)
+
     def hear(self, changes: Changes) -> None:
         if self._followers:
             for job in changes.changed().values():
@@ -142,6 +148,8 @@ class Following:
             self._explain_later(job, follower, _FIRST_REASON_AFTER)  # Unless the others end meanwhile.
 
     def _dismiss(self, follower: _Follower, shown: dict[str, Any]) -> None:
+        if follower.pid:
+            self._unreported.read_to_end(shown["id"])
         follower.states.send({"job": shown})
         self._answer_waiting(follower, ended=True)
         follower.states.reply()
@@ -196,8 +204,6 @@ class Following:
     def _answer(self, request: Request, *, ended: bool) -> None:
         """Point to the spool, or send records. `last` says that nothing will follow them."""
         path, offset = spool.path_of(self._folder, request.body["id"]), request.body["offset"]
-        if ended:
-            self._unreported.read_to_end(request.body["id"])
         reply: dict[str, Any] = {} if request.body["wait"] else {"size": spool.size(path)}
         if self._sees_spools(request.body["reader"]):
             request.reply(reply | {"path": path, "last": ended})

@@ -78,10 +78,12 @@ class JobLogs:
             self._merged[fd].feed(fd, job_id, data)
 
     def _end(self, follower: Follower, client: Client, sink: Streams) -> None:
-        client.close()
         self.has_met_gap |= sink.gap is not None
         for fd, lines in self._merged.items():
             lines.feed(fd, follower.id, b"")
+        if self._tail is None:
+            follower.mark_seen()
+        client.close()
         AttachedSession(self._prog, follower).explain()
 
 

@@ -97,5 +97,6 @@ def _show_one(given: Given, client: Client, job_id: int) -> int:
         session.follow()
     else:
         session.replay()
+    follower.mark_seen()
     session.explain()
     return session.output_code

@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from lwj.gpus.masks import MASK_ORIGIN, gpu_variables, mask_origin
+from lwj.gpus.masks import FAKE_PREFIX, MASK_ORIGIN, gpu_variables, mask_origin
 from lwj.messages.launch import NodeAllocation, StartRequest
 from lwj.resource.inventory import Gpu, Inventory
 from lwj.resource.share import SHARE_VARIABLE, Share
@@ -156,7 +156,9 @@ class Environments:
         )
 
     def _gpu_mask(self, gpus: Sequence[int]) -> _Changes:
-        if self._options.get("gpubind") in ("off", False) or not (gpus or self._inventory.gpus):
+        owned = self._inventory.gpus
+        hides_real_gpus = owned and owned[0].name.startswith(FAKE_PREFIX)
+        if (self._options.get("gpubind") in ("off", False) and not hides_real_gpus) or not (gpus or owned):
             return {}
         names = [self._gpu(gpu).name for gpu in gpus]
         origin = mask_origin(names, self._fields.get("gpu-mask"))
