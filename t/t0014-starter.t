@@ -20,14 +20,14 @@ test_expect_success 'an idle one is replaced for a submitter who is less restric
 
 test_expect_success 'a busy one refuses' '
     id=$(restricted lwj submit gated busy) && await_gate busy &&
-    test_refused "started with nice [0-9]+, unlike you; wait" lwj submit true &&
+    test_refused "started with nice [0-9]+, which your job would inherit; wait" lwj submit true &&
     open_gate busy && lwj wait "$id" && lwj stop
 '
 
-test_expect_success 'a resumed job waits for an instance that is as free as its submitter was' '
+test_expect_success 'a resumed job waits for an instance that is no more restricted than its submitter was' '
     id=$(lwj submit --hold sh -c "$LIMITS") && lwj stop --force &&
     restricted lwj release "$id" &&
-    lwj jobs "$id" >out && test_grep "submitted .*unlike its submitter" out &&
+    lwj jobs "$id" >out && test_grep "submitted .*this job must not inherit" out &&
     wreckrun true && lwj wait "$id" && test_prints "$FREE" lwj logs "$id" && lwj stop
 '
 

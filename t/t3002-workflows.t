@@ -218,7 +218,7 @@ test_expect_success 'a wait that is under way judges a job by a rerun that comes
 test_expect_success 'jobs that hold all cores and wait for their own sub-jobs are named as a deadlock' '
     test_when_finished "lwj stop --force; FLUX_URI=$FLUX_URI" && FLUX_URI=$(lwj start --detach --rm --cores 2) &&
     lwj submit --array 1-2 gated nest wreckrun true && await_gate nest 2 && open_gate nest &&
-    wait_until eval "lwj jobs | grep \"a deadlock.*(1-2)\""
+    wait_until eval "lwj jobs | grep \"a deadlock.* jobs 1-2\""
 '
 
 test_done

@@ -68,7 +68,7 @@ have_failed() { test "$(lwj jobs -q --name "$1" --failed | wc -l)" = "$2"; }
 
 test_expect_success 'a bad GPU is paused for a sweep after three failures, and their rerun avoids it' '
     bad_sweep eaten && wait_until have_failed eaten 3 &&
-    lwj jobs >out && test_grep "it avoids where it or its sweep failed at once .GPU 0" out &&
+    lwj jobs >out && test_grep "it skips the GPUs on which it or its array has just failed .GPU 0" out &&
     test_prints 0 wreckrun -g 1 printenv CUDA_VISIBLE_DEVICES &&
     open_gate eaten && test_expect_code 1 lwj wait --name eaten && have_failed eaten 3 &&
     lwj rerun --name eaten --failed --wait && lwj wait --name eaten

@@ -91,7 +91,7 @@ def _hand_over_results(config: Config, lifetime: "Lifetime", log: "Log") -> None
         from lwj import kept
 
         print(f"lwj start: {kept.keep(config.state_dir, lifetime.kept_dir)}", file=sys.stderr, flush=True)
-    nesting.tell_parent_of_end(config, {**lifetime.leftovers, "kept": lifetime.kept_dir}, log)
+    nesting.tell_parent_of_end(config, {**lifetime.summary, "kept": lifetime.kept_dir}, log)
 
 
 def _run(given: dict[str, Any], starter: _Starter) -> int:

@@ -241,8 +241,16 @@ def refusal(payload: Any) -> LwjError:
 
 def peer_uid(connection: Any) -> int:
     """The user at the other end of a unix socket."""
-    credentials = connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
-    return int.from_bytes(credentials[4:8], sys.byteorder)
+    return _peer_credentials(connection)[1]
+
+
+def peer_pid(connection: Any) -> int:
+    """The process that made the other end of a unix socket, or 0 if it is in another pid namespace."""
+    return _peer_credentials(connection)[0]
+
+
+def _peer_credentials(connection: Any) -> memoryview:
+    return memoryview(connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)).cast("I")
 
 
 def _on_this_host(uri: str) -> str:

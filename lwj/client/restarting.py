@@ -4,14 +4,11 @@ import errno
 import os
 import signal
 import socket
-import struct
 from contextlib import suppress
 
 from lwj import __version__, wire
-from lwj.client import Client, DisconnectedError
+from lwj.client import Client, DisconnectedError, peer_pid
 from lwj.errors import LwjError, printable
-
-_CREDENTIALS = struct.Struct("3i")  # pid, uid, gid
 
 
 def restart_instance(client: Client) -> None:
@@ -46,12 +43,10 @@ def _kill_first_release(uri: str) -> None:
     """lwj 0.1 has no such request. Its refusal of a newer client tells whether its broker may be killed."""
     with Client(uri, greeting=(wire.PROTOCOL + 1, __version__)) as client:
         with socket.fromfd(client.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as peer:
-            credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+            pid = peer_pid(peer)  # Unlike the pid that the broker would give, this holds in our namespace.
         if "kill -KILL" not in _refusal_of(client):
             cause = "an instance without --state-dir, or whose ranks a launcher started, ends with its broker"
             raise LwjError(f"{cause}; once its jobs have ended, use lwj stop and start it anew")
-    # Unlike the broker's own word for its pid, this one holds in our namespace. It is 0 if there is none.
-    pid, _, _ = _CREDENTIALS.unpack(credentials)
     if not pid:
         raise LwjError("the broker is outside this container; run lwj restart where the instance was started")
     with suppress(ProcessLookupError):

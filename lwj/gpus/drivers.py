@@ -32,17 +32,17 @@ class Driver(Protocol):
 
 
 # A driver that this process could not load itself, and its vendor.
-_lent: tuple[Driver, str | None] | None = None
+_helper: tuple[Driver, str | None] | None = None
 
 
 def vendor() -> str | None:
     """Whose driver is installed. This does not start it, which can take seconds."""
-    return _lent[1] if _lent else _own_vendor()
+    return _helper[1] if _helper else _own_vendor()
 
 
 def start() -> Driver:
     """Start the installed driver, or raise `LwjError` with the cause."""
-    return _lent[0] if _lent else _start_own()
+    return _helper[0] if _helper else _start_own()
 
 
 def may_be_found_with(environ: Mapping[str, str]) -> bool:
@@ -55,12 +55,12 @@ def may_be_found_with(environ: Mapping[str, str]) -> bool:
 @contextmanager
 def trying(driver: Driver, its_vendor: str | None) -> Iterator[Callable[[], object]]:
     """Inside this, the driver stands for the installed one. Call what it yields to keep it so."""
-    global _lent
-    _lent, kept = (driver, its_vendor), list[bool]()
+    global _helper
+    _helper, kept = (driver, its_vendor), list[bool]()
     try:
         yield lambda: kept.append(True)
     finally:
-        _lent = _lent if kept else None
+        _helper = _helper if kept else None
 
 
 @cache

@@ -13,9 +13,9 @@ def tell_parent(config: Config, attributes: dict[str, str], log: Log) -> None:
     _record(config, {f"{reach}_uri": attributes[f"{reach}-uri"] for reach in ("local", "remote")}, log)
 
 
-def tell_parent_of_end(config: Config, leftovers: dict[str, object], log: Log) -> None:
-    if any(leftovers.values()):
-        _record(config, {"leftovers": leftovers}, log)
+def tell_parent_of_end(config: Config, summary: dict[str, object], log: Log) -> None:
+    if any(summary.values()):
+        _record(config, {"summary": summary}, log)
 
 
 def _record(config: Config, values: Mapping[str, object], log: Log) -> None:

@@ -41,7 +41,7 @@ class Lifetime:
         self.has_failed = False
         self.was_told_to_stop = False
         self.is_making_way = False  # A client will start the next default instance.
-        self.leftovers: dict[str, object] = {}
+        self.summary: dict[str, object] = {}
         self.kept_dir: str | None = None
 
     @property

@@ -27,9 +27,9 @@ class Deadlocks:
             self._known = moment, table.active.keys() <= set(map(_submitter, waiting))
         if not self._known[1]:
             return None
-        jobs = f"{'job waits' if len(table.active) == 1 else 'jobs wait'}"
-        cause = f"a deadlock, if the running {jobs} ({IdSet(table.active)}) for the jobs that they submitted"
-        return f"{cause}; let those ask for less, such as -c 0.1, or use lwj start inside them"
+        holders = f"{'job' if len(table.active) == 1 else 'jobs'} {IdSet(table.active)}"
+        cause = f"likely a deadlock: the resources are held by {holders}, whose own sub-jobs are waiting"
+        return f"{cause}; let them ask for less, such as -c 0.1, or run lwj start inside them"
 
 
 def _submitter(spec: Spec) -> int | None:

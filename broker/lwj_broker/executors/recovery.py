@@ -79,14 +79,14 @@ class Recovery:
         self._unheard: set[int] = set()
         self._first_words: dict[int, Hello] = {}  # Of the shells that wait for an answer.
         self._gone: set[int] = set()
-        self._is_awake = False
+        self._is_enabled = False
         self._locking_ranks: set[int] = set()
 
     def await_shells(self, inventories: Collection[Inventory]) -> None:
         """Call this once, when every rank has joined and before any report or request is heard."""
         self._unheard = {each.rank for each in inventories}
         self._locking_ranks = {each.rank for each in inventories if each.has_real_gpus}
-        self._is_awake = self._shells.awaits_shells = True
+        self._is_enabled = self._shells.awaits_shells = True
 
     def stop_awaiting(self, rank: int, _reason: str = "") -> None:
         """The rank is lost, or has left."""
@@ -101,7 +101,7 @@ class Recovery:
 
     @hears(Hello)
     def hello(self, hello: Hello) -> None:
-        if not self._is_awake:  # The broker is read-only.
+        if not self._is_enabled:  # The broker is read-only.
             self._launcher.answer_for_shell(hello.rank, [])
             return
         rank, shell = hello.rank, ShellId(*hello.shell)

@@ -11,8 +11,8 @@ from lwj_broker.admin import log_book, nesting
 from lwj_broker.admin.attributes import Attributes
 from lwj_broker.admin.barrier import Barriers
 from lwj_broker.admin.execute import Commands
-from lwj_broker.admin.leftovers import Leftovers
 from lwj_broker.admin.maintenance import Maintenance
+from lwj_broker.admin.summary import Summary
 from lwj_broker.clients.server import ClientServer
 from lwj_broker.core.config import Config
 from lwj_broker.core.lifetime import Lifetime
@@ -205,7 +205,7 @@ def _add_root_services(
     feeding = Feeding(table, launcher, engines.feed)
 
     maintenance, book = Maintenance(store, lifecycle, rounds, log), log_book.LogBook()
-    leftovers = Leftovers(config, lifetime, table, unreported, unrunnable.has_overdue)
+    summary = Summary(config, lifetime, table, unreported, unrunnable.has_overdue)
 
     # Who hears what.
     router.add(
@@ -213,7 +213,7 @@ def _add_root_services(
         *(Listings(table, queue, counts, unreported), Histories(table), waits, change_log),
         *(following, feeding, Attached(lifecycle, ingest, stopping, launcher)),
         *(kvs, wreck, resources, maintenance, lifetime, book, Barriers()),
-        *(settings_files, leftovers, Restart(config, rounds, lifetime, broker.shell)),
+        *(settings_files, summary, Restart(config, rounds, lifetime, broker.shell)),
     )
     router.on_demand = {"cron": cron.service}
     router.before_each_request = [feed.publish]
@@ -285,7 +285,7 @@ def _add_root_services(
         engines.has_jobs,
         sharing.jobs_wait_for_others,
     ]
-    lifetime.on_stop = [*lifetime.on_stop, leftovers.take_stock, queue.halt, shells.shut_down]
+    lifetime.on_stop = [*lifetime.on_stop, summary.take_stock, queue.halt, shells.shut_down]
 
     async def leave_engines() -> None:
         """Jobs on engines run on if a later broker is expected to take them up."""

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import trio
 
+from lwj.client import peer_pid
 from lwj.host.processes import is_alive, is_stopped
 
-_CREDENTIALS = struct.Struct("3i")  # pid, uid, gid
 _LAST_ACK = struct.Struct("56xI")  # In `struct tcp_info`, the milliseconds since one was received.
 
 
@@ -18,8 +18,7 @@ def is_busy(stream: trio.abc.Stream, within: float) -> bool:
     if isinstance(plain, trio.SocketStream):
         with suppress(OSError):
             if plain.socket.family == socket.AF_UNIX:
-                credentials = plain.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-                pid = _CREDENTIALS.unpack(credentials)[0]
+                pid = peer_pid(plain)
                 return is_alive(pid) and not is_stopped(pid)
             info = plain.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _LAST_ACK.size)
             return bool(_LAST_ACK.unpack(info)[0] < within * 1000)

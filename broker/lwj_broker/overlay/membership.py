@@ -9,7 +9,7 @@ from lwj_broker.overlay.routing import Overlay, receives
 
 
 class Membership:
-    """`hosts`, `inventories` and the handlers are of use on rank 0; `lost` is known to every rank."""
+    """`hosts` and the handlers are of use on rank 0; `lost` is known to every rank."""
 
     on_join: Sequence[Callable[[Inventory], object]] = ()
     # With the rank and the reason, before the launcher reports that rank's jobs as lost.
@@ -19,7 +19,6 @@ class Membership:
     def __init__(self, overlay: Overlay) -> None:
         self._overlay = overlay
         self.hosts: dict[int, str] = {}
-        self.inventories: list[Inventory] = []
         self.lost: dict[int, str] = {}
 
     @property
@@ -53,7 +52,6 @@ class Membership:
     def _joined(self, packed: bytes) -> None:
         (inventory,) = unpack_messages(packed)
         self.hosts[inventory.rank] = inventory.host
-        self.inventories.append(inventory)
         for handler in self.on_join:
             handler(inventory)
 

@@ -78,7 +78,7 @@ def avoidance(layout: Layout, nodes: Mapping[int, Node]) -> str:
         for rank, index in avoided
         if rank in nodes and not nodes[rank].inventory.placeholders
     ]
-    return f"; it avoids where it or its sweep failed at once{_listed(names)}" if names else ""
+    return f"; it skips the GPUs on which it or its array has just failed{_listed(names)}" if names else ""
 
 
 def _cores(thousandths: int) -> str:

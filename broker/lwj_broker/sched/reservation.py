@@ -11,7 +11,8 @@ The last rule keeps a machine busy when nobody gives walltimes. It is a bet, and
 jobs that it first waited for are gone, the first job waits only for those which were let in meanwhile.
 The plan ends the oldest jobs first, so a job let in on spare resources never becomes the pivot.
 
-No bet is made against a job of higher priority, and no plan is trusted either, since any job may end first.
+Without walltimes, any running job may be the first to end. So none of these rules then lets a job go ahead of
+one of higher priority, if `could_delay` says that it might delay that one.
 """
 
 import math

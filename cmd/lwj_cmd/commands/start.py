@@ -127,10 +127,10 @@ def run_instance(given: Given, kept: tuple[str, ...] = (), *, as_wreck: bool = F
         warn(f"{given.prog}: this shell is in a new instance, which ends when you exit or log out")
     code, interrupted = _run(given, broker["uri"], kept)
     wait = not (interrupted or given["no_wait"])
-    interruption, has_leftovers = _finish(
+    interruption, has_unfinished_jobs = _finish(
         broker, wait=wait, resumable="state_dir" in given, tell=not as_wreck
     )
-    return interruption or code or int(has_leftovers)
+    return interruption or code or int(has_unfinished_jobs)
 
 
 def _mind_the_allocation(given: Given) -> None:
@@ -171,10 +171,10 @@ def _explain_the_wait(client: Client) -> None:
         warn("lwj start: waiting for the jobs that can still run; Ctrl-C kills them")
 
 
-def _tell_of_leftovers(client: Client, *, has_waited: bool) -> bool:
+def _report_unfinished_jobs(client: Client, *, has_waited: bool) -> bool:
     """Returns whether there are any. Jobs that the user has cut short do not count."""
-    leftovers = client.call("instance.leftovers", repeatable=True)
-    failed, unrun = IdSet.parse(leftovers["failed"]), leftovers["unrun"] if has_waited else 0
+    summary = client.call("instance.summary", repeatable=True)
+    failed, unrun = IdSet.parse(summary["failed"]), summary["unrun"] if has_waited else 0
     if failed.ranges:
         named = f"{IdSet(failed.ranges[:_MOST_NAMED])}{',...' * (len(failed.ranges) > _MOST_NAMED)}"
         (first,) = client.call("job.list", {"jobs": {"ids": str(failed.ranges[0].start)}})["jobs"]
@@ -190,7 +190,7 @@ def _finish(broker: dict[str, Any], *, wait: bool, resumable: bool, tell: bool) 
 
     Returns the exit code of a signal that cut that short, or 0, and whether any jobs were left over.
     """
-    code, has_leftovers = 0, False
+    code, has_unfinished_jobs = 0, False
     with suppress(LwjError):  # It has been stopped already, or has died.
         try:
             if wait:
@@ -200,9 +200,9 @@ def _finish(broker: dict[str, Any], *, wait: bool, resumable: bool, tell: bool) 
         except Interrupted as interruption:
             code = interruption.exit_code
         with Client(broker["uri"]) as client:
-            has_leftovers = tell and _tell_of_leftovers(client, has_waited=wait and not code)
+            has_unfinished_jobs = tell and _report_unfinished_jobs(client, has_waited=wait and not code)
             stop_instance(client, force=True)
-        return code, has_leftovers
+        return code, has_unfinished_jobs
     status = os.waitpid(broker["pid"], 0)[1]
     # The first broker's fate says nothing if another took over. That one removes its socket as it ends.
     was_replaced = (
@@ -214,4 +214,4 @@ def _finish(broker: dict[str, Any], *, wait: bool, resumable: bool, tell: bool) 
             "start it again to resume its jobs" if resumable else "with --state-dir, its jobs can be resumed"
         )
         raise LwjError(f"the instance was ended by {cause}; {remedy}")
-    return code, has_leftovers
+    return code, has_unfinished_jobs

@@ -35,7 +35,7 @@ from lwj_cmd.terminal import STDOUT, write
 
 _LINE_BYTES = 1 << 18
 _STOP_CHECK_SECONDS = 0.25
-_BRIEF_RESULT = ("state", "outcome", "exit_code", "cpu-time", "peak-mem")
+_LONGEST_BRIEF_VALUE = 200
 _ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 
 
@@ -65,7 +65,7 @@ class ResultLog(spool.Sink):
         """The kubelet may rotate the log's last entry away, but it keeps a termination message."""
         line = result_log.encode(self._number, {"result": result})
         if len(line) > TERMINATION_BYTES:
-            brief = {key: value for key, value in result.items() if key in _BRIEF_RESULT}
+            brief = {key: value for key, value in result.items() if len(str(value)) < _LONGEST_BRIEF_VALUE}
             line = result_log.encode(self._number, {"result": brief})
         with suppress(OSError):
             Path(TERMINATION_LOG).write_bytes(line)

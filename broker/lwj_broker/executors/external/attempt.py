@@ -98,7 +98,7 @@ class ExternalAttempt:
                 result = await self._see_through()
             except LwjError as error:
                 result = results.failure(str(error), is_final=not self._progress.id)
-            self._forwarding.is_over = True
+            self._forwarding.is_over = True  # At once, or a piece of input could be saved over the result.
             self._lifecycle.track(self.job, self._progress, result)
             await self._commit()
         self._forwarding.is_over = True

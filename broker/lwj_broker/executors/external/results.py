@@ -56,8 +56,8 @@ def of_end(title: str, engine: str, status: Status, told: Result | None, words: 
         told, was_killed = told._replace(reason=outcome.INSTANCE_STOPPED), True
     if told and (told.tasks_finished or not was_killed):
         told = told._replace(errors=tuple(_WARNING.findall(words)) or told.errors)
-        has_leftovers = not told.exit_code and (UNWAITED_FAILURES in words or UNRUN in words)
-        return told._replace(outcome=outcome.FAILED, exit_code=1) if has_leftovers else told
+        has_unfinished_jobs = not told.exit_code and (UNWAITED_FAILURES in words or UNRUN in words)
+        return told._replace(outcome=outcome.FAILED, exit_code=1) if has_unfinished_jobs else told
     if not told and (missing := _NOT_INSTALLED.search(f"{status.words}\n{words}")):
         cause = f"lwj is not installed where {title} ran ({missing[0].strip()})"
         return failure(f"{cause}; install it there, or set python under [engines.{engine}]", _MISSING_COMMAND)

@@ -27,7 +27,9 @@ class Restrictions:
         if restriction := self._restriction(job):
             if self._active:
                 remedy = "wait for its jobs to end, or run this under lwj start"
-                raise LwjError(f"the default instance was started {restriction}, unlike you; {remedy}")
+                raise LwjError(
+                    f"the default instance was started {restriction}, which your job would inherit; {remedy}"
+                )
             self._make_way()
             raise LwjError("the default instance is being replaced; try again", errno.ERESTART)
 
@@ -40,8 +42,8 @@ class Restrictions:
 
     def reason(self, job: Job) -> str | None:
         if restriction := self._restriction(job.spec.fields):
-            remedy = "submit any job from a shell without that, once none is running"
-            return f"the instance was started {restriction}, unlike its submitter; {remedy}"
+            remedy = "when no job runs, submit any job from an unrestricted shell"
+            return f"the instance was started {restriction}, which this job must not inherit; {remedy}"
         return None
 
     def _restriction(self, job: Fields) -> str | None:

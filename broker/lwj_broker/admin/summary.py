@@ -1,6 +1,6 @@
 """What an instance of `lwj start` leaves at its end that nobody has seen.
 
-instance.leftovers    The ids of the `failed` jobs that nobody waited for, and the number of `unrun` ones.
+instance.summary    The ids of the `failed` jobs that nobody waited for, and the number of `unrun` ones.
 """
 
 import os
@@ -18,7 +18,7 @@ from lwj_broker.job.queries.unreported import Unreported
 from lwj_broker.job.table import JobTable
 
 
-class Leftovers:
+class Summary:
     def __init__(
         self,
         config: Config,
@@ -33,7 +33,7 @@ class Leftovers:
         self._unreported = unreported
         self._is_out_of_time = is_out_of_time
 
-    @handles("instance.leftovers")
+    @handles("instance.summary")
     def count(self, request: Request | None = None) -> dict[str, Any]:
         """The queue in a state folder is for the next start, and counts only at an allocation's end."""
         failed = self._table.reruns.without_repeated(IdSet(self._unreported.failures))
@@ -43,7 +43,7 @@ class Leftovers:
     def take_stock(self) -> None:
         """Call this as the instance begins to end, before its jobs are killed."""
         if self._config.starter or not self._config.resumable:
-            counts = self._lifetime.leftovers = self.count()
+            counts = self._lifetime.summary = self.count()
             if self._config.keeps_results and (any(counts.values()) or self._has_unread_output()):
                 self._lifetime.kept_dir = kept.new_folder()
 

@@ -81,7 +81,7 @@ test_expect_success 'lwj stop, a signal and a crash keep the results too' '
 '
 
 test_expect_success 'an instance inside a job reports to the record of that job' '
-    lwj start "! lwj submit --wait lwj start lwj submit false && kvs get lwj.1.flux.leftovers >left" &&
+    lwj start "! lwj submit --wait lwj start lwj submit false && kvs get lwj.1.flux.summary >left" &&
     test_prints "[\"1\", 0]" json_fields left failed unrun
 '
 
