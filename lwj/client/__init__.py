@@ -9,7 +9,6 @@ from __future__ import annotations
 import _socket
 import errno
 import os
-import sys
 import time
 
 from lwj import __version__, wire
