@@ -15,7 +15,7 @@ install = test "$(VENV)/bin/$1" -nt pyproject.toml || { \
 	"$(VENV)/bin/python" -m pip install --quiet --disable-pip-version-check --editable '$2' && \
 	touch "$(VENV)/bin/$1"; }
 
-.PHONY: demo check check-quick check-torch chaos simulate lint docs bench bench-full product tools bench-wheel
+.PHONY: demo check check-quick check-torch chaos simulate lint docs site bench bench-full product tools bench-wheel
 
 demo: product
 	env -u FLUX_URI -u CUDA_VISIBLE_DEVICES -u ROCR_VISIBLE_DEVICES lwj start --fake-gpus 8 sh examples/demo.sh
@@ -45,12 +45,16 @@ lint: tools
 	env shellcheck --external-sources $(SHELL_SCRIPTS)
 
 docs: product
-	page=$$("$(VENV)/bin/python" docs/tools/reference.py) && printf '%s\n' "$$page" >docs/reference.md
+	"$(VENV)/bin/python" docs/tools/reference.py docs/reference
+
+site:
+	@$(call install,mkdocs,.[docs])
+	env mkdocs build
 
 bench: bench-wheel
 	build/bench/bin/python bench/run.py $(BENCH_FLAGS)
 
-# Unless BENCH_FLAGS says what to do, this rewrites docs/performance.md and docs/performance.svg.
+# Unless BENCH_FLAGS says what to do, this rewrites the figures in the README and the manual.
 bench-full: bench-wheel
 	-build/bench/bin/pip install --quiet --disable-pip-version-check --only-binary :all: hyperqueue==0.27.0
 	build/bench/bin/python bench/run.py --full $(or $(BENCH_FLAGS),--publish)

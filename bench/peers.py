@@ -16,6 +16,7 @@ from measure import CORES, Effort, MissingError, Samples, output, rate, require,
 Measure = Callable[[], float]
 
 HYPERQUEUE, PARALLEL, XARGS, MPIEXEC, SLURM = "HyperQueue", "GNU parallel", "xargs -P", "mpiexec", "Slurm"
+JOBS = {XARGS: 4000, HYPERQUEUE: 4000, PARALLEL: 800, SLURM: 100}
 _HERE = Path(__file__).parent
 
 
@@ -42,9 +43,10 @@ class Field:
 def invite_to_many_jobs(field: Field, effort: Effort, stack: ExitStack) -> None:
     folder = stack.enter_context(scratch())
 
-    def for_each_of(count: int, *command: str) -> Measure:
+    def for_each_job(peer: str, *command: str) -> Measure:
         """`{}` in the command stands for a file with a line for each job."""
         require(command[0])
+        count = effort.of(JOBS[peer])
         lines = Path(folder, str(count))
         lines.write_text("1\n" * count)
         return lambda: rate(count, *(str(lines) if word == "{}" else word for word in command))
@@ -52,13 +54,13 @@ def invite_to_many_jobs(field: Field, effort: Effort, stack: ExitStack) -> None:
     def slurm_steps() -> Measure:
         stack.enter_context(slurm())
         step = ("srun", "--overlap", "-N1", "-n1", "/bin/true")
-        return for_each_of(effort.of(100), "salloc", "-Q", f"-n{min(CORES, 8)}", *xargs, *step)
+        return for_each_job(SLURM, "salloc", "-Q", f"-n{min(CORES, 8)}", *xargs, *step)
 
     xargs = ("xargs", f"-P{CORES}", "-n1", "-a", "{}")
     parallel = ("parallel", f"-j{CORES}", "--ungroup", "-a", "{}")
-    field.invite(XARGS, lambda: for_each_of(effort.of(4000), *xargs, "/bin/true"))
-    field.invite(HYPERQUEUE, lambda: _hyperqueue(effort.of(4000)))
-    field.invite(PARALLEL, lambda: for_each_of(effort.of(800), *parallel, "/bin/true"))
+    field.invite(XARGS, lambda: for_each_job(XARGS, *xargs, "/bin/true"))
+    field.invite(HYPERQUEUE, lambda: _hyperqueue(effort.of(JOBS[HYPERQUEUE])))
+    field.invite(PARALLEL, lambda: for_each_job(PARALLEL, *parallel, "/bin/true"))
     field.invite(SLURM, slurm_steps)
 
 

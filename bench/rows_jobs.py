@@ -50,7 +50,8 @@ def _cpu_of_broker_and_shells():
 
 
 def _compare(work, ours, baseline, **how):
-    row(work, baseline, **how)(lambda effort: (experiment(effort)[ours], experiment(effort)[baseline]))
+    title = f"{baseline}, {peers.JOBS[baseline]:,} jobs" if baseline in peers.JOBS else baseline
+    row(work, title, **how)(lambda effort: (experiment(effort)[ours], experiment(effort)[baseline]))
 
 
 def _cost(work, processes, ceiling):

@@ -6,10 +6,10 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 from measure import CORES, ROWS, Effort, MissingError, Row, output
+from table import COLUMNS, Result, table_head, table_row
 
 
 def main() -> None:
@@ -20,7 +20,9 @@ def main() -> None:
     parser.add_argument(
         "--patience", type=float, default=Effort.patience, help="seconds for the million to run"
     )
-    parser.add_argument("--publish", action="store_true", help="rewrite docs/performance.md and its chart")
+    parser.add_argument(
+        "--publish", action="store_true", help="rewrite the figures in the README and the manual"
+    )
     given = parser.parse_args()
     if given.publish and (given.words or not given.full):
         parser.error("--publish needs every row: give --full, and no words")
@@ -35,28 +37,26 @@ def main() -> None:
         parser.error(f"no row's title holds any of {given.words}; --full adds more rows")
 
     effort = Effort(given.effort, given.full, given.patience)
-    report = ""
-    for line in _report(rows, effort):
-        print(line, flush=True)
-        report += f"{line}\n"
+    share = "" if effort.share == 1 else f", at an effort of {effort.share:g}"
+    caption = f"{_machine()}{share}.\nMedians of alternating runs, with the lowest and the highest."
+    print(f"{caption}\n\n{table_head((*COLUMNS, 'Target'))}", flush=True)
+    results = []
+    for row in rows:
+        results.append(_measure(row, effort))
+        print(table_row(results[-1]), flush=True)
     if given.publish:
         from publish import publish
 
-        publish(report, effort)
+        publish(caption, results, effort)
 
 
-def _report(rows: list[Row], effort: Effort) -> Iterator[str]:
-    yield _machine() + ("." if effort.share == 1 else f", at an effort of {effort.share:g}.")
-    yield "Medians of alternating runs, with the lowest and the highest.\n"
-    yield "| Work | lwj | Baseline | Ratio | Target |\n|---|---|---|---|---|"
-    for row in rows:
-        try:
-            ours, baseline = row.measure(effort)
-            ratio = ours.median / baseline.median
-            cells = (ours, f"{row.baseline}: {baseline}", f"{ratio:.2f}", row.result(ratio))
-        except MissingError as error:
-            cells = ("", f"{row.baseline}: missing ({error})", "", "")
-        yield "| " + " | ".join(str(cell).replace("|", "\\|") for cell in (row.work, *cells)) + " |"
+def _measure(row: Row, effort: Effort) -> Result:
+    try:
+        ours, baseline = row.measure(effort)
+    except MissingError as error:
+        return Result(row.work, "", f"{row.baseline}: missing ({error})", "", "")
+    ratio = ours.median / baseline.median
+    return Result(row.work, str(ours), f"{row.baseline}: {baseline}", f"{ratio:.2f}", row.result(ratio))
 
 
 def _machine() -> str:

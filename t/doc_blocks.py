@@ -9,14 +9,15 @@ import shlex
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parent.parent
-PAGES = [SOURCE / "README.md", *sorted(SOURCE.glob("docs/*.md"))]
+PAGES = [SOURCE / "README.md", *sorted(SOURCE.glob("docs/**/*.md"))]
 RUNNABLE = ("sh", "console", "python")
-MARKS = ("not run", "dry run", "needs", "instance", "before")
+MARKS = ("not run", "dry run", "needs", "instance", "before", "a job fails")
 FENCED = re.compile(r"^((?: *<!--.*-->\n)*)( *)```(.*)\n((?s:.*?))^ *```$", re.MULTILINE)
 EXAMPLE_PORT = "8080"
 
@@ -127,7 +128,11 @@ def run_block(block: Block) -> None:
     else:
         (run_script if block.language == "sh" else run_transcript)(block.text)
     if (last := last_job()) > earlier:
-        succeed("lwj", "wait", f"{earlier + 1}-{last}")
+        wait = ("lwj", "wait", f"{earlier + 1}-{last}")
+        if "a job fails" not in block.marks:
+            succeed(*wait)
+        elif not attempt(*wait).returncode:
+            raise UntrueError("no job failed")
 
 
 def start_instance(options: str) -> None:
@@ -138,7 +143,6 @@ def start_instance(options: str) -> None:
 
 def furnish(folder: Path) -> None:
     """Make this the reader's home and current folder."""
-    folder.mkdir()
     os.chdir(folder)
     os.environ.update(HOME=str(folder), LWJ_STATE_DIR=str(folder / "state"), no_proxy="*")
     for name, text in STAND_INS.items():
@@ -165,7 +169,7 @@ def main(page: str, prerequisite: str = "") -> None:
         and "not run" not in block.marks
         and block.marks.get("needs", "") == prerequisite
     ]
-    furnish(Path(Path(page).stem + prerequisite).resolve())
+    furnish(Path(tempfile.mkdtemp(dir=".")).resolve())
     if prerequisite != "SLURM":
         hide_clusters()
     with ExitStack() as instance:

@@ -1,30 +1,29 @@
 #!/bin/sh
-test_description='docs/reference.md, which make docs generates, and the JSON that the manual lists'
+test_description='the pages that make docs generates, and the JSON that the manual lists'
 . "$(dirname "$0")/harness.sh"
 
-PAGE=$TEST_DIR/../docs/reference.md
+REFERENCE=$TEST_SOURCE/docs/reference
 
-test_expect_success 'the page is current; if not, run make docs' '
-    python3 "$TEST_DIR/../docs/tools/reference.py" >generated &&
-    test_cmp "$PAGE" generated
-'
-
-test_expect_success 'it has commands, subcommands, options, -o names, fields and settings' '
-    for text in "# lwj top$" "# kvs get$" "-g, --gpus-per-task N" "gpubind" "exit_code" "gpus\.max"; do
-        test_grep ".$text" "$PAGE" || return 1
+test_expect_success 'the pages are current; if not, run make docs' '
+    mkdir generated &&
+    python3 "$TEST_SOURCE/docs/tools/reference.py" generated &&
+    for page in generated/*; do
+        test_cmp "$REFERENCE/${page#*/}" "$page" || return 1
     done
 '
 
-test_expect_success 'each of its links leads to a heading' '
-    sed -n "s/^##* //p" "$PAGE" | tr "[:upper:] " "[:lower:]-" | tr -cd "[:alnum:]\n-" | sort -u >headings &&
-    grep -o "(#[^)]*)" "$PAGE" | tr -d "(#)" | sort -u >links &&
-    test_prints "" comm -13 headings links
+test_expect_success 'they have commands, subcommands, options, -o names, fields and settings' '
+    for text in "# lwj top$" "# kvs get$" "-g, --gpus-per-task N" "gpubind"; do
+        test_grep ".$text" generated/commands.md || return 1
+    done &&
+    test_grep exit_code generated/fields.md &&
+    test_grep "^| .gpus\.max" generated/settings.md
 '
 
 test_expect_success 'lwj resources --json has the members that the manual lists, and no others' '
     lwj start --gpus 1 lwj resources --json >listing &&
     sed -n "s/^ *\"\([a-z_]*\)\":.*/\1/p" listing | sort -u >printed &&
-    grep -E "^\| (The whole|Each of)" "$TEST_DIR/../docs/watching.md" | grep -o "\`[a-z_]*\`" | tr -d "\`" |
+    grep -E "^\| (The whole|Each of)" "$REFERENCE/watching.md" | grep -o "\`[a-z_]*\`" | tr -d "\`" |
         sort -u | test_cmp - printed
 '
 

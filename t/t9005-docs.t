@@ -24,7 +24,7 @@ test_expect_success 'a failing command, a failing job and untrue output are each
 
 test_have_prereq SLURM && engine_up slurm-up SLURM_UP_PORT
 
-for page in "$TEST_SOURCE/README.md" "$TEST_SOURCE"/docs/*.md; do
+for page in "$TEST_SOURCE/README.md" "$TEST_SOURCE"/docs/*.md "$TEST_SOURCE"/docs/*/*.md; do
     name=${page#"$TEST_SOURCE/"}
     test_expect_success "$name" 'run_page "$page"'
     if grep -q '^<!-- needs: CURL' "$page"; then

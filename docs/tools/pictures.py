@@ -1,4 +1,4 @@
-"""Make docs/top.svg and docs/timeline.svg from a real instance, whose four GPUs are only declared."""
+"""Make top.svg and timeline.svg in docs/images from a real instance, whose four GPUs are only declared."""
 
 import asyncio
 import json
@@ -12,7 +12,7 @@ from pathlib import Path
 from lwj.client import connect
 from lwj_cmd.top.app import Top
 
-DOCS = Path(__file__).resolve().parent.parent
+IMAGES = Path(__file__).resolve().parent.parent / "images"
 GPUS = {"name": "gpu", "addresses": list("0123"), "memory": ["80G"] * 4, "models": ["A100-SXM4"] * 4}
 
 # It stands in for every program: it prints a falling loss for some seconds, and run 5 diverges.
@@ -65,8 +65,8 @@ def main() -> None:
         try:
             subprocess.run(SCENE, shell=True, capture_output=True, check=False)
             time.sleep(1)
-            (DOCS / "top.svg").write_text(asyncio.run(photograph()))
-            lwj("timeline", "-o", str(DOCS / "timeline.svg"))
+            (IMAGES / "top.svg").write_text(asyncio.run(photograph()))
+            lwj("timeline", "-O", str(IMAGES / "timeline.svg"))
         finally:
             lwj("stop", "--force")
 

@@ -1,8 +1,10 @@
-"""Print docs/reference.md, from the declarations that the program itself runs on."""
+"""Write pages of the reference from the declarations that lwj runs on: `reference.py FOLDER`."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from inspect import cleandoc
+from pathlib import Path
 
 from lwj.job import fields
 from lwj.job.queries import FILTERS
@@ -10,7 +12,6 @@ from lwj.job.shell_options import ANY, SHELL_OPTIONS
 from lwj.kinds import Duration, Size
 from lwj.options import Option, dashed
 from lwj.settings import DEFAULTS, SETTINGS
-from lwj.settings_paths import SYSTEM_FILE
 from lwj.units import format_size
 from lwj_cmd import job_options
 from lwj_cmd.command import HELP, Command, Group
@@ -22,33 +23,36 @@ SHARED = {"Job options": job_options.FIELDS, "Selection options": FILTERS}
 INSTALLED = {"lwj kvs": "kvs", "lwj wreckrun": "wreckrun"}
 VIEWS = {fields.MESSAGE: "request", fields.RECORD: "KVS", fields.LISTING: "JSON", fields.EVENT: "event"}
 
-INTRODUCTION = """\
-# Reference
+GENERATED = "<!-- make docs generates this page from the declarations in the code. Edit those. -->"
+ABOUT_COMMANDS = """\
+Every command takes `-h` or `--help`. You cannot abbreviate a long option. `lwj --version` prints the version.
+Several commands share the [job options](#job-options) and the [selection options](#selection-options).
 
-`make docs` generates this page from the declarations of the commands, the job's fields and the settings.
-Edit those, not this page.
+| Value | Is written as |
+| --- | --- |
+| SIZE | A number with its unit, such as `512M` or `4G`, in powers of 1024 |
+| TIME | `30s`, `5m`, `1.5h`, `1h30m` or `2d`. A bare number is seconds. Slurm's forms `M:S`, `H:M:S`, \
+`D-H`, `D-H:M` and `D-H:M:S` work too |
+| IDS | `7`, `1-4,9` or `last` |
+| RANKS | [Broker ranks](../start/concepts.md#glossary), such as `0` or `2-3`. On this page, "rank" always \
+means a broker rank |
 
-- [Commands](#commands), [job options](#job-options) and [selection options](#selection-options)
-- [Names for `-o`](#names-for--o)
-- [A job's fields](#a-jobs-fields)
-- [Settings](#settings)
-
-Every command takes `-h` or `--help`. A long option is never abbreviated. A SIZE has a unit, as in `512M` or
-`4G`, in powers of 1024. A TIME is like `30s`, `5m`, `1.5h`, `1h30m` or `2d`, and a bare number is
-seconds. It may also have one of Slurm's forms `M:S`, `H:M:S`, `D-H`, `D-H:M` and `D-H:M:S`. IDS are like `7`,
-`1-4,9` or `last`. `lwj --version` prints the version.
-
-The commands, options, fields and settings on this page are kept in later releases, and so are the members
-of what `--json` prints, though more may be added. Tables and messages are for people, and may change."""
+Later releases keep the commands, options, [fields](fields.md) and [settings](settings.md) of this reference.
+They also keep the members of what `--json` prints, and may add more. Tables and messages are for people, and
+may change."""
 ABOUT_FIELDS = """\
-A *request* (Python, HTTP) gives a field by its name, and *JSON* views such as `lwj info --json` show it
-by that name, under `opts` if its key is there. In the *KVS* it is `lwj.N.KEY`; a `/` in a key leads into
-a JSON object. The *event* is that of the states `reserved` and `submitted`. Sizes are bytes, and times
-are seconds."""
-ABOUT_SETTINGS = f"""\
-Settings are TOML, in which `gpus.max` is `max` under `[gpus]`. They are read from `{SYSTEM_FILE}`, then
-`LWJ_SITE_CONFIG`, then `LWJ_CONFIG` or else `~/.config/lwj/config.toml`, each over the last. `[defaults]`
-takes any of the [job options](#job-options) by its long name."""
+Sizes are in bytes, times are in seconds, and ranks are broker ranks. The column "In" says where you meet
+each field:
+
+- A *request*, from Python or HTTP, gives it by its name.
+- *JSON*, such as that of `lwj info --json`, shows it by its name. If its key starts with `opts`, it is under
+  `opts` there too.
+- The *KVS* has it as `lwj.N.KEY`. A `/` in the key leads into a JSON object.
+- The *event* is that of the states `reserved` and `submitted`."""
+ABOUT_SETTINGS = """\
+Settings are TOML, in which `gpus.max` is `max` under `[gpus]`. Besides those below, `[defaults]` takes any
+[job option](commands.md#job-options) by its long name. [Settings](../operating/settings.md) under Operating
+says how to change them, and which files they come from."""
 
 
 def code(text: object) -> str:
@@ -169,19 +173,27 @@ def settings() -> Iterator[str]:
     yield table(("Setting", "Default", "Meaning"), rows)
 
 
-def blocks() -> Iterator[str]:
+def all_commands() -> Iterator[str]:
+    yield ABOUT_COMMANDS
     sections = {
-        "Commands": commands("lwj", LWJ),
+        "All commands": commands("lwj", LWJ),
         **{heading: shared_options(options) for heading, options in SHARED.items()},
         "Names for `-o`": shell_options(),
-        "A job's fields": job_fields(),
-        "Settings": settings(),
     }
-    yield INTRODUCTION
     for heading, section in sections.items():
         yield f"## {heading}"
         yield from section
 
 
+def main(folder: str) -> None:
+    pages = {
+        "commands.md": ("Commands", all_commands()),
+        "fields.md": ("A job's fields", job_fields()),
+        "settings.md": ("Settings", settings()),
+    }
+    for name, (title, blocks) in pages.items():
+        Path(folder, name).write_text("\n\n".join((f"# {title}", GENERATED, *blocks)) + "\n")
+
+
 if __name__ == "__main__":
-    print("\n\n".join(blocks()))
+    main(*sys.argv[1:])

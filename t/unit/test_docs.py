@@ -1,11 +1,14 @@
 """The manual's links lead somewhere, and none of its commands escapes t9005-docs.t unexplained."""
 
+import json
 import re
+import subprocess
+import sys
 
 import pytest
 from doc_blocks import FENCED, MARKS, PAGES, RUNNABLE, SOURCE, blocks, matches
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(SOURCE)))
 DATA = ("text", "toml", "json", "yaml", "ini", "lua")
 
 
@@ -32,13 +35,23 @@ def test_links_and_anchors_resolve(page):
         assert not anchor or anchor in anchors(target)
 
 
-def test_the_readme_leads_to_every_page():
-    assert set(PAGES[1:]) <= {target for target, _ in links(SOURCE / "README.md")}
+def test_the_readme_leads_to_the_index_and_that_to_every_page():
+    readme, index = SOURCE / "README.md", SOURCE / "docs/index.md"
+    assert (index, "") in links(readme)
+    assert set(PAGES) - {readme, index} <= {target for target, _ in links(index)}
+
+
+def test_the_site_builds_in_strict_mode_and_can_be_searched(tmp_path):
+    build = (sys.executable, "-m", "mkdocs", "build", "--strict", "--quiet", "--site-dir", tmp_path)
+    subprocess.run(build, cwd=SOURCE, check=True)
+    entries = json.loads((tmp_path / "search/search_index.json").read_text())["docs"]
+    assert {"start/concepts/#glossary", "CHANGELOG/#upgrading"} <= {entry["location"] for entry in entries}
+    assert not [page for page in tmp_path.rglob("*.html") if "\\|" in page.read_text()]
 
 
 @each_page
 def test_each_block_is_run_or_says_why_not(page):
-    if page.name != "reference.md":  # Its indented lines are synopses.
+    if page.name != "commands.md":  # Its indented lines are synopses.
         assert not re.findall(r"\n\n {4}.*", prose(page)), "fence it, so that it is run"
     for block in blocks(page):
         assert block.language in RUNNABLE + DATA, f"line {block.line}"

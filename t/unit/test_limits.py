@@ -12,7 +12,7 @@ from lwj import limits, units
 from lwj.client import connect
 from lwj.errors import LwjError
 
-PAGE = Path(__file__).parents[2] / "docs" / "limits.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/limits.md"
 
 
 def test_the_manual_states_each_limit():
