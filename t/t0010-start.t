@@ -88,7 +88,7 @@ test_expect_success 'it resumes at the same URI, with its keys and job ids' '
 '
 
 test_expect_success 'a broker that dies is reported' '
-    test_refused "ended by signal 9" lwj start "kill -9 \$(lwj getattr broker.pid)"
+    test_refused "ended by signal 9" lwj start --rm "kill -9 \$(lwj getattr broker.pid)"
 '
 
 test_expect_success 'bad options and settings get one line' '
