@@ -110,7 +110,7 @@ test_expect_success 'only the job that passes its memory limit dies, and its rea
     modest=$(lwj submit --mem 100M python3 hog.py 20 1 gated modest) && await_gate modest &&
     greedy=$(lwj submit --mem 100M sh -c "setsid python3 hog.py 300 1 sleep 1000 & wait") &&
     test_expect_code 137 lwj wait "$greedy" && field "$greedy" reason >reason &&
-    test_grep "^out of memory: its limit is 100M, its peak [0-9.]+M" reason &&
+    test_grep "^out of memory: its limit is 100M, and it was killed at [0-9.]+M" reason &&
     test "$(field "$greedy" peak-mem)" -ge $((100 << 20)) &&
     open_gate modest && lwj wait "$modest"
 '

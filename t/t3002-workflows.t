@@ -221,4 +221,15 @@ test_expect_success 'jobs that hold all cores and wait for their own sub-jobs ar
     wait_until eval "lwj jobs | grep \"a deadlock.* jobs 1-2\""
 '
 
+test_expect_success 'selections by name or state go by the latest run, in rerun, logs and status' '
+    ids=$(lwj submit -J healed --array 1-2 sh -c "test {{index}} = 1 || cat healed") && ! lwj wait "$ids" &&
+    echo well >healed && lwj rerun --name healed --state failed --wait &&
+    test_prints "" lwj rerun --name healed --state failed &&
+    test_prints "" lwj logs --name healed --failed &&
+    lwj logs healed >out 2>err && test_grep "well$" out && test_must_be_empty err &&
+    lwj status --name healed && test_expect_code 1 lwj status "$ids" &&
+    lwj jobs >out && test_grep "^$ids .* 1 succeeded, 1 failed .1 run again.$" out &&
+    again=$(lwj rerun --name healed --wait) && lwj jobs -q "$again" >out && test "$(wc -l <out)" = 2
+'
+
 test_done

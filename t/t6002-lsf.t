@@ -131,4 +131,28 @@ test_expect_success 'stopping an instance cancels its jobs on the engine' '
     nothing_is_left
 '
 
+test_expect_success 'a -O file ends with the reason if lwj killed the job, and only then' '
+    ! wreckrun --on lsf -T 0.1 -O timed-out sleep 600 &&
+    wait_until grep "^lwj: job [0-9]*: reached its walltime" timed-out &&
+    id=$(lwj submit --on lsf -O cancelled gated noted) && await_gate noted && lwj cancel "$id" &&
+    wait_until grep "^lwj: job $id: cancelled" cancelled &&
+    test_expect_code 3 wreckrun --on lsf -O failed sh -c "echo own; exit 3" && test_prints own cat failed
+'
+
+test_expect_success 'a rerun that cannot reach its engine fails as a submission does' '
+    wreckrun true && id=$(lwj last) &&
+    test_expect_code 1 lwj rerun "$id" --on lsf -O /dev/null/out 2>err && test_grep "Not a directory" err
+'
+
+test_expect_success 'a dry run of an array shows its commands too' '
+    lwj submit --on lsf --dry-run --array 4-5 echo "{{index}}" >out &&
+    test_grep "^bsub " out && test_prints "$(lines "# echo 4" "# echo 5")" tail -n 2 out
+'
+
+test_expect_success 'an allocation that fails says how to see its jobs' '
+    test_expect_code 1 lwj start --on lsf --state-dir "its state" lwj submit --wait false 2>err &&
+    test_grep "run lwj --state-dir .its state. jobs$" err &&
+    test_refused "put it before the command, as in lwj --state-dir DIR jobs" lwj jobs --state-dir "its state"
+'
+
 test_done

@@ -23,20 +23,28 @@ def show_plan(
     array: str | None = None,
     lines: Sequence[str] = (),
 ) -> int:
-    """For an engine, what would be sent to it. Otherwise, each job's resources and then the commands."""
+    """For an engine, what would be sent to it. Otherwise, each job's resources. Then the commands."""
     request = {"cmdline": ["sh", "-c", *lines[:1]]} | request
     body = {"fields": request, "use_defaults": use_defaults, **settings_paths.of_submitter()}
     plan = client.call("engine.plan", body, repeatable=True)
-    if isinstance(plan, str):
-        say(plan)
-        return 0
     indexes = IdSet([range(len(lines))]) if lines else IdSet.parse(array or "")
     count = len(indexes) or 1
-    say(f"# {counted(count, 'job')}{', each' * (count > 1)} with {_resources(plan)}")
     commands = _commands(request["cmdline"], indexes, lines)
-    while some := list(islice(commands, _LINES_AT_ONCE)):
-        say("\n".join(map(printable, some)))
+    if not isinstance(plan, str):
+        say(f"# {counted(count, 'job')}{', each' * (count > 1)} with {_resources(plan)}")
+        _say_all(commands)
+        return 0
+    say(plan)
+    if indexes.ranges:
+        # As comments, so that a manifest stays one.
+        say(f"# {counted(count, 'job')} like that, to run:")
+        _say_all(f"# {command}" for command in commands)
     return 0
+
+
+def _say_all(lines: Iterator[str]) -> None:
+    while some := list(islice(lines, _LINES_AT_ONCE)):
+        say("\n".join(map(printable, some)))
 
 
 def _resources(job: Body) -> str:

@@ -138,6 +138,8 @@ def for_command(prog: str, name: str, known: Iterable[str]) -> str:
 
 def for_option(prog: str, error: UnknownOptionError) -> LwjError:
     remedy = _look_up(OPTIONS.get(prog, {}), error.spelt)
+    if error.spelt == "--state-dir" and prog.startswith("lwj "):
+        remedy = f"put it before the command, as in lwj --state-dir DIR {prog.removeprefix('lwj ')}"
     return UnknownOptionError(error.spelt, remedy.replace("OPTION", error.spelt)) if remedy else error
 
 

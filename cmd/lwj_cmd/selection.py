@@ -11,7 +11,9 @@ from lwj.options import Option
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from lwj.client import Body
+    from collections.abc import Iterator
+
+    from lwj.client import Body, Client
     from lwj_cmd.command import Given
 
 OPERANDS = "[IDS...]"
@@ -66,6 +68,17 @@ def of(given: Given) -> Body:
     if chosen := optional(given):
         return chosen
     raise LwjError("no jobs given; name ids such as 7 or 1-4,9, or use --all, --name or --state")
+
+
+def latest_runs(client: Client, chosen: Body) -> Iterator[list[Body]]:
+    """The selected jobs' listings, in pages that are not empty.
+
+    As for `lwj wait`, a job that has been run again is left out, unless its id or --all was given.
+    """
+    wants_every_run = IDS.name in chosen or "all" in chosen
+    for page in queries.pages(client, chosen, strict=True):
+        if jobs := [job for job in page if wants_every_run or not job["rerun_as"]]:
+            yield jobs
 
 
 def call(given: Given, topic: str, *, repeatable: bool = True, **body: object) -> object:

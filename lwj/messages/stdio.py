@@ -69,6 +69,7 @@ class CloseOutput(NamedTuple):
     """To rank 0: a job that had tasks on other ranks has ended."""
 
     job: int
+    note: str | None = None  # What the files are to end with.
 
 
 @message("Input")

@@ -13,6 +13,7 @@ from .resources import Node
 
 MOST_NAMED = 4
 _TRY_GPUS = "to try a script without them, run it under lwj start --fake-gpus N"
+_OR_MORE = "or on a cluster ask for larger nodes"
 
 OVERTIME = "its walltime would pass the end of the allocation"
 
@@ -26,10 +27,11 @@ def refusal(request: ResourceRequest, nodes: Sequence[Node]) -> LwjError:
         return LwjError(problem)
     if request.cores_stated and sum(node.total.cores // request.cores for node in nodes) < request.ntasks:
         cores = [node.inventory.cores for node in nodes]
-        return LwjError(f"{_sum(request, _cores, request.cores)}, but {_there(cores, str)}; lower -c or -n")
+        there = _there(cores, str)
+        return LwjError(f"{_sum(request, _cores, request.cores)}, but {there}; lower -c or -n, {_OR_MORE}")
     if request.mem and sum(node.total.mem // request.mem for node in nodes) < request.ntasks:
         there = _there([node.inventory.mem for node in nodes], format_size)
-        return LwjError(f"{_sum(request, _memory, request.mem)}, but {there}; lower --mem or -n")
+        return LwjError(f"{_sum(request, _memory, request.mem)}, but {there}; lower --mem or -n, {_OR_MORE}")
     oversubscribed = not request.cores_stated
     capacities = sorted((node.total.capacity(request, oversubscribed) for node in nodes), reverse=True)
     suitable = sum(map(bool, capacities))
@@ -38,8 +40,8 @@ def refusal(request: ResourceRequest, nodes: Sequence[Node]) -> LwjError:
         return LwjError(f"the job needs {request.nnodes} nodes, but {held}")
     chosen = capacities[: request.nnodes or None]
     held = f"{counted(len(chosen), 'node')} can hold only {sum(chosen)} of that size"
-    remedy = "raise -t or lower -n" if request.tasks_per_node else "lower -n, or ask for less for each task"
-    return LwjError(f"the job has {counted(request.ntasks, 'task')}, but {held}; {remedy}")
+    remedy = "raise --tasks-per-node" if request.tasks_per_node else "ask for less for each task"
+    return LwjError(f"the job has {counted(request.ntasks, 'task')}, but {held}; lower -n, or {remedy}")
 
 
 def shortage(layout: Layout, nodes: Sequence[Node]) -> str:

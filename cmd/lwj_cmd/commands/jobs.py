@@ -100,6 +100,8 @@ def _tree_rows(jobs: list[Body], path: str = "") -> Iterator[list[object]]:
 def _folded(job: Body, array: Body) -> dict[str, object]:
     """The cells in which an array differs from the job that stands for it."""
     counts = ", ".join(f"{array[word]} {word}" for word in _COUNTS if array[word])
+    if array["rerun"]:
+        counts += f" ({array['rerun']} run again)"
     state = states.RUNNING if array["running"] else job["state"]
     if has_ended := state in states.ENDED:  # It has succeeded only if all of its jobs have.
         state = max(outcome.ALL, key=lambda ending: array[ending] * (ending != outcome.SUCCEEDED))

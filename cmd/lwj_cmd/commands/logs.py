@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from lwj.client import connect
-from lwj.job import queries, states
+from lwj.job import states
 from lwj.job.fields import REQUEST_FIELDS
 from lwj.kinds import Integer
 from lwj.options import Option
@@ -42,12 +42,15 @@ def main(given: Given) -> int:
 
     A name may stand in place of IDS. With several jobs, each line starts with its job's id. This only
     reads: it sends no input, never slows a job, and exits 0 whatever the jobs did. If some output was not
-    kept, a line marks the place and the exit code is 1.
+    kept, a line marks the place and the exit code is 1. Unless you give ids or --all, it shows only the
+    latest run of each job.
     """
     chosen = _selection(given)
     client = connect()
-    pages = queries.pages(client, chosen, strict=True)
-    first = next(pages)
+    pages = selection.latest_runs(client, chosen)
+    first = next(pages, [])
+    if len(first) == 1:
+        first += next(pages, [])
     if len(first) == 1:
         return _show_one(given, client, first[0]["id"])
     if first:

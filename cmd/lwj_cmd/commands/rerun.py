@@ -29,7 +29,8 @@ def main(given: Given) -> int:
     """Run ended jobs again as new jobs, and print the new ids.
 
     Each keeps its command, folder, environment and array index. Job options override the old ones.
-    With --failed, a job that was run again before counts as its latest run.
+    Unless you give only ids, a job that was run again before counts as its latest run, so what has been
+    fixed is not repeated. --failed skips the jobs that you cancelled; --state cancelled selects those.
     """
     typos.check(given.among(_OVERRIDES), is_array=True)
     values = job_options.chosen(given)
@@ -42,9 +43,12 @@ def main(given: Given) -> int:
     with connect() as client:
         if given.operands and "name" in given and not next(queries.pages(client, chosen)):
             raise LwjError("--name selects jobs here, and none of these has that name; leave it out")
-        ids = client.call("job.rerun", body)["ids"]
-        if not ids:
-            warn(f"{given.prog}: there is no such job to run again")
+        reply = client.call("job.rerun", body)
+        if not (ids := reply["ids"]):
+            skipped = ", and --failed skips the jobs that you cancelled" if given["failed"] else ""
+            warn(f"{given.prog}: nothing is left to run again; only each job's latest run counts{skipped}")
             return 0
         say(ids)
+        if reply["on_engine"]:
+            client.call("engine.accepted", {"id": reply["on_engine"]}, repeatable=True)
         return wait_for(client, {"ids": ids}, given.prog) if given["wait"] else 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lwj.client import connect
 from lwj.errors import printable
-from lwj.job import outcome, queries
+from lwj.job import outcome
 from lwj_cmd import selection
 from lwj_cmd.command import RUN_AND_WATCH, Given, command
 from lwj_cmd.terminal import say
@@ -29,6 +29,7 @@ def main(given: Given) -> int:
     """Sum up the instance, or say how some jobs ended.
 
     With a selection, it prints each job's state or outcome, and exits with the highest code of those ended.
+    Unless you give ids or --all, it shows only the latest run of each job.
     """
     if not (chosen := selection.optional(given)):
         from lwj_cmd import instance_summary
@@ -37,7 +38,7 @@ def main(given: Given) -> int:
         return 0
     highest = 0
     with connect() as client:
-        for page in filter(None, queries.pages(client, chosen, strict=True)):
+        for page in selection.latest_runs(client, chosen):
             say("\n".join(line for job in page for line in status_lines(job)))
             highest = max(highest, *(job["exit_code"] or 0 for job in page))
     return highest

@@ -4,6 +4,7 @@ The allocation is a job of a small instance here, which lasts as long as this co
 """
 
 import os
+import shlex
 import signal
 import sys
 from contextlib import suppress
@@ -12,7 +13,7 @@ from typing import Any
 from lwj import places
 from lwj.client import Client
 from lwj.client.stopping import stop_instance
-from lwj.errors import LwjError
+from lwj.errors import LwjError, printable
 from lwj.host.allocation import ALLOCATION_END_VARIABLE
 from lwj.instance import arguments, start_broker, with_absolute_paths
 from lwj.isolated import python_command
@@ -26,6 +27,7 @@ from lwj_cmd.attached.interrupts import Detached, Interrupts
 from lwj_cmd.attached.session import AttachedSession
 from lwj_cmd.command import Given
 from lwj_cmd.dry_run import show_plan
+from lwj_cmd.terminal import warn
 
 _SET_BY_THE_ALLOCATION = ("size", "cores", "gpus")
 # The other defaults are for the instance's jobs.
@@ -121,7 +123,12 @@ def _follow(given: Given, client: Client, request: dict[str, Any]) -> int:
         interrupts.aim_at(follower.id)
         session = AttachedSession(given.prog, follower)
         session.converse(client.uri)
-        return session.conclude()
+        code = session.conclude()
+        if code and "state_dir" in given and os.path.isdir(given["state_dir"]):
+            # A plain `lwj jobs` would show the default instance's, which may have the same ids.
+            folder = printable(shlex.quote(given["state_dir"]))
+            warn(f"{given.prog}: to see this instance's jobs, run lwj --state-dir {folder} jobs")
+        return code
     except Detached as detached:
         return detached.exit_code
 

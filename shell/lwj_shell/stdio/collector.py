@@ -43,9 +43,9 @@ class Collectors:
             collector = self._open[job_id] = Collector(self, job_id, attempt, job)
         return collector
 
-    def close(self, job_id: int) -> None:
+    def close(self, job_id: int, note: str | None = None) -> None:
         if collector := self._open.pop(job_id, None):
-            collector.close()
+            collector.close(note)
 
     def files(self) -> Iterator[OutputFile]:
         return (file for collector in self._open.values() for file in collector.files or ())
@@ -135,12 +135,12 @@ class Collector:
             errors.append(f"{self._spool.lost} bytes of output were lost: {self._spool.loss_cause}")
         return errors
 
-    def close(self) -> None:
+    def close(self, note: str | None = None) -> None:
         if self._reader_check:
             self._reader_check.cancel()
         self._spool.close()
         if self.files:
-            self.files.close(self._note)
+            self.files.close(note or self._note)
 
     def _take_piece(self, piece: Piece) -> None:
         if self.files and piece.rank not in self._serials:

@@ -53,7 +53,7 @@ class ShellStdio(RankStdio):
             case Output():
                 self._collectors.take(order)
             case CloseOutput():
-                self._collectors.close(order.job)
+                self._collectors.close(order.job, order.note)
             case OutputTaken() if streams and isinstance(streams.target, OutputRelay):
                 streams.target.taken(order)
             case Input() if streams and streams.stdin_pipes:

@@ -72,4 +72,5 @@ def _proportional(pid: int) -> int:
 
 
 def out_of_memory(limit: int, peak: int) -> str:
-    return f"out of memory: its limit is {format_size(limit)}, its peak {format_size(peak)}; raise --mem"
+    sizes = f"its limit is {format_size(limit)}, and it was killed at {format_size(peak)}"
+    return f"out of memory: {sizes}; raise --mem"

@@ -23,7 +23,7 @@ from lwj_broker.executors.external.delivery import Delivery
 from lwj_broker.executors.external.forwarding import Forwarding
 from lwj_broker.executors.external.poller import Poller
 from lwj_broker.job.lifecycle import Lifecycle
-from lwj_broker.job.model import EngineProgress, Job, Phase, Result, StopCause
+from lwj_broker.job.model import STOP_REASONS, EngineProgress, Job, Phase, Result, StopCause
 from lwj_broker.job.retries import after_lost_output
 
 _SHORTEST_PAUSE = 0.05
@@ -102,7 +102,8 @@ class ExternalAttempt:
             self._lifecycle.track(self.job, self._progress, result)
             await self._commit()
         self._forwarding.is_over = True
-        self.delivery.close()
+        stop = self.job.attempt.stop
+        self.delivery.close(STOP_REASONS[stop] if stop and not result.tasks_finished else result.reason)
         errors = [*result.errors, *self.delivery.errors]
         try:
             await call(self._engine.clean, self._engine_job)

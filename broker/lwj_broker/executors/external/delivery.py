@@ -44,5 +44,5 @@ class Delivery:
             self.errors, self._refusal = answer.errors, answer.refusal
             self._taken.set()
 
-    def close(self) -> None:
-        self._launcher.order([0], CloseOutput(self._output.job))
+    def close(self, note: str | None) -> None:
+        self._launcher.order([0], CloseOutput(self._output.job, note))

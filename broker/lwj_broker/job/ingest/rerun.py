@@ -36,11 +36,15 @@ class Reruns:
         site_files: list[str] | None = None,
         contents: dict[str, bytes | None] | None = None,
     ) -> dict[str, Any]:
-        """`fields` override the old ones. Nothing is recorded unless all can run; the reply has the `ids`."""
+        """`fields` override the old ones. Nothing is recorded unless all can run.
+
+        The reply has the new `ids`, and as `on_engine` the first of them that goes to an engine.
+        """
         overrides = views.check_request(fields)
         settings = self._ingest.settings(user_file, site_files or [], contents)
         selection = Selection.parse(jobs).require(self._table, states.ENDED, "run again")
-        batches = batches_of(self._chosen(selection), self._table)
+        ids = selection.resolve(self._table) if jobs.keys() == {"ids"} else self._latest_runs(selection)
+        batches = batches_of(ids, self._table)
         if batches and not any(batch.index_spans for batch in batches):
             refuse_array_options(overrides)
         resolved = [
@@ -50,7 +54,7 @@ class Reruns:
             self._ingest.check(job)
             if batch.size > 1:
                 check_files_differ(job)
-        first = self._table.last_id + 1
+        first, on_engine = self._table.last_id + 1, None
         for batch, job in zip(batches, resolved, strict=True):
             for name in {"after", "after_any"} - overrides.keys():
                 keeps_failed = selection.failed and name == "after"
@@ -58,18 +62,17 @@ class Reruns:
                     job |= views.job_of({name: parents})
             spec = self._ingest.record(job | self._avoidance(batch), batch.indexes, batch.lines or None)
             self._lifecycle.note_reruns(batch.spans, spec.ids)
-        return {"ids": str(IdSet([range(first, self._table.last_id + 1)]))}
+            if spec.engine and not on_engine:
+                on_engine = spec.ids[0]
+        return {"ids": str(IdSet([range(first, self._table.last_id + 1)])), "on_engine": on_engine}
 
-    def _chosen(self, selection: Selection) -> IdSet:
-        """With `failed`, a job counts as its latest rerun, so nothing is repeated after its success."""
-        table = self._table
-        if not selection.failed:
-            return selection.resolve(table)
-        still_failed = replace(selection, spares_cancelled=True)
-        ids = selection.resolve(table)
-        if (latest := table.reruns.latest(ids)) != ids:
-            still_failed = Selection(latest, failed=True, spares_cancelled=True)
-        return still_failed.resolve(table)
+    def _latest_runs(self, selection: Selection) -> IdSet:
+        """A job counts as its latest rerun, so nothing is repeated twice over, or after its success."""
+        wanted = replace(selection, spares_cancelled=selection.failed)
+        ids = selection.resolve(self._table)
+        if (latest := self._table.reruns.latest(ids)) != ids:
+            wanted = replace(wanted, ids=latest, name=None)
+        return wanted.resolve(self._table)
 
     def _parents_now(self, text: str, first_new: int, keeps_failed: bool) -> str:
         """The latest run of each parent, if that is new or has not ended."""

@@ -92,6 +92,7 @@ class Listings:
         choices = (_WAITING, _OPEN, Selection())
         sample = next(job for like in choices for job in like.page(self._table, spec.ids, 1))
         counts = {"first": spec.ids[0], "last": spec.ids[-1], "running": running, "waiting": waiting}
+        counts["rerun"] = len(spec.ids) - len(self._table.reruns.without_repeated(IdSet([spec.ids])))
         return {"job": self._listing(sample), "array": counts | totals}
 
     def _listing(self, job: Job) -> dict[str, Any]:
