@@ -15,6 +15,7 @@ from ctypes import CDLL, byref, c_char, c_char_p, c_int
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping, Sequence
+    from ctypes import Array
     from typing import Any
 
     FileActions = Sequence[tuple[Any, ...]]  # As `os.posix_spawn` takes them.
@@ -38,6 +39,7 @@ class Spawner:
         self._ignored = [
             each for each in _signal.valid_signals() if _signal.getsignal(each) == _signal.SIG_IGN
         ]
+        self._variables = _Variables()
         self._attributes = _Opaque()
         _libc.posix_spawnattr_init(self._attributes)
         _libc.posix_spawnattr_setsigdefault(self._attributes, signal_set(self._ignored))
@@ -57,10 +59,7 @@ class Spawner:
         """Returns the pid. `before_exec` runs in the child, at the price of a fork. Raises `OSError`."""
         if before_exec or self.must_fork:
             return self._fork(path, argv, environ, actions, before_exec)
-        words, variables = (
-            _strings(list(map(os.fsencode, argv))),
-            _strings(list(map(b"=".join, environ.items()))),
-        )
+        words, variables = _strings(list(map(os.fsencode, argv))), self._variables.of(environ)
         pid, c_actions = c_int(), _Opaque()
         _libc.posix_spawn_file_actions_init(c_actions)
         try:
@@ -130,6 +129,28 @@ class Spawner:
         _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
 
 
+class _Variables:
+    """An environment as a C array. ctypes is slow to fill one, so only what changed is written again."""
+
+    def __init__(self) -> None:
+        self._names: list[bytes] = []
+        self._values: list[bytes] = []
+        self._array = _strings([])
+
+    def of(self, environ: Mapping[bytes, bytes]) -> Array[c_char_p]:
+        """Valid until the next call."""
+        names, values = list(environ), self._values
+        if names != self._names:
+            self._array = _strings(list(map(b"=".join, environ.items())))
+            self._names, self._values = names, list(environ.values())
+            return self._array
+        for index, value in enumerate(environ.values()):
+            if value != values[index]:
+                _refuse_nul(value)
+                self._array[index], values[index] = names[index] + b"=" + value, value
+        return self._array
+
+
 def spawn_apart(argv: list[str], handed: Mapping[int, int]) -> int:
     """Start a process that the terminal cannot reach. `handed` maps its descriptors to ours."""
     actions: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_DUP2, ours, its) for its, ours in handed.items()]
@@ -145,10 +166,14 @@ def signal_set(numbers: Iterable[int]) -> object:
     return members
 
 
-def _strings(items: list[bytes]) -> object:
-    """A C array that ends with NULL."""
-    if b"\0" in b"".join(items):  # C would silently cut the string there.
+def _refuse_nul(text: bytes) -> None:
+    if 0 in text:  # C would silently cut the string there.
         raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
+
+
+def _strings(items: list[bytes]) -> Array[c_char_p]:
+    """A C array that ends with NULL."""
+    _refuse_nul(b"".join(items))
     array = (c_char_p * (len(items) + 1))()
     array[:-1] = items  # type: ignore[assignment]
     return array

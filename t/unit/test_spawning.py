@@ -2,6 +2,7 @@
 
 import errno
 import os
+import random
 import signal
 from pathlib import Path
 
@@ -19,7 +20,7 @@ def spawner(request):
 
 def output_of(spawner, tmp_path, argv, environ=None):
     out = tmp_path / "out"
-    actions = [(os.POSIX_SPAWN_OPEN, 1, str(out), os.O_WRONLY | os.O_CREAT, 0o600)]
+    actions = [(os.POSIX_SPAWN_OPEN, 1, str(out), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)]
     pid = spawner.spawn(argv[0], argv, environ or {}, actions)
     assert os.waitpid(pid, 0) == (pid, 0)
     return pid, out.read_bytes()
@@ -44,6 +45,19 @@ def test_no_signal_is_blocked_or_ignored(spawner, tmp_path):
 def test_words_and_variables_arrive_as_they_are(spawner, tmp_path):
     argv = ["/bin/sh", "-c", 'printf "%s|" "$@" "$A"', "sh", "", b"\xff x", "\udcfe"]
     assert output_of(spawner, tmp_path, argv, {b"A": b"=\xfd"})[1] == b"|\xff x|\xfe|=\xfd|"
+
+
+def test_nothing_of_an_earlier_environment_gets_through(spawner, tmp_path):
+    chance = random.Random(1)
+    for _ in range(150):
+        names = chance.choice([b"ABC"] * 6 + [b"CBA", b"AB", b"ABD", b""])
+        environ = {b"%c" % name: chance.choice([b"", b"1", b"two"] * 3 + [b"\0"]) for name in names}
+        if b"\0" in environ.values():
+            with pytest.raises(OSError, match="Invalid argument"):
+                spawner.spawn("/bin/true", ["true"], environ, [])
+        else:
+            _, seen = output_of(spawner, tmp_path, ["/bin/cat", "/proc/self/environ"], environ)
+            assert seen == b"".join(b"%s=%s\0" % pair for pair in environ.items())
 
 
 @pytest.mark.parametrize(
