@@ -10,6 +10,9 @@ import pytest
 
 from lwj.host.spawning import Spawner
 
+# The thread that Python warns of at a fork is pytest-xdist's.
+pytestmark = pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+
 
 @pytest.fixture(params=["posix_spawn", "fork"])
 def spawner(request):
