@@ -13,6 +13,9 @@ from lwj.errors import LwjError, quoted
 DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"  # For a job whose environment has no PATH.
 
 ALLOCATION_VARIABLES = {"slurm": "SLURM_JOB_ID", "lsf": "LSB_JOBID", "pbs": "PBS_JOBID"}
+# In a state folder. Its broker locks the first, and where locks do not reach other hosts, renews the second.
+OWNER_FILE, LEASE_FILE = "owner", "lease"
+LEASE_SECONDS = 15
 _LARGE_PRIME = 0x9E3779B97F4A7C55
 
 

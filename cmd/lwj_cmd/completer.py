@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from lwj.client import Client, default_uri
+from lwj.client import Client, locate
 from lwj.errors import LwjError
 from lwj.job.shell_options import ANY, SHELL_OPTIONS, ShellOptions
 from lwj.options import Option, scan
@@ -115,8 +115,11 @@ def _keys(word: str) -> dict[str, str]:
 
 
 def _running_instance() -> Client:
-    """A Tab must not start one."""
-    return Client(os.environ.get("FLUX_URI") or default_uri())
+    """A Tab must not start one, nor log in to another host, which may ask for a password."""
+    host, uri = locate()
+    if host:
+        raise LwjError(f"the instance is on {host}")
+    return Client(uri)
 
 
 def _matching(word: str, choices: dict[str, str]) -> dict[str, str]:

@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from lwj import settings_paths
 from lwj.client import Body, Client
 from lwj.errors import counted, printable
 from lwj.idset import IdSet
 from lwj.job import templates
+from lwj.job.submitter import settings_files
 from lwj.units import format_duration, format_size
 from lwj_cmd.terminal import say
 
@@ -25,7 +25,7 @@ def show_plan(
 ) -> int:
     """For an engine, what would be sent to it. Otherwise, each job's resources. Then the commands."""
     request = {"cmdline": ["sh", "-c", *lines[:1]]} | request
-    body = {"fields": request, "use_defaults": use_defaults, **settings_paths.of_submitter()}
+    body = {"fields": request, "use_defaults": use_defaults, **settings_files(client.uri)}
     plan = client.call("engine.plan", body, repeatable=True)
     indexes = IdSet([range(len(lines))]) if lines else IdSet.parse(array or "")
     count = len(indexes) or 1

@@ -1,6 +1,6 @@
 """What a bare `lwj status` prints: the instance in a few lines."""
 
-from lwj.client import Body, connect
+from lwj.client import Body, connect, locate, login_nodes
 from lwj.errors import counted, printable
 from lwj.units import format_size, plain
 from lwj_cmd import job_text
@@ -20,6 +20,8 @@ def show() -> None:
     for job in latest:
         lines["Last to end"] = f"job {job['id']} ({job_text.title(job)}), with exit code {job['exit_code']}"
     say("\n".join(f"{title + ':':<13}{printable(text)}" for title, text in lines.items()))
+    if not (any(locate()) or counts["running"] or counts["waiting"]):
+        login_nodes.tell()
 
 
 def _free(ranks: list[Body]) -> str:

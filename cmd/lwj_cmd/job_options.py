@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
-
 from lwj.errors import LwjError, quoted
 from lwj.job.fields import JOB_OPTIONS, REQUEST_FIELDS, RESOURCES, SET_UP
-from lwj.job.submitter import SKIP_ENV, build_request
+from lwj.job.submitter import SKIP_ENV, build_request, find_folder
 from lwj.kinds import Ids, Text, TextTable
 from lwj.options import Option
 from lwj_cmd import selection
@@ -112,9 +110,10 @@ def chosen(given: Given) -> dict[str, Any]:
             )
         values[field.name] = values.pop(name)
     if CWD.name in values:
-        folder = values[CWD.name] = os.path.abspath(values[CWD.name])
+        folder, exists = find_folder(values[CWD.name])
+        values[CWD.name] = folder
         # A parent may yet make the folder, and an engine's nodes may have one that this host lacks.
-        if not os.path.isdir(folder) and values.keys().isdisjoint(("on", *_PARENTS)):
+        if not exists and values.keys().isdisjoint(("on", *_PARENTS)):
             raise LwjError(f"there is no folder {quoted(folder)}; make it, or give --cwd another")
         values[ENV.name] = {"PWD": folder} | values.get(ENV.name, {})
     return values

@@ -65,6 +65,19 @@ def _run(prog: str, argv: list[str]) -> int:
     if argv == ["--version"]:
         say(f"lwj {__version__}")
         return 0
+    if prog == "lwj" and argv and argv[0].startswith("--host"):
+        from lwj_cmd.remote import on_host
+
+        return on_host.run(prog, argv)
+    if prog == "lwj" and argv == ["--relay"]:
+        from lwj_cmd.remote import relay
+
+        return relay.run(prog)
+    if os.environ.get("FLUX_URI", "").startswith("ssh://"):
+        from lwj_cmd.remote import local_commands
+
+        if not local_commands.may_run(prog, argv):
+            return 1
     if prog == "flux":
         from lwj_cmd.flux import FLUX
 

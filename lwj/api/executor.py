@@ -13,7 +13,7 @@ from typing import Any, ParamSpec, TypeVar
 from lwj import extras
 from lwj.api import jobs, worker
 from lwj.api.job_watcher import JobWatcher
-from lwj.client import Client, connect
+from lwj.client import Client, connect, locate, look_up
 from lwj.errors import LwjError
 from lwj.job import outcome, states
 
@@ -38,8 +38,11 @@ class Executor(concurrent.futures.Executor):
             raise LwjError("an Executor cannot reach an engine's job; run the program under lwj start --on")
         self._pickle = cloudpickle.dumps
         self._options = options
-        jobs.request_for([sys.executable], options)  # A bad option is refused here, not at the first call.
         self._uri = os.environ.get("FLUX_URI", "")
+        self._host = locate(self._uri)[0]
+        self._python = _python_on(self._host) if self._host else sys.executable
+        # A bad option is refused here, not at the first call.
+        jobs.request_for([self._python], options, self._uri)
         self._watcher = JobWatcher(self._uri)
         self._lock = threading.Lock()
         self._pending: set[Future[Any]] = set()
@@ -48,11 +51,11 @@ class Executor(concurrent.futures.Executor):
     def submit(
         self, fn: Callable[_Parameters, _Result], /, *args: _Parameters.args, **kwargs: _Parameters.kwargs
     ) -> Future[_Result]:
-        # The path is sent separately, because the worker needs it to unpickle the call.
-        call = pickle.dumps((sys.path, self._pickle((fn, args, kwargs))))
+        # The worker needs the path to unpickle the call, so it is sent apart. Another host has its own.
+        call = pickle.dumps((None if self._host else sys.path, self._pickle((fn, args, kwargs))))
         key = f"{worker.INBOX}.{os.urandom(12).hex()}"
         options = {"name": getattr(fn, "__name__", type(fn).__name__), **self._options}
-        request = jobs.request_for([sys.executable, "-P", "-m", worker.__name__, key], options)
+        request = jobs.request_for([self._python, "-P", "-m", worker.__name__, key], options, self._uri)
         future: Future[_Result] = Future()
         with self._lock:
             if self._is_shut_down:
@@ -128,6 +131,19 @@ class _Call:
             self._future.set_exception(error)
         else:
             self._future.set_result(result)
+
+
+def _python_on(host: str) -> str:
+    """The one that has lwj there. Pickled code runs only on the version that pickled it."""
+    there = look_up(host, "installation")
+    theirs, ours = ("{}.{}".format(*version) for version in (there["python_version"], sys.version_info))
+    if theirs != ours:
+        cause = f"lwj on {host} has Python {theirs}, which cannot run functions of Python {ours}"
+        raise LwjError(f"{cause}; use the same version on both hosts")
+    if not there["has_cloudpickle"]:
+        remedy = f"run there: {there['python']} -m pip install cloudpickle"
+        raise LwjError(f"the executor extra is not installed on {host}; {remedy}")
+    return str(there["python"])
 
 
 def _result(job: dict[str, Any], outcomes: list[worker.Outcome]) -> object:

@@ -97,16 +97,16 @@ def submit(command: Sequence[str | os.PathLike[str]], /, **options: object) -> J
     if isinstance(command, str | bytes):
         raise LwjError(f"the command {quoted(command)} is one string; give a list, such as ['sh', '-c', ...]")
     with connect() as client:
-        return Job(send(client, request_for(command, options)))
+        return Job(send(client, request_for(command, options, client.uri)))
 
 
-def request_for(command: Sequence[object], options: Mapping[str, object]) -> dict[str, Any]:
+def request_for(command: Sequence[object], options: Mapping[str, object], uri: str) -> dict[str, Any]:
     for name in options:
         if name not in _KEYWORDS:
             raise LwjError(f"there is no job option {quoted(name)}; {_remedy(name)}")
     given = views.check_request({name: _plain(value) for name, value in options.items()})
-    request = submitter.build_request(given, BY_KEY["cmdline"].check(_plain(command)))
-    typos.check(request)
+    request = submitter.build_request(given, BY_KEY["cmdline"].check(_plain(command)), uri=uri)
+    typos.check(request, uri=uri)
     return request
 
 

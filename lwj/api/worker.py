@@ -42,7 +42,8 @@ def main(key: str) -> int:
 
     # An earlier attempt's exception must not pass for this one's.
     client.call("kvs.commit", {"ops": [("unlink", own_key, None)]}, repeatable=True)
-    sys.path[:], call = pickle.loads(client.call("kvs.lookup", {"key": key}, repeatable=True)["entry"])
+    path, call = pickle.loads(client.call("kvs.lookup", {"key": key}, repeatable=True)["entry"])
+    sys.path[:] = [os.getcwd(), *sys.path] if path is None else path
     try:
         function, args, kwargs = pickle.loads(call)
         result = function(*args, **kwargs)

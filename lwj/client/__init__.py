@@ -1,7 +1,7 @@
 """URIs, and a blocking connection to a broker, which one thread uses at a time.
 
 Every command imports this, and each further module would add 0.15 ms to its start. So only what few
-commands need is in submodules: starting the default instance, and stopping an instance.
+commands need is in submodules: starting and stopping an instance, and reaching another host.
 """
 
 from __future__ import annotations
@@ -44,16 +44,36 @@ def default_uri() -> str:
     return local_uri(places.rank_dir(places.default_state_dir(), 0))
 
 
+def locate(uri: str | None = None) -> tuple[str | None, str]:
+    """The host of `uri`, or of `FLUX_URI`, unless it is this one; and the instance's URI on that host.
+
+    That is empty for the default instance.
+    """
+    if uri is None:
+        uri = os.environ.get("FLUX_URI", "")
+    if not uri.startswith(REMOTE_SCHEME):
+        return None, uri
+    host, _, path = uri.removeprefix(REMOTE_SCHEME).partition("/")
+    if not host:
+        raise LwjError(f"FLUX_URI {quoted(uri)} names no host; write {REMOTE_SCHEME}HOST")
+    return None if host in (os.uname().nodename, "localhost") else host, path and f"{SCHEME}/{path}"
+
+
+def look_up(host: str, topic: str, **body: Any) -> Any:
+    """Have the relay on `host` find out what a client there would, such as its environment."""
+    from lwj.client import remote
+
+    return remote.look_up(host, topic, body)
+
+
 def connect(uri: str | None = None) -> Client:
     """Reach the instance at `uri`, else at `FLUX_URI`, else the default one, starting that if need be.
 
     An empty `uri` means the default one, whatever `FLUX_URI` says.
     """
     if uri is None:
-        uri = os.environ.get("FLUX_URI")
-    if uri:
-        return Client(uri)
-    return Client(default_uri(), is_default=True)
+        uri = os.environ.get("FLUX_URI", "")
+    return Client(uri, is_default=not locate(uri)[1])
 
 
 def answers(uri: str) -> bool:
@@ -73,11 +93,12 @@ class Client:
     _is_replaced = False  # The default instance has ended, to make way for a new one.
 
     def __init__(self, uri: str, *, is_default: bool = False, greeting: tuple[int, str] = GREETING) -> None:
-        if uri.startswith(REMOTE_SCHEME):
-            uri = _on_this_host(uri)
-        if not uri.startswith(SCHEME):
-            raise LwjError(f"FLUX_URI {quoted(uri)} does not start with {SCHEME}; correct or unset it")
-        self.uri = uri
+        """`host` is None unless the broker is reached through ssh. Only with `is_default` is one started."""
+        self.host, self._uri_there = locate(uri)
+        if self._uri_there and not self._uri_there.startswith(SCHEME):
+            cause = f"FLUX_URI {quoted(uri)} does not start with {SCHEME} or {REMOTE_SCHEME}"
+            raise LwjError(f"{cause}; correct or unset it")
+        self.uri = uri if self.host else self._uri_there or default_uri()
         self._is_default = is_default
         self._greeting = greeting
         self._last_tag = 0
@@ -99,7 +120,8 @@ class Client:
             except DisconnectedError:
                 self.reconnect()
                 if not repeatable:
-                    cause = f"the broker was restarted before it answered {topic}"
+                    link = ", or the connection lost," if self.host else ""
+                    cause = f"the broker was restarted{link} before it answered {topic}"
                     raise DisconnectedError(
                         f"{cause}; check whether it took effect", errno.ECONNRESET
                     ) from None
@@ -173,16 +195,13 @@ class Client:
         self.close()
 
     def _open(self, *, may_be_new: bool) -> None:
-        try:
-            self._socket = _dial_through_restart(self.uri)
-        except OSError as error:
-            # An instance that ends removes its socket; one that crashed leaves it behind.
-            if not (self._is_default and (may_be_new or error.errno == errno.ECONNREFUSED)):
-                raise
-            from lwj.client import default_instance
+        how = {"is_default": self._is_default, "may_be_new": may_be_new}
+        if self.host:
+            from lwj.client import remote
 
-            default_instance.start(lambda: answers(self.uri))
-            self._socket = _dial_through_restart(self.uri)
+            self._socket: _socket.socket = remote.dial(self.host, {"uri": self._uri_there, **how})
+        else:
+            self._socket = dial(self.uri, **how)
         self._is_replaced = False
         self._reader = wire.FrameReader()
         self._kept: list[wire.Frame] = []
@@ -252,11 +271,18 @@ def _peer_credentials(connection: Any) -> memoryview:
     return memoryview(connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)).cast("I")
 
 
-def _on_this_host(uri: str) -> str:
-    host, slash, path = uri.removeprefix(REMOTE_SCHEME).partition("/")
-    if host not in (os.uname().nodename, "localhost"):
-        raise LwjError(f"{quoted(uri)} is on another host; run the command there", errno.EHOSTUNREACH)
-    return f"{SCHEME}{slash}{path}"
+def dial(uri: str, *, is_default: bool, may_be_new: bool) -> _socket.socket:
+    """Reach a broker on this host. The default instance is started if it has crashed, or `may_be_new`."""
+    try:
+        return _dial_through_restart(uri)
+    except OSError as error:
+        # An instance that ends removes its socket; one that crashed leaves it behind.
+        if not (is_default and (may_be_new or error.errno == errno.ECONNREFUSED)):
+            raise
+    from lwj.client import default_instance
+
+    default_instance.start(lambda: answers(uri))
+    return _dial_through_restart(uri)
 
 
 def _dial_through_restart(uri: str) -> _socket.socket:

@@ -8,6 +8,7 @@ import os
 import time
 
 from lwj import places
+from lwj.client import login_nodes
 from lwj.errors import LwjError
 from lwj.host.processes import first_ancestor_without
 from lwj.instance import start_broker
@@ -21,6 +22,7 @@ _OWNER_TIMEOUT = 60.0
 
 def start(is_up: Callable[[], bool]) -> None:
     """Return once the default instance is up. If several clients race here, only one starts it."""
+    login_nodes.tell()
     state_dir = places.default_state_dir()
     folder = places.instance_dir(state_dir)
     os.makedirs(folder, 0o700, exist_ok=True)

@@ -92,9 +92,7 @@ class RemoteCommand:
             cause = f"the connection to {host} was lost" if self.version else f"ssh cannot log in to {host}"
             return LwjError(f"{cause}{said}; check that ssh {host} works", errno.EHOSTUNREACH)
         if exit_code == NOT_FOUND and not self.version:
-            cause = (
-                f"{host} has no lwj at {printable(_own_path())} or on its non-interactive PATH"
-            )
+            cause = f"{host} has no lwj at {printable(_own_path())} or on its non-interactive PATH"
             remedy = f"install lwj {__version__} there, or link it into ~/.local/bin"
             return LwjError(f"{cause}; {remedy}", errno.ENOPKG)
         if self.version:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from lwj import settings_paths
 from lwj.client import Client
+from lwj.job.submitter import settings_files
 
 
 def define(
@@ -22,7 +22,7 @@ def define(
     """
     how = {"only_check": only_check, "replace": replace, "as_chronos": as_chronos}
     warning: str | None = client.call(
-        "cron.define", {"definition": definition, **how, **settings_paths.of_submitter()}
+        "cron.define", {"definition": definition, **how, **settings_files(client.uri)}
     )
     return warning
 

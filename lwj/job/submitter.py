@@ -1,10 +1,15 @@
-"""Submitting, as every client does it: a job runs as if its submitter had typed it there."""
+"""Submitting, as every client does it: a job runs as if its submitter had typed it there.
+
+For an instance on another host the relay there is the submitter, so nothing of this process is sent. Where a
+function takes a `uri`, that names the instance, and None stands for `FLUX_URI`.
+"""
 
 from __future__ import annotations
 
 import os
 
 from lwj import settings_paths
+from lwj.client import locate, look_up
 from lwj.errors import LwjError
 from lwj.gpus.masks import users_mask, users_order
 from lwj.job import soft_limits
@@ -36,7 +41,9 @@ _SLURM_CLIENT_NAMES = (
 )
 
 
-def filtered_environ(*, keep_jobids: bool = False) -> dict[str, str]:
+def filtered_environ(*, keep_jobids: bool = False, uri: str | None = None) -> dict[str, str]:
+    if host := locate(uri)[0]:
+        return dict(look_up(host, "environ", keep_jobids=keep_jobids))
     return {
         name: value
         for name, value in os.environ.items()
@@ -46,24 +53,41 @@ def filtered_environ(*, keep_jobids: bool = False) -> dict[str, str]:
 
 
 def build_request(
-    given: Mapping[str, Any], cmdline: list[str], variables: Mapping[str, str] | None = None
+    given: Mapping[str, Any],
+    cmdline: list[str],
+    variables: Mapping[str, str] | None = None,
+    *,
+    uri: str | None = None,
 ) -> dict[str, Any]:
     """The request for a command, from parsed options; those that are no job's fields are left out.
 
     `variables` are added to the job's environment.
     """
     request = {name: value for name, value in given.items() if name in REQUEST_FIELDS}
+    if stand_ins := _stand_ins_folder():
+        request.setdefault("walltime_signal", WRECK_WALLTIME_SIGNAL)
+    if host := locate(uri)[0]:
+        options = request | {SKIP_ENV.name: bool(given.get(SKIP_ENV.name))}
+        # Without the command, the question is the same for each job of a loop.
+        request = look_up(host, "request", given=options, cmdline=[], variables=variables)
+    else:
+        _add_surroundings(request, variables, stand_ins, skip_env=bool(given.get(SKIP_ENV.name)))
     if cmdline:
         request["cmdline"] = cmdline
+    return request
+
+
+def _add_surroundings(
+    request: dict[str, Any], variables: Mapping[str, str] | None, stand_ins: str | None, *, skip_env: bool
+) -> None:
+    """What a command would inherit from this process."""
     if "cwd" not in request:
         request["cwd"] = _working_folder()
     elif not os.path.isabs(request["cwd"]):
         request["cwd"] = os.path.join(_working_folder(), request["cwd"])
-    if stand_ins := _stand_ins_folder():
-        request.setdefault("walltime_signal", WRECK_WALLTIME_SIGNAL)
-    if not given.get(SKIP_ENV.name):
+    if not skip_env:
         keep_jobids = bool(request.get("options", {}).get("no-filter-jobid"))
-        request.setdefault("environ", filtered_environ(keep_jobids=keep_jobids))
+        request.setdefault("environ", filtered_environ(keep_jobids=keep_jobids, uri=""))
         # Only the broker knows whether that option is a default.
         if outer := {name: os.environ[name] for name in _JOBID_NAMES if name in os.environ}:
             request.setdefault("outer_jobids", outer)
@@ -83,7 +107,6 @@ def build_request(
     environ = {**os.environ, **variables} if variables else os.environ
     if "gpu_mask" not in request and (mask := users_mask(environ)) is not None:
         request |= {"gpu_mask": list(mask), "gpu_order": users_order(environ)}
-    return request
 
 
 def submit(client: Client, request: Mapping[str, Any], **how: Any) -> dict[str, Any]:
@@ -92,19 +115,35 @@ def submit(client: Client, request: Mapping[str, Any], **how: Any) -> dict[str, 
     `how` may hold `array` (an id set), `lines` (a command each) or `reserve`. The reply has the ids
     `first` and `last`, and `warnings` for the user.
     """
-    reply: dict[str, Any] = client.call("job.add", submission(request, **how), repeatable=True)
+    body = submission(request, uri=client.uri, **how)
+    reply: dict[str, Any] = client.call("job.add", body, repeatable=True)
     return reply
 
 
-def submission(request: Mapping[str, Any], **how: Any) -> dict[str, Any]:
+def submission(request: Mapping[str, Any], *, uri: str | None = None, **how: Any) -> dict[str, Any]:
     """What `submit` sends."""
     return {
         "fields": request,
         "token": os.urandom(12),
-        **settings_paths.of_submitter(),
+        **settings_files(uri),
         "at_terminal": os.isatty(2),
         **how,
     }
+
+
+def settings_files(uri: str | None = None) -> dict[str, Any]:
+    """The part of a request that tells the broker which settings apply to it."""
+    host = locate(uri)[0]
+    return dict(look_up(host, "settings")) if host else settings_paths.of_submitter()
+
+
+def find_folder(path: str) -> tuple[str, bool]:
+    """The absolute path of a folder that the user has named, and whether it exists."""
+    if host := locate()[0]:
+        folder, exists = look_up(host, "folder", path=path)
+        return folder, exists
+    folder = os.path.abspath(path)
+    return folder, os.path.isdir(folder)
 
 
 def _stand_ins_folder() -> str | None:

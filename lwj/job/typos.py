@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 
+from lwj.client import locate, look_up
 from lwj.errors import LwjError, quoted
 from lwj.job import directives
 from lwj.job.templates import names_in
@@ -22,8 +23,10 @@ _TAKEN_FOR_INDEX = ("i", "idx", "ind", "id", "jobid", "taskid", "arrayid", "arra
 _MOST_PROGRAMS = 100  # Each costs a look at the file system, and a list may name millions.
 
 
-def check(request: Mapping[str, Any], *, is_array: bool = False, lines: Sequence[str] = ()) -> None:
-    """`lines` are the commands of `--each`."""
+def check(
+    request: Mapping[str, Any], *, is_array: bool = False, lines: Sequence[str] = (), uri: str | None = None
+) -> None:
+    """`lines` are the commands of `--each`. `uri` names the instance, if `FLUX_URI` does not."""
     for field in ("name", "output", "error"):
         check_placeholders(field, request.get(field) or "", is_array=is_array)
     cmdline = request.get("cmdline") or []
@@ -31,8 +34,16 @@ def check(request: Mapping[str, Any], *, is_array: bool = False, lines: Sequence
         _check_commands(lines or [" ".join(cmdline)])
     programs = {word for line in lines[:_MOST_PROGRAMS] for word in line.split(maxsplit=1)[:1]}
     search_path = request.get("environ", {}).get("PATH", os.defpath)
-    for program in sorted(programs) or cmdline[:1]:
-        directives.check_program(program, request.get("cwd", "."), search_path)
+    check_programs(sorted(programs) or cmdline[:1], request.get("cwd", "."), search_path, uri)
+
+
+def check_programs(programs: Sequence[str], folder: str, search_path: str, uri: str | None = None) -> None:
+    """They are files of the instance's host."""
+    if programs and (host := locate(uri)[0]):
+        look_up(host, "programs", programs=programs, folder=folder, search_path=search_path)
+        return
+    for program in programs:
+        directives.check_program(program, folder, search_path)
 
 
 def check_placeholders(field: str, text: str, *, is_array: bool) -> None:

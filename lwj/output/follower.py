@@ -78,7 +78,9 @@ class Follower:
         self._last_reply: dict[str, Any] | None = None  # While the spool that it points to is being read.
         self.offset = 0
         self._client = client
-        self._reader = {"name": os.urandom(8), "viewpoint": spool.viewpoint(), "pid": os.getpid()}
+        # Two hosts may have the same name, and their first namespaces have the same numbers.
+        viewpoint = None if client.host else spool.viewpoint()
+        self._reader = {"name": os.urandom(8), "viewpoint": viewpoint, "pid": os.getpid()}
         self._attached = attached
         self._wants_output = output
         self._states_tag: int | None = None

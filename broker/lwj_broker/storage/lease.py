@@ -12,9 +12,10 @@ from contextlib import suppress
 
 from lwj.host.mounts import Mount
 from lwj.host.processes import is_alive, pid_space
+from lwj.places import LEASE_SECONDS
 
 BEAT_SECONDS = 1.0
-BEATS_TO_EXPIRE = 15
+BEATS_TO_EXPIRE = round(LEASE_SECONDS / BEAT_SECONDS)
 _LONG_ABANDONED_SECONDS = 3600
 _LOCAL_LOCKS = {"nolock", "local_lock=all", "local_lock=flock", "localflock", "noflock"}
 _RECORD_BYTES = 256

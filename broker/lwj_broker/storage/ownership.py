@@ -16,7 +16,7 @@ from lwj.host.mounts import mount_of
 from lwj_broker.storage import lease
 
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
-_OWN_FILES = ("owner", "lease", "broker.log", "spool", "store.sqlite", "store.sqlite-wal")
+_OWN_FILES = (places.OWNER_FILE, places.LEASE_FILE, "broker.log", "spool", "store.sqlite", "store.sqlite-wal")
 _NAME_BYTES = 128
 _LONGEST_LOG = 1 << 20
 _HANDOVER_SECONDS = 10
@@ -89,21 +89,36 @@ def _refuse_planted_files(path: str) -> None:
 
 def _take(path: str, name: str) -> str | None:
     """Become the owner, or say who is."""
-    lock = os.open(f"{path}/owner", os.O_RDWR | os.O_CREAT, 0o600)
+    lock = os.open(f"{path}/{places.OWNER_FILE}", os.O_RDWR | os.O_CREAT, 0o600)
     needs_lease = lease.locks_are_local(mount_of(path))
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        _lock_after_readers(lock)
     except BlockingIOError:
         return os.read(lock, _NAME_BYTES).decode(errors="replace").strip() or "another broker"
     except OSError as error:
         if error.errno not in NO_LOCKS:
             raise
         needs_lease = True
-    if needs_lease and (owner := lease.take(f"{path}/lease", name)):
+    if needs_lease and (owner := lease.take(f"{path}/{places.LEASE_FILE}", name)):
         return owner
     with suppress(OSError):  # The name is only for messages, and the disk may be full.
         os.write(lock, f"{name}\n".encode().ljust(_NAME_BYTES))
     return None
+
+
+def _lock_after_readers(lock: int) -> None:
+    """A command on another host takes a shared lock for a moment, to see whether there is an owner."""
+    deadline = time.monotonic() + _HANDOVER_SECONDS
+    while True:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise
+        fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)  # This fails only if there is an owner.
+        fcntl.flock(lock, fcntl.LOCK_UN)
+        time.sleep(_HANDOVER_POLL_MILLISECONDS / 1000)
 
 
 def send_stderr_to_log(state_dir: str) -> None:

@@ -10,6 +10,7 @@ from lwj import wire
 from lwj.client import Client, connect, refusal
 from lwj.errors import LwjError, counted, printable, quoted
 from lwj.idset import IdSet
+from lwj.job.submitter import find_folder
 from lwj.kinds import Text
 from lwj.options import Option
 from lwj_cmd.command import MACHINES, Given, command
@@ -71,7 +72,7 @@ class _Execution:
         self._has_input = not given["noinput"]
         self._name = {"name": os.urandom(8).hex()}
         umask = os.umask(0)
-        body = {"argv": given.operands, "cwd": os.path.abspath(given["cwd"]), "umask": umask}
+        body = {"argv": given.operands, "cwd": find_folder(given["cwd"])[0], "umask": umask}
         body |= {**self._name, "stdin": self._has_input}
         self._signals = _catch_signals()  # Before any command starts, so that each signal is passed on.
         self._running = {client.send("exec.run", body, rank=rank): rank for rank in ranks}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lwj.client import connect
+from lwj.client import connect, locate
 from lwj.errors import LwjError
 from lwj.job import outcome, queries, states
 from lwj.options import Option
@@ -69,6 +69,15 @@ def main(given: Given) -> None:
             table.say(_row(**row).values() for row in overview["rows"])
             if overview["more"]:
                 warn(f"{given.prog}: there are more jobs; --all lists every one")
+            if not any(locate()) and not any(map(_is_active, overview["rows"])):
+                from lwj.client import login_nodes
+
+                login_nodes.tell()
+
+
+def _is_active(row: Body) -> bool:
+    array = row.get("array")
+    return bool(array["running"] or array["waiting"]) if array else not row["job"]["outcome"]
 
 
 def _row(job: Body, array: Body | None = None) -> dict[str, object]:

@@ -1,9 +1,9 @@
 """`lwj rerun`."""
 
-from lwj import settings_paths
 from lwj.client import connect
 from lwj.errors import LwjError
 from lwj.job import queries, typos
+from lwj.job.submitter import settings_files
 from lwj_cmd import job_options, selection
 from lwj_cmd.command import MANAGE, WAIT, Given, command
 from lwj_cmd.terminal import say, warn
@@ -38,7 +38,7 @@ def main(given: Given) -> int:
     body = {
         "jobs": chosen,
         "fields": {field.name: values[field.name] for field in _OVERRIDES if field.name in values},
-        **settings_paths.of_submitter(),
+        **settings_files(),
     }
     with connect() as client:
         if given.operands and "name" in given and not next(queries.pages(client, chosen)):

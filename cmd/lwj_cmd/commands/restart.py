@@ -1,8 +1,6 @@
 """`lwj restart`."""
 
-import os
-
-from lwj.client import OLDEST_GREETING, Client, answers, default_uri
+from lwj.client import OLDEST_GREETING, Client, answers, locate, login_nodes
 from lwj.client.restarting import restart_instance
 from lwj.settings import load_settings
 from lwj_cmd.command import INSTANCES, Given, command
@@ -23,9 +21,20 @@ def main(given: Given) -> None:
     It returns when the new broker answers. The instance must be the default one, or have a --state-dir and
     no launcher such as srun.
     """
-    uri = os.environ.get("FLUX_URI")
-    if not uri and not answers(default_uri()):
+    host, uri = locate()
+    if host:
+        from lwj.client import remote
+
+        remote.call(host, "restart", {"uri": uri})
+    else:
+        restart(uri)
+
+
+def restart(uri: str) -> None:
+    """For an instance on this host."""
+    if not uri and not answers(uri):
+        login_nodes.tell()
         return
     load_settings({})  # A mistake in them would keep the new broker from starting.
-    with Client(uri or default_uri(), greeting=OLDEST_GREETING) as client:
+    with Client(uri, greeting=OLDEST_GREETING) as client:
         restart_instance(client)

@@ -1,8 +1,6 @@
 """`lwj stop`."""
 
-import os
-
-from lwj.client import OLDEST_GREETING, Client, answers, default_uri
+from lwj.client import OLDEST_GREETING, Client, answers, locate, login_nodes
 from lwj.client.stopping import stop_instance
 from lwj.options import Option
 from lwj_cmd.command import INSTANCES, Given, command
@@ -24,12 +22,23 @@ def main(given: Given) -> None:
 
     Without --force, it is refused while jobs are active.
     """
-    uri = os.environ.get("FLUX_URI")
-    if not uri and not answers(default_uri()):
-        return
-    with Client(uri or default_uri(), greeting=OLDEST_GREETING) as client:
-        folder = stop_instance(client, force=given["force"])
+    host, uri = locate()
+    if host:
+        from lwj.client import remote
+
+        folder = remote.call(host, "stop", {"uri": uri, "force": given["force"]})
+    else:
+        folder = stop(uri, given["force"])
     if folder:
         from lwj import kept
 
-        warn(f"{given.prog}: {kept.notice(folder)}")
+        warn(f"{given.prog}: {f'on {host}, ' if host else ''}{kept.notice(folder)}")
+
+
+def stop(uri: str, force: bool) -> str | None:
+    """For an instance on this host. Returns the folder that its state was moved to, if any."""
+    if not uri and not answers(uri):
+        login_nodes.tell()
+        return None
+    with Client(uri, greeting=OLDEST_GREETING) as client:
+        return stop_instance(client, force=force)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from lwj.client import connect
+from lwj.client import connect, locate
 from lwj.errors import LwjError, quoted
 from lwj.job import states, typos
 from lwj.job.fields import JOB_OPTIONS, REQUEST_FIELDS, RUN_OPTIONS
@@ -102,11 +102,15 @@ def _completed(given: Given, request: dict[str, Any]) -> dict[str, Any]:
         return request  # Nobody will be there to end its input.
     if given["detach"] or "wait_until" in given or given["pty"] or feeder.has_input():
         request["stdin"] = True
-        feeder.refuse_as_output(request)
+        if not locate()[0]:
+            feeder.refuse_as_output(request)
     if given["pty"]:
         from lwj_cmd.attached import raw_terminal
 
         request |= raw_terminal.size()
+        if locate()[0] and request.get("environ", {}).get("TERM", "dumb") == "dumb":
+            # The relay has no terminal, and ours is not named to it.
+            request["environ"] = request.get("environ", {}) | {"TERM": "xterm"}
     return request
 
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from lwj.client import Client
+from lwj.client import Client, locate
+from lwj.errors import LwjError
 from lwj.idset import LARGEST_ID
 from lwj.job import outcome
 from lwj.job.submitter import submission
@@ -17,6 +18,9 @@ class Jobs:
 
     def submit(self, request: dict[str, Any], reserve: bool) -> tuple[int, list[str]]:
         """The job's id, and warnings for its user."""
+        client = self._channel.client
+        if client.host != locate()[0]:  # The request has the folder and environment of FLUX_URI's host.
+            raise LwjError(f"FLUX_URI names another host than this handle; set it to {client.uri} to submit")
         reply = self._channel.call("job.add", submission(request, reserve=reserve), repeatable=True)
         return reply["first"], reply["warnings"]
 
