@@ -3,11 +3,12 @@ PYTHON ?= python3
 VENV := $(or $(VIRTUAL_ENV),$(CURDIR)/.venv)
 export PATH := $(VENV)/bin:$(PATH)
 
-PYTEST_FLAGS ?= -n auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
+# Two workers for each core, because a test often waits for a timer or an engine.
+PYTEST_FLAGS ?= -n $$((2 * $$(nproc))) --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 # These depend most on how Python was built: spawning, signals, terminals, TLS, SQLite and Lua.
 QUICK_TESTS = t/t0012-python-environment.t t/t2000-wreckrun.t t/t2200-shell-launch.t t/t4002-hosts.t t/t5003-wreck.t \
 	$(patsubst %,t/unit/test_%.py,api pty spawning startup store)
-SHELL_SCRIPTS = .ci/run $(wildcard t/*.sh t/*.t t/chaos/*.sh t/engines/*-up t/engines/*.sh examples/*.sh) $(shell grep -l '^.!/bin/.*sh' t/bin/*)
+SHELL_SCRIPTS = .ci/run $(wildcard t/*.sh t/chaos/*.sh t/engines/*-up t/engines/*.sh examples/*.sh) $(shell grep -l '^.!/bin/.*sh' t/bin/*)
 
 # $(call install,PROGRAM,REQUIREMENT), unless PROGRAM is there and pyproject.toml has not changed since.
 install = test "$(VENV)/bin/$1" -nt pyproject.toml || { \
@@ -37,12 +38,14 @@ chaos: product
 simulate: product
 	PYTHONPATH=t "$(VENV)/bin/python" -m simulation $(or $(SEED),0) $(or $(SEEDS),10000)
 
+# The test files are checked without what they load: reading the harness again for each would take a minute.
 lint: tools
 	env ruff check
 	env ruff format --check
 	env mypy
 	env lint-imports
 	env shellcheck --external-sources $(SHELL_SCRIPTS)
+	env shellcheck --exclude SC1091 t/*.t
 
 docs: product
 	"$(VENV)/bin/python" docs/tools/reference.py docs/reference
