@@ -43,7 +43,8 @@ test_expect_success 'a missing lwj and another version are named' '
     test_expect_code 127 lwj --host bare jobs 2>err && test_grep "bare has no lwj .*; install" err &&
     mkdir -p "$SSH_DIR/hosts/bare/home/.local/bin" && cd "$SSH_DIR/hosts/bare/home/.local/bin" &&
     lines "#!/bin/sh" "echo lwj 0.0.1" >lwj && chmod +x lwj && cd "$TEST_SCRATCH" &&
-    test_refused "bare has lwj 0.0.1, .*; install the same" env FLUX_URI=ssh://bare lwj jobs
+    test_refused "bare has lwj 0.0.1, .*; install the same" env FLUX_URI=ssh://bare lwj jobs &&
+    lwj --host bare jobs 2>err && test_grep "warning: bare has lwj 0.0.1" err
 '
 
 export FLUX_URI=ssh://far
@@ -116,6 +117,20 @@ test_expect_success 'Python shares one login among its jobs, keys, threads and f
     test_prints $((before + 1)) logins far
 '
 
+test_expect_success 'a forked child logs in for itself, and leaves its parent connected' '
+    before=$(logins far) &&
+    python3 -c "if True:
+        import os, sys, lwj
+        lwj.kvs[\"by\"] = \"parent\"
+        if os.fork() == 0:
+            lwj.kvs[\"by\"] = \"child\"
+            sys.exit()
+        os.wait()
+        print(lwj.kvs[\"by\"])" >out &&
+    test_prints child cat out &&
+    test_prints $((before + 2)) logins far
+'
+
 test_expect_success 'a path names another instance, and starts none' '
     inner=$(nearby lwj submit --skip-env --cwd / --env PATH="$PATH" --env TEST_SCRATCH="$TEST_SCRATCH" \
         --env LWJ_RUNTIME_DIR=/tmp --env HOME="$far_home" lwj start --rm gated inner) &&
@@ -130,6 +145,7 @@ test_expect_success 'commands that need the host point to lwj --host, and lwj st
     test_refused "run lwj --host far config set defaults.mem 1G$" lwj config set defaults.mem 1G &&
     test_refused "run lwj --host far doctor$" lwj doctor &&
     test_refused "run lwj --host far dump - >FILE$" lwj dump backup.tgz &&
+    test_refused "run lwj --host far restore - <FILE$" lwj restore backup.tgz &&
     lwj doctor --help >out &&
     test_prints ours lwj start --rm wreckrun printenv SECRET
 '

@@ -3,6 +3,7 @@
 import os
 
 from lwj import places
+from lwj.client import locate
 from lwj.errors import LwjError
 from lwj.isolated import python_command
 from lwj.kinds import Text
@@ -26,6 +27,8 @@ def main(given: Given) -> None:
     Without --state-dir it is that of the default instance. A store that exists is never replaced. Jobs
     that were waiting come back held, for they may have run since.
     """
+    if "state_dir" not in given and (host := locate()[0]):
+        raise LwjError(f"the instance's state is on {host}; run lwj --host {host} restore - <FILE")
     if "state_dir" not in given and os.environ.get("FLUX_URI"):
         raise LwjError("a running instance cannot be restored into; name a new folder with --state-dir")
     state_dir = os.path.realpath(given["state_dir"] or places.default_state_dir())
