@@ -13,6 +13,8 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [create, list, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  # Optional: only lwj workers add needs it, for the invitation of each Job's workers. lwj reads no Secret.
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
   # Optional: without it, a job that is sent standard input fails.
   - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
   # Optional: without it, a Job whose pods are refused waits and does not say why.
@@ -25,7 +27,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: lwj-submitter}
 subjects: [{kind: ServiceAccount, name: lwj-submitter}]
 ---
 # The pods of a job on several nodes, which trade addresses and certificates as annotations.
-# Name it in the settings: service-account = "lwj-pods". A job on one node needs no account.
+# Name it in the settings: service-account = "lwj-pods". A job on one node needs no account, nor do workers.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: lwj-pods}

@@ -2,7 +2,7 @@
 
 An engine job's folder holds the runner's request (`order`), its result log (`transcript`), the engine's
 `log`, the `receipt` that the submitting program printed, its standard input, and `stop` once the runner is to
-cancel its job.
+cancel its job. That of an allocation of workers has an `invitation` in place of a request.
 """
 
 import errno
@@ -13,6 +13,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -29,6 +30,7 @@ from lwj.isolated import python_command
 ENGINE_JOB_FILE = "order"
 RESULT_LOG_FILE = "transcript"
 STOP_FILE = "stop"
+INVITATION_FILE = "invitation"
 
 _TIMEOUT_SECONDS = 120
 _READ_BYTES = 1 << 20
@@ -50,13 +52,17 @@ def shared_folder(settings: Mapping[str, Any], environ: Mapping[str, str]) -> Pa
     return Path(os.path.abspath(home + chosen[1:] if chosen.startswith("~/") else chosen))
 
 
+def find_program(name: str, environ: Mapping[str, str]) -> str:
+    if program := shutil.which(name, path=environ.get("PATH", os.defpath)):
+        return program
+    remedy = "run this on the cluster's login node, or load its module"
+    raise LwjError(f"there is no {name} on the PATH; {remedy}", errno.ENOENT)
+
+
 def run(
     argv: Sequence[str], environ: Mapping[str, str], stdin: bytes = b"", stdout: IO[bytes] | None = None
 ) -> subprocess.CompletedProcess[bytes]:
-    program = shutil.which(argv[0], path=environ.get("PATH", os.defpath))
-    if program is None:
-        remedy = "run this on the cluster's login node, or load its module"
-        raise LwjError(f"there is no {argv[0]} on the PATH; {remedy}", errno.ENOENT)
+    program = find_program(argv[0], environ)
     try:
         return subprocess.run(
             argv,
@@ -95,6 +101,7 @@ class BatchEngine(ABC):
     unfollowable: re.Pattern[str]
     unfollowable_variables: tuple[str, ...]
     submit_host_variables: tuple[str, ...] = ()  # The engine copies them to the nodes, where they do harm.
+    test_flag: str | None = None  # With it, the submitting program only tells whether it would take the job.
 
     def __init__(self, engine_job: EngineJob) -> None:
         self.environ = {k: v for k, v in engine_job.environ.items() if k not in self.unfollowable_variables}
@@ -118,12 +125,29 @@ class BatchEngine(ABC):
         command = shlex.join(self.command(engine_job, _folder(engine_job)))
         return f"{command} <<'END'\n{self._script(engine_job)}END"
 
+    def check(self, engine_job: EngineJob) -> None:
+        folder = _folder(engine_job)
+        with _failing_clearly(folder):
+            folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder.parent).close()
+        program, *arguments = self.command(engine_job, folder)
+        find_program(program, self.environ)
+        if self.test_flag:
+            script = os.fsencode(self._script(engine_job))
+            outcome = run([program, self.test_flag, *arguments], self.environ, script)
+            if outcome.returncode:
+                raise complaint(outcome)
+
     def submit(self, engine_job: EngineJob) -> str:
         folder = _folder(engine_job)
         with _receipt(folder) as receipt:
             if known := self.id_in(receipt.read().decode(errors="replace")):
                 return known
-            (folder / ENGINE_JOB_FILE).write_text(json.dumps(engine_job.for_runner()))
+            if engine_job.is_for_workers:
+                (folder / INVITATION_FILE).touch(0o600)
+                (folder / INVITATION_FILE).write_text(engine_job.invitation)
+            else:
+                (folder / ENGINE_JOB_FILE).write_text(json.dumps(engine_job.for_runner()))
             script = os.fsencode(self._script(engine_job))
             outcome = run(self.command(engine_job, folder), self.environ, script, receipt)
             receipt.seek(0)
@@ -131,6 +155,10 @@ class BatchEngine(ABC):
         if engine_id := self.id_in(printed.decode(errors="replace")):
             return engine_id
         raise complaint(outcome, printed)
+
+    def recover(self, engine_job: EngineJob) -> str | None:
+        with _receipt(_folder(engine_job)) as receipt:
+            return self.id_in(receipt.read().decode(errors="replace"))
 
     def ask_to_stop(self, engine_job: EngineJob) -> bool:
         try:
@@ -163,7 +191,8 @@ class BatchEngine(ABC):
 
     def _script(self, engine_job: EngineJob) -> str:
         unset = [f"unset {name}\n" for name in self.submit_host_variables if name in self.environ]
-        return "".join(["#!/bin/sh\n", *unset, _start_lines(engine_job)])
+        lines = _join_line(engine_job) if engine_job.is_for_workers else _start_lines(engine_job)
+        return "".join(["#!/bin/sh\n", *unset, lines])
 
 
 class _Tail:
@@ -198,13 +227,19 @@ def _folder(engine_job: EngineJob) -> Path:
 @contextmanager
 def _receipt(folder: Path) -> Iterator[IO[bytes]]:
     """The lock passes to the submitting program, so a new broker waits for one that outlived the last."""
-    try:
+    with _failing_clearly(folder):
         folder.mkdir(0o700, parents=True, exist_ok=True)
         with open(folder / "receipt", "a+b", buffering=0) as receipt:
             with suppress(OSError):  # Not every shared file system has locks.
                 fcntl.flock(receipt, fcntl.LOCK_EX)
             receipt.seek(0)
             yield receipt
+
+
+@contextmanager
+def _failing_clearly(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         remedy = "name one that the nodes share as the engine's folder setting"
         raise LwjError(f"cannot use {quoted(str(folder.parent))}: {error.strerror}; {remedy}") from None
@@ -226,3 +261,15 @@ def _start_lines(engine_job: EngineJob) -> str:
     )
     export = "" if engine_job.is_instance else f"export {ONE_JOB_VARIABLE}=1\n"
     return f"{export}mkdir {shlex.quote(str(folder / 'ran'))} && exec {shlex.join(start)}\n"
+
+
+def _join_line(engine_job: EngineJob) -> str:
+    """If the engine requeues it, a second run does no harm: its workers join again, or are turned away."""
+    words = (
+        engine_job.job["on"],
+        str(engine_job.time_limit),
+        str(_folder(engine_job) / INVITATION_FILE),
+        *engine_job.join_flags,
+    )
+    launch = python_command("lwj_cmd.engines.workers", *words, python=engine_job.settings["python"])
+    return f"exec {shlex.join(launch)}\n"

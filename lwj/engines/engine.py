@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Collection, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol
 
@@ -13,6 +13,7 @@ from lwj.resource.share import SHARE_VARIABLE
 
 # The instance on the nodes enforces a job's walltime, so the engine's limit leaves room to start and end.
 MARGIN_SECONDS = 60
+JOIN_FLAGS = "engine-workers"  # The key under which an allocation of workers has the flags of `lwj join`.
 # These describe the submitter's host or job. An engine would copy them to nodes where they are wrong.
 _PLACE_NAMES = (SHARE_VARIABLE, CUDA_MASK, ROCR_MASK, HIP_MASK, "PBS_JOBID", "LSB_JOBID", "LSB_MCPU_HOSTS")
 _PLACE_PREFIXES = ("FLUX_", "PMI_", "SLURM_", "LWJ_ALLOCATION_", "LWJ_GPU_", "OMPI_COMM_WORLD_")
@@ -33,10 +34,11 @@ class Status(NamedTuple):
 
 @dataclass(frozen=True)
 class EngineJob:
-    """One attempt of a job, as an engine is asked to run it."""
+    """One attempt of a job, or one allocation of workers, as an engine is asked to run it."""
 
     tag: str  # Unique, and fit to name a folder or a Kubernetes object.
     job: Mapping[str, Any]
+    invitation: str = field(default="", repr=False)  # For workers. Only `submit` needs it.
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -60,6 +62,15 @@ class EngineJob:
     def is_instance(self) -> bool:
         """Whether it comes from `lwj start --on`, whose command does not run as a job."""
         return "engine-instance" in self.job
+
+    @property
+    def is_for_workers(self) -> bool:
+        """Whether each of its nodes runs `lwj join`."""
+        return JOIN_FLAGS in self.job
+
+    @property
+    def join_flags(self) -> list[str]:
+        return list(self.job[JOIN_FLAGS])
 
     @property
     def start_flags(self) -> list[str]:
@@ -86,7 +97,8 @@ class EngineJob:
     def time_limit(self) -> int:
         """The time limit to ask the engine for, in seconds; 0 for no limit."""
         walltime: int = self.job.get("walltime", 0)
-        return walltime + MARGIN_SECONDS if walltime and not self.is_instance else walltime
+        is_one_job = not (self.is_instance or self.is_for_workers)
+        return walltime + MARGIN_SECONDS if walltime and is_one_job else walltime
 
     def for_runner(self, *, leave_out: int = 0) -> dict[str, Any]:
         """`leave_out` is a further flag of the fields that are not to be passed on."""
@@ -116,8 +128,14 @@ class Engine(Protocol):
     def describe(self, engine_job: EngineJob) -> str:
         """The command line or manifest that `submit` would send."""
 
+    def check(self, engine_job: EngineJob) -> None:
+        """Raise the refusal that `submit` would meet, as far as the engine can tell. Submits nothing."""
+
     def submit(self, engine_job: EngineJob) -> str:
         """Returns the engine's id. Repeating it, after a crash, makes no second job."""
+
+    def recover(self, engine_job: EngineJob) -> str | None:
+        """The id that an interrupted `submit` would have returned, if it is known to have done all."""
 
     def poll(self, ids: Collection[str]) -> dict[str, Status]:
         """Ask about all of these at once. Those that the engine does not know are left out."""

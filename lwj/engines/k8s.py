@@ -48,13 +48,16 @@ class Kubernetes:
     def describe(self, engine_job: EngineJob) -> str:
         return json.dumps(manifest.job(engine_job), indent=2)
 
+    def check(self, engine_job: EngineJob) -> None:
+        self._create(engine_job, dry_run="All")
+
     def submit(self, engine_job: EngineJob) -> str:
-        api = self._api
-        with _unless(errno.EEXIST):  # Unless it is strict, Kubernetes drops a template's misspelt fields.
-            api.call(
-                api.batch.create_namespaced_job, body=manifest.job(engine_job), field_validation="Strict"
-            )
+        self._create(engine_job)
         return engine_job.tag
+
+    def recover(self, engine_job: EngineJob) -> str | None:
+        """A Job may lack its Secret, which lwj has no right to look for."""
+        return None
 
     def poll(self, ids: Collection[str]) -> dict[str, Status]:
         api = self._api
@@ -113,6 +116,30 @@ class Kubernetes:
 
     def clean(self, engine_job: EngineJob) -> None:
         self.cancel(engine_job.tag)
+
+    def _create(self, engine_job: EngineJob, **how: str) -> None:
+        api = self._api
+        with _unless(errno.EEXIST):  # Unless it is strict, Kubernetes drops a template's misspelt fields.
+            body = manifest.job(engine_job)
+            job = api.call(api.batch.create_namespaced_job, body=body, field_validation="Strict", **how)
+            if engine_job.is_for_workers:
+                self._create_secret(engine_job, job, how)
+            return
+        if engine_job.is_for_workers:  # The request was repeated, after the first had been served.
+            listed = api.call(api.batch.list_namespaced_job, label_selector=f"{TAG_LABEL}={engine_job.tag}")
+            for job in listed["items"]:
+                self._create_secret(engine_job, job, how)
+
+    def _create_secret(self, engine_job: EngineJob, job: Object, how: Mapping[str, str]) -> None:
+        """It comes after its Job, whose pods wait for it, so that it is never without an owner."""
+        body = manifest.secret(engine_job, job["metadata"]["uid"])
+        try:
+            with _unless(errno.EEXIST):
+                self._api.call(self._api.core.create_namespaced_secret, body=body, **how)
+        except LwjError as error:
+            if error.errno == errno.EACCES and "quota" not in str(error):
+                raise LwjError(f"{error}; see deploy/rbac.yaml", error.errno) from None
+            raise
 
     def _timed_out(self, waiting: Mapping[str, list[Object]]) -> dict[str, Status]:
         """The jobs with a container whose errors have not cleared in time. A pod does not say since when."""

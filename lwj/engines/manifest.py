@@ -22,6 +22,9 @@ TERMINATION_BYTES = 4096  # The most that Kubernetes keeps of it.
 EXTRA = "install it with: pip install 'lwj[k8s]'"
 
 _CONTAINER_NAME = "lwj"
+_INVITATION_VOLUME = "lwj-invitation"
+_INVITATION_FOLDER = "/etc/lwj-invitation"
+_INVITATION_KEY = "invitation"
 _KEPT_SECONDS = 7 * 86400  # For a broker that is down when the job ends. A live one removes it at once.
 # A pod's deadline runs while its image is pulled. A job's own walltime is enforced inside, from its start.
 _STARTING_SECONDS = 3600
@@ -76,6 +79,19 @@ def job(engine_job: EngineJob) -> dict[str, Any]:
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
 
 
+def secret(engine_job: EngineJob, job_uid: str) -> dict[str, Any]:
+    """The workers' invitation. Its Job owns it, so Kubernetes removes the two together."""
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": engine_job.tag, "uid": job_uid}
+    labels = {**OURS, TAG_LABEL: engine_job.tag}
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": engine_job.tag, "labels": labels, "ownerReferences": [owner]},
+        "immutable": True,
+        "stringData": {_INVITATION_KEY: engine_job.invitation},
+    }
+
+
 def container_name(pod: dict[str, Any]) -> str:
     """That of lwj's container in a pod or a Job's template. A service mesh may put its proxy first."""
     name: str | None = pod["metadata"].get("annotations", {}).get(CONTAINER_ANNOTATION)
@@ -98,7 +114,12 @@ def _pod(engine_job: EngineJob, labels: dict[str, str]) -> dict[str, Any]:
         spec["serviceAccountName"] = settings["service-account"]
     if settings["node-selector"]:
         spec["nodeSelector"] = {**spec.get("nodeSelector", {}), **settings["node-selector"]}
-    if engine_job.nodes == 1:
+    if engine_job.is_for_workers:
+        volume = {"name": _INVITATION_VOLUME, "secret": {"secretName": engine_job.tag}}
+        mount = {"name": _INVITATION_VOLUME, "mountPath": _INVITATION_FOLDER, "readOnly": True}
+        spec["volumes"] = [*spec.get("volumes", ()), volume]
+        containers[at]["volumeMounts"] = [*containers[at].get("volumeMounts", ()), mount]
+    if engine_job.nodes == 1 or engine_job.is_for_workers:
         spec.setdefault("automountServiceAccountToken", False)  # Only a rendezvous uses the API.
     if engine_job.time_limit:
         slack = MARGIN_SECONDS if engine_job.is_instance else _STARTING_SECONDS
@@ -108,8 +129,22 @@ def _pod(engine_job: EngineJob, labels: dict[str, str]) -> dict[str, Any]:
 
 def _container(engine_job: EngineJob, template: dict[str, Any]) -> dict[str, Any]:
     cores, gpus = engine_job.per_node("cores-per-task", 1), engine_job.per_node("gpus-per-task")
-    python = engine_job.settings["python"]
     share = [f"--cores={cores}", f"--gpus={gpus}"]
+    command, variables = (_join if engine_job.is_for_workers else _start)(engine_job, share)
+    added = [{"name": name, "value": _as_text(value)} for name, value in variables.items()]
+    return {
+        "name": _CONTAINER_NAME,
+        **{key: value for key, value in template.items() if key not in ("args", "terminationMessagePath")},
+        "image": engine_job.settings["image"] or template.get("image", DEFAULT_IMAGE),
+        "command": list(map(_as_text, command)),
+        "env": [*template.get("env", ()), *added],
+        "resources": _resources(engine_job, template.get("resources", {}), gpus),
+    }
+
+
+def _start(engine_job: EngineJob, share: list[str]) -> tuple[list[str], dict[str, str]]:
+    """The command and the variables of a pod that is a rank of an instance."""
+    python = engine_job.settings["python"]
     runner = python_command("lwj_cmd.engines.runner", python=python)
     start = python_command("lwj_cmd", "start", *share, *engine_job.start_flags, "--", *runner, python=python)
     variables = {
@@ -122,15 +157,14 @@ def _container(engine_job: EngineJob, template: dict[str, Any]) -> dict[str, Any
         variables[RENDEZVOUS_VARIABLE] = rendezvous.invitation(
             rendezvous.POD, engine_job.nodes, engine_job.tag
         )
-    added = [{"name": name, "value": _as_text(value)} for name, value in variables.items()]
-    return {
-        "name": _CONTAINER_NAME,
-        **{key: value for key, value in template.items() if key not in ("args", "terminationMessagePath")},
-        "image": engine_job.settings["image"] or template.get("image", DEFAULT_IMAGE),
-        "command": list(map(_as_text, start)),
-        "env": [*template.get("env", ()), *added],
-        "resources": _resources(engine_job, template.get("resources", {}), gpus),
-    }
+    return start, variables
+
+
+def _join(engine_job: EngineJob, share: list[str]) -> tuple[list[str], dict[str, str]]:
+    """The command and the variables of a pod that is a worker."""
+    words = (f"{_INVITATION_FOLDER}/{_INVITATION_KEY}", "--own-environment", *share, *engine_job.join_flags)
+    join = python_command("lwj_cmd", "join", *words, python=engine_job.settings["python"])
+    return join, {ALLOCATION_END_VARIABLE: f"+{engine_job.time_limit}"}
 
 
 def _resources(engine_job: EngineJob, template: dict[str, Any], gpus: int) -> dict[str, Any]:

@@ -39,6 +39,7 @@ class Slurm(BatchEngine):
     unfollowable_variables = ("SBATCH_ARRAY_INX", "SBATCH_CLUSTERS", "SBATCH_WAIT")
     # A node belongs to the cluster already, and a token may expire while the job waits.
     submit_host_variables = ("SLURM_CLUSTERS", "SLURM_JWT")
+    test_flag = "--test-only"
 
     def command(self, engine_job: EngineJob, folder: Path) -> list[str]:
         # The last of a repeated option counts, and these must.

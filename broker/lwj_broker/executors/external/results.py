@@ -58,9 +58,8 @@ def of_end(title: str, engine: str, status: Status, told: Result | None, words: 
         told = told._replace(errors=tuple(_WARNING.findall(words)) or told.errors)
         has_unfinished_jobs = not told.exit_code and (UNWAITED_FAILURES in words or UNRUN in words)
         return told._replace(outcome=outcome.FAILED, exit_code=1) if has_unfinished_jobs else told
-    if not told and (missing := _NOT_INSTALLED.search(f"{status.words}\n{words}")):
-        cause = f"lwj is not installed where {title} ran ({missing[0].strip()})"
-        return failure(f"{cause}; install it there, or set python under [engines.{engine}]", _MISSING_COMMAND)
+    if not told and (missing := not_installed(title, engine, status, words)):
+        return failure(missing, _MISSING_COMMAND)
     if was_killed:
         ending = outcome.OUT_OF_MEMORY if _OUT_OF_MEMORY.search(status.words) else outcome.LOST
         result = told or Result(ending, outcome.NEVER_RAN)
@@ -71,6 +70,19 @@ def of_end(title: str, engine: str, status: Status, told: Result | None, words: 
             state=states.FAILED,
             reason=reason if status.was_killed else f"{title}: {result.reason}",
         )
+    return failure(with_cause(f"{title} ended without a result ({status.words})", words))
+
+
+def not_installed(title: str, engine: str, status: Status, words: str) -> str | None:
+    """The reason for an end, if it is that the nodes have no lwj."""
+    if missing := _NOT_INSTALLED.search(f"{status.words}\n{words}"):
+        cause = f"lwj is not installed where {title} ran ({missing[0].strip()})"
+        return f"{cause}; install it there, or set python under [engines.{engine}]"
+    return None
+
+
+def with_cause(reason: str, words: str) -> str:
+    """Add the line of an engine's log that is most likely to tell why."""
     lines = [line.strip() for line in words.splitlines() if line.strip()]
     telling = [line for line in lines if _CAUSE.match(line)][:1] or lines[-1:]
-    return failure(": ".join([f"{title} ended without a result ({status.words})", *telling]))
+    return ": ".join([reason, *telling])
