@@ -122,6 +122,9 @@ def run_block(block: Block) -> None:
         run_script(block.marks["before"])
     if "dry run" in block.marks:
         block.text = re.sub(r"--on \w+", r"\g<0> --dry-run", block.text)
+    if re.fullmatch(r"lwj submit .*\nlwj update .*\n", block.text):
+        # The stand-ins end at once, and a job that has ended cannot be updated.
+        block.text = f"lwj drain 0\n{block.text}lwj undrain 0"
     earlier = last_job()
     if block.language == "python":
         succeed(sys.executable, "-c", block.text)
