@@ -21,6 +21,13 @@ class Inventory(NamedTuple):
     vendor: str = NVIDIA
     gpu_source: str = ""  # How the GPUs were found, or why there are none.
     placeholders: bool = False  # No driver and no inventory: any number of GPUs may be pretended.
+    name: str = ""  # Only a worker has one.
+    lifetime: float = float("inf")  # For how many seconds from now it can run jobs.
+
+    @property
+    def label(self) -> str:
+        """What messages call the rank."""
+        return f"worker {self.name}" if self.name else f"rank {self.rank}"
 
     @property
     def has_real_gpus(self) -> bool:

@@ -2,6 +2,7 @@
 
 request, resources, placing    what a job wants, what a node has left, and fitting one into the other
 pool, free_nodes               what is allocated, and which nodes still have free resources
+future_nodes                   the workers that may yet come
 queue, limits                  who waits, in what order, and under which limits
 pauses                         GPUs that a sweep avoids, since its jobs fail there
 backfill, reservation          who starts next, and backfill that cannot starve the first job

@@ -56,6 +56,8 @@ class Pauses:
 
     def layout(self, request: ResourceRequest, group: int | None) -> Layout | None:
         """As `Pool.allocatable_layout`, avoiding as much as can be of what is paused or the job avoids."""
+        if self._pool.longest_runs:
+            request = self._pool.timed(request, group)
         wanted = request.gpus
         if wanted is None or not (wanted.avoided or group in self.failures):
             return self._pool.allocatable_layout(request)

@@ -11,12 +11,14 @@ from lwj.units import MILLI
 
 from . import node_allocations
 from .free_nodes import FreeNodeIndex
+from .future_nodes import FutureNodes
 from .node_allocations import Placement
 from .placing import Layout, choose_layout, place
 from .request import ResourceRequest
 from .resources import Node, NodeUsage
 
 CACHED_REQUESTS = 1024
+COUNTDOWN_SECONDS = 1
 
 
 class Member(NamedTuple):
@@ -60,17 +62,26 @@ class Pool:
         self.free_cores = 0
         self.max_gpus: int | None = None
         self.free_nodes = FreeNodeIndex()
+        self.future = FutureNodes()
+        self.ends: dict[Node, float] = {}
+        """When each node that has a time limit stops running jobs."""
+        self.longest_runs: dict[int | None, float] = {}
+        """By group."""
+        self._counted_down_to = 0.0
         self.layout = lru_cache(CACHED_REQUESTS)(self._choose_layout)
         """How the job would be spread over the idle instance; None if it can never fit."""
         self.allocatable_layout = lru_cache(CACHED_REQUESTS)(self._choose_allocatable_layout)
         """The same, but None also while it needs something that is drained or used by a foreign process."""
 
-    def add_node(self, inventory: Inventory) -> None:
+    def add_node(self, inventory: Inventory, now: float) -> None:
         self.remove_node(inventory.rank)
         in_order = not self.nodes or next(reversed(self.nodes)) < inventory.rank
         node = self.nodes[inventory.rank] = Node(inventory, self.max_gpus)
         if not in_order:
             self.nodes = dict(sorted(self.nodes.items()))
+        if inventory.lifetime < math.inf:
+            self.ends[node] = now + inventory.lifetime
+            node.time_left -= COUNTDOWN_SECONDS
         self.free_cores += node.free.cores
         self.free_nodes.grown(node)
 
@@ -84,7 +95,31 @@ class Pool:
         if node := self.nodes.pop(rank, None):
             self.free_cores -= node.free.cores
             self.free_nodes.remove(node)
+            self.ends.pop(node, None)
         self._forget_layouts()
+
+    def expect(self, future: FutureNodes) -> None:
+        self.future = future
+        self._forget_layouts()
+
+    def count_down(self, now: float) -> None:
+        """Take a step's time off the nodes in advance, so that most passes need not touch them."""
+        if now >= self._counted_down_to:
+            self._counted_down_to = now + COUNTDOWN_SECONDS
+            for node, end in self.ends.items():
+                node.time_left = min(node.time_left, end - self._counted_down_to)
+            self._forget_layouts()
+
+    def timed(self, request: ResourceRequest, group: int | None) -> ResourceRequest:
+        if request.walltime or group not in self.longest_runs:
+            return request
+        return request._replace(longest_run=self.longest_runs[group])
+
+    def lasts(self, allocation: Allocation, jobs: int) -> bool:
+        """Whether its nodes have the time for so many of its jobs, one after another."""
+        request = self.timed(allocation.request, allocation.group)
+        needed = jobs * request.walltime or request.longest_run
+        return all(needed <= usage.node.time_left for usage in allocation.usages)
 
     def cap_gpus(self, count: int | None) -> None:
         self.max_gpus = count
@@ -243,7 +278,12 @@ class Pool:
                 self.free_nodes.grown(node, bool(usage.gpu_shares))
 
     def _choose_layout(self, request: ResourceRequest) -> Layout | None:
-        return choose_layout(request, self.nodes.values())
+        layout = choose_layout(request, self.nodes.values())
+        if layout and layout.oversubscribed:
+            # The first worker to come must not get all the tasks of a job that several can hold.
+            later = self.future.layout(request)
+            return None if later and not later.oversubscribed else layout
+        return layout
 
     def _choose_allocatable_layout(self, request: ResourceRequest) -> Layout | None:
         layout = self.layout(request)

@@ -45,6 +45,7 @@ class Prefetcher:
             limits.in_time(end)
             and not limits.is_overfull(allocation.group)
             and self._pool.is_open(allocation)
+            and (not self._pool.ends or self._pool.lasts(allocation, length))
             and not (self._pauses.failures and self._pauses.has_failed(allocation))
         )
 

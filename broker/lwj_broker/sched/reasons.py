@@ -5,7 +5,7 @@ from itertools import chain, islice
 
 from lwj.errors import LwjError, counted, printable, quoted
 from lwj.idset import IdSet
-from lwj.units import MILLI, format_size, from_thousandths
+from lwj.units import MILLI, format_duration, format_size, from_thousandths
 
 from .placing import Layout
 from .request import GpuRequest, ResourceRequest
@@ -16,6 +16,7 @@ _TRY_GPUS = "to try a script without them, run it under lwj start --fake-gpus N"
 _OR_MORE = "or on a cluster ask for larger nodes"
 
 OVERTIME = "its walltime would pass the end of the allocation"
+NO_WORKER = "waiting for a worker that can hold it; see lwj workers list"
 
 
 def refusal(request: ResourceRequest, nodes: Sequence[Node]) -> LwjError:
@@ -23,6 +24,12 @@ def refusal(request: ResourceRequest, nodes: Sequence[Node]) -> LwjError:
     if request.nnodes > len(nodes) or not nodes:
         there = f"the instance has {len(nodes)}; lower -N"
         return LwjError(f"the job needs {counted(request.nnodes or 1, 'node')}, but {there}")
+    if all(node.inventory.name for node in nodes):
+        request = request.unmasked()
+    if request.walltime > (longest := max(node.time_left for node in nodes)):
+        there = f"no worker lasts longer than {format_duration(int(max(longest, 0)))}"
+        need = f"the job needs {format_duration(request.walltime)}"
+        return LwjError(f"{need}, but {there}; lower -T, or add workers with a longer one")
     if request.gpus and (problem := _unsuitable(request.gpus, nodes) or _too_few_gpus(request, nodes)):
         return LwjError(problem)
     if request.cores_stated and sum(node.total.cores // request.cores for node in nodes) < request.ntasks:
@@ -44,11 +51,19 @@ def refusal(request: ResourceRequest, nodes: Sequence[Node]) -> LwjError:
     return LwjError(f"the job has {counted(request.ntasks, 'task')}, but {held}; lower -n, or {remedy}")
 
 
+def lack_of_time(request: ResourceRequest) -> str:
+    """For a job that would fit, but for the end of the nodes."""
+    seconds = format_duration(request.walltime or request.longest_run)
+    basis = "its walltime" if request.walltime else "the longest run in its array; -T overrides that"
+    return f"waiting for a worker that has {seconds} left, {basis}"
+
+
 def shortage(layout: Layout, nodes: Sequence[Node]) -> str:
     """For a job that fits the idle instance, but not what is free."""
     request, ntasks = layout.request, layout.request.ntasks
+    nodes = [node for node in nodes if (request.walltime or request.longest_run) <= node.time_left]
     candidates = [node.free for node in nodes if None not in node.blocks]
-    closed = _listed(f"rank {node.rank}: {_why(node, None)}" for node in nodes if None in node.blocks)
+    closed = _listed(f"{node.inventory.label}: {_why(node, None)}" for node in nodes if None in node.blocks)
     if len(candidates) < (layout.nnodes or 1):
         return f"needs {counted(layout.nnodes or 1, 'node')}, {len(candidates)} open{closed}"
     lacking = []
@@ -74,9 +89,9 @@ def shortage(layout: Layout, nodes: Sequence[Node]) -> str:
 def avoidance(layout: Layout, nodes: Mapping[int, Node]) -> str:
     """What follows a shortage if the job is kept off some GPUs."""
     avoided = sorted(layout.request.gpus.avoided) if layout.request.gpus else ()
-    where = "rank {} " if len(nodes) > 1 else ""
+    where = "{} " if len(nodes) > 1 else ""
     names = [
-        f"{where.format(rank)}GPU {nodes[rank].inventory.gpu(index, None).name}"
+        f"{where.format(nodes[rank].inventory.label)}GPU {nodes[rank].inventory.gpu(index, None).name}"
         for rank, index in avoided
         if rank in nodes and not nodes[rank].inventory.placeholders
     ]
@@ -179,9 +194,9 @@ def _gpu_shortage(wanted: GpuRequest, ntasks: int, nodes: Sequence[Node]) -> str
     ]
     taken = [(node, gpu) for node, gpu, units in gpus if gpu in node.blocks or node.free.gpus[gpu] < units]
     taken.sort(key=lambda device: device[1] not in device[0].blocks)  # Blocked GPUs are listed first.
-    where = "rank {} " if len(nodes) > 1 else ""
+    where = "{} " if len(nodes) > 1 else ""
     holders = (
-        f"{where.format(node.rank)}GPU {node.inventory.gpus[gpu].name}: {_why(node, gpu)}"
+        f"{where.format(node.inventory.label)}GPU {node.inventory.gpus[gpu].name}: {_why(node, gpu)}"
         for node, gpu in taken
     )
     return amounts + _listed(chain(notes, holders))

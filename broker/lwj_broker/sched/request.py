@@ -13,6 +13,7 @@ GpuId = tuple[int, int]  # A rank, and an index into its inventory.
 
 _MUCH_MEMORY = 1 << 30
 _END_OF_MASK = "-1"
+ANY_MODEL = "*"  # Of the GPUs of a worker that has yet to be seen.
 
 
 class GpuRequest(NamedTuple):
@@ -40,7 +41,7 @@ class GpuRequest(NamedTuple):
 
     def of_model(self, gpu: Gpu) -> bool:
         """Whole words count, in any case: `a100` is in `NVIDIA A100-SXM4-80GB`, and `A10` is not."""
-        if self.model is None:
+        if self.model is None or gpu.model == ANY_MODEL:
             return True
         return bool(re.search(rf"(?<![^\W_]){re.escape(self.model)}(?![^\W_])", gpu.model or "", re.I))
 
@@ -71,6 +72,8 @@ class ResourceRequest(NamedTuple):
     mem: int = 0
     gpus: GpuRequest | None = None
     walltime: float = 0
+    longest_run: float = 0
+    """Of the jobs of its array so far. On a node that will end, it stands in for a walltime."""
 
     @classmethod
     def of(cls, job: Mapping[str, Any]) -> "ResourceRequest":
@@ -89,6 +92,9 @@ class ResourceRequest(NamedTuple):
     def avoiding(self, gpus: Iterable[Sequence[int]]) -> "ResourceRequest":
         avoided = frozenset((rank, index) for rank, index in gpus)
         return self._replace(gpus=self.gpus and self.gpus._replace(avoided=avoided))
+
+    def unmasked(self) -> "ResourceRequest":
+        return self._replace(gpus=self.gpus and self.gpus._replace(mask=None))
 
     @property
     def family(self) -> Family:

@@ -63,7 +63,7 @@ class Resources:
 
     def capacity(self, request: ResourceRequest, oversubscribed: bool = False) -> int:
         """How many of the job's tasks fit. Oversubscribed tasks need all the cores, however many they are."""
-        if None in self.closed:
+        if None in self.closed or (request.walltime or request.longest_run) > self.node.time_left:
             return 0
         if oversubscribed:
             tasks = request.ntasks if 0 < self.cores == self.node.total.cores else 0
@@ -123,6 +123,8 @@ def tasks_per_placeholder(wanted: GpuRequest) -> int:
 
 
 def _suitable(inventory: Inventory, wanted: GpuRequest) -> list[GpuShare]:
+    if inventory.name:  # The submitter's mask says nothing of a worker's GPUs.
+        wanted = wanted._replace(mask=None)
     return [
         (index, wanted.units(gpu))
         for index, gpu in enumerate(inventory.gpus)
@@ -134,6 +136,7 @@ class Node:
     def __init__(self, inventory: Inventory, max_gpus: int | None) -> None:
         self.rank = inventory.rank
         self.max_gpus = max_gpus
+        self.time_left = inventory.lifetime
         self.total = Resources(self, inventory.cores * MILLI, inventory.mem, [], frozenset())
         """With no job and no block."""
         self.allocatable = self.total.copy()

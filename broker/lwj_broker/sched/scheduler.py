@@ -11,6 +11,7 @@ from lwj.resource.inventory import Inventory
 
 from . import reasons
 from .backfill import Backfill
+from .future_nodes import FutureNodes
 from .limits import Limits
 from .node_allocations import Placement, unscheduled_placement
 from .pauses import Pauses
@@ -65,9 +66,21 @@ class Scheduler:
         self._pool.cap_gpus(count)
         self._reconsider()
 
-    def add_node(self, inventory: Inventory) -> None:
-        self._pool.add_node(inventory)
+    def add_node(self, inventory: Inventory, now: float = 0) -> None:
+        """The inventory's lifetime counts from `now`."""
+        self._pool.add_node(inventory, now)
         self._reconsider()
+
+    def expect(self, future: FutureNodes) -> None:
+        self._pool.expect(future)
+        self._reconsider()
+
+    def note_longest_run(self, group: int, seconds: float | None) -> None:
+        """Keep the group's jobs that have no walltime off nodes that end sooner. None forgets it."""
+        if seconds is None:
+            del self._pool.longest_runs[group]
+        else:
+            self._pool.longest_runs[group] = seconds
 
     def take_gpus(self, inventory: Inventory) -> None:
         """Replace the inventory of a node that has no GPUs."""
@@ -90,9 +103,17 @@ class Scheduler:
         self._reconsider(self._pool.block(rank, gpu, cause, None, False))
 
     def check(self, request: ResourceRequest) -> None:
-        """Raise LwjError if even the idle instance, with nothing drained, could not hold the job."""
-        if self._pool.layout(request) is None:
-            raise reasons.refusal(request, list(self.nodes.values()))
+        """Raise LwjError if even the idle instance, with nothing drained, could never hold the job."""
+        future = self._pool.future
+        if not (self.fits(request) or future.awaits(request)):
+            raise reasons.refusal(request, future.nodes or list(self.nodes.values()))
+
+    def fits(self, request: ResourceRequest) -> bool:
+        """Whether nodes of known size can hold the job, now or once they have come."""
+        return bool(self._pool.layout(request) or self._pool.future.layout(request))
+
+    def awaits_unknown_node(self, request: ResourceRequest) -> bool:
+        return self._pool.future.awaits(request) and not self.fits(request)
 
     def place_unscheduled(self, request: ResourceRequest) -> Placement:
         """Place a job as wreck does without a scheduler, whatever else runs."""
@@ -178,6 +199,27 @@ class Scheduler:
             self._reasons[run.bucket] = self._explain(run.bucket)
         return self._reasons[run.bucket]
 
+    def waiting(self) -> Iterator[tuple[ResourceRequest, int]]:
+        """What the waiting jobs want, best first, and how many of each could run now if there were room."""
+        limits, running = self._limits.max_running, self._pool.running
+        room = {group: most - running[group] for group, most in limits.items()}
+        for bucket in sorted(self._waiting_buckets(), key=lambda bucket: bucket.head.order):
+            count = sum(run.last - run.first + 1 for run in bucket.runs)
+            if bucket.group in room:
+                count = min(count, room[bucket.group])
+                room[bucket.group] -= count
+            if count > 0:
+                yield self._pool.timed(bucket.request.unmasked(), bucket.group), count
+
+    def is_needed_with_others(self, rank: int) -> bool:
+        """Whether a waiting job could use this node, once more nodes have come."""
+        pool, node = self._pool, self.nodes[rank]
+        requests = (pool.timed(bucket.request, bucket.group) for bucket in self._backfill.stuck)
+        return any(
+            node.allocatable.capacity(request) and not pool.layout(request) and pool.future.layout(request)
+            for request in requests
+        )
+
     def has_gpu_job_waiting(self) -> bool:
         return any(bucket.request.gpus for bucket in self._waiting_buckets())
 
@@ -202,6 +244,8 @@ class Scheduler:
     def schedule(self, now: float) -> list[tuple[int, Placement]]:
         """Allocate every job that may start now, best first."""
         self._now = now
+        if self._pool.ends:
+            self._pool.count_down(now)
         started: list[tuple[int, Placement]] = []
         while self._changed:  # `claim` may block a GPU or refuse a job, which calls for another pass
             self._changed = False
@@ -342,13 +386,16 @@ class Scheduler:
         self._changed = True
 
     def _explain(self, bucket: Bucket) -> str:
-        request = bucket.request
+        request = self._pool.timed(bucket.request, bucket.group)
         if self._limits.is_full(bucket.group):
             return f"its array is limited to {self._limits.max_running[bucket.group]} running (--max-running)"
         if not self._limits.in_time(self._now + request.walltime):
             return reasons.OVERTIME
         nodes = list(self.nodes.values())
         layout = self._pauses.layout(request, bucket.group) or self._pool.layout(request.avoiding(()))
+        if layout is None and (self._pool.future.nodes or self._pool.future.awaits(request)):
+            is_late = self._pool.layout(request._replace(walltime=0, longest_run=0))
+            return reasons.lack_of_time(request) if is_late else reasons.NO_WORKER
         if layout is None:
             return f"waiting for a node that can hold it: {reasons.refusal(request, nodes)}"
         if self._pool.find(layout) is None:
