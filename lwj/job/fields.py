@@ -218,6 +218,7 @@ FIELDS = (
     Field("not_before", "when the tasks of its lost attempt must be dead", _NUMBER, 0),
     Field("avoided_gpus", "where its last run failed at once, as [rank, index]", Json("array"), 0),
     Field("allocation_tmpdir", "the TMPDIR of the batch allocation in which it was submitted", Text(), 0),
+    Field("root_address", "where the workers of its attempt reach the host of rank 0", Text(), 0),
     Field("evaluator", "the plug-in that filled in its request, and hears its end", Text(), 0),
     Field("engine", "the settings of the engine that it is for", Json("object"), 0),
     Field("by_task", "a task's own environ and cwd, by task id", Json("object"), 0),

@@ -76,6 +76,7 @@ class Configure(NamedTuple):
     shells: int | None = None  # The most that the rank may run; by default, that follows its cores.
     helper_journal: str | None = None  # Set when it is a shell that configures a helper shell of its own.
     keeps_results: bool = False  # If the broker dies for good, `state_dir` is to be moved to the kept ones.
+    is_worker: bool = False  # Then the silence ends only the jobs that may run again.
 
 
 @message("Quit")
@@ -88,6 +89,14 @@ class Quit(NamedTuple):
 @message("StandBy")
 class StandBy(NamedTuple):
     """This broker is leaving, and another will come. Keep the tasks for it, through the silence at least."""
+
+
+@message("Outage")
+class Outage(NamedTuple):
+    """From a worker's shell to its helper shells: whether rank 0 is out of reach, and past the silence."""
+
+    is_on: bool
+    is_overdue: bool = False
 
 
 @message("TakeOver")

@@ -45,7 +45,7 @@ class HelperShell:
         self.tell = self.connection.post
         # Its tasks die when this shell does, and it has nothing else to watch over.
         alone = node.configuration._replace(silence=math.inf, restart=(), scratch=(), predecessors=())
-        self.tell(alone._replace(shells=1, keeps_results=False, helper_journal=journal))
+        self.tell(alone._replace(shells=1, keeps_results=False, is_worker=False, helper_journal=journal))
         self.tell(node.inventory)
 
     def _hear(self, reports: list[Any]) -> None:

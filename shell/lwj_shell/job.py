@@ -146,11 +146,11 @@ class ShellJob:
     def run_out_of_time(self, reason: str) -> None:
         self.stop_cause = self.stop_cause or StopCause(reason, time.time())
 
-    def lose(self) -> None:
+    def lose(self, reason: str = outcome.INSTANCE_STOPPED) -> None:
         """The instance is ending, so the tasks are being stopped, whatever they will return."""
         is_unfinished = self.live or self._is_preparing or time.monotonic() < self._loss_expected_until
         if is_unfinished and not (self.stop_cause or self.stopper.number):
-            self.stop_cause = StopCause(outcome.INSTANCE_STOPPED, time.time(), lost=True)
+            self.stop_cause = StopCause(reason, time.time(), lost=True)
             self.stopper.has_interrupted = True
 
     def expect_loss(self) -> None:

@@ -66,7 +66,7 @@ class Shell:
         self._is_quitting = False
         self._lingers = False
         self._is_standing_by = False
-        self._silence = Silence(self._loop, self._give_up)
+        self._silence = Silence(self._loop, self._end_silence)
         self._timeout: Timer | None = None
         self._handlers: dict[type, Callable[[Any], None]] = {
             Configure: self._greet,
@@ -81,6 +81,7 @@ class Shell:
             launch.Acknowledge: self._forget,
             launch.Quit: self._obey_quit,
             launch.StandBy: self._stand_by,
+            launch.Outage: self._note_outage,
             launch.TakeOver: self._take_over,
             **dict.fromkeys(ShellStdio.ORDERS, lambda order: self._node.stdio.obey(order)),
         }
@@ -158,6 +159,8 @@ class Shell:
             if started:
                 report(started)
             report(ended)
+        if configuration.is_worker and self._is_set_up:
+            self._note_outage(launch.Outage(False))
 
     def _set_up(self, inventory: Inventory) -> None:
         if self._is_set_up:
@@ -186,13 +189,38 @@ class Shell:
             self._give_up()
             return
         restarts = self._configuration.restart and os.path.isdir(self._configuration.state_dir)
-        if (restarts or self._is_standing_by) and not self._is_quitting:
+        is_worker = self._configuration.is_worker
+        if (restarts or is_worker or self._is_standing_by) and not self._is_quitting:
             self._link.restore_socket(f"{self._configuration.runtime_dir}/{sockets.SHELL_NAME}")
             self._journal.restore_file()
             self._supervisor.broker_went(on_purpose=self._is_standing_by)
+            if is_worker:
+                self._note_outage(launch.Outage(True))
+                if not self._start_requests.held:  # By this, the next broker knows that the worker is idle.
+                    self._quit()
         else:
             self._is_abandoned = True
             self._give_up()
+
+    def _end_silence(self) -> None:
+        configuration = self._configuration
+        if configuration.is_worker and os.path.isdir(configuration.runtime_dir):
+            self._note_outage(launch.Outage(True, is_overdue=True))
+            self._silence.watch(configuration.silence)
+        else:
+            self._give_up()
+
+    def _note_outage(self, outage: launch.Outage) -> None:
+        self._helpers.tell_all(outage)
+        self._node.stdio.note_outage(outage.is_on)
+        if outage.is_overdue:
+            from lwj.workers import may_run_again
+
+            self._revoke_all()
+            for job in list(self._jobs.values()):
+                if may_run_again(job.fields, job.start_request.attempt) and not job.stopper.number:
+                    job.lose(f"{self._node.inventory.label} was cut off from the instance")
+                    job.stopper.stop(signal.SIGTERM)
 
     def _do_without_broker(self) -> None:
         """Keep the tasks and their results for a broker that the user starts, while there can be one."""
@@ -229,9 +257,7 @@ class Shell:
             self._loop.call_later(self._configuration.kill_grace, lambda: kill_trees(self._postscripts))
             self._helpers.quit()
         self._is_quitting = True
-        for job_id, _ in list(self._start_requests.held):
-            if not self._start_requests.helper_of(job_id):
-                self._revoke(job_id)
+        self._revoke_all()
         self._lose_jobs()
         for job in list(self._jobs.values()):
             if job in self._postponed.jobs and not job.stopper.number:
@@ -306,6 +332,11 @@ class Shell:
     def _revoke(self, job_id: int) -> None:
         if start_request := self._start_requests.revoke(job_id):
             self._link.report(launch.Revoked(start_request.job, start_request.attempt))
+
+    def _revoke_all(self) -> None:
+        for job_id, _ in list(self._start_requests.held):
+            if not self._start_requests.helper_of(job_id):
+                self._revoke(job_id)
 
     def _give_back(self, job: ShellJob) -> None:
         """Revoke a postponed job, whose prefetch queue is empty."""

@@ -15,6 +15,7 @@ from lwj_shell.tasks.spawn import TaskSetup
 
 _DESCRIPTORS_PER_TASK = 4  # Its stdout, its stderr and both ends of its PMI socket.
 _SPARE_DESCRIPTORS = 16
+_LOOPBACK = "127.0.0.1"
 
 
 def add_to(job: ShellJob) -> None:
@@ -91,7 +92,9 @@ def _agree_on_master(job: ShellJob) -> None:
     if job.node_allocation == allocation[0]:
         port = Port()
         job.cleanups += (port.release,)
-        address = job.node.configuration.address if len(allocation) > 1 else "127.0.0.1"
+        address = job.node.configuration.address if len(allocation) > 1 else _LOOPBACK
+        if address == _LOOPBACK:  # Workers on other hosts need the address at which they reach this one.
+            address = job.fields.get("root-address", address)
         master = {"MASTER_ADDR": address, "MASTER_PORT": str(port.number)}
     if len(allocation) == 1:
         agreed(master)

@@ -29,6 +29,7 @@ class Silence:
     def _tick(self, seconds: float) -> None:
         self._quiet_ticks += 1
         if self._quiet_ticks > _TICKS:
+            self._quiet_ticks = 0
             self._on_end()
         else:
             self.watch(seconds)

@@ -10,12 +10,16 @@ from lwj.job import output_names
 from lwj.messages.stdio import Output, OutputTaken, Piece, Record
 from lwj_shell.loop import Loop, Timer
 from lwj_shell.stdio.output_pipes import CHUNK, Target
+from lwj_shell.stdio.overflow import Overflow
 
 _FIRST_TIMEOUT = 2.0
 _LAST_TIMEOUT = 30.0
 
 
 class OutputRelay(Target):
+    is_cut_off = False
+    _overflow: Overflow | None = None  # It comes before `_records`.
+
     def __init__(
         self,
         loop: Loop,
@@ -49,6 +53,16 @@ class OutputRelay(Target):
         self.full = self._bytes >= CHUNK
         if not self._repeat:
             self._send_next()
+        elif self.full and self.is_cut_off:
+            self._spill()
+
+    def note_outage(self, is_on: bool) -> None:
+        self.is_cut_off = is_on
+        if not is_on and self._repeat:
+            self._send(_FIRST_TIMEOUT)
+        elif self.full:
+            self._spill()
+            self.on_room()
 
     def finish(self, note: str | None, done: Callable[[], object]) -> None:
         self._done, self._note = done, note
@@ -73,23 +87,31 @@ class OutputRelay(Target):
             self.on_failure(answer.refusal)
         self._go_on()
 
+    def _spill(self) -> None:
+        self._overflow = self._overflow or Overflow()
+        if self._overflow.put(self._records):
+            self._records, self._bytes, self.full = [], 0, False
+
     def _go_on(self) -> None:
-        if self._records or (self._done and self._has_files and not self._latest.is_last):
+        if self._records or self._overflow or (self._done and self._has_files and not self._latest.is_last):
             self._send_next()
             self.on_room()
         elif self._done:
             self._done()
 
     def _send_next(self) -> None:
-        is_last = self._done is not None
+        if self._overflow:
+            records = self._overflow.take()
+        else:
+            records, self._records, self._bytes, self.full = tuple(self._records), [], 0, False
+        is_finished = self._done is not None
         self._latest = self._latest._replace(
             serial=self._latest.serial + 1,
-            records=tuple(self._records),
-            urgent=is_last,
-            is_last=is_last,
+            records=records,
+            urgent=is_finished,
+            is_last=is_finished and not (self._overflow or self._records),
             note=self._note,
         )
-        self._records, self._bytes, self.full = [], 0, False
         self._send(_FIRST_TIMEOUT)
 
     def _send(self, timeout: float) -> None:

@@ -18,6 +18,7 @@ class ShellStdio(RankStdio):
     def __init__(self, loop: Loop, rank: int, state_dir: str, report: Callable[[Any], object]) -> None:
         super().__init__(loop, rank, report)
         self._collectors = Collectors(loop, spool.folder_in(state_dir), report)
+        self._is_cut_off = False
 
     @property
     def collecting(self) -> tuple[tuple[int, int], ...]:
@@ -31,10 +32,18 @@ class ShellStdio(RankStdio):
             target = self._collectors.target(job_id, attempt, job, tasks)
         else:
             target = OutputRelay(self.loop, self.report, self.rank, job_id, attempt, job, tasks)
+            target.is_cut_off = self._is_cut_off
         streams = JobStdio(self, job_id, attempt, job, tasks, target)
         self.jobs[job_id] = streams
         self.pump.watch(streams.output_pipes, at_once=job_id in self._collectors.readers_by_job)
         return streams
+
+    def note_outage(self, is_on: bool) -> None:
+        """On a worker: rank 0 has gone out of reach, or is back."""
+        self._is_cut_off = is_on
+        for streams in self.jobs.values():
+            if isinstance(streams.target, OutputRelay):
+                streams.target.note_outage(is_on)
 
     def follows(self, job_id: int) -> list[Follow]:
         """The orders that would give another shell this job's readers."""

@@ -86,11 +86,14 @@ def command_line(fields: Mapping[str, Any]) -> list[str]:
     return [templates.fill(word, {"index": index}) if "{{" in word else word for word in words]
 
 
-def _enter_folder(folder: str) -> None:
+def _enter_folder(job: SpawnableJob, folder: str) -> None:
     try:
         os.chdir(folder)
     except OSError as error:
-        raise StartError(f"cannot enter the job's folder {quoted(folder)}: {error.strerror}") from None
+        cause = f"cannot enter the job's folder {quoted(folder)}: {error.strerror}"
+        if worker := job.node.inventory.name:
+            cause += f"; make it on worker {worker}, or submit from a folder that both hosts have"
+        raise StartError(cause) from None
 
 
 def _spawn_task(job: SpawnableJob, task: int, argv: list[str], environ: Environ, stopped: bool) -> None:
@@ -98,9 +101,9 @@ def _spawn_task(job: SpawnableJob, task: int, argv: list[str], environ: Environ,
     setup = job.setups.get(task, _LIKE_THE_JOB)
     if setup.environ:
         environ = changed(environ, setup.environ)
-    _enter_folder(job.fields["cwd"])
+    _enter_folder(job, job.fields["cwd"])
     if setup.cwd:
-        _enter_folder(setup.cwd)
+        _enter_folder(job, setup.cwd)
     try:
         actions = job.stdio.file_actions(task)
         job.pmi.attach(task, actions)
