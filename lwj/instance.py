@@ -8,7 +8,7 @@ import os
 from lwj import wire
 from lwj.errors import LwjError
 from lwj.isolated import python_command
-from lwj.kinds import Integer, Size, Text, Words
+from lwj.kinds import Duration, Integer, Size, Text, Words
 from lwj.options import Option
 
 TYPE_CHECKING = False
@@ -29,6 +29,13 @@ INSTANCE_OPTIONS = (
     Option("config", "read settings from FILE instead of the user's file", Text("FILE")),
     Option("setattr", "set an attribute on every rank", Words("NAME=VALUE"), letter="S", default=()),
 )
+WORKER_OPTIONS = (
+    Option("name", "what to call the worker (default: its host's name)", Text("NAME")),
+    Option("idle_timeout", "leave after so long without a job", Duration()),
+    Option(
+        "own_environment", "start tasks in this folder and environment, not the submitter's", default=False
+    ),
+)
 BROKER_OPTIONS = (
     *INSTANCE_OPTIONS,
     Option("default", "be the default instance", default=False),
@@ -40,6 +47,10 @@ BROKER_OPTIONS = (
     Option("starter", "end when this process does; without one, leave the caller behind", Integer(1)),
     Option("batch_job", "end when this process of a batch system does", Integer(1)),
     Option("read_only", "show the state in DIR, and run nothing", Text("DIR")),
+    Option("worker", "be the worker whose folder is DIR", Text("DIR")),
+    Option("lock_fd", "the lock on that folder", Integer()),
+    Option("end", "leave at this time, in epoch seconds", Duration()),
+    *WORKER_OPTIONS,
     Option("ready_fd", "send one frame here: the outcome of starting", Integer()),
 )
 # How `lwj start` tells of jobs that it leaves. These words are looked for in an engine's log.

@@ -197,6 +197,19 @@ class Ids(Kind):
         return self.check(f"{earlier},{later}")
 
 
+class Ports(Ids):
+    wants = "ports such as 15000 or 15000-15099"
+
+    def __init__(self) -> None:
+        super().__init__("PORTS")
+
+    def check(self, value: object) -> str:
+        ports = super().check(value)
+        ranges = IdSet.parse(ports).ranges
+        _require(ranges[0].start > 0 and ranges[-1].stop <= 1 << 16)
+        return ports
+
+
 class Words(Kind):
     """A list of texts. As a flag, each use adds one."""
 

@@ -12,7 +12,7 @@ from lwj import settings_paths, textfile
 from lwj.errors import LwjError, nearest, quoted
 from lwj.job import typos
 from lwj.job.fields import JOB_OPTIONS
-from lwj.kinds import Duration, Integer, Size, Text, TextTable, Words
+from lwj.kinds import Duration, Integer, Ports, Size, Text, TextTable, Words
 from lwj.limits import SPOOL_BYTES
 from lwj.options import Option
 from lwj.settings_paths import SYSTEM_FILE
@@ -50,6 +50,18 @@ _DECLARED = (
     Option("instance.silence", "a rank that says nothing for so long is lost", Duration(), default=30),
     Option("instance.interface", "the network interface that links between hosts use", Text()),
     Option("instance.shells", "the most job shells of a rank (default: one a core, up to 8)", Integer(1, 32)),
+    Option(
+        "workers.ports",
+        "the ports from which an instance picks one for workers",
+        Ports(),
+        default="15000-19999",
+    ),
+    Option(
+        "workers.timeout",
+        "a worker that is cut off so long kills the jobs that may run again",
+        Duration(),
+        default=600,
+    ),
     Option("jobs.kill-grace", "time between a first signal and SIGKILL", Duration(), default=10),
     Option("jobs.evaluator", "the lwj.evaluators entry point that fills in requests", Text()),
     Option("output.limit", "output kept of a job: head and tail", Size(least=1 << 16), default=SPOOL_BYTES),
@@ -83,7 +95,8 @@ SETTINGS: dict[str, Option] = {
 READ_AT_START = tuple(
     name
     for name in SETTINGS
-    if name.startswith(("instance.", "cron.", "gpus.", "jobs.kill-grace")) and name != GPUS_ENABLED
+    if name.startswith(("instance.", "workers.", "cron.", "gpus.", "jobs.kill-grace"))
+    and name != GPUS_ENABLED
 )
 
 

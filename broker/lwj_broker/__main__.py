@@ -108,11 +108,26 @@ def _run(given: dict[str, Any], starter: _Starter) -> int:
     return code
 
 
+def _run_worker(given: dict[str, Any]) -> int:
+    startup.leave_the_starter_behind(given)
+    try:
+        from lwj_broker.main import worker
+
+        return worker.serve(given)
+    except Exception as bug:
+        from lwj.workers import CRASH_EXIT
+
+        sys.excepthook(type(bug), bug, bug.__traceback__)
+        return CRASH_EXIT
+
+
 def main() -> int:
     survive_warnings()
     gc.disable()
     undo_locale_coercion()
     given, _ = options.parse(BROKER_OPTIONS, sys.argv[1:])
+    if "worker" in given:
+        return _run_worker(given)
     starter = _Starter(given.get("ready_fd"))
     try:
         return _run(given, starter)

@@ -68,10 +68,10 @@ class ClientServer:
         """When the last client left; None while there is one."""
         return None if self._connections else self._last_departure
 
-    def listen(self, nursery: trio.Nursery) -> None:
+    def listen(self, nursery: trio.Nursery, listener: socket.socket | None = None) -> None:
         """Make the socket, or make it again if it was removed. The old one serves whoever had reached it."""
         if not (self._listener and os.path.exists(self._path)):
-            self._listener = sockets.listen(self._path)
+            self._listener = listener or sockets.listen(self._path)
             nursery.start_soon(self._accept, self._listener, nursery)
 
     def withdraw(self) -> bool:

@@ -109,6 +109,15 @@ class Config:
         return max(float(self.settings["instance.silence"]), 1.0)
 
     @property
+    def is_worker(self) -> bool:
+        return "worker" in self.given
+
+    @property
+    def worker_timeout(self) -> float:
+        """How long a worker that is cut off keeps the jobs that may run again."""
+        return max(float(self.settings["workers.timeout"]), 1.0)
+
+    @property
     def resumable(self) -> bool:
         """Whether another broker could take over from this one."""
         return self.rank == 0 and "scratch" not in self.given

@@ -17,6 +17,7 @@ def mark(name: str, value: object) -> Callable[[Method], Method]:
 def marked(services: Iterable[object], name: str) -> Iterator[tuple[Any, Callable[..., Any]]]:
     """Each bound method that has this mark, after the mark's value."""
     for service in services:
-        for member_name, member in vars(type(service)).items():
-            if hasattr(member, name):
-                yield getattr(member, name), getattr(service, member_name)
+        for kind in type(service).__mro__[:-1]:
+            for member_name, member in vars(kind).items():
+                if hasattr(member, name):
+                    yield getattr(member, name), getattr(service, member_name)

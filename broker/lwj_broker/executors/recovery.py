@@ -3,14 +3,14 @@
 The store names each rank's shell before any start request goes to it. So when a shell says `Hello`, each
 dispatched job is in one of three cases: that shell has it, and it is adopted; the named shell is known not
 to have begun it, and it waits again; or it may have begun, and the attempt is lost. A new broker decides
-once every rank's shell has reported, since a job may span them.
+once every rank's shell has reported, since a job may span them. It does not wait for workers: each is
+taken to hold its jobs until it says otherwise (`workers/recovery.py`).
 """
 
 import os
 import signal
 import time
-from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 
 from lwj import wire
 from lwj.host.processes import boot_id
@@ -20,20 +20,17 @@ from lwj.messages.launch import (
     Acknowledge,
     Attempts,
     Ended,
-    Fence,
-    FenceCount,
-    FenceRelease,
     Hello,
     Revoked,
-    SetWalltime,
     ShellId,
     Signal,
 )
 from lwj.messages.packing import Message
 from lwj.resource.inventory import Inventory
+from lwj_broker.executors.fences import Fences
 from lwj_broker.executors.shell import ShellExecutor
 from lwj_broker.job.lifecycle import Lifecycle
-from lwj_broker.job.model import Job, Phase, StopCause
+from lwj_broker.job.model import Job, Phase
 from lwj_broker.launch.launcher import Launcher, hears
 from lwj_broker.storage.store import Store
 
@@ -50,8 +47,11 @@ class _Findings:
         self.held = {(each.rank, *attempt) for each in hellos for attempt in each.attempts}
         self.cleared = {rank: begun for each in hellos for rank, begun in each.cleared.items()}
 
-    def holders(self, job: Job) -> list[int]:
-        return [rank for rank in job.attempt.ranks if (rank, job.id, job.attempt.number) in self.held]
+    def holders(self, job: Job, workers: Container[int]) -> list[int]:
+        attempt = job.attempt
+        return [
+            rank for rank in attempt.ranks if (rank, job.id, attempt.number) in self.held or rank in workers
+        ]
 
     def loss(self, job: Job, rank: int) -> Ended:
         shell = self.former.get(rank)
@@ -65,11 +65,17 @@ class _Findings:
 
 
 class Recovery:
-    def __init__(self, lifecycle: Lifecycle, shells: ShellExecutor, launcher: Launcher, store: Store) -> None:
+    workers: Container[int] = ()  # Their ranks.
+    on_recovered: Sequence[Callable[[], object]] = ()
+
+    def __init__(
+        self, lifecycle: Lifecycle, shells: ShellExecutor, fences: Fences, launcher: Launcher, store: Store
+    ) -> None:
         store.declare(_SCHEMA)
         self._lifecycle = lifecycle
         self._active = lifecycle.table.active
         self._shells = shells
+        self._fences = fences
         self._launcher = launcher
         self._store = store
         self.former_shells = tuple(
@@ -101,6 +107,8 @@ class Recovery:
 
     @hears(Hello)
     def hello(self, hello: Hello) -> None:
+        if hello.rank in self.workers:
+            return
         if not self._is_enabled:  # The broker is read-only.
             self._launcher.answer_for_shell(hello.rank, [])
             return
@@ -124,7 +132,7 @@ class Recovery:
 
     def _after_its_shell(self, job: Job, hello: Hello) -> list[Message]:
         """What the shell that died under this broker would have had to say of a job."""
-        if len(job.attempt.allocation) == 1 and _is_known_unbegun(job, hello.rank, hello.cleared):
+        if len(job.attempt.allocation) == 1 and is_known_unbegun(job, hello.rank, hello.cleared):
             return [Revoked(job.id, job.attempt.number)]
         ended = _lost(job, _shell_died(self._shell_ids[hello.rank]), hello.rank)
         self._remember(job, ended)
@@ -140,25 +148,28 @@ class Recovery:
         found = _Findings(hellos, self.former_shells)
         allocated: set[int] = set()
         for hello in hellos:
-            self._disown_strays(hello)
+            self.disown_strays(hello)
+            self._fences.note(hello)
             for queue in hello.queues:
                 self._adopt(queue, hello.rank, found, allocated)
         for job in self._shells.jobs():
             self._square(job, found, is_allocated=job.id in allocated)
-        fences = self._settle_fences(hellos)
+        self._fences.settle(unheard=self.workers)
         self._store.write("DELETE FROM shells")
         self._record(self._shell_ids.values())
         self._shells.awaits_shells = False
         for rank in self._first_words:
-            self._launcher.answer_for_shell(rank, fences[rank])
+            self._launcher.answer_for_shell(rank, [])
         self._first_words.clear()
+        for action in self.on_recovered:
+            action()
 
     def _is_dispatched(self, job_id: int, attempt: int, rank: int) -> bool:
         job = self._active.get(job_id)
         return job is not None and job.attempt.number == attempt and rank in job.attempt.ranks
 
-    def _disown_strays(self, hello: Hello) -> None:
-        """Results that are recorded already, or tasks with no allocation: the store was replaced."""
+    def disown_strays(self, hello: Hello) -> set[int]:
+        """Acknowledge results that are recorded already. Kill and return the jobs that have no allocation."""
         rank = hello.rank
         unended = {job for queue in hello.queues for job in queue}
         unended -= {job for job, attempt in hello.attempts if self._is_dispatched(job, attempt, rank)}
@@ -167,6 +178,7 @@ class Recovery:
                 self._launcher.order([rank], Signal(job, signal.SIGKILL))
             elif not self._is_dispatched(job, attempt, rank):
                 self._launcher.order([rank], Acknowledge(job, attempt))
+        return unended
 
     def _adopt(self, queue: Iterable[int], rank: int, found: _Findings, allocated: set[int]) -> None:
         before = None
@@ -178,14 +190,14 @@ class Recovery:
                 before = job_id
 
     def _square(self, job: Job, found: _Findings, *, is_allocated: bool) -> None:
-        holders = found.holders(job)
+        holders = found.holders(job, self.workers)
         missing = [rank for rank in job.attempt.ranks if rank not in holders]
         replaced = [rank for rank in missing if rank not in found.survivors]
         loss = None
         if replaced:
-            is_unbegun = all(_is_known_unbegun(job, rank, found.cleared) for rank in replaced)
+            is_unbegun = all(is_known_unbegun(job, rank, found.cleared) for rank in replaced)
             loss = found.loss(job, replaced[0]) if holders or not is_unbegun else None
-        elif missing and (_has_begun(job) or (holders and self._needs_locks(job, missing))):
+        elif missing and (has_begun(job) or (holders and self._needs_locks(job, missing))):
             loss = _lost(job, job.attempt.abort_reason or _HALF_STARTED, missing[0])
         if not holders:
             self._launcher.hear(0, [loss or Revoked(job.id, job.attempt.number)])
@@ -195,46 +207,25 @@ class Recovery:
             self._launcher.inherit(holders, job.id, job.attempt.number, loss)
             return
         self._launcher.inherit(job.attempt.ranks, job.id, job.attempt.number)
+        if not is_allocated and (missing or holders[-1] in self.workers):
+            self._shells.adopt(job, after=None)
         if missing:
-            if not is_allocated:
-                self._shells.adopt(job, after=None)
             self._launcher.start_again(missing, self._shells.start_requests.write(job))
-        # These orders may have died with the earlier broker.
-        if "walltime" in job.overrides:
-            self._launcher.order(job.attempt.ranks, SetWalltime(job.id, job.overrides["walltime"]))
-        if job.attempt.stop not in (None, StopCause.KILL):
-            self._shells.stop(job, signal.SIGTERM)
+        self._shells.repeat_orders(job, job.attempt.ranks)
 
     def _needs_locks(self, job: Job, ranks: Collection[int]) -> bool:
         """A shell unlocks GPUs for which no start request came, so another instance may have them by now."""
         locking = self._locking_ranks.intersection(ranks)
         return any(node.gpus and node.rank in locking for node in job.attempt.allocation)
 
-    def _settle_fences(self, hellos: Iterable[Hello]) -> defaultdict[int, list[Fence]]:
-        """Release the ranks that missed a release. Returns, by rank, the fences that are still open."""
-        counts: defaultdict[int, dict[int, FenceCount]] = defaultdict(dict)
-        for hello in hellos:
-            for count in hello.fences:
-                if self._is_dispatched(count.job, count.attempt, hello.rank):
-                    counts[count.job][hello.rank] = count
-        still_open: defaultdict[int, list[Fence]] = defaultdict(list)
-        for by_rank in counts.values():
-            foremost = max(by_rank.values(), key=lambda count: count.passed)
-            for rank, (job, attempt, passed, _, waiting_with) in by_rank.items():
-                if passed < foremost.passed:
-                    self._launcher.order([rank], FenceRelease(job, attempt, foremost.released_with or {}))
-                elif waiting_with is not None:
-                    still_open[rank].append(Fence(job, attempt, waiting_with))
-        return still_open
 
-
-def _has_begun(job: Job) -> bool:
+def has_begun(job: Job) -> bool:
     return job.attempt.starting_time is not None
 
 
-def _is_known_unbegun(job: Job, rank: int, cleared: dict[int, Attempts | None]) -> bool:
+def is_known_unbegun(job: Job, rank: int, cleared: dict[int, Attempts | None]) -> bool:
     begun = cleared.get(rank)
-    return begun is not None and (job.id, job.attempt.number) not in begun and not _has_begun(job)
+    return begun is not None and (job.id, job.attempt.number) not in begun and not has_begun(job)
 
 
 def _shell_died(shell: ShellId) -> str:

@@ -9,8 +9,6 @@ from lwj.messages.launch import (
     Acknowledge,
     Completing,
     Ended,
-    Fence,
-    FenceRelease,
     PostscriptFailed,
     Revoked,
     Signal,
@@ -23,7 +21,7 @@ from lwj_broker.job.model import Job, Phase, Result
 from lwj_broker.job.retries import after_lost_output
 from lwj_broker.launch.launcher import Launcher, hears
 
-_Report = Started | TaskFailed | Completing | Abort | Fence | Revoked | Ended
+_Report = Started | TaskFailed | Completing | Abort | Revoked | Ended
 
 
 class Reports:
@@ -88,11 +86,6 @@ class Reports:
             if report.reason:
                 self._lifecycle.abort(job, report.reason)
             self._launcher.order(job.attempt.ranks, Signal(job.id, signal.SIGTERM, then_kill=True))
-
-    @hears(Fence)
-    def fence(self, report: Fence) -> None:
-        if job := self._job_of(report):
-            self._launcher.order(job.attempt.ranks, FenceRelease(*report))
 
     def _job_of(self, report: _Report) -> Job | None:
         job = self._active.get(report.job)

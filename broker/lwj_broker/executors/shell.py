@@ -2,8 +2,10 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Sequence
-from signal import SIGCONT
+from collections.abc import Mapping, Sequence
+from errno import EHOSTUNREACH
+from itertools import chain
+from signal import SIGCONT, SIGTERM
 
 from lwj.errors import LwjError
 from lwj.job import outcome
@@ -23,6 +25,8 @@ Allocation = tuple[NodeAllocation, ...]
 
 
 class ShellExecutor:
+    absent: Mapping[int, str] = {}  # By rank, the workers that are out of reach, each as a phrase.
+
     def __init__(
         self,
         lifecycle: Lifecycle,
@@ -56,6 +60,14 @@ class ShellExecutor:
         """Whether such a job waits for resources of its own."""
         return self._sched and not spec.bypasses_scheduler
 
+    def absence(self, job: Job) -> str | None:
+        """Says so if one of the job's ranks is out of reach."""
+        return next(filter(None, map(self.absent.get, job.attempt.ranks)), None) if self.absent else None
+
+    def fits(self, spec: Spec) -> bool:
+        """Whether the job needs no node but those of known size."""
+        return bool(spec.engine) or not self.is_scheduled(spec) or self._scheduler.fits(spec.request)
+
     # The `Executor` interface.
 
     def check(self, spec: Spec) -> None:
@@ -79,6 +91,10 @@ class ShellExecutor:
         self._scheduler.withdraw(job.id)
 
     def reason(self, job: Job) -> str | None:
+        if absence := self.absence(job):
+            return absence
+        if job.phase > Phase.PENDING:
+            return None
         if job.attempt.follows:
             return f"next after job {job.attempt.follows}"
         if self._queue.pause:
@@ -88,6 +104,10 @@ class ShellExecutor:
 
     def signal(self, job: Job, number: int) -> None:
         attempt = job.attempt
+        if absence := self.absence(job):
+            raise LwjError(
+                f"job {job.id} cannot be signalled, for {absence}; lwj cancel ends it", EHOSTUNREACH
+            )
         self._launcher.order(attempt.ranks, Signal(job.id, number))
         if job.phase is Phase.SUSPENDED and number == SIGCONT:
             self._lifecycle.start(job, Phase.RUNNING, attempt.starting_time, attempt.running_time)
@@ -150,10 +170,27 @@ class ShellExecutor:
         if after is not None:
             self._recall(job)
 
+    def readopt(self, queues: Sequence[Sequence[Job]]) -> None:
+        """Allocate these prefetch queues again, now that the scheduler has a node of theirs back."""
+        for job in chain.from_iterable(queues):
+            self._prefetched.leave(job, None)
+            self._scheduler.release(job.id, time.time())
+        for queue in queues:
+            for place, job in enumerate(queue):
+                self.adopt(job, after=queue[place - 1].id if place else None)
+
+    def repeat_orders(self, job: Job, ranks: Sequence[int]) -> None:
+        """These may have been lost with a broker or a link."""
+        if "walltime" in job.overrides:
+            self._launcher.order(ranks, SetWalltime(job.id, job.overrides["walltime"]))
+        if job.attempt.stop not in (None, StopCause.KILL):
+            self._launcher.order(ranks, Signal(job.id, SIGTERM, then_kill=True))
+
     def shut_down(self) -> None:
-        """The shells are about to be told to quit, which ends these jobs."""
+        """The shells that are within reach are about to be told to quit, which ends their jobs."""
         for job in self.jobs():
-            self._lifecycle.stop(job, StopCause.SHUTDOWN, None)
+            if any(rank not in self.absent for rank in job.attempt.ranks):
+                self._lifecycle.stop(job, StopCause.SHUTDOWN, None)
 
     def _start(self, job: Job, phase: Phase, allocation: Allocation) -> None:
         hosts: list[str] = []

@@ -1,7 +1,7 @@
 """Where a queued job waits: at the first gate that keeps it, or else with its executor."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from lwj.errors import LwjError
@@ -35,7 +35,7 @@ class Executor(Protocol):
         """Forget a job that is queued."""
 
     def reason(self, job: Job) -> str | None:
-        """Why a job that is queued or pending waits."""
+        """Why a job that is queued or pending waits, or why there is no news of one that runs."""
 
     def signal(self, job: Job, number: int) -> None:
         """Send a signal to the job's tasks, or raise `LwjError`."""
@@ -54,6 +54,7 @@ class JobQueue:
     gates: Sequence[Gate]
     shells: Executor
     engines: Executor
+    fits: Callable[[Spec], bool]  # Stricter than `check`, which lets a job wait for a worker of unknown size.
 
     def __init__(self, rounds: Rounds) -> None:
         self._rounds = rounds
@@ -81,7 +82,7 @@ class JobQueue:
         if job.phase is Phase.RESERVED:
             return f"reserved until the event wrexec.run.{job.id}"
         if job.phase > Phase.PENDING:
-            return None
+            return None if job.has_ended or job.spec.engine else self.shells.reason(job)
         at_gates = filter(None, (gate.reason(job) for gate in self.gates))
         return next(at_gates, None) or self.executor_of(job.spec).reason(job) or None
 
@@ -99,7 +100,8 @@ class JobQueue:
         """So many bytes for each task, or as near to it as the nodes can hold."""
 
         def is_too_much(mem: int) -> bool:
-            return not self.can_hold(spec.overridden(spec.ids[0], {"opts.mem": mem}))
+            larger = spec.overridden(spec.ids[0], {"opts.mem": mem})
+            return not (self.can_hold(larger) and self.fits(larger))
 
         if not is_too_much(wanted):
             return wanted

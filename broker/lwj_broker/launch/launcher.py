@@ -33,7 +33,8 @@ class Launcher:
     ) -> None:
         self._overlay = overlay
         self._rank = overlay.rank
-        self._tell_shell = tell_shell
+        self._is_worker = overlay.topology.is_worker
+        self.tell_shell = tell_shell
         self._uplink = Uplink(self._send_up, call_later)
         self._listeners: dict[type, list[Callable[[Any], None]]] = {}
         self._reductions: dict[tuple[int, int], Reduction] = {}
@@ -49,13 +50,14 @@ class Launcher:
         routes = self._overlay.topology.split(ranks)
         branches = list(routes)
         if routes.pop(self._rank, None):
-            self._tell_shell(order)
+            self.tell_shell(order)
         if not routes:
             return
         packed = pack_messages([order])
         for child, beyond in routes.items():
             self._overlay.send([child], "order", beyond, packed)
-        if isinstance(order, StartRequest):
+        # A job on one worker has nothing to merge, and rank 0 answers for that worker job by job.
+        if isinstance(order, StartRequest) and (branches[1:] or not self._is_worker(branches[0])):
             self._expect(branches, order.job, order.attempt)
 
     @receives("inherit")
@@ -101,6 +103,13 @@ class Launcher:
         """Answer a rank's `Hello`, with the reports that its earlier shell will never make."""
         self._overlay.send([rank], "answer-for-shell", pack_messages(reports))
 
+    def repeat(self, rank: int, report: Message) -> None:
+        """Make a report for a rank's shell, whose own was lost on its way here."""
+        if self._is_worker(rank):  # Its link may drop at any time.
+            self.hear(rank, [report])
+        else:
+            self._overlay.send([rank], "repeat", pack_messages([report]))
+
     def leave(self, reason: str) -> None:
         """This rank is leaving on its own, so the jobs that end from now on are lost."""
         self._leave_reason = reason
@@ -113,6 +122,10 @@ class Launcher:
     @receives("answer-for-shell")
     def _speak_for_shell(self, packed: bytes) -> None:
         self.on_shell_answered()
+        self._hear_shell(packed)
+
+    @receives("repeat")
+    def _hear_shell(self, packed: bytes) -> None:
         self.hear(self._rank, unpack_messages(packed))
 
     @receives("order")
@@ -121,7 +134,7 @@ class Launcher:
 
     @receives("start-again")
     def _start_again(self, packed: bytes) -> None:
-        self._tell_shell(*unpack_messages(packed))
+        self.tell_shell(*unpack_messages(packed))
 
     @receives("reports")
     def _hear_child(self, child: int, packed: bytes) -> None:
@@ -161,7 +174,7 @@ def _never_heard_of(job: int, attempt: int) -> Ended:
 
 
 def _blamed(report: Message, reason: str) -> list[Message]:
-    """An end as a loss, which brings down the job's other ranks too. Other reports stay as they are."""
-    if isinstance(report, Ended):
+    """An end as a loss, which brings down the job's other ranks too, unless its tasks here had succeeded."""
+    if isinstance(report, Ended) and not (report.tasks_finished and report.statuses.keys() == {0}):
         return [Abort(report.job, report.attempt), report._replace(failed=True, lost=True, reason=reason)]
     return [report]

@@ -41,11 +41,12 @@ class ShellLink:
         self._shell = shell
         self._channel = SocketChannel(rounds, shell.connection)
         self._backoff = Backoff()
-        self._orders: list[Message] | None = []  # None while they are dropped.
+        # None while they are dropped. Rank 0 takes all that it sent a worker before its answer as lost.
+        self._orders: list[Message] | None = None if config.is_worker else []
         self._kept_back: list[Any] = []
         self._hear: Callable[[list[Any]], None] = lambda reports: None
         self._has_spoken = False
-        self._has_left_nothing = False
+        self.has_left_nothing = False
         self._quit: Quit | None = None
         self._is_cut_off = False
         self._accounted_for = trio.Event()
@@ -132,7 +133,7 @@ class ShellLink:
             await self._serve()
             if self._has_spoken:
                 await self._accounted_for.wait()
-            is_done = self._quit is not None and not self._quit.linger and self._has_left_nothing
+            is_done = self._quit is not None and not self._quit.linger and self.has_left_nothing
             if self._is_cut_off or (is_done and await self.retired.leave_nothing()):
                 break
             if not await self._replace():
@@ -146,7 +147,7 @@ class ShellLink:
             if self.retired.shells:
                 reports = self.retired.translate(reports)
             if reports and isinstance(reports[-1], Goodbye):
-                self._has_left_nothing = True
+                self.has_left_nothing = True
                 reports.pop()
             if self._accounted_for.is_set():
                 self._hear(reports)
@@ -181,7 +182,8 @@ class ShellLink:
         if not self._has_met_a_shell:
             self._has_met_a_shell = True
             self.retired.divide_output(hello)
-            self._orders = [order for order in self._orders or () if not self.retired.relay(order)]
+            if self._orders:
+                self._orders = [order for order in self._orders if not self.retired.relay(order)]
             if self._quit is not None:
                 self.retired.quit(self._quit)
         return self.retired.add_to(hello)
@@ -190,7 +192,7 @@ class ShellLink:
         if self._has_spoken:
             self._log.error("the job shell has died; starting another")
             self._orders, self._accounted_for = None, trio.Event()
-        self._has_spoken = self._has_left_nothing = False
+        self._has_spoken = self.has_left_nothing = False
         self._shell = shell_process.dispose_of(self._shell)
         while (delay := self._backoff.delay(trio.current_time(), self._config.silence)) is not None:
             await trio.sleep(delay)
@@ -215,7 +217,7 @@ class ShellLink:
             journal_dir=config.journal_dir,
             address=config.address,
             kill_grace=config.settings["jobs.kill-grace"],
-            silence=config.silence,
+            silence=config.worker_timeout if config.is_worker else config.silence,
             broker_pid=os.getpid(),
             restart=config.restart,
             outlasts_brokers=bool(config.restart) and config.starter is None,
@@ -226,6 +228,7 @@ class ShellLink:
             ),
             siblings=_one_by_one(self.siblings),
             shells=config.settings["instance.shells"],
+            is_worker=config.is_worker,
         )
 
     def _configuration_of_retired(self) -> Configure:

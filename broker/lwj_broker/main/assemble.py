@@ -1,6 +1,9 @@
-"""The one file that wires a broker. No part registers itself, so every list and its order is written here."""
+"""The file that wires a broker. No part registers itself, so every list and its order is written here.
 
-from functools import partial
+Only an instance that has workers goes on to `assemble_workers`.
+"""
+
+from functools import cache, partial
 
 import trio
 
@@ -22,6 +25,7 @@ from lwj_broker.core.router import Router
 from lwj_broker.cron.loader import CronLoader
 from lwj_broker.executors.external import requests as engine_requests
 from lwj_broker.executors.external.executor import ExternalExecutor
+from lwj_broker.executors.fences import Fences
 from lwj_broker.executors.recovery import Recovery
 from lwj_broker.executors.reports import Reports
 from lwj_broker.executors.shell import ShellExecutor
@@ -92,7 +96,12 @@ _READING_TOPICS = (
 
 
 def assemble(
-    config: Config, wiring: Wiring, shell_process: ShellProcess, store: Store | None, nursery: trio.Nursery
+    config: Config,
+    wiring: Wiring,
+    shell_process: ShellProcess,
+    store: Store | None,
+    nursery: trio.Nursery,
+    kind: type[Broker] = Broker,
 ) -> Broker:
     """Every rank has these parts. Rank 0 has the `store` too, and the other ranks relay requests to it."""
     overlay = Overlay(wiring.topology)
@@ -108,7 +117,7 @@ def assemble(
     launcher = Launcher(overlay, shell.tell, rounds.call_later)
     links = Links(wiring, overlay, rounds, log)
     server = ClientServer(config, rounds, relay.route)
-    broker = Broker(
+    broker = kind(
         config, wiring, nursery, log, rounds, lifetime, overlay, links, membership, shell, launcher, server
     )
 
@@ -127,12 +136,12 @@ def assemble(
     broker.on_discovery = [monitor_real_gpus]
     broker.on_ready = [partial(nesting.tell_parent, config, attributes.values, log)]
     if store:
-        _add_root_services(broker, store, router, events, attributes)
+        _add_root_services(broker, store, router, relay, events, attributes)
     return broker
 
 
 def _add_root_services(
-    broker: Broker, store: Store, router: Router, events: Events, attributes: Attributes
+    broker: Broker, store: Store, router: Router, relay: RequestRelay, events: Events, attributes: Attributes
 ) -> None:
     config, rounds, log, launcher = broker.config, broker.rounds, broker.log, broker.launcher
     settings, membership, lifetime = config.settings, broker.membership, broker.lifetime
@@ -166,8 +175,9 @@ def _add_root_services(
     shells = ShellExecutor(lifecycle, scheduler, launcher, start_requests, steps, rounds, sched=config.sched)
     engines = ExternalExecutor(lifecycle, launcher, rounds, broker.nursery, log)
     queue.gates = [dependencies, retry_delay, holds, restrictions, steps]
-    queue.shells, queue.engines = shells, engines
-    recovery = Recovery(lifecycle, shells, launcher, store)
+    queue.shells, queue.engines, queue.fits = shells, engines, shells.fits
+    fences = Fences(table, launcher)
+    recovery = Recovery(lifecycle, shells, fences, launcher, store)
     unrunnable = Unrunnable(lifecycle, shells, scheduler, rounds, is_resumable=config.resumable)
     unrunnable.give_up_waits = lambda error: waits.give_up(error) if lifetime.is_settled else None
 
@@ -207,6 +217,29 @@ def _add_root_services(
     maintenance, book = Maintenance(store, lifecycle, rounds, log), log_book.LogBook()
     summary = Summary(config, lifetime, table, unreported, unrunnable.has_overdue)
 
+    @cache
+    def workers() -> object:
+        from lwj_broker.main.assemble_workers import add_workers
+
+        forget_rank = [relay.forget_rank, events.forget_rank]
+        return add_workers(
+            broker,
+            store,
+            router,
+            lifecycle,
+            feed,
+            scheduler,
+            resources,
+            shells,
+            recovery,
+            fences,
+            forget_rank,
+        )
+
+    def resume_workers() -> None:
+        if store.has_table("workers"):
+            workers()
+
     # Who hears what.
     router.add(
         *(ingest, Reruns(lifecycle, ingest), engine_submissions, stopping, Updates(lifecycle, rounds), holds),
@@ -215,12 +248,19 @@ def _add_root_services(
         *(kvs, wreck, resources, maintenance, lifetime, book, Barriers()),
         *(settings_files, summary, Restart(config, rounds, lifetime, broker.shell)),
     )
-    router.on_demand = {"cron": cron.service}
+    router.on_demand = {"cron": cron.service, "workers": workers}
     router.before_each_request = [feed.publish]
     events.commands = {"wrexec.run.": wreck.run, "wreck.": wreck.kill}
     broker.overlay.add(book, sharing)
     launcher.add(
-        Reports(lifecycle, shells, launcher), recovery, sharing, engines, output_relay, following, feeding
+        Reports(lifecycle, shells, launcher),
+        fences,
+        recovery,
+        sharing,
+        engines,
+        output_relay,
+        following,
+        feeding,
     )
     feed.observers = [
         spools.hear,  # First, for it may add to a job's errors.
@@ -275,6 +315,7 @@ def _add_root_services(
         lifecycle.resume,
         engines.resume,
         lambda: recovery.await_shells([node.inventory for node in scheduler.nodes.values()]),
+        resume_workers,
         unrunnable.watch_deadline,
     ]
     lifetime.open_jobs = lambda: table.open_count

@@ -5,6 +5,7 @@ import signal
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import trio
 
@@ -29,7 +30,6 @@ from lwj_broker.resource.discovery import discover
 _TICK_SECONDS = 0.5
 _JOIN_SECONDS = 300
 _GOODBYE_SECONDS = 5
-_SIGNAL_SPREAD_SECONDS = 2
 _STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGALRM)
 
 
@@ -53,7 +53,8 @@ class Broker:
     before_leaving: Sequence[Callable[[], Awaitable[object]]] = ()
     former_shells: Sequence[ShellId] = ()  # On rank 0, those that an earlier broker gave start requests.
     is_ready: bool = False
-    _is_standing_by: bool = False
+    is_standing_by: bool = False
+    signal_spread: ClassVar[float] = 2  # The end of an allocation signals all ranks within so many seconds.
     _joining_is_over: trio.Event = field(default_factory=trio.Event)
 
     async def run(self, tell_starter: Callable[[], None]) -> None:
@@ -66,7 +67,7 @@ class Broker:
         if self.wiring.bootstrap:
             self.wiring.bootstrap.close()  # Until now, a rank that fails has the launcher end the others.
         self.nursery.start_soon(self._serve_shell)
-        if self.config.size > 1:
+        if self.config.size > 1 or self.config.rank:
             self.nursery.start_soon(self.links.watch, self.config.silence, self.shell.beat)
         self.server.listen(self.nursery)
         self.server.opened.set()
@@ -75,7 +76,7 @@ class Broker:
         for action in (*self.on_ready, tell_starter):
             action()
         await self._keep_watch()
-        await (self._step_aside() if self._is_standing_by else self._leave())
+        await (self._step_aside() if self.is_standing_by else self._leave())
 
     async def _join(self) -> Inventory:
         await self.links.open(self.nursery, self._neighbour_gone)
@@ -173,7 +174,7 @@ class Broker:
             await finish()
         (self.links.send_down_ahead if self.rounds.is_stalled else self.overlay.send_down)("stop")
         timeout = self.config.settings["jobs.kill-grace"] + self.config.silence
-        if self.config.rank == 0 and self.config.size > 1:
+        if self.config.rank == 0 and self.overlay.links:
             self.shell.quit(linger=True)
             with trio.move_on_after(timeout):
                 await self.links.children_gone()
@@ -181,6 +182,7 @@ class Broker:
         with trio.move_on_after(timeout):
             await self.shell.gone.wait()
             await self.links.children_gone()
+        self._say_goodbye()
         self.rounds.finish()
         with trio.move_on_after(_GOODBYE_SECONDS):
             await self.links.leave_parent()
@@ -188,6 +190,9 @@ class Broker:
             self.shell.reap()
             while any(is_alive(child.pid) for child in self.wiring.children.values()):
                 await trio.sleep(0.005)
+
+    def _say_goodbye(self) -> None:
+        """In the tree, hanging up says all."""
 
     async def _step_aside(self) -> None:
         """Go as if by a crash: the shell and the sockets stay, so tasks and clients wait for the next."""
@@ -199,8 +204,8 @@ class Broker:
         with trio.open_signal_receiver(*_STOP_SIGNALS) as numbers:
             async for number in numbers:
                 if self.config.rank and self.is_ready:
-                    # The end of an allocation signals every rank. Then none is lost: the instance ends.
-                    with trio.move_on_after(_SIGNAL_SPREAD_SECONDS):
+                    # If rank 0 gets it too, none is lost: the instance ends.
+                    with trio.move_on_after(self.signal_spread):
                         await self.lifetime.stop_begun.wait()
                 self._announce_leave(f"it got {signal.Signals(number).name}")
 
@@ -216,7 +221,7 @@ class Broker:
         self._announce_leave("its job shell keeps dying", failed=True)
 
     def _neighbour_gone(self, rank: int, host: str, cause: str) -> None:
-        if self._is_standing_by:
+        if self.is_standing_by:
             return
         if rank == 0 and cause == HUNG_UP and self.config.is_replaceable:
             self.overlay.send_down("stand-by")
@@ -240,7 +245,7 @@ class Broker:
         if self.lifetime.stopping:
             self._be_cut_off(reason)
         else:
-            self._is_standing_by = True
+            self.is_standing_by = True
             self.shell.stand_by()
             self.lifetime.stop(reason)
 

@@ -28,7 +28,7 @@ _PARENT_FD = 3
 
 def leave_the_starter_behind(given: dict[str, Any]) -> None:
     """Hold on to nothing of whoever started this broker: someone may be waiting for a pipe to close."""
-    kept = {0, 1, 2, given.get("ready_fd"), given.get("parent_fd")}
+    kept = {0, 1, 2, given.get("ready_fd"), given.get("parent_fd"), given.get("lock_fd")}
     if "default" not in given and os.environ.get("PMI_FD", "").isdigit():
         kept.add(int(os.environ["PMI_FD"]))
     for fd in map(int, os.listdir("/proc/self/fd")):

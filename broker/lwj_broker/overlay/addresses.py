@@ -23,12 +23,14 @@ def own_addresses(interface: str | None) -> list[str]:
     return [address for _, address in found[:_MOST_ADDRESSES]]
 
 
-def listen(address: str | None) -> socket.socket:
-    """Listen on a free port of `address`, or of every address."""
+def listen(address: str | None, port: int = 0) -> socket.socket:
+    """Listen on `address`, or on every address. Port 0 is any free one."""
     if address is None and socket.has_dualstack_ipv6():
-        return socket.create_server(("", 0), family=socket.AF_INET6, dualstack_ipv6=True)
+        return socket.create_server(
+            ("", port), backlog=socket.SOMAXCONN, family=socket.AF_INET6, dualstack_ipv6=True
+        )
     family = socket.AF_INET6 if address and ":" in address else socket.AF_INET
-    return socket.create_server((address or "", 0), family=family)
+    return socket.create_server((address or "", port), backlog=socket.SOMAXCONN, family=family)
 
 
 def _routable() -> list[tuple[str, str]]:

@@ -35,23 +35,31 @@ class RequestRelay:
 
     def route(self, request: Request, rank: int | None) -> None:
         """Without a rank, a request is served here if it can be, and otherwise by rank 0."""
-        here, size = self._overlay.rank, self._overlay.topology.size
+        here, topology = self._overlay.rank, self._overlay.topology
         if rank is None:
             rank = here if self._router.serves(request.topic) else 0
         if rank == here:
             self._router.dispatch(request)
-        elif not 0 <= rank < size:
-            request.fail(LwjError(f"there is no rank {rank}; the last is {size - 1}", errno.EHOSTUNREACH))
+        elif here and topology.is_worker(max(here, rank)):  # Only rank 0 knows which workers there are.
+            self._forward(request, rank, through=0)
+        elif not (0 <= rank < topology.size or rank in self._overlay.links):
+            last = max(topology.size - 1, *self._overlay.links, 0)
+            request.fail(LwjError(f"there is no rank {rank}; the last is {last}", errno.EHOSTUNREACH))
         elif rank in self._lost:
             request.fail(LwjError(self._lost[rank], errno.EHOSTUNREACH))
         else:
-            tag = next(self._tags)
-            self._forwarded[tag] = rank, request
-            request.hold(lambda: self._withdraw(rank, tag))
-            try:
-                self._overlay.send([rank], "request", here, tag, request.topic, request.body)
-            except LwjError as error:
-                request.fail(error)
+            self._forward(request, rank, through=rank)
+
+    def _forward(self, request: Request, rank: int, through: int) -> None:
+        tag = next(self._tags)
+        self._forwarded[tag] = through, request
+        request.hold(lambda: self._withdraw(through, tag))
+        try:
+            self._overlay.send(
+                [through], "request", self._overlay.rank, tag, request.topic, request.body, rank
+            )
+        except LwjError as error:
+            request.fail(error)
 
     def _withdraw(self, rank: int, tag: int) -> None:
         if self._forwarded.pop(tag, None):
@@ -69,10 +77,10 @@ class RequestRelay:
             self._forwarded.pop(tag)[1].fail(refusal(payload))
 
     @receives("request")
-    def _serve(self, origin: int, tag: int, topic: str, body: dict[str, Any]) -> None:
+    def _serve(self, origin: int, tag: int, topic: str, body: dict[str, Any], rank: int) -> None:
         if origin not in self._peers:
             self._peers[origin] = _RankPeer(self._overlay, origin)
-        self._router.dispatch(Request(self._peers[origin], tag, topic, body))
+        self.route(Request(self._peers[origin], tag, topic, body), rank)
 
     @receives("hang-up")
     def _hang_up(self, origin: int, tag: int) -> None:

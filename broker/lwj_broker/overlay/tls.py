@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 
 class Identity:
-    """A broker's key and self-signed certificate."""
+    """A key and its self-signed certificate."""
 
     def __init__(self, rank: int) -> None:
         key = ec.generate_private_key(ec.SECP256R1())
@@ -27,13 +27,18 @@ class Identity:
             subject_name=name,
             public_key=key.public_key(),
             serial_number=x509.random_serial_number(),
-            # The key dies with the broker, so dates could only make trouble for a host whose clock is wrong.
+            # It is pinned, so dates could only make trouble for a host whose clock is wrong.
             not_valid_before=datetime(1970, 1, 1),
             not_valid_after=datetime(9999, 12, 31),
         ).sign(key, SHA256())
         self.certificate = certificate.public_bytes(Encoding.DER)
         self._key_pem = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
         self._certificate_pem = certificate.public_bytes(Encoding.PEM)
+
+    @property
+    def pem(self) -> bytes:
+        """For the one key that must outlast its broker: that by which workers know the instance."""
+        return self._key_pem + self._certificate_pem
 
     def context(self, trusted: Iterable[bytes], *, server: bool) -> ssl.SSLContext:
         """A context that presents this identity and admits only the holders of the `trusted` certificates."""

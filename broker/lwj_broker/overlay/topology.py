@@ -1,4 +1,7 @@
-"""The shape of the tree: a complete k-ary one, so every rank can work out any route by itself."""
+"""The shape of the tree: a complete k-ary one, so every rank can work out any route by itself.
+
+The ranks from `size` up are workers. Each is a leaf right below rank 0.
+"""
 
 from collections.abc import Iterable
 
@@ -13,8 +16,11 @@ class Topology:
         self.parent = self._parent_of(rank) if rank else None
         self.children = self._children_of(range(rank, rank + 1))
 
+    def is_worker(self, rank: int) -> bool:
+        return rank >= self.size
+
     def _parent_of(self, rank: int) -> int:
-        return (rank - 1) // self.fanout
+        return 0 if rank >= self.size else (rank - 1) // self.fanout
 
     def _children_of(self, ranks: range) -> range:
         return range(ranks.start * self.fanout + 1, min(ranks.stop * self.fanout + 1, self.size))

@@ -19,6 +19,8 @@ from lwj_broker.overlay.topology import Topology
 if TYPE_CHECKING:
     from ssl import SSLContext
 
+    from trio.abc import Stream
+
 
 class RemoteParent(NamedTuple):
     addresses: list[str]
@@ -34,7 +36,7 @@ class Child(NamedTuple):
 @dataclass
 class Wiring:
     topology: Topology
-    parent: socket.socket | str | RemoteParent | None = None  # A string is a socket's path.
+    parent: "socket.socket | str | RemoteParent | Stream | None" = None  # A string is a socket's path.
     local_listener: socket.socket | None = None
     remote_listener: "tuple[socket.socket, SSLContext] | None" = None
     rank_by_certificate: dict[bytes, int] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """The resource service on rank 0: it feeds the scheduler, lists ranks and GPUs, and drains them."""
 
+import time
 from functools import partial
 from operator import attrgetter
 
@@ -33,7 +34,7 @@ class ResourceService:
         self._rounds = rounds
 
     def join(self, inventory: Inventory) -> None:
-        self._scheduler.add_node(inventory)
+        self._scheduler.add_node(inventory, time.time())
         self._drains.restore(inventory)
         self._sharing.add(inventory)
 

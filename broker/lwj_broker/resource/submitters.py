@@ -37,6 +37,8 @@ class SubmittersGpus:
         order = request.pop("gpu_order", None)
         if request.get("on", LOCAL) != LOCAL:
             return {}
+        if 0 not in self._scheduler.nodes:  # Only workers run jobs.
+            return {}
         wants_gpus = request.get("gpus_per_task") or request.get("gpu_mem")
         if wants_gpus:
             self._look_for_driver(request.get("environ", os.environ))
@@ -66,7 +68,8 @@ class SubmittersGpus:
 
     def _is_without_gpus(self) -> bool:
         is_told = self._config.gpus == 0 or self._config.gpu_discovery
-        return not is_told and not any(node.inventory.gpus for node in self._scheduler.nodes.values())
+        own = [node.inventory for node in self._scheduler.nodes.values() if not node.inventory.name]
+        return bool(own) and not is_told and not any(inventory.gpus for inventory in own)
 
     def _look_for_driver(self, environ: Mapping[str, str]) -> None:
         if not (self._is_without_gpus() and drivers.may_be_found_with(environ)):

@@ -48,6 +48,9 @@ class Store:
         for statement in statements:
             self.write(statement)
 
+    def has_table(self, name: str) -> bool:
+        return bool(self.read("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchone())
+
     def read(self, sql: str, values: Sequence[Any] = ()) -> sqlite3.Cursor:
         return self._db.execute(sql, values)
 

@@ -19,6 +19,8 @@ class Advice:
         # A script that sets a mask surely means its job to have a GPU.
         if (at_terminal or spec.fields.get("gpu-mask")) and self._misses_gpus(spec):
             notes.append("this job sees no GPU; ask for one with -g 1, or say -g 0")
+        if not (spec.engine or spec.bypasses_scheduler) and self._scheduler.awaits_unknown_node(spec.request):
+            notes.append("no node that the instance knows can hold this job; it waits for a worker that can")
         if self._uncovered_nodes and not spec.engine:
             notes.append(self._uncovered_nodes)
             self._uncovered_nodes = None

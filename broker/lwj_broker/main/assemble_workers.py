@@ -1,0 +1,100 @@
+"""The wiring of workers into rank 0, at the first request about them or if the store has had one."""
+
+from collections.abc import Callable, Sequence
+
+from lwj_broker.core.router import Router
+from lwj_broker.executors.fences import Fences
+from lwj_broker.executors.recovery import Recovery
+from lwj_broker.executors.shell import ShellExecutor
+from lwj_broker.job.feed import ChangeFeed
+from lwj_broker.job.lifecycle import Lifecycle
+from lwj_broker.main.lifecycle import Broker
+from lwj_broker.resource.service import ResourceService
+from lwj_broker.sched.scheduler import Scheduler
+from lwj_broker.storage.store import Store
+from lwj_broker.workers.admission import Admission
+from lwj_broker.workers.capacity import Capacity
+from lwj_broker.workers.invitations import Invitations
+from lwj_broker.workers.longest_runs import LongestRuns
+from lwj_broker.workers.pool import WorkerPool
+from lwj_broker.workers.port import Port
+from lwj_broker.workers.recovery import WorkerRecovery
+from lwj_broker.workers.requests import WorkerRequests
+from lwj_broker.workers.roster import Roster
+from lwj_broker.workers.source import Source
+from lwj_broker.workers.ssh import SshHosts
+
+
+def add_workers(
+    broker: Broker,
+    store: Store,
+    router: Router,
+    lifecycle: Lifecycle,
+    feed: ChangeFeed,
+    scheduler: Scheduler,
+    resources: ResourceService,
+    shells: ShellExecutor,
+    tree_recovery: Recovery,
+    fences: Fences,
+    forget_rank: Sequence[Callable[[int, str], object]],
+) -> WorkerPool:
+    config, rounds, log, nursery = broker.config, broker.rounds, broker.log, broker.nursery
+    launcher, lifetime = broker.launcher, broker.lifetime
+
+    roster, invitations, port = (
+        Roster(store, config.size),
+        Invitations(store),
+        Port(config, store, nursery, log),
+    )
+    capacity = Capacity(store, roster, invitations, scheduler, resources, shells)
+    recovery = WorkerRecovery(lifecycle, shells, tree_recovery, fences, launcher)
+    pool = WorkerPool(
+        config,
+        roster,
+        invitations,
+        port,
+        capacity,
+        recovery,
+        scheduler,
+        resources,
+        broker.overlay,
+        launcher,
+        rounds,
+        log,
+    )
+    admission = Admission(config, pool, broker.links, lifetime, rounds, nursery, log)
+    ssh_hosts = SshHosts(pool, admission, scheduler, store, rounds, nursery)
+
+    def sources() -> list[Source]:
+        return [*ssh_hosts.sources]
+
+    capacity.sources, port.accept, recovery.on_cleared = sources, admission.accept, pool.note_strays
+    ssh_hosts.taken_names = lambda: {source.name for source in sources()}
+    tree_recovery.workers, shells.absent = roster.workers, pool.absent
+    shells.start_requests.own_hooks = [*shells.start_requests.own_hooks, roster.add_root_address]
+
+    # Who hears what.
+    router.add(WorkerRequests(pool, recovery, sources), ssh_hosts)
+    broker.overlay.add(pool)
+    launcher.add(pool, recovery)
+    feed.observers = [*feed.observers, pool.hear, LongestRuns(store, scheduler).hear]
+    pool.hang_up, pool.on_absence = broker.links.hang_up, forget_rank
+    pool.on_change = [ssh_hosts.hear]
+    broker.membership.on_loss = [*broker.membership.on_loss, capacity.forget_rank]
+
+    # The instance's start and end.
+    def let_workers_go() -> None:
+        """They keep their jobs if a later broker is expected, as when the login node is shut down."""
+        if config.resumable and not lifetime.was_told_to_stop:
+            pool.let_go()
+
+    lifetime.busy_while = [*lifetime.busy_while, lambda: roster.workers or invitations or ssh_hosts.sources]
+    lifetime.on_stop = [let_workers_go, ssh_hosts.stop_connecting, *lifetime.on_stop]
+    capacity.reconsider()  # Before any job is submitted or placed.
+    on_recovered: list[Callable[[], object]] = [pool.resume, admission.opened.set, ssh_hosts.resume]
+    if shells.awaits_shells:
+        tree_recovery.on_recovered = on_recovered
+    else:
+        for action in on_recovered:
+            action()
+    return pool

@@ -1,0 +1,24 @@
+"""`lwj join --own-environment`: in a pod, the submitter's folder and variables would lead nowhere."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+from lwj import wire
+from lwj.job.submitter import filtered_environ
+from lwj.messages.launch import StartRequest
+from lwj.messages.packing import Message
+
+
+def with_own_environment(tell_shell: Callable[[Message], None], cwd: str) -> Callable[[Message], None]:
+    own = {"environ": filtered_environ(), "cwd": cwd}
+
+    @lru_cache(64)
+    def rewritten(shared: bytes) -> bytes:
+        return wire.pack(wire.unpack(shared) | own)
+
+    def tell(order: Message) -> None:
+        tell_shell(
+            order._replace(shared=rewritten(order.shared)) if isinstance(order, StartRequest) else order
+        )
+
+    return tell

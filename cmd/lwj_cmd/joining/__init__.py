@@ -1,0 +1,1 @@
+"""What `lwj join` does beside the worker's broker."""
