@@ -42,6 +42,7 @@ nav:
       - guides/kubernetes.md
       - guides/cron.md
       - guides/python.md
+      - guides/remote.md
   - Operating:
       - operating/instances.md
       - operating/settings.md

@@ -49,6 +49,14 @@ test_expect_success 'a restart waits for no absent worker, and a job that spans 
     lines v0 v1 | test_cmp - said
 '
 
+test_expect_success 'the broker of a worker is killed: another takes over its shell, and its input' '
+    resumable own --cores 1 && lwj invite invitation && worker a --gpus 1 --cores 1 && mkfifo feed &&
+    { wreckrun -g 1 sh -c "head -n 1 >first; cat" <feed >echoed & } && client=$! && exec 9>feed &&
+    echo one >&9 && wait_until test -s first &&
+    stopped=$(broker_of_worker a) && kill -STOP "$stopped" && echo two >&9 && exec 9>&- &&
+    wreckrun true && kill -KILL "$stopped" && wait "$client" && test_prints two cat echoed
+'
+
 test_expect_success 'the shell of a worker is killed: its job is lost, and its tasks are gone' '
     resumable shell --cores 1 && lwj invite invitation && worker a --gpus 1 --cores 1 &&
     id=$(lwj submit -g 1 gated victim) && await_gate victim && kill_now "$(parent_of "$(cat victim.arrived)")" &&

@@ -212,7 +212,7 @@ def _add_root_services(
     # Output and input.
     spools, output_relay = Spools(config.state_dir, lifecycle, kvs), OutputRelay(table, launcher)
     following = Following(spools.folder, lifecycle, ingest, launcher, rounds, unreported)
-    feeding = Feeding(table, launcher, engines.feed)
+    feeding = Feeding(table, launcher, rounds, engines.feed)
 
     maintenance, book = Maintenance(store, lifecycle, rounds, log), log_book.LogBook()
     summary = Summary(config, lifetime, table, unreported, unrunnable.has_overdue)

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
+from lwj.messages.launch import Hello
 from lwj.messages.stdio import Input, InputTaken
+from lwj_broker.core.rounds import Rounds
 from lwj_broker.core.router import Request, handles
 from lwj_broker.job.feed import Changes
 from lwj_broker.job.model import Job, Phase
@@ -25,10 +28,12 @@ class Feeding:
         self,
         table: JobTable,
         launcher: Launcher,
+        rounds: Rounds,
         feed_engine: Callable[[Input, Callable[[bool], object]], None],
     ) -> None:
         self._feed_engine = feed_engine
         self._launcher = launcher
+        self._rounds = rounds
         self._table = table
         self._deliveries: dict[bytes, _Delivery] = {}  # By writer.
 
@@ -62,6 +67,14 @@ class Feeding:
                 self._feed_engine(delivery.order, delivery.request.reply)
             else:
                 self._launcher.order(delivery.ranks, delivery.order)
+
+    @hears(Hello)
+    def _repeat(self, hello: Hello) -> None:
+        """Input, or the answer to it, may have been lost with a worker's link."""
+        for delivery in self._deliveries.values():
+            if hello.rank in delivery.ranks:
+                # Until rank 0 has answered this report, in the same round, that shell gets no order.
+                self._rounds.after_commit(partial(self._launcher.order, [hello.rank], delivery.order))
 
     @hears(InputTaken)
     def _taken(self, answer: InputTaken) -> None:

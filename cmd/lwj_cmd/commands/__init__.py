@@ -1,7 +1,7 @@
 """Launch and queue jobs that need cores, memory and GPUs.
 
 With --state-dir DIR before the command, it is for the instance of that folder. One that is stopped can be
-read, and runs nothing.
+read, and runs nothing. With --host HOST before the command, it runs on that host, through ssh.
 """
 
 from lwj_cmd.command import Group
