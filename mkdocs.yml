@@ -38,6 +38,7 @@ nav:
       - guides/shared-box.md
       - guides/pytorch.md
       - guides/mpi.md
+      - guides/workers.md
       - guides/slurm.md
       - guides/kubernetes.md
       - guides/cron.md
@@ -63,6 +64,8 @@ nav:
       - reference/sharing.md
       - reference/mpi.md
       - reference/instances.md
+      - reference/workers.md
+      - reference/sources.md
       - reference/engines.md
       - reference/durability.md
       - reference/storage.md

@@ -4,13 +4,9 @@ test_description='workers on hosts that a real sshd serves'
 . "$TEST_DIR/crashes.sh"
 . "$TEST_DIR/workers.sh"
 
-test "$(id -u)" = 0 && test -x /usr/sbin/sshd || test_skip_all 'needs root and sshd'
-test_have_prereq CC || test_skip_all 'the stand-in for NVML needs a C compiler'
+. "$TEST_DIR/engines/ssh-hosts.sh"
+
 worker_settings
-HOSTS=$TEST_SCRATCH/hosts
-PATH=$HOSTS/bin:$PATH
-host() { "$TEST_DIR/engines/sshd-up" "$@"; }
-test_at_exit 'host --down "$HOSTS"'
 
 source_field() {
     lwj workers list --json | python3 -c 'import json, sys
@@ -19,8 +15,9 @@ print(*(each[sys.argv[2]] for each in json.load(sys.stdin)["sources"] if each["n
 
 # A task's process id means nothing outside its host, but `gated` still counts arrivals.
 test_expect_success 'setup: two hosts, of which one has no network and lacks a folder' '
-    mkdir only-here && host "$HOSTS" lab1 && ip netns add "lwj$$" && test_at_exit "ip netns delete lwj$$" &&
-    ip -n "lwj$$" link set lo up && host --netns "lwj$$" --private "$PWD/only-here" "$HOSTS" lab2 && mkdir only-here/sub
+    mkdir only-here && host_up lab1 && { unshare --net sh -c "ip link set lo up && gated unplugged" & } &&
+    await_gate unplugged && test_at_exit "open_gate unplugged; wait $!" &&
+    host_up lab2 --netns "/proc/$(cat unplugged.arrived)/ns/net" --private "$PWD/only-here" && mkdir only-here/sub
 '
 
 test_expect_success 'hosts join with no open port, and run jobs in the same folder' '
@@ -35,15 +32,15 @@ test_expect_success 'hosts join with no open port, and run jobs in the same fold
 test_expect_success 'the hosts come back after a restart, and a job outlasts the connection' '
     resumable lab --cores 1 && await_worker lab1 idle && await_worker lab2 idle &&
     id=$(lwj submit -N 2 -g 1 sh -c "gated across; hostname") && await_gate across 2 &&
-    pkill -KILL -P "$(broker_pid)" -x ssh && await_worker lab1 busy && lwj restart &&
+    kill -KILL $(pgrep -P "$(broker_pid)" -x ssh) && await_worker lab1 busy && lwj restart &&
     open_gate across && lwj wait "$id" && lwj logs "$id" | sort >said && lines lab1 lab2 | test_cmp - said
 '
 
 test_expect_success 'a host that is rebooted is joined again, and its job is retried' '
     resumable lab --cores 1 && await_worker lab1 idle && lwj workers remove lab2 && await_worker lab2 "" &&
     id=$(lwj submit -g 1 --requeue gated rebooted) && await_gate rebooted &&
-    host --down "$HOSTS" lab1 && wait_until eval "source_field lab1 reason | grep \"ssh lab1\"" &&
-    rm -r "$HOSTS"/hosts/lab1/run/* && host "$HOSTS" lab1 && await_gate rebooted 2 && open_gate rebooted && lwj wait "$id"
+    host_down lab1 && wait_until eval "source_field lab1 reason | grep \"ssh lab1\"" &&
+    rm -r "$SSH_DIR"/hosts/lab1/run/* && host_up lab1 && await_gate rebooted 2 && open_gate rebooted && lwj wait "$id"
 '
 
 test_expect_success 'a paused host finishes its job and leaves, and one that idles comes back for work' '
@@ -61,18 +58,18 @@ test_expect_success 'what is wrong with a host is named, and the host is not kep
     test_refused "is no host name" lwj workers add --ssh "a;b" &&
     mkdir -p old/bin && printf "#!/bin/sh\necho lwj 0.0.1\n" >old/bin/lwj && chmod +x old/bin/lwj &&
     scripts=$(dirname "$(command -v lwj)") &&
-    host --env "PATH=$PWD/old/bin:/usr/bin:/bin" --private "$scripts" "$HOSTS" old &&
+    host_up old --env "PATH=$PWD/old/bin:/usr/bin:/bin" --private "$scripts" &&
     test_refused "old has lwj 0.0.1.*install the same" lwj workers add --ssh old &&
-    host --env PATH=/usr/bin:/bin --private "$scripts" "$HOSTS" bare &&
+    host_up bare --env PATH=/usr/bin:/bin --private "$scripts" &&
     test_refused "bare has no lwj.*install" lwj workers add --ssh bare &&
     test_refused "lab1: .*absent" lwj workers add --ssh lab1 --gpu-discovery absent &&
     lwj workers list --json >list && test_prints "[[], []]" json_fields list sources workers &&
     (cd only-here/sub && lwj workers add --ssh lab2 2>../../note) && test_grep "lab2 has no folder" note
 '
 
-test_expect_success 'such a worker keeps off the GPUs that others use there' '
+test_expect_success CC 'such a worker keeps off the GPUs that others use there' '
     . "$TEST_DIR/fake_nvml.sh" && fake_gpus "80 0 H100" "80 0 H100" &&
-    host --env "FAKE_NVML=$FAKE_NVML" --env "LD_LIBRARY_PATH=$LD_LIBRARY_PATH" "$HOSTS" gpus &&
+    host_up gpus --env "FAKE_NVML=$FAKE_NVML" --env "LD_LIBRARY_PATH=$LD_LIBRARY_PATH" &&
     resumable shared --cores 1 --gpus 0 && lwj workers add --ssh gpus --cores 2 &&
     { ssh gpus "cd $PWD && PATH=$PATH TEST_SCRATCH=$TEST_SCRATCH lwj start wreckrun -g 1 gated theirs" & } && other=$! &&
     await_gate theirs && test_prints 1 wreckrun -g 1 printenv CUDA_VISIBLE_DEVICES &&
