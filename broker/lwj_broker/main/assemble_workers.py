@@ -7,12 +7,14 @@ from lwj_broker.executors.fences import Fences
 from lwj_broker.executors.recovery import Recovery
 from lwj_broker.executors.shell import ShellExecutor
 from lwj_broker.job.feed import ChangeFeed
+from lwj_broker.job.ingest.settings_files import SettingsFiles
 from lwj_broker.job.lifecycle import Lifecycle
 from lwj_broker.main.lifecycle import Broker
 from lwj_broker.resource.service import ResourceService
 from lwj_broker.sched.scheduler import Scheduler
 from lwj_broker.storage.store import Store
 from lwj_broker.workers.admission import Admission
+from lwj_broker.workers.allocations.allocator import Allocator
 from lwj_broker.workers.capacity import Capacity
 from lwj_broker.workers.invitations import Invitations
 from lwj_broker.workers.longest_runs import LongestRuns
@@ -64,22 +66,23 @@ def add_workers(
     )
     admission = Admission(config, pool, broker.links, lifetime, rounds, nursery, log)
     ssh_hosts = SshHosts(pool, admission, scheduler, store, rounds, nursery)
+    allocator = Allocator(pool, scheduler, store, rounds, nursery, log, SettingsFiles(config).load)
 
     def sources() -> list[Source]:
-        return [*ssh_hosts.sources]
+        return [*allocator.sources.values(), *ssh_hosts.sources]
 
     capacity.sources, port.accept, recovery.on_cleared = sources, admission.accept, pool.note_strays
-    ssh_hosts.taken_names = lambda: {source.name for source in sources()}
+    ssh_hosts.taken_names = allocator.taken_names = lambda: {source.name for source in sources()}
     tree_recovery.workers, shells.absent = roster.workers, pool.absent
     shells.start_requests.own_hooks = [*shells.start_requests.own_hooks, roster.add_root_address]
 
     # Who hears what.
-    router.add(WorkerRequests(pool, recovery, sources), ssh_hosts)
+    router.add(WorkerRequests(pool, recovery, sources), ssh_hosts, allocator)
     broker.overlay.add(pool)
     launcher.add(pool, recovery)
     feed.observers = [*feed.observers, pool.hear, LongestRuns(store, scheduler).hear]
     pool.hang_up, pool.on_absence = broker.links.hang_up, forget_rank
-    pool.on_change = [ssh_hosts.hear]
+    pool.on_change = [ssh_hosts.hear, allocator.hear]
     broker.membership.on_loss = [*broker.membership.on_loss, capacity.forget_rank]
 
     # The instance's start and end.
@@ -88,10 +91,25 @@ def add_workers(
         if config.resumable and not lifetime.was_told_to_stop:
             pool.let_go()
 
-    lifetime.busy_while = [*lifetime.busy_while, lambda: roster.workers or invitations or ssh_hosts.sources]
-    lifetime.on_stop = [let_workers_go, ssh_hosts.stop_connecting, *lifetime.on_stop]
+    async def leave_allocations() -> None:
+        if lifetime.was_told_to_stop or not config.resumable:
+            await allocator.shut_down()
+
+    lifetime.busy_while = [
+        *lifetime.busy_while,
+        lambda: roster.workers or invitations or ssh_hosts.sources,
+        allocator.has_allocations,
+    ]
+    lifetime.unsettled_while = [*lifetime.unsettled_while, allocator.expects_workers]
+    lifetime.on_stop = [let_workers_go, ssh_hosts.stop_connecting, allocator.stop_asking, *lifetime.on_stop]
+    broker.before_leaving = [*broker.before_leaving, leave_allocations]
     capacity.reconsider()  # Before any job is submitted or placed.
-    on_recovered: list[Callable[[], object]] = [pool.resume, admission.opened.set, ssh_hosts.resume]
+    on_recovered: list[Callable[[], object]] = [
+        pool.resume,
+        admission.opened.set,
+        ssh_hosts.resume,
+        allocator.resume,
+    ]
     if shells.awaits_shells:
         tree_recovery.on_recovered = on_recovered
     else:

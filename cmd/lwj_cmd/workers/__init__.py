@@ -1,0 +1,1 @@
+"""Let other machines serve this queue: allocations that follow it, and hosts reached by ssh."""
