@@ -18,6 +18,7 @@ from lwj.host.cgroups import find_delegated
 from lwj.host.mounts import OWN_PROCESS, mount_of
 from lwj.idset import IdSet
 from lwj.units import format_size
+from lwj_cmd import ranks as rank_text
 
 OK, NOTE, FAIL = "ok", "note", "FAIL"  # Only the last means that jobs cannot run.
 
@@ -75,16 +76,25 @@ def _settings() -> Iterator[Finding]:
 
 
 def _instance(attributes: Body, resources: Body) -> Iterator[Finding]:
-    ranks = resources["ranks"]
+    every = rank_text.every(resources)
+    ranks, workers = [rank for rank in every if not rank.get("name")], rank_text.workers(every)
     which = "the one in FLUX_URI" if os.environ.get("FLUX_URI") else "the default one"
     cores, mem = sum(rank["cores"] for rank in ranks), sum(rank["mem"] for rank in ranks)
     size = f"{counted(len(ranks), 'rank')}, {counted(cores, 'core')}, {format_size(mem)} of memory"
-    yield Finding(OK, "instance", f"{which}: {size}")
+    yield Finding(
+        OK, "instance", f"{which}: {size}" + (f"; {counted(len(workers), 'worker')}" * bool(workers))
+    )
+    if any(rank["state"] == "standby" for rank in ranks):
+        yield Finding(NOTE, "instance", "only workers run its jobs", "lwj workers list shows their sources")
     if attributes["version"] != __version__:
         yield Finding(NOTE, "instance", f"it runs lwj {attributes['version']}", "lwj restart")
-    if drained := IdSet(rank["rank"] for rank in ranks if rank["reason"]):
-        status = FAIL if len(drained) == len(ranks) else NOTE
+    if drained := IdSet(rank["rank"] for rank in ranks if rank["state"] == "drained"):
+        status = FAIL if len(drained) == len(every) else NOTE
         yield Finding(status, "instance", f"drained ranks: {drained}", f"lwj undrain {drained}")
+    if names := ",".join(worker["name"] for worker in workers if worker["state"] == "drained"):
+        yield Finding(NOTE, "instance", f"drained workers: {names}", f"lwj undrain {names}")
+    if names := ",".join(worker["name"] for worker in workers if worker["state"] == "unreachable"):
+        yield Finding(NOTE, "instance", f"workers out of reach: {names}", "lwj workers list says why")
     if lost := IdSet(rank["rank"] for rank in resources["lost"]):
         yield Finding(NOTE, "instance", f"lost ranks: {lost}", "lwj dmesg tells why")
 
@@ -99,8 +109,8 @@ def gpus(ranks: list[Body]) -> Iterator[Finding]:
         yield finding._replace(found=where + finding.found)
     for rank in ranks:
         for gpu in filter(lambda gpu: gpu["reason"], rank["gpus"]):
-            undrain = f"if it is sound: lwj undrain --gpu {gpu['name']} {rank['rank']}"
-            found = f"GPU {gpu['name']} of rank {rank['rank']} is {gpu['state']}: {gpu['reason']}"
+            undrain = f"if it is sound: lwj undrain --gpu {gpu['name']} {rank_text.name(rank)}"
+            found = f"GPU {gpu['name']} of {rank_text.label(rank)} is {gpu['state']}: {gpu['reason']}"
             yield Finding(NOTE, "GPUs", found, undrain if gpu["state"] == "drained" else "")
 
 

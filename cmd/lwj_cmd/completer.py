@@ -8,7 +8,7 @@ from lwj.errors import LwjError
 from lwj.job.shell_options import ANY, SHELL_OPTIONS, ShellOptions
 from lwj.options import Option, scan
 from lwj.settings import SETTINGS
-from lwj_cmd import job_text
+from lwj_cmd import job_text, ranks
 from lwj_cmd.command import Command, Group
 from lwj_cmd.selection import LAST
 
@@ -92,6 +92,9 @@ def _named(metavar: str, word: str) -> Offer:
         return _matching(word, dict.fromkeys(metavar.split("|"), ""))
     if metavar in ("ID", "IDS"):
         return _matching(word, _jobs() | {LAST: "the newest job or array"})
+    if metavar == "RANKS":
+        earlier, comma, last = word.rpartition(",")
+        return _after(earlier + comma, _matching(last, _workers()))
     if metavar == "SETTING":
         return _matching(word, {name: setting.help for name, setting in SETTINGS.items()})
     if metavar.startswith("KEY"):
@@ -103,6 +106,12 @@ def _jobs() -> dict[str, str]:
     with _running_instance() as client:
         rows = client.call("job.overview")["rows"]
     return {str(row["job"]["id"]): f"{row['job']['state']}: {job_text.title(row['job'])}" for row in rows}
+
+
+def _workers() -> dict[str, str]:
+    with _running_instance() as client:
+        workers = ranks.workers(ranks.known(client))
+    return {worker["name"]: f"rank {worker['rank']}, {worker['state']}" for worker in workers}
 
 
 def _keys(word: str) -> dict[str, str]:

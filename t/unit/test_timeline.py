@@ -80,3 +80,24 @@ def test_a_large_instance_has_a_lane_for_each_rank():
     line = timeline(job(1, 0, 10, core="0-47", ncores=48), ranks=[rank(n, cores=96) for n in range(4)])
     assert idle(line, CORE) == [0.5, 1, 1, 1]
     assert [lane.label for lane in line.lanes[GPU]][:3] == ["GPU 0/0", "GPU 0/1", "GPU 1/0"]
+
+
+def worker(number, joined, left=None, **sizes):
+    times = {"joined_time": EPOCH + joined, "left_time": left and EPOCH + left}
+    return rank(number, **sizes) | {"name": f"gpu-node-{number:04}", **times}
+
+
+def test_a_worker_is_idle_only_during_its_stay_and_a_login_node_never():
+    ranks = [rank() | {"state": "standby"}, worker(1, -50, -10), worker(2, 0, 40), worker(3, 80)]
+    line = timeline(job(1, 0, 20, on=2), job(2, 80, 100, on=3), ranks=ranks)
+    assert [lane.label for lane in line.lanes[GPU]][::2] == ["GPU gpu-node-0002/0", "GPU gpu-node-0003/0"]
+    assert idle(line, GPU) == [0.5, 1, 0, 1]
+    assert "-0003/1<" in drawing.draw(line)
+
+
+def test_each_of_200_workers_has_one_lane_of_a_kind():
+    ranks = [worker(number, 0, cores=64, gpus=8) for number in range(1, 201)]
+    line = timeline(*(job(number, 0, 100, on=number) for number in range(1, 201)), ranks=ranks)
+    assert [lane.label for lane in line.lanes[GPU]] == [each["name"] for each in ranks]
+    assert set(idle(line, GPU)) == {0.875}
+    assert len(drawing.draw(line)) < 200_000

@@ -194,3 +194,26 @@ def test_it_needs_a_terminal():
     ran = subprocess.run(["lwj", "top"], capture_output=True, text=True, check=False)
     assert ran.returncode == 1
     assert "needs a terminal; use lwj jobs" in ran.stderr
+
+
+def worker(number, state="up", reason=None):
+    gpu = {"model": None, "memory": None, "used_memory": None, "jobs": [], "state": "free", "reason": None}
+    gpus = [gpu | {"name": str(index), "booked": int(index < 2)} for index in range(8)]
+    sizes = {"cores": 4, "free_cores": 3, "mem": 1 << 30, "free_mem": 0, "gpus": gpus}
+    return {"rank": number, "name": f"w{number}", "state": state, "reason": reason, "end_time": None, **sizes}
+
+
+def test_gpus_bear_their_workers_name_until_there_are_too_many_to_list():
+    assert lines.gpus(feed.Snapshot([worker(1)], [], {}, []), 80)[1].plain.startswith("w1/0 ")
+    away = worker(200, "unreachable", "it is out of reach")
+    seen = feed.Snapshot([worker(number) for number in range(1, 200)], [], {}, [], [away])
+    _, first, second, *others = (" ".join(line.plain.split()) for line in lines.workers(seen, 80))
+    assert (first, second) == ("w200 unreachable - - - it is out of reach", "w1 up ━──── 1/4 ━──── 2/8 -")
+    assert len(others) == 198
+    assert not lines.gpus(seen, 80)
+
+
+def test_the_summary_says_when_no_node_runs_jobs():
+    counts = {"running": 0, "waiting": 1, "ended": 0}
+    seen = feed.Snapshot([], [], counts, [], [worker(0, "standby") | {"name": None}])
+    assert lines.summary(seen, 80).plain.endswith("no node runs jobs now")

@@ -32,6 +32,11 @@ def scrape(call: Call) -> Response:
         Counter(f"lwj_jobs_{event}", f"Jobs ever {event}.", registry=registry).inc(counts[event])
 
     gauge("ranks_lost", "Ranks that have died or gone silent.").set(len(resources["lost"]))
+    ranks = [*resources["ranks"], *resources.get("unavailable", ())]
+    if workers := [rank for rank in ranks if rank.get("name")]:
+        info = gauge("worker_info", "1 for each worker.", "rank", "name", "state")
+        for worker in workers:
+            info.labels(worker["rank"], worker["name"], worker["state"]).set(1)
     per_rank = {
         "cores": gauge("cores", "Cores.", "rank"),
         "free_cores": gauge("cores_free", "Cores that no job has allocated.", "rank"),

@@ -4,13 +4,13 @@ import time
 from functools import partial
 from operator import attrgetter
 
-from lwj.errors import LwjError, quoted
+from lwj.errors import LwjError, nearest, quoted
 from lwj.idset import IdSet
 from lwj.resource.inventory import Inventory
 from lwj_broker.core.rounds import Rounds
 from lwj_broker.core.router import Effect, Request, handles
 from lwj_broker.overlay.membership import Membership
-from lwj_broker.resource import listing
+from lwj_broker.resource import listing, worker_records
 from lwj_broker.resource.drains import Drains
 from lwj_broker.resource.sharing import Sharing
 from lwj_broker.sched.scheduler import Scheduler
@@ -32,8 +32,11 @@ class ResourceService:
         self._sharing = sharing
         self._membership = membership
         self._rounds = rounds
+        self._store = drains.store
+        self._standby: dict[int, Inventory] = {}  # The tree's ranks that are up, but run no jobs.
 
     def join(self, inventory: Inventory) -> None:
+        self._standby.pop(inventory.rank, None)
         self._scheduler.add_node(inventory, time.time())
         self._drains.restore(inventory)
         self._sharing.add(inventory)
@@ -53,18 +56,28 @@ class ResourceService:
 
     def lose(self, rank: int, _reason: str) -> None:
         self._sharing.remove(rank)
-        if rank in self._scheduler.nodes:
+        self._drains.forget_node(rank)
+        self._standby.pop(rank, None)
+        if node := self._scheduler.nodes.get(rank):
+            if not (node.inventory.name or rank in self._membership.lost):
+                self._standby[rank] = node.inventory
             self._scheduler.remove_node(rank)
 
     @handles("resource.list")
-    def list_ranks(self, request: Request) -> None:
-        """Reply once the real GPUs have been looked at, or with what is known if a driver hangs."""
+    def list_ranks(self, request: Request, probe: bool = True, first_former: int | None = None) -> None:
+        """Reply once the real GPUs have been looked at, or with what is known if a driver hangs.
+
+        Workers that have left are listed from the rank `first_former` up.
+        """
         watches = self._sharing.watches
-        unanswered = set(watches)
+        unanswered = set(watches if probe else ())
 
         def reply() -> None:
             used = {rank: watch.used_memory for rank, watch in watches.items()}
-            request.reply(listing.describe(self._scheduler.nodes, used, self._drains, self._membership))
+            nodes, workers = self._scheduler.nodes, worker_records.read(self._store, first_former)
+            request.reply(
+                listing.describe(nodes, self._standby, workers, used, self._drains, self._membership)
+            )
 
         def answered(rank: int) -> None:
             unanswered.discard(rank)
@@ -80,34 +93,60 @@ class ResourceService:
 
     @handles("resource.drain", Effect.CHANGES)
     def drain(self, request: Request, ranks: str | None, gpu: str | None, reason: str) -> None:
-        for rank, device in self._targets(ranks, gpu):
-            self._drains.add(rank, device, reason)
+        for inventory, device in self._targets(ranks, gpu):
+            self._drains.add_to(inventory, device, reason)
 
     @handles("resource.undrain", Effect.CHANGES)
     def undrain(self, request: Request, ranks: str | None, gpu: str | None) -> None:
         targets = self._targets(ranks, gpu)
-        drained = [target for target in targets if self._drains.reason(*target)]
+        drained = [(each, device) for each, device in targets if device in self._drains.of(each)]
         paused = [
-            self._scheduler.resume_gpu((rank, device)) for rank, device in targets if device is not None
+            self._scheduler.resume_gpu((each.rank, device)) for each, device in targets if device is not None
         ]
         if not (drained or any(paused)):
-            what = f"rank {ranks}" if gpu is None else f"GPU {quoted(gpu)}"
+            whole = f"rank {ranks}" if targets[1:] else targets[0][0].label
+            what = whole if gpu is None else f"GPU {quoted(gpu)}"
             raise LwjError(f"{what} is not drained; lwj resources shows what is")
-        for rank, device in drained:
-            self._drains.remove(rank, device)
+        for inventory, device in drained:
+            self._drains.remove(inventory, device)
 
-    def _targets(self, ranks: str | None, gpu: str | None) -> list[tuple[int, int | None]]:
-        nodes = self._scheduler.nodes
-        if ranks is None and (gpu is None or len(nodes) > 1):
-            remedy = "give ranks, or --gpu NAME" if gpu is None else f"say whose GPU, of ranks {IdSet(nodes)}"
+    def _targets(self, ranks: str | None, gpu: str | None) -> list[tuple[Inventory, int | None]]:
+        known = {rank: worker.inventory for rank, worker in worker_records.read(self._store).items()}
+        known |= self._standby | {rank: node.inventory for rank, node in self._scheduler.nodes.items()}
+        if ranks is None and (gpu is None or len(known) > 1):
+            remedy = "give ranks, or --gpu NAME" if gpu is None else f"say whose GPU, of ranks {IdSet(known)}"
             raise LwjError(f"no rank given; {remedy}")
+        parts = [str(IdSet(known))] if ranks is None else _parts(ranks)
+        chosen = [inventory for part in parts for inventory in self._find(part, known)]
+        return [(each, None if gpu is None else _gpu_named(gpu, each)) for each in chosen]
+
+    def _find(self, text: str, known: dict[int, Inventory]) -> list[Inventory]:
+        """A set of ranks, or the name of a worker, which may have left."""
         try:
-            chosen = IdSet(nodes) if ranks is None else IdSet.parse(ranks)
+            ranks = IdSet.parse(text)
         except ValueError:
-            chosen = IdSet()
-        if not chosen.ranges or any(rank not in nodes for rank in chosen):
-            raise LwjError(f"there is no rank {quoted(ranks)}; choose from {IdSet(nodes)}")
-        return [(rank, None if gpu is None else _gpu_named(gpu, nodes[rank].inventory)) for rank in chosen]
+            named = {each.name: each for each in known.values() if each.name}
+            if text not in named:
+                former = sorted(worker_records.read(self._store, 0).items())
+                named = {worker.inventory.name: worker.inventory for _, worker in former} | named
+            if text in named:
+                return [named[text]]
+            if named:
+                remedy = nearest(text, list(named), "lwj resources lists them")
+                raise LwjError(f"there is no worker {quoted(text)}; {remedy}") from None
+            ranks = IdSet()
+        if not ranks.ranges or any(rank not in known for rank in ranks):
+            raise LwjError(f"there is no rank {quoted(text)}; choose from {IdSet(known)}")
+        return [known[rank] for rank in ranks]
+
+
+def _parts(text: str) -> list[str]:
+    """Names may stand among ranks, with commas between."""
+    try:
+        IdSet.parse(text)
+    except ValueError:
+        return text.split(",")
+    return [text]
 
 
 def _gpu_named(name: str, inventory: Inventory) -> int:
@@ -115,5 +154,5 @@ def _gpu_named(name: str, inventory: Inventory) -> int:
     if len(matches) != 1:
         names = ", ".join(gpu.name for gpu in inventory.gpus)
         remedy = f"choose from {names}" if names else inventory.gpu_source
-        raise LwjError(f"rank {inventory.rank} has no GPU {quoted(name)}; {remedy}")
+        raise LwjError(f"{inventory.label} has no GPU {quoted(name)}; {remedy}")
     return matches[0]

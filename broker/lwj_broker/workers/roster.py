@@ -1,5 +1,6 @@
 """The workers that have joined, as the store keeps them. The latest to have left stay, for `lwj timeline`."""
 
+import time
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -8,9 +9,9 @@ from lwj.messages.launch import ShellId
 from lwj.messages.packing import pack_messages, unpack_messages
 from lwj.resource.inventory import Inventory
 from lwj_broker.job.model import Job
+from lwj_broker.resource.worker_records import TABLE
 from lwj_broker.storage.store import Store
 
-TABLE = "workers"
 _SCHEMA = f"""CREATE TABLE IF NOT EXISTS {TABLE} (
     rank INTEGER PRIMARY KEY, inventory BLOB NOT NULL, facts BLOB NOT NULL, has_left INTEGER NOT NULL)"""
 _MOST_FORMER = 10_000
@@ -33,6 +34,7 @@ class Worker:
     has_run_jobs: bool = False
     cause: str | None = None  # Why it is to leave, or has left.
     is_evicted: bool = False  # It is to leave without finishing its jobs.
+    left_time: float | None = None
 
     # A new broker starts these afresh.
     is_connected: bool = field(default=False, init=False)
@@ -102,6 +104,7 @@ class Roster:
 
     def remove(self, worker: Worker) -> None:
         del self.workers[worker.rank]
+        worker.left_time = time.time()
         self._write(worker, has_left=True)
         self._store.write(f"DELETE FROM {TABLE} WHERE rank < ? AND has_left", [worker.rank - _MOST_FORMER])
 

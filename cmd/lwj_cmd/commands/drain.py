@@ -20,12 +20,14 @@ REASON = Option(
     examples={
         "lwj drain --gpu 1 --reason 'runs hot'": "Keep new jobs off GPU 1",
         "lwj drain 2-3": "Keep them off ranks 2 and 3",
+        "lwj drain box --gpu 1": "Keep them off GPU 1 of the worker box",
     },
 )
 def main(given: Given) -> None:
     """Start no more jobs on some ranks, or on one GPU.
 
     Jobs that run there carry on. With --gpu, an instance of one rank needs no RANKS.
+    RANKS may name workers. A worker stays drained whenever it joins under that name.
     """
     with connect() as client:
         client.call("resource.drain", {**target(given), "reason": given["reason"]}, repeatable=True)

@@ -3,16 +3,16 @@
 import os
 import select
 import signal
-from contextlib import suppress
 from typing import Any
 
 from lwj import wire
-from lwj.client import Client, connect, refusal
-from lwj.errors import LwjError, counted, printable, quoted
+from lwj.client import Body, Client, connect, refusal
+from lwj.errors import LwjError, counted, nearest, printable, quoted
 from lwj.idset import IdSet
 from lwj.job.submitter import find_folder
 from lwj.kinds import Text
 from lwj.options import Option
+from lwj_cmd import ranks as rank_text
 from lwj_cmd.command import MACHINES, Given, command
 from lwj_cmd.terminal import STDERR, STDOUT, warn, write
 
@@ -22,8 +22,20 @@ _CHUNK = 1 << 16
 
 @command(
     "CMD...",
-    Option("rank", "run on these ranks, such as 0-3,7, not on all", Text("RANKS"), letter="r", default="all"),
-    Option("label_io", "start each line with its rank", letter="l", aliases=("labelio",), default=False),
+    Option(
+        "rank",
+        "run on these ranks or workers, such as 0-3,box, not on all",
+        Text("RANKS"),
+        letter="r",
+        default="all",
+    ),
+    Option(
+        "label_io",
+        "start each line with its rank, or its worker's name",
+        letter="l",
+        aliases=("labelio",),
+        default=False,
+    ),
     Option("noinput", "give the command no stdin", aliases=("n",), default=False),
     Option("cwd", "run in DIR, not in this folder", Text("DIR"), aliases=("dir", "d"), default="."),
     section=MACHINES,
@@ -41,18 +53,31 @@ def main(given: Given) -> int:
         raise LwjError("-n takes no count here; choose ranks with -r, or start tasks with lwj run -n")
     with connect() as client:
         size = int(client.call("attr.get", {"name": "size"})["value"])
-        return _Execution(client, given, _ranks(given["rank"], size)).follow()
+        workers = rank_text.workers(rank_text.known(client))
+        return _Execution(client, given, _ranks(given["rank"], size, workers)).follow()
 
 
-def _ranks(text: str, size: int) -> IdSet:
-    with suppress(ValueError):
-        ranks = IdSet([range(size)]) if text == "all" else IdSet.parse(text)
-        if ranks.ranges and ranks.ranges[-1].stop <= size:
-            return ranks
-    choices = IdSet([range(size)])
-    raise LwjError(
-        f"no ranks {quoted(text)} in an instance of {counted(size, 'rank')}; choose from {choices}"
-    )
+def _ranks(text: str, size: int, workers: list[Body]) -> dict[int, Body]:
+    known = {rank: {"rank": rank} for rank in range(size)} | {worker["rank"]: worker for worker in workers}
+    absent = {worker["rank"] for worker in workers if worker["state"] == "unreachable"}
+    if text == "all":
+        return {rank: each for rank, each in known.items() if rank not in absent}
+    named = {worker["name"]: str(worker["rank"]) for worker in workers}
+    try:
+        ranks = IdSet.parse(",".join(named.get(part, part) for part in text.split(",")))
+    except ValueError:
+        if workers:
+            remedy = nearest(text, list(named), "lwj resources lists them")
+            raise LwjError(f"no ranks or workers {quoted(text)}; {remedy}") from None
+        ranks = IdSet()
+    if not ranks.ranges or any(rank not in known for rank in ranks):
+        raise LwjError(
+            f"no ranks {quoted(text)} in an instance of {counted(len(known), 'rank')}; "
+            f"choose from {IdSet(known)}"
+        )
+    if missing := absent.intersection(ranks):
+        raise LwjError(f"{rank_text.label(known[min(missing)])} is out of reach; lwj workers list says why")
+    return {rank: known[rank] for rank in ranks}
 
 
 def _catch_signals() -> int:
@@ -65,7 +90,8 @@ def _catch_signals() -> int:
 
 
 class _Execution:
-    def __init__(self, client: Client, given: Given, ranks: IdSet) -> None:
+    def __init__(self, client: Client, given: Given, ranks: dict[int, Body]) -> None:
+        self._ranks = ranks
         self._client = client
         self._prog = given.prog
         self._labelled = given["label_io"]
@@ -119,12 +145,13 @@ class _Execution:
                     self._show(rank, fd, b"\n")
             outcome: Any = payload if kind == wire.REPLY else {"code": 1, "error": str(refusal(payload))}
             if "error" in outcome:
-                warn(f"{self._prog}: rank {rank}: {printable(outcome['error'])}")
+                warn(f"{self._prog}: {rank_text.label(self._ranks[rank])}: {printable(outcome['error'])}")
             self._code = max(self._code, outcome["code"])
 
     def _show(self, rank: int, fd: int, data: bytes) -> None:
         if self._labelled:
             unshown = self._partial_lines.get((rank, fd), b"") + data
             *lines, self._partial_lines[rank, fd] = unshown.split(b"\n")
-            data = b"".join(b"%d: %b\n" % (rank, line) for line in lines)
+            name = rank_text.name(self._ranks[rank]).encode()
+            data = b"".join(b"%b: %b\n" % (name, line) for line in lines)
         write(data, fd)

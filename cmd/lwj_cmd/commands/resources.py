@@ -5,11 +5,16 @@ from typing import Any
 from lwj.client import connect
 from lwj.idset import IdSet
 from lwj.units import format_size
+from lwj_cmd import ranks as rank_text
 from lwj_cmd.command import JSON, MACHINES, Given, command
 from lwj_cmd.table import CYAN, GREEN, RED, YELLOW, Styled, Table
 from lwj_cmd.terminal import say, say_json
 
-COLOURS = {"up": GREEN, "free": GREEN, "booked": CYAN, "busy": YELLOW, "held": YELLOW}
+COLOURS = {"up": GREEN, "free": GREEN, "booked": CYAN}
+COLOURS |= dict.fromkeys(("busy", "held", "leaving", "cleaning", "standby"), YELLOW)
+_RANK_TITLES = "RANK", "WORKER", "HOST", "STATE", "FREE-CORES", "FREE-MEM", "FREE-GPUS", "TIME-LEFT", "NOTE"
+_GPU_TITLES = "RANK", "WORKER", "GPU", "MODEL", "MEMORY", "STATE", "BOOKED", "JOBS", "NOTE"
+_WORKER_TITLES = "WORKER", "TIME-LEFT"
 
 
 @command(
@@ -23,22 +28,28 @@ COLOURS = {"up": GREEN, "free": GREEN, "booked": CYAN, "busy": YELLOW, "held": Y
     },
 )
 def main(given: Given) -> None:
-    """Show the cores, memory and GPUs of each rank, and who has them."""
+    """Show the cores, memory and GPUs of each rank and worker, and who has them."""
     with connect() as client:
         listing = client.call("resource.list", repeatable=True)
     if given["json"]:
         say_json(listing)
         return
-    ranks = listing["ranks"]
-    lost = [
-        [rank["rank"], rank["host"], _state("lost"), "-", "-", "-", rank["reason"]]
+    ranks = rank_text.every(listing)
+    rows = list(map(_rank_row, ranks))
+    rows += [
+        [rank["rank"], "-", rank["host"], _state("lost"), "-", "-", "-", "-", rank["reason"]]
         for rank in listing["lost"]
     ]
-    titles = "RANK", "HOST", "STATE", "FREE-CORES", "FREE-MEM", "FREE-GPUS", "NOTE"
-    Table(*titles).say([*map(_rank_row, ranks), *lost])
-    if gpus := [_gpu_row(rank["rank"], gpu) for rank in ranks for gpu in rank["gpus"]]:
+    hidden = () if rank_text.workers(ranks) else _WORKER_TITLES
+    _say(_RANK_TITLES, rows, hidden)
+    if gpus := [_gpu_row(rank, gpu) for rank in ranks for gpu in rank["gpus"]]:
         say("")
-        Table("RANK", "GPU", "MODEL", "MEMORY", "STATE", "BOOKED", "JOBS", "NOTE").say(gpus)
+        _say(_GPU_TITLES, gpus, hidden)
+
+
+def _say(titles: tuple[str, ...], rows: list[list[object]], hidden: tuple[str, ...]) -> None:
+    shown = [place for place, title in enumerate(titles) if title not in hidden]
+    Table(*(titles[place] for place in shown)).say([row[place] for place in shown] for row in rows)
 
 
 def _rank_row(rank: dict[str, Any]) -> list[object]:
@@ -46,18 +57,21 @@ def _rank_row(rank: dict[str, Any]) -> list[object]:
     source = rank["gpu_source"] + ("; -g runs on placeholders" if rank["placeholders"] else "")
     return [
         rank["rank"],
+        rank.get("name") or "-",
         rank["host"],
         _state(rank["state"]),
         f"{rank['free_cores']}/{rank['cores']}",
         f"{format_size(rank['free_mem'])}/{format_size(rank['mem'])}",
         f"{free_gpus}/{len(rank['gpus'])}",
+        rank_text.time_left(rank),
         rank["reason"] or f"{'GPUs' if rank['gpus'] else 'no GPUs:'} {source}",
     ]
 
 
-def _gpu_row(rank: int, gpu: dict[str, Any]) -> list[object]:
+def _gpu_row(rank: dict[str, Any], gpu: dict[str, Any]) -> list[object]:
     return [
-        rank,
+        rank["rank"],
+        rank.get("name") or "-",
         gpu["name"],
         gpu["model"] or "-",
         format_size(gpu["memory"]) if gpu["memory"] else "-",

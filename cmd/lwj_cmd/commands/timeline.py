@@ -11,6 +11,7 @@ from lwj.kinds import Duration, Text
 from lwj.options import Option
 from lwj_cmd import selection
 from lwj_cmd.command import RUN_AND_WATCH, Given, command
+from lwj_cmd.ranks import known
 from lwj_cmd.terminal import say
 from lwj_cmd.timeline import drawing
 from lwj_cmd.timeline.allocations import Timeline, ranks_used_by
@@ -39,11 +40,12 @@ def main(given: Given) -> None:
     chosen = {"has_run": True} | (selection.optional(given) or {})
     now = time.time()
     with connect() as client:
-        ranks = client.call("resource.list", repeatable=True)["ranks"]
+        ranks = known(client, first_former=0)
         jobs: Iterable[Body] = queries.listings(client, chosen, strict=True)
-        if not ranks:  # The instance is stopped.
+        if all(rank.get("name") for rank in ranks):  # The instance is stopped.
             jobs = list(jobs)
-            ranks = ranks_used_by(jobs)
+            by_rank = {rank["rank"]: rank for rank in (*ranks_used_by(jobs), *ranks)}
+            ranks = [by_rank[rank] for rank in sorted(by_rank)]
         timeline = Timeline(ranks, jobs, now - given["since"] if "since" in given else 0, now)
     if not timeline.runs:
         raise LwjError("no such job has run, so there is nothing to draw; lwj jobs lists them")

@@ -13,6 +13,7 @@ from lwj_cmd.commands.drain import GPU, target
     examples={
         "lwj undrain --gpu 1": "Use GPU 1 again",
         "lwj undrain 2-3": "Use ranks 2 and 3 again",
+        "lwj undrain box": "Use the worker box again",
     },
 )
 def main(given: Given) -> None:

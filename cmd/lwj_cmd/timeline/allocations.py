@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from lwj.client import Body
@@ -10,6 +11,7 @@ from lwj.errors import counted
 from lwj.idset import IdSet
 from lwj.units import format_duration
 from lwj_cmd import job_text
+from lwj_cmd import ranks as rank_text
 
 GPU, CORE = "gpu", "core"  # As in `R_lite`.
 NOUNS = {GPU: "GPU", CORE: "core"}
@@ -40,6 +42,9 @@ class Lane:
 
     label: str
     units: int
+    start: float  # A worker is there for only a part of the time.
+    end: float
+    worker: str | None
     allocations: list[LaneAllocation] = field(default_factory=list)
 
     def load(self) -> Iterator[tuple[float, float, float]]:
@@ -77,9 +82,8 @@ class Timeline:
         """`ranks` are those of `resource.list`. Time before `since` is left out."""
         self.runs: list[Run] = []
         self.lanes: dict[str, list[Lane]] = {GPU: [], CORE: []}
-        self._lane_of: dict[tuple[str, int, int], Lane] = {}
-        self._add_lanes(GPU, {rank["rank"]: [gpu["name"] for gpu in rank["gpus"]] for rank in ranks})
-        self._add_lanes(CORE, {rank["rank"]: list(map(str, range(rank["cores"]))) for rank in ranks})
+        # By kind and rank: each run, the indexes that it held there, and its share of each.
+        self._held: defaultdict[tuple[str, int], list[tuple[Run, str, float]]] = defaultdict(list)
         for job in jobs:
             # A job that runs inside another holds nothing of its own.
             for attempt in () if job["jobid"] else job["attempts"]:
@@ -89,11 +93,15 @@ class Timeline:
         self.start = min((run.start for run in self.runs), default=now)
         self.end = max((run.end for run in self.runs), default=now)
         self.seconds = max(self.end - self.start, _SHORTEST)
+        shown = [rank for rank in ranks if self._is_shown(rank)]
+        self._add_lanes(GPU, [(rank, [gpu["name"] for gpu in rank["gpus"]]) for rank in shown])
+        self._add_lanes(CORE, [(rank, list(map(str, range(rank["cores"])))) for rank in shown])
 
     def idle(self, lanes: list[Lane]) -> float:
         """The part of these lanes' time that no job held."""
         busy = sum(lane.busy_seconds() * lane.units for lane in lanes)
-        return max(0, 1 - busy / (self.seconds * sum(lane.units for lane in lanes)))
+        offered = sum(max(lane.end - lane.start, _SHORTEST) * lane.units for lane in lanes)
+        return max(0, 1 - busy / offered)
 
     def summary(self) -> str:
         latest = {run.id: run for run in self.runs}
@@ -107,16 +115,32 @@ class Timeline:
                 parts.append(f"{units} {self.idle(lanes):.0%} idle")
         return "; ".join(parts)
 
-    def _add_lanes(self, kind: str, names: dict[int, list[str]]) -> None:
-        by_rank = sum(map(len, names.values())) > MOST_LANES
-        for rank, units in names.items():
+    def _is_shown(self, rank: Body) -> bool:
+        """Whether it could have run a job in this time."""
+        if any(self._held[kind, rank["rank"]] for kind in self.lanes):
+            return True
+        start, end = self._stay(rank)
+        return rank.get("state") != "standby" and start <= end
+
+    def _stay(self, rank: Body) -> tuple[float, float]:
+        start, end = rank.get("joined_time") or self.start, rank.get("left_time") or self.end
+        return max(start, self.start), min(end, self.end)
+
+    def _add_lanes(self, kind: str, names: list[tuple[Body, list[str]]]) -> None:
+        """A rank that has been lost has no lanes, and neither have placeholders."""
+        by_rank = sum(len(units) for _, units in names) > MOST_LANES
+        for rank, units in names:
+            worker, stay = rank.get("name"), self._stay(rank)
             if by_rank and units:
-                self.lanes[kind].append(Lane(f"rank {rank}", len(units)))
-            for index, name in enumerate(units):
-                if not by_rank:
-                    place = f"{rank}/{name}" if len(names) > 1 else name
-                    self.lanes[kind].append(Lane(f"{NOUNS[kind]} {place}", 1))
-                self._lane_of[kind, rank, index] = self.lanes[kind][-1]
+                lanes = [Lane(worker or f"rank {rank['rank']}", len(units), *stay, worker)] * len(units)
+            else:
+                place = f"{rank_text.name(rank)}/" if worker or names[1:] else ""
+                lanes = [Lane(f"{NOUNS[kind]} {place}{name}", 1, *stay, worker) for name in units]
+            self.lanes[kind] += dict.fromkeys(lanes)
+            for run, indexes, share in self._held.pop((kind, rank["rank"]), ()):
+                counts = Counter(lanes[index] for index in _indexes(indexes) if index < len(lanes))
+                for lane, count in counts.items():
+                    lane.allocations.append(LaneAllocation(run, share * count / lane.units))
 
     def _add(self, job: Body, attempt: Body, start: float, end: float) -> None:
         title = job_text.title(job)
@@ -124,13 +148,13 @@ class Timeline:
         run = Run(job["id"], title, group, start, max(start, end), attempt["exit_code"])
         self.runs.append(run)
         for kind in self.lanes:
-            units = [
-                (kind, node_allocation["rank"], index)
-                for node_allocation in attempt["R_lite"]
-                for index in IdSet.parse(node_allocation.get("children", {}).get(kind, ""))
-            ]
-            # A rank that has been lost has no lanes, and neither have placeholders.
-            known = [unit for unit in units if unit in self._lane_of]
-            share = min(1, job[_TOTALS[kind]] / len(units)) if known else 0
-            for lane, count in Counter(self._lane_of[unit] for unit in known).items():
-                lane.allocations.append(LaneAllocation(run, share * count / lane.units))
+            held = {node["rank"]: node.get("children", {}).get(kind, "") for node in attempt["R_lite"]}
+            if count := sum(len(_indexes(indexes)) for indexes in held.values()):
+                share = min(1, (job[_TOTALS[kind]] or 0) / count)
+                for rank, indexes in held.items():
+                    self._held[kind, rank].append((run, indexes, share))
+
+
+@lru_cache(1024)
+def _indexes(text: str) -> tuple[int, ...]:
+    return tuple(IdSet.parse(text))

@@ -9,7 +9,6 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from lwj.errors import printable
 from lwj.units import format_duration
-from lwj_cmd.table import shortened
 from lwj_cmd.timeline.allocations import CORE, GPU, MOST_LANES, Lane, LaneAllocation, Run, Timeline
 
 MOST_BARS = 4000
@@ -88,12 +87,17 @@ class _Picture:
             self._lane(lane, y, height)
             if place % math.ceil(12 / pitch) == 0:
                 baseline, idle = y + height / 2 + 4, f"{self._timeline.idle([lane]):.0%}"
-                _add(self.svg, "text", shortened(lane.label, 15), x=_LEFT - 8, y=baseline, text_anchor="end")
+                _add(self.svg, "text", _fitted(lane.label), x=_LEFT - 8, y=baseline, text_anchor="end")
                 _add(self.svg, "text", idle, x=_LEFT + _PLOT + 44, y=baseline, text_anchor="end")
         return top + len(lanes) * pitch + 18
 
     def _lane(self, lane: Lane, y: int, height: int) -> None:
-        _add(self.svg, "rect", x=_LEFT, y=y, width=_PLOT, height=height, fill=_IDLE)
+        if lane.worker:
+            x, width = self._x(lane.start), max(0, lane.end - lane.start) * self._scale
+            track = _add(self.svg, "rect", x=x, y=y, width=width, height=height, fill=_IDLE)
+            _add(track, "title", f"worker {lane.worker}")
+        else:
+            _add(self.svg, "rect", x=_LEFT, y=y, width=_PLOT, height=height, fill=_IDLE)
         bars = [each for each in lane.allocations if lane.units == 1 and self._is_long(each.run)]
         if len(bars) < len(lane.allocations):
             self._profile(lane, y + height, height)
@@ -115,7 +119,10 @@ class _Picture:
             if (filled := round(2 * level * height) / 2) != last:
                 steps.append(f"H{_LEFT + column}V{floor - filled:g}")
                 last = filled
-        _add(self.svg, "path", d=f"M{_LEFT} {floor}{''.join(steps)}H{_LEFT + _PLOT}V{floor}Z", fill=_MERGED)
+        outline = f"M{_LEFT} {floor}{''.join(steps)}H{_LEFT + _PLOT}V{floor}Z"
+        profile = _add(self.svg, "path", d=outline, fill=_MERGED)
+        if lane.worker:  # Among many lanes, only some have a label.
+            _add(profile, "title", f"worker {lane.worker}")
         self._keys[_MERGED] = "many jobs, merged"
 
     def _bar(self, run: Run, y: float, height: float) -> None:
@@ -153,6 +160,11 @@ class _Picture:
                 _add(self.svg, "text", meaning, x=x + 17, y=y + 10)
                 x += _width(meaning) + 38
         return y
+
+
+def _fitted(label: str) -> str:
+    """Names of workers and GPUs differ at their ends."""
+    return label if len(label) <= 15 else f"{label[:5]}…{label[-9:]}"
 
 
 def _width(text: str) -> float:

@@ -47,6 +47,8 @@ class Top(App[LwjError]):
     }
     Pane:focus { border: round $secondary; }
     #gpus { height: auto; max-height: 35%; }
+    #workers { height: auto; max-height: 25%; display: none; }
+    #gpus.beside-workers { max-height: 25%; }
     #jobs { height: 3fr; }
     #output { height: 2fr; }
     Footer { background: $panel 40%; }
@@ -75,6 +77,7 @@ class Top(App[LwjError]):
         self._is_steered = False
         self._stale, self._output_stale = asyncio.Event(), asyncio.Event()
         self._summary = Static(id="summary")
+        self._worker_pane = Pane("workers", "Workers")
         self._gpus = Pane("gpus", "GPUs")
         self._jobs = Chooser("jobs", "Jobs")
         self._output = Pane("output", "Output", follows=True)
@@ -84,7 +87,7 @@ class Top(App[LwjError]):
         return self._seen.rows[self._jobs.cursor] if self._seen and self._seen.rows else None
 
     def compose(self) -> ComposeResult:
-        yield from (self._summary, self._gpus, self._jobs, self._output, Footer())
+        yield from (self._summary, self._worker_pane, self._gpus, self._jobs, self._output, Footer())
 
     def on_mount(self) -> None:
         self._watch_instance()
@@ -166,6 +169,10 @@ class Top(App[LwjError]):
         before, self._seen, width = self.selected, seen, self.size.width
         self._summary.update(lines.summary(seen, width))
         gpus, jobs = lines.gpus(seen, width - _MARGINS), lines.jobs(seen, width - _MARGINS)
+        workers = lines.workers(seen, width - _MARGINS)
+        self._worker_pane.display = bool(workers)
+        self._worker_pane.show(workers[:1], workers[1:])
+        self._gpus.set_class(bool(workers), "beside-workers")
         self._gpus.display = bool(gpus)
         self._gpus.show(gpus[:1], gpus[1:])
         if not seen.rows:

@@ -1,6 +1,6 @@
 """What `lwj top` asks of the broker. Every answer is bounded, however many jobs there are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 
 from lwj.client import Body, Client
@@ -43,6 +43,7 @@ class Snapshot:
     lost: list[Body]
     counts: Body
     rows: list[Row]
+    unavailable: list[Body] = field(default_factory=list)
 
 
 def snapshot(client: Client, unfolded: int | None) -> Snapshot:
@@ -53,7 +54,8 @@ def snapshot(client: Client, unfolded: int | None) -> Snapshot:
     running = map(Row, next(queries.pages(client, {"state": list(states.STARTED)})))
     ended = map(Row, client.call("job.latest", {"rows": ROWS}, repeatable=True))
     rows = sorted({row.key: row for row in chain(waiting, running, ended)}.values(), key=_place)
-    return Snapshot(resources["ranks"], resources["lost"], client.call("job.counts", repeatable=True), rows)
+    counts = client.call("job.counts", repeatable=True)
+    return Snapshot(resources["ranks"], resources["lost"], counts, rows, resources.get("unavailable", []))
 
 
 def index_of(row: Row, rows: list[Row], otherwise: int) -> int:

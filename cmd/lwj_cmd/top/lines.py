@@ -9,17 +9,20 @@ from lwj.client import Body
 from lwj.errors import counted, printable
 from lwj.job import outcome, states, templates
 from lwj.units import format_size, plain
-from lwj_cmd import job_text
+from lwj_cmd import job_text, ranks
 from lwj_cmd.job_text import NOTHING
 from lwj_cmd.top.feed import Row, Snapshot
 
 BLUE, CYAN, GREEN, YELLOW, RED, PURPLE = "#7aa2f7", "#7dcfff", "#9ece6a", "#e0af68", "#f7768e", "#bb9af7"
 DIM, TRACK = "#7982a9", "#33384f"
 WIDE = 110  # A narrower terminal gets fewer columns.
+MOST_GPUS = 64  # With more, those of a worker are only summed up in its line.
 
 _GPU_COLOURS = {"free": GREEN, "booked": CYAN, "busy": YELLOW, "held": YELLOW}
 _JOB_TITLES = ("ID", "STATE", "GPUS", "CORES", "MEM", "PRI", "TIME", "NAME", "REASON")
 _GPU_TITLES = ("GPU", "MODEL", "BOOKED", "USED", "JOBS")
+_WORKER_TITLES = ("WORKER", "STATE", "CORES", "GPUS", "TIME LEFT", "NOTE")
+_WORKER_COLOURS = {"up": GREEN, "leaving": YELLOW, "cleaning": YELLOW}
 
 
 def summary(seen: Snapshot, width: int) -> Text:
@@ -28,6 +31,10 @@ def summary(seen: Snapshot, width: int) -> Text:
         line.append(f"   {seen.counts[word]:,}", f"bold {colour}").append(f" {word}", DIM)
     if seen.lost:
         line.append(f"   {counted(len(seen.lost), 'lost rank')}", f"bold {RED}")
+    if count := len(ranks.workers([*seen.ranks, *seen.unavailable])):
+        line.append(f"   {counted(count, 'worker')}", f"bold {BLUE}")
+    if not seen.ranks:
+        return line.append("   no node runs jobs now", YELLOW) if seen.unavailable else line
     totals = {
         key: sum(rank[key] for rank in seen.ranks) for key in ("cores", "free_cores", "mem", "free_mem")
     }
@@ -49,22 +56,55 @@ def gpus(seen: Snapshot, width: int) -> list[Text]:
     """The titles, then a line for each GPU."""
     jobs = {row.job["id"]: row.job for row in seen.rows}
     size = 16 if width >= WIDE else 8
+    has_room = sum(len(rank["gpus"]) for rank in seen.ranks) <= MOST_GPUS
+    shown = [rank for rank in seen.ranks if has_room or not rank.get("name")]
+    has_workers = bool(ranks.workers(seen.ranks))
     rows = [
         [
-            Text(printable(f"{rank['rank']}/{gpu['name']}" if seen.ranks[1:] else gpu["name"]), "bold"),
+            Text(
+                printable(
+                    f"{ranks.name(rank)}/{gpu['name']}" if seen.ranks[1:] or has_workers else gpu["name"]
+                ),
+                "bold",
+            ),
             Text(printable(gpu["model"] or NOTHING)),
             _bar(gpu["booked"], 1, size, BLUE) + _allocated(gpu),
             _used(gpu, size),
             _holders(gpu, rank, jobs),
         ]
-        for rank in seen.ranks
+        for rank in shown
         for gpu in rank["gpus"]
     ]
-    most = {"GPU": 14, "MODEL": width // 6}
+    most = {"GPU": width // 3 if has_workers else 14, "MODEL": width // 6}
     for title, key in (("MODEL", "model"), ("USED", "used_memory")):
-        if all(gpu[key] is None for rank in seen.ranks for gpu in rank["gpus"]):
+        if all(gpu[key] is None for rank in shown for gpu in rank["gpus"]):
             most[title] = 0
     return _aligned(_GPU_TITLES, rows, most) if rows else []
+
+
+def workers(seen: Snapshot, width: int) -> list[Text]:
+    """The titles, then a line for each worker. Those that take no jobs come first, to be in view."""
+    listed = ranks.workers([*seen.unavailable, *seen.ranks])
+    size = 10 if width >= WIDE else 5
+    rows = [_worker_cells(each, size) for each in sorted(listed, key=lambda each: each["state"] == "up")]
+    return _aligned(_WORKER_TITLES, rows, {"WORKER": width // 3}) if rows else []
+
+
+def _worker_cells(worker: Body, size: int) -> list[Text]:
+    def allocated(part: float, whole: int) -> Text:
+        if not whole or worker["state"] == "unreachable":
+            return Text(NOTHING, DIM)
+        return _bar(part, whole, size, BLUE).append(f"{plain(round(part, 3))}/{whole}")
+
+    troubled = (f"GPU {gpu['name']} {gpu['state']}" for gpu in worker["gpus"] if gpu["reason"])
+    return [
+        Text(printable(worker["name"]), "bold"),
+        Text(worker["state"], _WORKER_COLOURS.get(worker["state"], RED)),
+        allocated(worker["cores"] - worker["free_cores"], worker["cores"]),
+        allocated(sum(gpu["booked"] for gpu in worker["gpus"]), len(worker["gpus"])),
+        Text(ranks.time_left(worker)),
+        Text(printable(worker["reason"] or ", ".join(troubled)), DIM),
+    ]
 
 
 def jobs(seen: Snapshot, width: int) -> list[Text]:

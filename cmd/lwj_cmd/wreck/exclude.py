@@ -8,6 +8,7 @@ from lwj.idset import IdSet
 from lwj.job import queries, states
 from lwj.options import Option
 from lwj_cmd.command import Given, subcommand
+from lwj_cmd.ranks import known
 from lwj_cmd.wreck.common import ranks_of, require_scheduler
 
 
@@ -27,9 +28,10 @@ def main(given: Given) -> None:
 
 
 def ranks_on(client: Client, host: str) -> IdSet:
-    nodes = client.call("resource.list", repeatable=True)["ranks"]
     if ranks := IdSet(
-        node["rank"] for node in nodes if host in (node["host"], node["host"].partition(".")[0])
+        node["rank"]
+        for node in known(client)
+        if host in (node["host"], node["host"].partition(".")[0], node.get("name"))
     ):
         return ranks
     raise LwjError(f"the instance has no host {quoted(host)}; lwj resources lists them")
