@@ -64,6 +64,15 @@ test_expect_success 'the shell of a worker is killed: its job is lost, and its t
     all_are_gone victim.arrived && wreckrun -g 1 true
 '
 
+test_expect_success 'the shell dies while the worker is cut off: its tasks are killed all the same' '
+    resumable orphans --cores 1 && lwj invite invitation && worker a --gpus 1 --cores 1 &&
+    id=$(lwj submit -g 1 gated orphan) && await_gate orphan &&
+    broker=$(broker_pid) && kill "$broker" && wait_until process_is_gone "$broker" &&
+    wait_until grep -q "keeping the jobs" a.log && kill_now "$(parent_of "$(cat orphan.arrived)")" &&
+    wait_until all_are_gone orphan.arrived &&
+    resumable orphans --cores 1 && await_state "$id" failed && test_line_count 1 orphan.arrived
+'
+
 test_expect_success 'a whole worker is killed: the next lwj join there takes its place, and clears up' '
     resumable whole --cores 1 && lwj invite invitation && worker a --gpus 1 --cores 1 &&
     id=$(lwj submit -g 1 --retries 1 gated again) && await_gate again && cp again.arrived first &&

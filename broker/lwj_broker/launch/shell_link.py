@@ -55,6 +55,7 @@ class ShellLink:
         self.retired = RetiredShells(rounds, shell.retired, self.tell, lambda reports: self._hear(reports))
         self.predecessors: tuple[ShellId, ...] = ()  # Whose tasks the next shell must see dead.
         self.siblings: tuple[ShellId, ...] = ()
+        self.on_meeting: Callable[[ShellId], object] = lambda shell: None
         self.gone = trio.Event()
 
     @property
@@ -186,7 +187,9 @@ class ShellLink:
                 self._orders = [order for order in self._orders if not self.retired.relay(order)]
             if self._quit is not None:
                 self.retired.quit(self._quit)
-        return self.retired.add_to(hello)
+        hello = self.retired.add_to(hello)
+        self.on_meeting(ShellId(*hello.shell))
+        return hello
 
     async def _replace(self) -> bool:
         if self._has_spoken:

@@ -20,7 +20,7 @@ import trio
 from lwj import workers
 from lwj.client import SCHEME
 from lwj.errors import LwjError
-from lwj.host import sockets
+from lwj.host import restart_lock, sockets
 from lwj.host.processes import is_alive
 from lwj.messages.launch import Quit, ShellId
 from lwj.messages.packing import frames_of
@@ -28,6 +28,7 @@ from lwj.resource.inventory import Inventory
 from lwj.settings import load_settings
 from lwj_broker.core.config import Config
 from lwj_broker.launch import shell_process
+from lwj_broker.launch.last_shell import LastShell
 from lwj_broker.main.assemble import assemble
 from lwj_broker.main.lifecycle import Broker
 from lwj_broker.overlay.routing import receives
@@ -39,7 +40,7 @@ from lwj_broker.workers.joining import Joined, Joining
 _OUT_OF_TIME = "its time was up"
 _LOOK_SECONDS = 0.25
 _STDIO_IDLE_SECONDS = 30  # Rank 0 starts such a worker anew, so one without jobs need not wait for it.
-_UPGRADE_SECONDS = 10
+_MENDING_SECONDS = 10
 
 
 class WorkerBroker(Broker):
@@ -89,18 +90,26 @@ def serve(given: dict[str, Any]) -> int:
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
         _say(str(error))
-        code = _after_refusal(config, error.errno)
+        code = _after_failure(config, error)
     if code != workers.REJOIN_EXIT:
         _stop_shell(config)
+        LastShell(config).clear_up_if_dead()
         shutil.rmtree(folder, ignore_errors=True)
     return code
 
 
-def _after_refusal(config: Config, number: int | None) -> int:
-    if number == errno.EPROTO and Joining(config).holds_jobs:  # The next broker may be of the new version.
-        time.sleep(_UPGRADE_SECONDS)
+def _after_failure(config: Config, error: LwjError | OSError) -> int:
+    """Only the instance may end its jobs. A full disk or another version may be mended while they run."""
+    is_turned_away = isinstance(error, LwjError) and error.errno in (errno.EIDRM, errno.EACCES)
+    if restart_lock.is_kept(config.runtime_dir) and not (is_turned_away or _must_end(config)):
+        _say("keeping the jobs, and trying again")
+        time.sleep(_MENDING_SECONDS)
         return workers.REJOIN_EXIT
-    return workers.UNREACHABLE_EXIT if number == errno.EHOSTUNREACH else 1
+    return workers.UNREACHABLE_EXIT if error.errno == errno.EHOSTUNREACH else 1
+
+
+def _must_end(config: Config) -> bool:
+    return time.time() >= config.given.get("end", float("inf")) or not is_alive(config.given["starter"])
 
 
 async def _live(config: Config) -> int:
@@ -125,6 +134,8 @@ async def _live(config: Config) -> int:
             lambda: _say(f"{'rejoined' if was_member else 'joined'} as {joined.inventory.label}")
         )
         nursery.cancel_scope.cancel()
+    if broker.shell.has_left_nothing:
+        LastShell(config).forget()
     if broker.is_standing_by:
         _say(f"lost the link to the instance: {broker.lifetime.cause}; keeping the jobs, and reconnecting")
         return workers.REJOIN_EXIT
@@ -141,9 +152,10 @@ async def _give_up_joining(config: Config, joining: Joining, scope: trio.CancelS
         if idle_timeout and time.monotonic() - idle_since > idle_timeout:
             _say("left the instance: it was idle, and cut off")
             scope.cancel()
-        elif time.time() >= given.get("end", float("inf")) or not is_alive(given["starter"]):
+        elif _must_end(config):
             scope.cancel()
         await trio.sleep(_LOOK_SECONDS)
+        LastShell(config).clear_up_if_dead()
 
 
 def _assemble(config: Config, joined: Joined, nursery: trio.Nursery) -> Broker:
@@ -156,7 +168,9 @@ def _assemble(config: Config, joined: Joined, nursery: trio.Nursery) -> Broker:
     )
     assert isinstance(broker, WorkerBroker)
     broker.inventory = joined.inventory
-    broker.shell.predecessors = (ShellId(*welcome.shell),) if welcome.shell else ()
+    last_shell = LastShell(config)
+    former = ShellId(*welcome.shell) if welcome.shell else last_shell.read()  # If it has a new rank.
+    broker.shell.predecessors, broker.shell.on_meeting = (former,) if former else (), last_shell.note
     if "own_environment" in config.given:
         from lwj_broker.workers.own_environment import with_own_environment
 

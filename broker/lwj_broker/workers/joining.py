@@ -157,6 +157,9 @@ class Joining:
         return self._inventory
 
     def _save(self) -> None:
-        draft = self._folder / f"{_STATE_FILE}.new"
-        draft.write_bytes(wire.pack([self._secret, self.has_joined, self._packed_inventory]))
-        draft.rename(self._folder / _STATE_FILE)
+        """Only a change is written, so that a full disk keeps no worker from coming back."""
+        state, draft = self._folder / _STATE_FILE, self._folder / f"{_STATE_FILE}.new"
+        packed = wire.pack([self._secret, self.has_joined, self._packed_inventory])
+        if not state.exists() or state.read_bytes() != packed:
+            draft.write_bytes(packed)
+            draft.rename(state)
