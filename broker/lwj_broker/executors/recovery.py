@@ -168,8 +168,8 @@ class Recovery:
         job = self._active.get(job_id)
         return job is not None and job.attempt.number == attempt and rank in job.attempt.ranks
 
-    def disown_strays(self, hello: Hello) -> set[int]:
-        """Acknowledge results that are recorded already. Kill and return the jobs that have no allocation."""
+    def disown_strays(self, hello: Hello) -> None:
+        """Acknowledge results that are recorded already, and kill the jobs that have no allocation."""
         rank = hello.rank
         unended = {job for queue in hello.queues for job in queue}
         unended -= {job for job, attempt in hello.attempts if self._is_dispatched(job, attempt, rank)}
@@ -178,7 +178,6 @@ class Recovery:
                 self._launcher.order([rank], Signal(job, signal.SIGKILL))
             elif not self._is_dispatched(job, attempt, rank):
                 self._launcher.order([rank], Acknowledge(job, attempt))
-        return unended
 
     def _adopt(self, queue: Iterable[int], rank: int, found: _Findings, allocated: set[int]) -> None:
         before = None

@@ -40,6 +40,8 @@ class Launcher:
         self._reductions: dict[tuple[int, int], Reduction] = {}
         self._lost: dict[int, str] = {}
         self._leave_reason: str | None = None
+        # By child, who hears its reports before they are merged with those of others.
+        self.unmerged_listeners: dict[int, Callable[[int, list[Any]], object]] = {}
 
     def add(self, *services: object) -> None:
         for kind, listener in marked(services, "report"):
@@ -99,6 +101,11 @@ class Launcher:
             if child in reduction.unfinished:
                 self._answer_for(child, *attempt)
 
+    def has_ended_on(self, child: int, job: int, attempt: int) -> bool:
+        """Whether a job of several branches now waits only for the others."""
+        reduction = self._reductions.get((job, attempt))
+        return reduction is not None and child not in reduction.unfinished
+
     def answer_for_shell(self, rank: int, reports: Iterable[Message]) -> None:
         """Answer a rank's `Hello`, with the reports that its earlier shell will never make."""
         self._overlay.send([rank], "answer-for-shell", pack_messages(reports))
@@ -138,7 +145,10 @@ class Launcher:
 
     @receives("reports")
     def _hear_child(self, child: int, packed: bytes) -> None:
-        self.hear(child, unpack_messages(packed))
+        reports = unpack_messages(packed)
+        if child in self.unmerged_listeners:
+            self.unmerged_listeners[child](child, reports)
+        self.hear(child, reports)
 
     def _answer_for(self, child: int, job: int, attempt: int) -> None:
         ended = _never_heard_of(job, attempt)._replace(tasks_may_live=True)

@@ -64,6 +64,8 @@ class Reduction:
 
     def add(self, branch: int, report: Any) -> list[Any]:
         """The reports that this one completes. A job that some branch never started is never `Started`."""
+        if branch in self._held[Ended] and self._held[Ended][branch].lost:
+            return []  # It was given up, and the others have been stopped on its account.
         self._held[type(report)][branch] = report
         if isinstance(report, Ended):
             self.unfinished.discard(branch)

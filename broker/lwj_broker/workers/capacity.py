@@ -86,7 +86,9 @@ class Capacity:
         ranks = {inventory.rank for inventory in self.set_aside}
         jobs = [job for job in self._shells.jobs() if not ranks.isdisjoint(job.attempt.ranks)]
         # Only their shells know the order of prefetched jobs, which have been recalled.
-        self.is_up_to_date = all(job.phase is not Phase.PENDING for job in jobs)
+        self.is_up_to_date = not (
+            self._shells.awaits_shells or any(job.phase is Phase.PENDING for job in jobs)
+        )
         if self.is_up_to_date:
             while self.set_aside:
                 self._resources.join(self.set_aside.pop(0))

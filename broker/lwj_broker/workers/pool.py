@@ -82,9 +82,12 @@ class WorkerPool:
         self._silence = link_silence(config)
         self._timeout = config.worker_timeout
         self._grace: float = config.settings["jobs.kill-grace"]
-        # A worker notices the loss within the silence, and its shell counts the timeout in tenths.
-        self._surely_killed_after = self._silence + 1.1 * self._timeout + self._grace + 1
+        # A worker counts the silence in tenths, and then its shell the timeout. Either may count one more.
+        self._surely_killed_after = 1.1 * (self._silence + self._timeout) + self._grace + 1
         self._is_ticking = False
+        # Until the tree's shells have said what they hold, a job that spans them cannot be given up.
+        self._has_resumed = False
+        self._written_off: list[tuple[Worker, str]] = []
         self._unheard = set(roster.workers)  # By this broker.
         self.absent: dict[int, str] = {}  # By rank, as a job's reason.
         for worker in roster.workers.values():
@@ -106,6 +109,9 @@ class WorkerPool:
 
     def resume(self) -> None:
         """Call this once the jobs of an earlier broker have been taken up."""
+        self._has_resumed = True
+        while self._written_off:
+            self.write_off(*self._written_off.pop(0))
         if self._needs_port():
             self.port.reopen()
         self.reconsider()
@@ -190,19 +196,23 @@ class WorkerPool:
 
     def dismiss(self, worker: Worker, cause: str, *, force: bool) -> None:
         """Give it no more jobs. It leaves once those that it has are over, or if forced, at once."""
+        if worker.rank not in self.roster.workers:
+            return
         worker.cause, worker.is_evicted = worker.cause or cause, worker.is_evicted or force
         self.roster.save(worker)
         self._scheduler.block(worker.rank, None, _LEAVING, f"it is leaving, for {worker.cause}")
         jobs = self._recovery.jobs_by_rank()[worker.rank]
         if worker.rank in self.absent:
             self._look_at_absent(worker, jobs)
-        elif worker.is_evicted or not jobs:
+        elif worker.is_evicted or not self._has_work(worker, jobs):
             self._overlay.send([worker.rank], channels.DISMISS, worker.cause)
         self.reconsider()
 
     def write_off(self, worker: Worker, cause: str) -> None:
         """Its processes are known to be dead."""
-        if worker.rank in self.roster.workers:
+        if not self._has_resumed:
+            self._written_off.append((worker, cause))
+        elif worker.rank in self.roster.workers:
             self._remove(worker, cause, tasks_may_live=False)
 
     @receives(channels.LEAVING)
@@ -237,15 +247,13 @@ class WorkerPool:
         self.absent.pop(worker.rank, None)
         self._unheard.discard(worker.rank)
         self._take_away(worker, reason)
-        jobs = self._recovery.jobs_by_rank()[worker.rank]
-        for job in jobs:
+        for job in self._recovery.jobs_by_rank()[worker.rank]:
             self._recovery.lose(job, worker, reason, tasks_may_live=tasks_may_live)
-        if any(job.is_active for job in jobs):  # A step may yet be started inside one.
-            self._launcher.lose(worker.rank, reason)
+        self._launcher.lose(worker.rank, reason)  # A step may yet be started in a job that spans others.
         self._changed(worker)
 
     def _take_away(self, worker: Worker, reason: str) -> None:
-        self._recovery.strays.pop(worker.rank, None)
+        self._recovery.forget_strays(worker.rank)
         for action in (self._resources.lose, *self.on_absence):
             action(worker.rank, reason)
 
@@ -276,7 +284,7 @@ class WorkerPool:
             if worker.absent_since is not None:
                 self._look_at_absent(worker, [job for job in jobs()[worker.rank] if job.is_active])
             elif worker.cause:
-                if not (worker.is_evicted or jobs()[worker.rank]):
+                if not (worker.is_evicted or self._has_work(worker, jobs()[worker.rank])):
                     self.dismiss(worker, worker.cause, force=True)
             elif worker.idle_timeout and now - worker.busy_time >= worker.idle_timeout:
                 self._dismiss_if_idle(worker, jobs())
@@ -284,21 +292,28 @@ class WorkerPool:
     def _dismiss_if_idle(self, worker: Worker, jobs: Mapping[int, list[Job]]) -> None:
         """The workers of one allocation leave together, since one that left alone would free nothing."""
         together, now = self.roster.of(worker.tag) if worker.source else [worker], trio.current_time()
-        is_wanted = any(jobs[each.rank] for each in together) or self._scheduler.is_needed_with_others(
-            worker.rank
-        )
+        has_work = any(self._has_work(each, jobs[each.rank]) for each in together)
+        is_wanted = has_work or self._scheduler.is_needed_with_others(worker.rank)
         worker.busy_time = now if is_wanted else max(each.busy_time for each in together)
         if worker.idle_timeout and now - worker.busy_time >= worker.idle_timeout:
             for each in together:
                 self.dismiss(each, IDLE, force=True)
 
+    def _has_work(self, worker: Worker, jobs: list[Job]) -> bool:
+        """A job that waits for its GPU locks is not active yet, but nothing calls it off."""
+        node = self._scheduler.nodes.get(worker.rank)
+        return bool(jobs or (node and node.usage_by_job))
+
     def _look_at_absent(self, worker: Worker, jobs: list[Job]) -> None:
         """Give up on the jobs that it is known to have killed, and on those that the user has."""
+        if not self._has_resumed or worker.rank not in self.roster.workers:
+            return
         absent_for, label = self._absent_for(worker), worker.inventory.label
         if worker.end_time and time.time() > worker.end_time + self._grace + self._silence:
             self.write_off(worker, OUT_OF_TIME)
             return
-        is_overdue = absent_for > self._surely_killed_after
+        # A broker that is connected keeps its shell from counting, though that has yet to speak.
+        is_overdue = absent_for > self._surely_killed_after and not worker.is_connected
         is_hopeless = worker.is_evicted or (is_overdue and bool(jobs) and _is_known_dead(worker))
         kept = 0
         for job in jobs:
@@ -309,7 +324,7 @@ class WorkerPool:
                 self._recovery.lose(job, worker, reason, tasks_may_live=False)
             elif is_cancelled or (is_hopeless and not is_killed_there):
                 reason = f"{label} is out of reach, and {worker.cause or 'its processes are gone'}"
-                self._recovery.lose(job, worker, reason, tasks_may_live=True)
+                self._recovery.abandon(job, worker, reason)
             else:
                 kept += 1
         if worker.cause and not kept and not worker.is_connected:

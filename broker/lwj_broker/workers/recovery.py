@@ -8,14 +8,15 @@ either broker and the death of the worker's shell all end in the same `square`.
 import signal
 import time
 from collections import defaultdict
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable, Mapping
 
 from lwj.messages.launch import Abort, Ended, Hello, Revoked, ShellId, Signal
+from lwj.messages.packing import Message
 from lwj_broker.executors.fences import Fences
 from lwj_broker.executors.recovery import Recovery, has_begun, is_known_unbegun
 from lwj_broker.executors.shell import ShellExecutor
 from lwj_broker.job.lifecycle import Lifecycle
-from lwj_broker.job.model import Job
+from lwj_broker.job.model import Job, StopCause
 from lwj_broker.launch.launcher import Launcher, hears
 from lwj_broker.workers.roster import Worker
 
@@ -39,7 +40,8 @@ class WorkerRecovery:
         self._launcher = launcher
         self._aborted: set[tuple[int, int]] = set()
         self._given_up: set[tuple[int, int, int]] = set()  # Each is a rank, a job and an attempt.
-        self.strays: dict[int, set[tuple[int, int]]] = {}  # By rank, the attempts that it was given up with.
+        # By rank, the attempts that still run there with no allocation.
+        self.strays: dict[int, set[tuple[int, int]]] = {}
 
     def jobs_by_rank(self) -> defaultdict[int, list[Job]]:
         jobs: defaultdict[int, list[Job]] = defaultdict(list)
@@ -59,12 +61,10 @@ class WorkerRecovery:
         spanning = [
             [job] for job in jobs.values() if len(job.attempt.allocation) > 1 and job.id not in queued
         ]
+        self._launcher.answer_for_shell(rank, [])  # First, for the worker drops all orders before it.
         self._shells.readopt(queues + spanning)
-        self._launcher.answer_for_shell(rank, [])
-        unended = self._recovery.disown_strays(hello)
-        self.strays.pop(rank, None)
-        if strays := {attempt for attempt in held if attempt[0] in unended}:
-            self.strays[rank] = strays
+        self._recovery.disown_strays(hello)
+        self._await_strays(hello, {job.id: job for queue in queues + spanning for job in queue})
         for job in jobs.values():
             if job.id in ours or self._make_up_for(job, worker, hello):
                 self._repeat_orders(job, rank)
@@ -89,25 +89,48 @@ class WorkerRecovery:
         # It stays active until its other ranks have reported.
         self._given_up = {each for each in self._given_up if each[1] in self._active}
         self._given_up.add((worker.rank, *attempt))
+        if has_begun(job) and self._launcher.has_ended_on(worker.rank, *attempt):
+            return
         self._lifecycle.abort(job, reason, lost_at=now)
         self._launcher.hear(worker.rank, [Abort(*attempt), ended])
+
+    def abandon(self, job: Job, worker: Worker, reason: str) -> None:
+        """Nothing will stop its tasks while the worker is cut off, so no attempt may follow."""
+        if job.attempt.stop is StopCause.REQUEUE or job.retries_used < job.spec.retries:
+            self._lifecycle.stop(job, StopCause.CANCEL, None)
+        self.lose(job, worker, reason, tasks_may_live=True)
+
+    def forget_strays(self, rank: int) -> None:
+        self.strays.pop(rank, None)
+        self._launcher.unmerged_listeners.pop(rank, None)
 
     @hears(Abort)
     def _note_abort(self, report: Abort) -> None:
         self._aborted = {each for each in self._aborted if each[0] in self._active}
         self._aborted.add((report.job, report.attempt))
 
-    @hears(Ended)
-    def _note_end(self, report: Ended | Revoked) -> None:
-        for rank in list(self.strays) if self.strays else ():
-            self.strays[rank].discard((report.job, report.attempt))
-            if not self.strays[rank]:
-                del self.strays[rank]
-                self.on_cleared(rank)
+    def _await_strays(self, hello: Hello, adopted: Mapping[int, Job]) -> None:
+        """A job that was given up here ends with its other ranks, and a step's parent may have ended."""
+        rank, unended = hello.rank, {job for queue in hello.queues for job in queue}
+        allocated = {
+            (job.id, job.attempt.number)
+            for job in adopted.values()
+            if (job.spec.parent or job.id) in adopted
+            and (rank, job.id, job.attempt.number) not in self._given_up
+        }
+        self.forget_strays(rank)
+        latest = dict(hello.attempts)  # An earlier attempt may still wait to be acknowledged.
+        if strays := {(job, latest[job]) for job in unended} - allocated:
+            self.strays[rank] = strays
+            self._launcher.unmerged_listeners[rank] = self._cross_off_strays
 
-    @hears(Revoked)
-    def _note_revocation(self, report: Revoked) -> None:
-        self._note_end(report)
+    def _cross_off_strays(self, rank: int, reports: Iterable[Message]) -> None:
+        self.strays[rank] -= {
+            (each.job, each.attempt) for each in reports if isinstance(each, Ended | Revoked)
+        }
+        if not self.strays[rank]:
+            self.forget_strays(rank)
+            self.on_cleared(rank)
 
     def _make_up_for(self, job: Job, worker: Worker, hello: Hello) -> bool:
         """The shell does not have this job. Returns whether it has been sent again."""
