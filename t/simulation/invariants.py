@@ -15,6 +15,7 @@ _WHOLE_GPU = 1000
 class _Attempt:
     places: tuple
     started: set = field(default_factory=set)
+    on_workers: int = 0  # How many of its parts have started there.
     statuses: dict = field(default_factory=dict)  # By place.
 
     @property
@@ -48,11 +49,17 @@ class Invariants:
             node_allocation.rank,
         )
         self._tasks.append(tasks)
-        allocation = [
-            each.node_allocation for each in self._tasks if each.node_allocation.rank == node_allocation.rank
-        ]
-        cores = [core for each in allocation for core in each.cores]
-        assert len(cores) == len(set(cores)), f"a core is allocated twice: {allocation}"
+        self._attempts[start_request[:2]].on_workers += tasks.node.is_worker
+        if tasks.parent:
+            locked_gpus = [gpu.uuid for gpu in inventory.gpus]  # Its parent has the locks.
+        here = [each for each in self._tasks if each.node is tasks.node]
+        owners = {
+            (core, each.parent or each.start_request.job)
+            for each in here
+            for core in each.node_allocation.cores
+        }
+        assert len(owners) == len(dict(owners)), f"a core is allocated twice: {sorted(owners)}"
+        allocation = [each.node_allocation for each in here if not each.parent]
         load = Counter()
         for each in allocation:
             for task, gpus in enumerate(each.gpus):
@@ -104,9 +111,16 @@ class Invariants:
         for parent in IdSet.parse(fields.get("after_any", "")):
             assert self._records[parent]["state"] in states.ENDED, f"job {job} starts before {parent} ends"
         running = {job, *(each for each, _ in self._on_engine)}
-        running |= {tasks.start_request.job for tasks in self._tasks if not tasks.is_orphan}
+        running |= {tasks.start_request.job for tasks in self._accounted_tasks()}
         of_array = [each for each in running if self._records[each]["name"] == record["name"]]
         assert len(of_array) <= submission.max_running, f"jobs {of_array} pass their array's --max-running"
+
+    def _accounted_tasks(self):
+        """Rank 0 may give up on a task that it cannot reach only if nobody wants it any more."""
+        for tasks in self._tasks:
+            is_unwanted = tasks.node.is_evicted or tasks.start_request.job in self._user.cancelled
+            if not (tasks.is_orphan or (tasks.was_cut_off and is_unwanted)):
+                yield tasks
 
     def _cancelled(self, ids):
         for job in ids:
@@ -143,11 +157,15 @@ class Invariants:
     def _check_end(self, record):
         job, number = record["id"], record["attempt"]
         attempt = self._attempts.get((job, number))
-        alive = self._on_engine | {tasks.start_request[:2] for tasks in self._tasks if not tasks.is_orphan}
+        alive = self._on_engine | {tasks.start_request[:2] for tasks in self._accounted_tasks()}
         assert (job, number) not in alive, f"job {job} has ended, but still runs"
         assert (record["outcome"] == outcome.SUCCEEDED) == (record["exit_code"] == 0), record
         listed = {each["attempt"] for each in record["attempts"] if each["outcome"] in outcome.ALL}
         assert listed >= {ran for each, ran in self._attempts if each == job}, f"job {job} hides an attempt"
+        for each in record["attempts"]:
+            ran = self._attempts.get((job, each["attempt"]))
+            if ran and ran.on_workers == len(ran.places) and each["outcome"] == outcome.LOST:
+                assert (job, each["attempt"]) in self._lost_results, f"job {job} is lost with a mere link"
         if record["exit_code"] == 0:
             assert attempt and attempt.succeeded, f"job {job} counts as a success, but is none"
         elif job not in self._user.cancelled:

@@ -15,13 +15,17 @@ from lwj.resource.inventory import Gpu, Inventory
 from . import brokers
 from .engine import Engine
 from .invariants import Invariants
-from .shell import FakeNode
+from .shell import GRACE, FakeNode
 from .user import User
+from .worker import FakeWorker
 from .world import World
 
 _MOST_STEPS = 5000
 _MOST_FAULTS = 3
+_MOST_FAULTS_OF_WORKERS = 5
 _LONGEST_OUTAGE = 60
+# How many ranks the tree has, and how many workers join it.
+_SHAPES = (1, 0), (1, 0), (2, 0), (2, 0), (3, 0), (1, 1), (1, 2), (1, 2), (2, 1), (2, 2)
 
 
 class SimulationError(Exception):
@@ -33,14 +37,14 @@ def simulator():
     """Yields a function that runs one seed, and returns its `World` or raises `SimulationError`."""
     world, scheduling = None, random.Random()
 
-    def simulate(seed):
+    def simulate(seed, kind=Simulation):
         nonlocal world
         world = World(seed)
         scheduling.seed(seed)
         # Syncing a disk would take most of the time, and a crash here loses no page.
         with tempfile.TemporaryDirectory(prefix="lwj-simulation.", dir="/dev/shm") as state_dir:
             try:
-                trio.run(Simulation(world, state_dir).run, clock=world)
+                trio.run(kind(world, state_dir).run, clock=world)
             except Exception as error:
                 while isinstance(error, ExceptionGroup):
                     error = error.exceptions[0]
@@ -59,23 +63,37 @@ def simulator():
 
 
 class Simulation:
-    def __init__(self, world, state_dir):
+    def __init__(self, world, state_dir, inventories=None, user=None, timeout=None):
         self._world = world
         self._state_dir = state_dir
-        inventories = _inventories(world)
-        self._user = User(world, inventories)
+        inventories = inventories or _inventories(world)
+        self._user = user or User(world, inventories)
         self._invariants = Invariants(self._user)
-        self._nodes = [FakeNode(world, self._invariants, inventory) for inventory in inventories]
+        timeout = timeout or (30 if world.chance(0.05) else 1)
+        self._tree = [FakeNode(world, self._invariants, each) for each in inventories if not each.name]
+        self._workers = [
+            FakeWorker(world, self._invariants, each, self._user, timeout)
+            for each in inventories
+            if each.name
+        ]
+        self._nodes = self._tree + self._workers
         self._engine = Engine(world, self._invariants)
-        self._fanout = world.one_of(1, 2)
+        self._settings = {
+            "instance.fanout": world.one_of(1, 2),
+            "workers.timeout": timeout,
+            "jobs.kill-grace": GRACE,
+        }
         self._fault_rate = world.one_of(0.03, 0.1)
         self._faults_left = world.random.randint(1, _MOST_FAULTS)
+        self._worker_faults_left = world.random.randint(1, _MOST_FAULTS_OF_WORKERS) * bool(self._workers)
         self._steps_left = _MOST_STEPS
 
     async def run(self):
         while True:
             self._restart_at = math.inf
-            instance = brokers.running(self._world, self._state_dir, self._nodes, self._fanout, self._engine)
+            instance = brokers.running(
+                self._world, self._state_dir, self._nodes, self._settings, self._engine
+            )
             async with instance as self._brokers:
                 with suppress(brokers.CrashError):
                     await self._serve()
@@ -94,6 +112,8 @@ class Simulation:
         self._round()
         self._check_all_records()
         self._user.connect(self._brokers)
+        for worker in self._workers:
+            worker.brokers = self._brokers
         while await self._step():
             self.validate()
         assert not self._invariants.open_jobs, f"jobs never end: {self._open_jobs()}"
@@ -118,6 +138,8 @@ class Simulation:
             self._round()
         elif self._takes_fault(0.2):
             self._break_a_node()
+        elif worker := self._worker_to_strike():
+            worker.suffer()
         elif pipes and world.chance(0.85):
             pipe = world.random.choice(pipes)
             pipe.deliver(len(pipe.items) if world.chance(0.8) else 1)
@@ -131,7 +153,8 @@ class Simulation:
 
     @property
     def _is_over(self):
-        return self._user.is_done and not self._invariants.open_jobs
+        is_at_rest = all(worker.is_at_rest for worker in self._workers)
+        return self._user.is_done and not self._invariants.open_jobs and is_at_rest
 
     def _round(self):
         # What a request sets off is the most fragile, so crashes come more often while one is open.
@@ -163,6 +186,7 @@ class Simulation:
             self._restart_at,
             world.now + trio.lowlevel.current_statistics().seconds_to_next_deadline,
             world.now + most,
+            *(worker.deadline for worker in self._workers),
             *(tasks.deadline for node in self._nodes for tasks in node.tasks),
         )
         if deadline == math.inf:
@@ -180,17 +204,28 @@ class Simulation:
         self._engine.advance()
         for node in self._nodes:
             node.end_due_tasks()
+        for worker in self._workers:
+            worker.advance()
 
     def _takes_fault(self, weight):
-        is_due = self._faults_left > 0 and self._world.chance(weight * self._fault_rate)
+        rate = self._fault_rate / (3 if self._workers else 1)  # Their runs take more steps.
+        is_due = self._faults_left > 0 and self._world.chance(weight * rate)
         self._faults_left -= is_due
         return is_due
 
+    def _worker_to_strike(self):
+        at_work = [worker for worker in self._workers if worker.is_at_work]
+        rate = self._fault_rate * (1 if self._invariants.open_jobs else 0.1)
+        if at_work and self._worker_faults_left and self._world.chance(rate):
+            self._worker_faults_left -= 1
+            return self._world.one_of(*at_work)
+        return None
+
     def _break_a_node(self):
         world = self._world
-        if len(self._nodes) > 1 and self._restart_at == math.inf and world.chance(0.3):
-            world.note("broker", "loses a rank", len(self._nodes) - 1)
-            self._nodes[-1].cut_off()
+        if len(self._tree) > 1 and self._restart_at == math.inf and world.chance(0.3):
+            world.note("broker", "loses a rank", len(self._tree) - 1)
+            self._tree[-1].cut_off()
             self._brokers.lose_last_rank()
             self._restart_at = world.now + world.one_of(0.1, _LONGEST_OUTAGE)
         else:
@@ -207,6 +242,8 @@ class Simulation:
             if pipe.items and pipe.receive and self._world.chance(0.5):
                 pipe.deliver(self._world.random.randint(1, len(pipe.items)))
                 self._brokers.relay()
+        for worker in self._workers:
+            worker.lose_rank_0()
         self._world.pipes.clear()
 
     def _stay_down(self):
@@ -216,7 +253,7 @@ class Simulation:
             self._run_tasks()
         if world.chance(0.1):
             world.note("host", "reboots")
-            for node in self._nodes:
+            for node in self._tree:
                 node.reboot()
         elif world.chance(0.15):
             world.one_of(*self._nodes).kill_shell()
@@ -230,13 +267,15 @@ class Simulation:
 
 
 def _inventories(world):
-    """Real GPUs have UUIDs, and a job must lock them before it starts."""
+    """Real GPUs have UUIDs, and a job must lock them before it starts. Workers have names."""
     cores, are_real = world.one_of(1, 2, 2), world.chance(0.2)
 
     def gpus(rank):
         return tuple(Gpu(str(n), uuid=f"GPU-{rank}-{n}" if are_real else None) for n in range(2))
 
+    size, workers = world.one_of(*_SHAPES)
+    names = [""] * size + [f"w{number}" for number in range(workers)]
     return [
-        Inventory(rank, "host", cores, 1 << 30, gpus=gpus(rank))
-        for rank in range(world.one_of(1, 1, 2, 2, 3))
+        Inventory(rank, name or "host", cores, 1 << 30, gpus=gpus(rank), name=name)
+        for rank, name in enumerate(names)
     ]

@@ -11,6 +11,8 @@ RARE_EVENTS = {
     *("crashes before a commit", "crashes after a commit", "dies", "loses a rank", "reboots"),
     *("is adopted", "repeats a result", "takes a prefetched job", "gives back", "starts a part of"),
     *("signals", "times out", "locks", "cannot lock", "accepts", "cancels", "job.requeue"),
+    *("joins", "rejoins", "drops its link", "loses its broker", "goes down", "is told to leave"),
+    *("is turned away", "outlasts the timeout", "starts the step"),
 }
 
 
