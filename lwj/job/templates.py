@@ -5,6 +5,9 @@ from __future__ import annotations
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
+    from typing import Any
+
+_SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 
 
 def fill(template: str, values: Mapping[str, object]) -> str:
@@ -15,6 +18,33 @@ def fill(template: str, values: Mapping[str, object]) -> str:
         before, opened, name = piece.rpartition("{{")
         filled.append(f"{before}{values[name]}" if opened and name in values else piece + "}}")
     return "".join(filled) + last
+
+
+def values_of(job: Mapping[str, Any]) -> dict[str, object]:
+    """What is filled in for a job, whose fields are by key."""
+    index = {"index": job["array-index"]} if "array-index" in job else {}
+    return {**job.get("params", {}), **index}
+
+
+def command_line(job: Mapping[str, Any]) -> list[str]:
+    """The words that a job runs."""
+    words = list(job["cmdline"])
+    for place, word in enumerate(words):
+        if "{{" in word:
+            if "params" in job and is_script(words, place):
+                from lwj.job import shell_quoting
+
+                words[place] = shell_quoting.fill(word, values_of(job))
+            else:
+                words[place] = fill(word, values_of(job))
+    return words
+
+
+def is_script(words: list[str], place: int) -> bool:
+    """Whether this word follows `sh -c`, `bash -o pipefail -ec` or the like."""
+    option = words[place - 1] if place else ""
+    asks_for_script = option[:1] == "-" and option[1:].isalpha() and "c" in option
+    return asks_for_script and any(word.rpartition("/")[2] in _SHELLS for word in words[:place])
 
 
 def names_in(template: str) -> list[str]:
