@@ -26,9 +26,16 @@ _OPENMPI_ON_ITS_OWN = {
     "OMPI_MCA_pmix": "^flux",
     "OMPI_MCA_ess_singleton_isolated": "1",
 }
+# Open MPI's mpirun binds as if it had the host to itself, so every job's would start at CPU 0.
+_MPIRUN_UNBOUND = {
+    "OMPI_MCA_hwloc_base_binding_policy": "none",  # Version 4 reads this one, and version 5 the next.
+    "PRTE_MCA_hwloc_default_binding_policy": "none",
+}
+MPI_MARK = "lwj-mpi"  # It is in the value of each MPI setting that is only good for one job.
 _ONLY_IN_SOME_JOBS = (
     *("LWJ_ARRAY_INDEX", "LWJ_GPU_FRACTION", "LWJ_GPU_MEM"),
-    *("PMI_FD", "PMI_RANK", "PMI_SIZE", "PMIX_NAMESPACE", "PMIX_RANK"),
+    *("PMI_FD", "PMI_RANK", "PMI_SIZE", "PMIX_NAMESPACE", "PMIX_RANK", "PMIX_HOSTNAME", "PMIX_VERSION"),
+    *("PMIX_SECURITY_MODE", "PMIX_GDS_MODULE", "PMIX_BFROP_BUFFER_TYPE"),
 )
 _MOST_PLACES = 1024
 
@@ -100,7 +107,9 @@ class Environments:
     ) -> tuple[Environ, Additions]:
         size = self._fields["ntasks"]
         millicores = self._millicores(node_allocation)
-        defaults = {"OMP_NUM_THREADS": _threads(millicores), **(_OPENMPI_ON_ITS_OWN if size == 1 else {})}
+        defaults = {"OMP_NUM_THREADS": _threads(millicores), **_MPIRUN_UNBOUND}
+        if size == 1:
+            defaults |= _OPENMPI_ON_ITS_OWN
         changes: dict[str, object] = {
             "FLUX_JOB_SIZE": size,
             "FLUX_JOB_NNODES": len(allocation),
@@ -192,6 +201,9 @@ def _submitted(environ: Mapping[str, str]) -> dict[str, str]:
     stale += [name for name, value in _OPENMPI_ON_ITS_OWN.items() if environ.get(name) == value]
     if millicores := environ.get(SHARE_VARIABLE, "").partition(":")[0]:
         stale += pytorch.VARIABLES
+        stale += [
+            name for name in environ if name.startswith(("OMPI_", "PMIX_")) and MPI_MARK in environ[name]
+        ]
         if millicores.isdecimal() and environ.get("OMP_NUM_THREADS") == _threads(int(millicores)):
             stale.append("OMP_NUM_THREADS")
     return {name: value for name, value in environ.items() if name not in stale}

@@ -83,6 +83,8 @@ class Pump:
 class OutputPipes:
     """The read ends of one job's stdout and stderr."""
 
+    observer: Callable[[memoryview], object] | None = None  # Sees the output, except that of a busy pipe.
+
     def __init__(self, pump: Pump, target: Target) -> None:
         self._pump = pump
         self._target = target
@@ -138,6 +140,8 @@ class OutputPipes:
             return 0
         if count:
             self._target.write(*self._sources[fd], buffer[:count])
+            if self.observer and count < _PLAIN_PIPE:
+                self.observer(buffer[:count])
             if buffer[count - 1] == ord("\n"):
                 self._in_mid_line.discard(fd)
             else:
