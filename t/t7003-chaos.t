@@ -1,5 +1,5 @@
 #!/bin/sh
-test_description='the promise holds while brokers, shells and clients are killed at random'
+test_description='the promise holds while brokers, shells, workers and clients are killed at random'
 . "$(dirname "$0")/harness.sh"
 kills=${CHAOS_KILLS:-12}
 
@@ -26,6 +26,14 @@ test_expect_success FLOCK 'nor in a tree of four ranks' '
 
 test_expect_success FLOCK 'nor where a shell has helper shells' '
     chaos helpers $((kills / 3))
+'
+
+test_expect_success FLOCK 'workers whose brokers and links die rejoin, and no job fails' '
+    chaos links $((kills / 3))
+'
+
+test_expect_success FLOCK 'workers that die and join again lose and repeat no job, and share no GPU' '
+    chaos workers $((kills / 3))
 '
 
 test_done

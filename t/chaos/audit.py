@@ -4,7 +4,10 @@ import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
-LOSS = re.compile(r"job shell of rank \d+ on .* died|ended with the broker of rank 0")
+LOSS = re.compile(
+    r"job shell of (rank \d+ on|worker) .* died|ended with the broker of rank 0"
+    r"|worker \S+ (has left|left|is out of reach|was out of reach)"
+)
 
 
 def violations(load, jobs, keys, *, may_lose_attempts):
@@ -15,7 +18,8 @@ def violations(load, jobs, keys, *, may_lose_attempts):
     for command in load.failed_commands:
         if "Traceback" in command or not may_lose_attempts:
             yield f"a command failed: {command}"
-    yield from (f"in broker.log: {line}" for line in _lines("state/broker.log") if "Traceback" in line)
+    for log in "state/broker.log", "workers.log":
+        yield from (f"in {log}: {line}" for line in _lines(log) if "Traceback" in line)
 
     starts = defaultdict(Counter)
     for line in _lines("starts"):

@@ -22,42 +22,57 @@ sys.path.append(str(Path(__file__).parents[1]))
 
 import audit
 from load import Load
+from machines import Machines, machine_of
 from supervisor import PR_SET_CHILD_SUBREAPER, descendants
 
 from lwj.job import states
 
 TIMEOUT = 120
 # On a slow machine no rank may be taken for lost, and no shell may tire of starting brokers.
-SETTINGS = "[instance]\nsilence = 3600\nfanout = 2\nshells = 3\n"
+SETTINGS = "[instance]\nsilence = 3600\nfanout = 2\nshells = 3\ninterface = 'lo'\n"
+# Only the timeouts end the jobs of a worker that left while rank 0 was down.
+IMPATIENT_SETTINGS = (
+    "instance.silence = 10\ninstance.interface = 'lo'\nworkers.timeout = 5\njobs.kill-grace = 1\n"
+)
+NODE = "--cores=6", "--gpus=2"
 
 
 class Scenario(NamedTuple):
     size: int
     victims: tuple[str, ...]
     only_arrays: bool = False  # Beside other work, few jobs are short enough for a helper shell.
+    workers: int = 0  # They run all of the jobs.
 
     @property
     def is_harmless(self):
         """Whether no job may fail and no command either."""
-        return "shell" not in self.victims
+        return set(self.victims) <= {*ENDS_OF_LINKS, "client"}
 
 
+ENDS_OF_LINKS = "broker", "worker-broker", "worker-broker", "broker worker-broker"
+PARTS_OF_WORKERS = "join", "join", "worker-shell", "worker-broker", "join worker-broker worker-shell"
 SCENARIOS = {
     "brokers": Scenario(1, ("broker", "broker", "broker", "client")),
     "everything": Scenario(1, ("broker", "broker", "shell", "shell", "broker shell", "client")),
     "helpers": Scenario(1, ("broker", "broker", "helper", "helper", "shell", "shell helper"), True),
     "roots": Scenario(4, ("broker", "broker", "broker", "client")),
     "tree": Scenario(4, ("broker", "shell", "shell", "shell", "broker shell", "client")),
+    "links": Scenario(1, (*ENDS_OF_LINKS, "client"), workers=2),
+    "workers": Scenario(1, (*PARTS_OF_WORKERS, "broker", "broker join", "broker worker-shell"), workers=2),
 }
 
 
 class Instance:
     def __init__(self, scenario):
-        Path("config.toml").write_text(SETTINGS)
-        options = f"--size={scenario.size} --cores=6 --gpus=2 --state-dir=state --config=config.toml"
-        self._start = ["lwj", "start", "--detach", *options.split()]
+        Path("config.toml").write_text(IMPATIENT_SETTINGS if "join" in scenario.victims else SETTINGS)
+        options = f"--size={scenario.size} --state-dir=state --config=config.toml"
+        self._start = ["lwj", "start", "--detach", *NODE, *options.split()]
         self.starts_by_hand = 0
         os.environ["FLUX_URI"] = subprocess.check_output(self._start, text=True).strip()
+        if scenario.workers:
+            self.ask("lwj", "invite", "invitation")
+            self.ask("lwj", "drain", "0")
+        self.machines = Machines(scenario.workers, NODE)
 
     def await_broker(self):
         """If a broker and its shell have died together, it is for the user to start the next."""
@@ -75,15 +90,21 @@ def candidates(kind, load):
     if kind == "client":
         return [client.pid for client in list(load.clients)]
     family = descendants()
-    found = [pid for pid, command in family.items() if kind_of(command) == kind]
+    found = [pid for pid, command in family.items() if kind_of(pid, command) == kind]
     # Between its fork and its exec, a task looks just like its shell.
     return [pid for pid in found if family.get(parent_of(pid)) != family[pid]]
 
 
-def kind_of(command):
+def kind_of(pid, command):
+    if " join invitation " in command:
+        return "join"
     if " lwj_shell" in command:
-        return "helper" if "helper" in command.split() else "shell"
-    return "broker" if " lwj_broker" in command and "--rank=" not in command else None
+        kind = "helper" if "helper" in command.split() else "shell"
+    elif " lwj_broker" in command and "--rank=" not in command:
+        kind = "broker"
+    else:
+        return None
+    return f"worker-{kind}" if machine_of(pid) else kind
 
 
 def parent_of(pid):
@@ -95,7 +116,8 @@ def parent_of(pid):
 def strike(kinds, load, dice):
     """Returns whether there was anybody to kill."""
     choice = dice.random()
-    pids = [sorted(found)[int(choice * len(found))] for kind in kinds if (found := candidates(kind, load))]
+    choices = [sorted(candidates(kind, load), key=lambda pid: (machine_of(pid), pid)) for kind in kinds]
+    pids = [found[int(choice * len(found))] for found in choices if found]
     for pid in pids:
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
@@ -147,7 +169,8 @@ def main(name, kills, seed):
     scenario = SCENARIOS[name]
     instance = Instance(scenario)
     # What another rank had sent to a shell of rank 0 that died is sent again.
-    load = Load(scenario.size, may_repeat_output=scenario.size > 1 and not scenario.is_harmless)
+    nodes = scenario.workers or scenario.size
+    load = Load(nodes, may_repeat_output=nodes > 1 and not scenario.is_harmless)
     if scenario.only_arrays:
         load.habits = [load.array, load.gpu_array]
     try:
@@ -163,11 +186,14 @@ def main(name, kills, seed):
         keys = set(instance.ask("kvs", "ls", "-1", "chaos").split())
     finally:
         subprocess.run(["lwj", "stop", "--force"])
+        instance.machines.shut_down()
     found += audit.violations(load, jobs, keys, may_lose_attempts=not scenario.is_harmless)
     if scenario.is_harmless and instance.starts_by_hand:
         found.append("a broker had to be started by hand")
     ends = ", ".join(f"{count} {state}" for state, count in Counter(job["state"] for job in jobs).items())
     print(f"{name}, seed {seed}: {kills} kills; jobs: {ends}; {len(load.answered_writes)} writes")
+    if scenario.workers:
+        print(instance.machines.summary())
     print(f"{len(found)} violations", *found[:40], sep="\n")
     return bool(found)
 
