@@ -69,7 +69,7 @@ test_expect_success 'what is wrong with a host is named, and the host is not kep
 
 test_expect_success CC 'such a worker keeps off the GPUs that others use there' '
     . "$TEST_DIR/fake_nvml.sh" && fake_gpus "80 0 H100" "80 0 H100" &&
-    host_up gpus --env "FAKE_NVML=$FAKE_NVML" --env "LD_LIBRARY_PATH=$LD_LIBRARY_PATH" &&
+    host_up gpus --env LWJ_HIDE_GPU_DRIVER= --env "FAKE_NVML=$FAKE_NVML" --env "LD_LIBRARY_PATH=$LD_LIBRARY_PATH" &&
     resumable shared --cores 1 --gpus 0 && lwj workers add --ssh gpus --cores 2 &&
     { ssh gpus "cd $PWD && PATH=$PATH TEST_SCRATCH=$TEST_SCRATCH lwj start wreckrun -g 1 gated theirs" & } && other=$! &&
     await_gate theirs && test_prints 1 wreckrun -g 1 printenv CUDA_VISIBLE_DEVICES &&
