@@ -13,6 +13,8 @@ from lwj.errors import LwjError, quoted
 DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"  # For a job whose environment has no PATH.
 
 ALLOCATION_VARIABLES = {"slurm": "SLURM_JOB_ID", "lsf": "LSB_JOBID", "pbs": "PBS_JOBID"}
+# The SLURM_CLUSTER_NAME of the jobs of `lwj slurm`, whose other Slurm variables are invented too.
+INVENTED_CLUSTER = "lwj"
 # In a state folder. Its broker locks the first, and where locks do not reach other hosts, renews the second.
 OWNER_FILE, LEASE_FILE = "owner", "lease"
 LEASE_SECONDS = 15
@@ -22,9 +24,13 @@ _LARGE_PRIME = 0x9E3779B97F4A7C55
 def allocation() -> str | None:
     """The batch allocation that this process is in, such as `slurm-123`."""
     for engine, variable in ALLOCATION_VARIABLES.items():
-        if job_id := os.environ.get(variable):
+        if (job_id := os.environ.get(variable)) and not (engine == "slurm" and is_slurm_invented()):
             return f"{engine}-{job_id.replace('/', '_')}"
     return None
+
+
+def is_slurm_invented() -> bool:
+    return os.environ.get("SLURM_CLUSTER_NAME") == INVENTED_CLUSTER
 
 
 def state_root() -> str:

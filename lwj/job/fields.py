@@ -12,6 +12,7 @@ from lwj.job import outcome, states
 from lwj.job.input_routes import EVERY_TASK, STDIN, InputRoutes
 from lwj.job.shell_options import ShellOptions
 from lwj.job.soft_limits import SoftLimits
+from lwj.job.step_parts import StepParts
 from lwj.kinds import Amount, Choice, Duration, Ids, Integer, Json, Size, Text, TextTable, Words
 from lwj.options import SWITCH, Option, under
 
@@ -178,6 +179,18 @@ FIELDS = (
     Field("terminal_rows", "the height of the submitter's terminal", Integer(0, 0xFFFF), MESSAGE),
     Field("terminal_columns", "the width of the submitter's terminal", Integer(0, 0xFFFF), MESSAGE),
 
+    # For a front end that stands in for another batch system.
+    Field("script", "text that its first node puts in the file LWJ_SCRIPT", Text(),
+          MESSAGE | RECORD | LOCAL_ONLY),
+    Field("task_environ", "variables whose values may hold {{id}}, {{taskid}}, {{host}} and the like",
+          TextTable(), MESSAGE | LOCAL_ONLY),
+    Field("annotations", "what its submitter wants recorded; lwj does not read it", TextTable(),
+          MESSAGE | _SHOWN | STAYS_HERE),
+    Field("parts", "with jobid, the tasks, cores and GPUs that it wants on each node", StepParts(),
+          MESSAGE | _SHOWN | FIRST_RUN_ONLY | LOCAL_ONLY),
+    Field("overlap", "its parts may share cores and GPUs with other steps", SWITCH,
+          MESSAGE | FIRST_RUN_ONLY | LOCAL_ONLY),
+
     # What the broker derives.
     Field("id", "the job's number", Integer(1), LISTING),
     Field("ntasks", "tasks in all", _TASKS, _TOTAL),
@@ -196,6 +209,7 @@ FIELDS = (
     Field("engine_id", "what its engine calls it", Text(), _SHOWN),
     Field("attempt", "1 for the first run, 2 for the next, and so on", Integer(1), _SHOWN, default=1),
     Field("attempts", "each run: its outcome, times, hosts, GPUs and usage", Json("array"), LISTING | RESULT),
+    Field("steps", "the jobs that have run inside it, in the order of their starts", Json("array"), _SHOWN),
     Field("rerun_as", "the job that lwj rerun last made of it", Integer(1), _SHOWN),
     Field("R_lite", "its cores and GPUs on each rank, as indexes", Json("array"), _SHOWN, "R_lite"),
     Field("exit_code", "its tasks' highest code, 128 + N for signal N; 0 only if it succeeded", Integer(),

@@ -11,7 +11,8 @@ KVS_SCHEME = "kvs://"
 STDOUT_KEY, STDERR_KEY, LABEL_KEY = "output/files/stdout", "output/files/stderr", "output/labelio"
 _KEYS_FOR_SPOOL = ("ntasks", "output-limit")
 _KEYS_FOR_FILES = (
-    *(*_KEYS_FOR_SPOOL, STDOUT_KEY, STDERR_KEY, LABEL_KEY, "cwd", "umask", "array-index", "cmdline"),
+    *(*_KEYS_FOR_SPOOL, STDOUT_KEY, STDERR_KEY, LABEL_KEY, "cwd", "umask", "cmdline"),
+    *("array", "array-index"),
     *("input.config", "create-time", "append-output"),  # These say whether a file may be emptied.
 )
 
@@ -29,7 +30,7 @@ def expand(job_id: int, job: Mapping[str, Any], tasks: Iterable[int]) -> Iterato
     """Each stream that is copied: its kind, its task, the copy's name, and whether other tasks share that."""
     values = {"id": job_id, "cmd": os.path.basename(job["cmdline"][0])}
     if "array-index" in job:
-        values["index"] = job["array-index"]
+        values |= {"index": job["array-index"], "array": job.get("array")}
     stdout = job.get(STDOUT_KEY)
     templates = {spool.STDOUT: stdout, spool.STDERR: job.get(STDERR_KEY, stdout)}
     for task in tasks:

@@ -168,6 +168,7 @@ class Signal(NamedTuple):
     job: int
     number: int
     then_kill: bool = False  # SIGKILL follows after the grace period.
+    leader: bool = False  # It is for the tasks' own processes, and not for their groups.
 
 
 @message("SetWalltime")

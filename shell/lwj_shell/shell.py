@@ -356,7 +356,7 @@ class Shell:
         elif is_fatal or (not job.pids and order.number in _QUIT_SIGNALS):
             job.stopper.stop(order.number)
         elif not self._has_just_had(job, order.number):
-            job.stopper.send(order.number)
+            job.stopper.send(order.number, leader=order.leader)
             if order.number == signal.SIGCONT and job.started and job.started.stopped:
                 job.started = job.started._replace(stopped=False)
                 self._link.report(job.started)

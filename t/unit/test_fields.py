@@ -12,6 +12,7 @@ from lwj.job import fields, views
 from lwj.job.input_routes import InputRoutes
 from lwj.job.shell_options import ShellOptions
 from lwj.job.soft_limits import SoftLimits
+from lwj.job.step_parts import StepParts
 from lwj.job.submitter import build_request, submit
 from lwj_cmd.commands import submit as submit_command
 from lwj_cmd.commands import wreckrun
@@ -33,6 +34,7 @@ TYPED = {
     ShellOptions: "gpubind=off",
 }
 SENT = {kinds.Switch: True, kinds.TextTable: {"NAME": "sample"}, kinds.Json: 2, SoftLimits: {"core": 2}}
+SENT[StepParts] = [{"tasks": 1, "cores": 1, "gpus": 0, "nodes": []}]
 
 # Given a key and then a command line, prints what `w:jobreq()` has there: a scalar, or the word "table".
 LUA_PROBE = """

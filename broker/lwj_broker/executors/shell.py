@@ -15,7 +15,7 @@ from lwj_broker.executors import bypass
 from lwj_broker.executors.deadlocks import Deadlocks
 from lwj_broker.executors.prefetch import PrefetchQueues
 from lwj_broker.executors.start_requests import StartRequestWriter
-from lwj_broker.executors.steps import Steps, parent_of
+from lwj_broker.executors.steps import Steps
 from lwj_broker.job.lifecycle import Lifecycle
 from lwj_broker.job.model import Fields, Job, Phase, Spec, StopCause
 from lwj_broker.launch.launcher import Launcher
@@ -226,6 +226,8 @@ class ShellExecutor:
             self._rounds.repeat()  # Its end may let other jobs into the queue.
             return
         if job.spec.parent:
+            if self._steps.block(job):
+                return
             self._steps.add(job)
             for prefetched in self._prefetched.behind(job.spec.parent):
                 self._recall(prefetched)
@@ -233,7 +235,7 @@ class ShellExecutor:
 
     def _place_unscheduled(self, spec: Spec) -> Allocation:
         if spec.parent:
-            return bypass.inside(parent_of(self._table, spec.parent).attempt.allocation)
+            return self._steps.place(spec)
         if "R_lite" in spec.fields:
             return bypass.from_r_lite(spec.fields["R_lite"], spec.request.ntasks, self._scheduler.nodes)
         return self._scheduler.place_unscheduled(spec.request)

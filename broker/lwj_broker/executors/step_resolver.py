@@ -1,4 +1,4 @@
-"""A step takes its shape from its parent job."""
+"""A step takes its shape from its parts, or else from its parent job."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ class StepResolver:
         if request.get("on", LOCAL) != LOCAL:
             return {}
         if "jobid" in request:
-            request["ntasks"] = request["nnodes"] = len(
-                parent_of(self._table, request["jobid"]).attempt.ranks
-            )
+            ranks = parent_of(self._table, request["jobid"]).attempt.ranks
+            tasks = [part["tasks"] for part in request.get("parts", ())] or [1] * len(ranks)
+            request["ntasks"], request["nnodes"] = sum(tasks), len(tasks)
         return {}

@@ -1,13 +1,18 @@
-"""Steps: jobs that `--jobid` runs inside another, their parent. Its allocation lasts until they end."""
+"""Steps: jobs that `--jobid` runs inside another, their parent. Its allocation lasts until they end.
+
+A step has all of that allocation, unless it gives its `parts`. Such steps get cores and GPUs of their own,
+and wait for each other, unless they say `overlap`.
+"""
 
 import signal
 import time
 from collections.abc import Sequence
 
 from lwj.errors import LwjError
-from lwj.messages.launch import Signal
+from lwj.messages.launch import NodeAllocation, Signal
+from lwj_broker.executors import bypass, step_placing
+from lwj_broker.job.lifecycle import Lifecycle
 from lwj_broker.job.model import Job, Spec
-from lwj_broker.job.queue import JobQueue
 from lwj_broker.job.table import JobTable
 from lwj_broker.launch.launcher import Launcher
 from lwj_broker.sched.scheduler import Scheduler
@@ -23,20 +28,43 @@ def parent_of(table: JobTable, job_id: int) -> Job:
 class Steps:
     """Also the gate at which a parent's next attempt waits, since a job can have only one allocation."""
 
-    def __init__(self, table: JobTable, queue: JobQueue, scheduler: Scheduler, launcher: Launcher) -> None:
-        self._table = table
-        self._queue = queue
+    def __init__(self, lifecycle: Lifecycle, scheduler: Scheduler, launcher: Launcher) -> None:
+        self._lifecycle = lifecycle
+        self._table = lifecycle.table
+        self._queue = lifecycle.queue
         self._scheduler = scheduler
         self._launcher = launcher
         self.by_parent: dict[int, set[int]] = {}
         self._outlived: set[int] = set()  # The parents whose allocations only their steps still hold.
         self._waiting: set[int] = set()  # Those of them that are to run again.
+        self._blocked: dict[int, dict[int, Spec]] = {}  # By parent, the steps that wait for its other steps.
+
+    def place(self, step: Spec) -> tuple[NodeAllocation, ...]:
+        """Where it runs; for one that must wait, where it could. Raises `LwjError` if it never can."""
+        assert step.parent
+        whole = parent_of(self._table, step.parent).attempt.allocation
+        if "parts" not in step.fields:
+            return bypass.inside(whole)
+        if allocation := self._place_now(step) or step_placing.place(step.fields["parts"], whole, ()):
+            return allocation
+        raise LwjError(f"the step needs more nodes, cores or GPUs than job {step.parent} has; ask for fewer")
+
+    def block(self, step: Job) -> bool:
+        """Keep a step that could be placed, if others have what it needs."""
+        assert step.spec.parent
+        if "parts" not in step.spec.fields or self._place_now(step.spec):
+            return False
+        self._blocked.setdefault(step.spec.parent, {})[step.id] = step.spec
+        return True
 
     def add(self, step: Job) -> None:
         assert step.spec.parent
         self.by_parent.setdefault(step.spec.parent, set()).add(step.id)
-        if step.spec.parent not in self._table.active:  # It ended under an earlier broker.
+        parent = self._table.active.get(step.spec.parent)
+        if parent is None:  # It ended under an earlier broker.
             self._kill(step)
+        elif step.id not in (earlier := parent.spec.fields.get("steps", ())):
+            self._lifecycle.update(parent, {"steps": [*earlier, step.id]})
 
     def release(self, job: Job) -> None:
         """Free the allocation of a job that no shell has any more, or leave that to the last of its steps."""
@@ -44,10 +72,12 @@ class Steps:
             self._outlived.add(job.id)
             for step in self.by_parent[job.id]:
                 self._kill(self._table.active[step])
+            self._unblock(job.id)  # They fail now, and so do not run in its next attempt.
         else:
             self._scheduler.release(job.id, time.time())
         if (parent := job.spec.parent) and parent in self.by_parent:
             self.by_parent[parent].discard(job.id)
+            self._unblock(parent)
             if not self.by_parent[parent]:
                 self._vacate(parent)
 
@@ -59,9 +89,24 @@ class Steps:
 
     def withdraw(self, job: Job) -> None:
         self._waiting.discard(job.id)
+        self._blocked.get(job.spec.parent or 0, {}).pop(job.id, None)
 
     def reason(self, job: Job) -> str | None:
+        if job.id in self._blocked.get(job.spec.parent or 0, ()):
+            return f"waiting for other steps of job {job.spec.parent} to end"
         return "waiting for the jobs inside its last attempt to die" if job.id in self._waiting else None
+
+    def _place_now(self, step: Spec) -> tuple[NodeAllocation, ...] | None:
+        assert step.parent
+        siblings = (self._table.active[each] for each in self.by_parent.get(step.parent, ()))
+        rivals = [each for each in siblings if _is_exclusive(step) and _is_exclusive(each.spec)]
+        taken = (node for rival in rivals for node in rival.attempt.allocation)
+        whole = parent_of(self._table, step.parent).attempt.allocation
+        return step_placing.place(step.fields["parts"], whole, taken)
+
+    def _unblock(self, parent: int) -> None:
+        for step, spec in self._blocked.pop(parent, {}).items():
+            self._queue.enter([step], spec)
 
     def _vacate(self, parent: int) -> None:
         del self.by_parent[parent]
@@ -74,3 +119,7 @@ class Steps:
 
     def _kill(self, step: Job) -> None:
         self._launcher.order(step.attempt.ranks, Signal(step.id, signal.SIGKILL))
+
+
+def _is_exclusive(step: Spec) -> bool:
+    return "parts" in step.fields and not step.fields.get("overlap")

@@ -26,12 +26,14 @@ from lwj_broker.cron.loader import CronLoader
 from lwj_broker.executors.external import requests as engine_requests
 from lwj_broker.executors.external.executor import ExternalExecutor
 from lwj_broker.executors.fences import Fences
+from lwj_broker.executors.notifying import Notifying
 from lwj_broker.executors.recovery import Recovery
 from lwj_broker.executors.reports import Reports
 from lwj_broker.executors.shell import ShellExecutor
 from lwj_broker.executors.start_requests import StartRequestWriter
 from lwj_broker.executors.step_resolver import StepResolver
 from lwj_broker.executors.steps import Steps
+from lwj_broker.executors.task_environ import TaskEnviron
 from lwj_broker.executors.unrunnable import Unrunnable
 from lwj_broker.job.control.stopping import Stopping
 from lwj_broker.job.control.updates import Updates
@@ -171,7 +173,7 @@ def _add_root_services(
         Holds(lifecycle, rounds),
         Restrictions(table, broker.make_way, is_default=config.is_default),
     )
-    steps, start_requests = Steps(table, queue, scheduler, launcher), StartRequestWriter()
+    steps, start_requests = Steps(lifecycle, scheduler, launcher), StartRequestWriter()
     shells = ShellExecutor(lifecycle, scheduler, launcher, start_requests, steps, rounds, sched=config.sched)
     engines = ExternalExecutor(lifecycle, launcher, rounds, broker.nursery, log)
     queue.gates = [dependencies, retry_delay, holds, restrictions, steps]
@@ -192,6 +194,7 @@ def _add_root_services(
     start_requests.own_hooks = [
         plugins.plugin_finder(attributes.values, config.started_in),
         defaults.fill_own,
+        TaskEnviron(table).fill_own,
     ]
 
     # The way into the queue.
@@ -244,7 +247,12 @@ def _add_root_services(
     router.add(
         *(ingest, Reruns(lifecycle, ingest), engine_submissions, stopping, Updates(lifecycle, rounds), holds),
         *(Listings(table, queue, counts, unreported), Histories(table), waits, change_log),
-        *(following, feeding, Attached(lifecycle, ingest, stopping, launcher)),
+        *(
+            following,
+            feeding,
+            Attached(lifecycle, ingest, stopping, launcher),
+            Notifying(lifecycle, launcher),
+        ),
         *(kvs, wreck, resources, maintenance, lifetime, book, Barriers()),
         *(settings_files, summary, Restart(config, rounds, lifetime, broker.shell)),
     )

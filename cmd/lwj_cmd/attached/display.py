@@ -40,7 +40,7 @@ class Display(Streams):
 
 
 def _prepare_for_bulk() -> None:
-    from lwj_cmd.attached.pipes import widen
+    from lwj.attached.pipes import widen
 
     widen(terminal.STDOUT)
     # Once it has freed a block this big, glibc stops giving each piece's pages back to the kernel.

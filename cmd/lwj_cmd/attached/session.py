@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import time
 
+from lwj.attached import feeder
 from lwj.errors import printable
 from lwj.job import outcome, states
-from lwj_cmd.attached import feeder
 from lwj_cmd.attached.display import Display
 from lwj_cmd.terminal import STDERR, warn
 
@@ -69,7 +69,7 @@ class AttachedSession:
         if follower.job["state"] in states.ENDED or not feeder.is_wanted(follower.job):
             self.follow()
         elif follower.job.get("pty"):
-            from lwj_cmd.attached import raw_terminal
+            from lwj.attached import raw_terminal
 
             with raw_terminal.handed_to(uri, follower.id):
                 feeder.start(uri, follower.id)

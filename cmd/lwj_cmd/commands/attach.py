@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from lwj.attached.interrupts import Detached
 from lwj.client import connect
 from lwj.job import states
 from lwj.options import Option
 from lwj.output.follower import Follower
-from lwj_cmd.attached.interrupts import Detached
 from lwj_cmd.attached.session import AttachedSession
 from lwj_cmd.command import RUN_AND_WATCH, command
 from lwj_cmd.commands.logs import LABEL

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from lwj.attached import background_calls, feeder
+from lwj.attached.interrupts import Detached, Interrupts
 from lwj.client import connect, locate
 from lwj.errors import LwjError, quoted
 from lwj.job import states, typos
@@ -12,8 +14,6 @@ from lwj.job.submitter import SKIP_ENV, build_request, submission
 from lwj.kinds import Choice, Text
 from lwj.options import Option
 from lwj.output.follower import Follower
-from lwj_cmd.attached import background_calls, feeder
-from lwj_cmd.attached.interrupts import Detached, Interrupts
 from lwj_cmd.attached.session import AttachedSession, has_reached
 from lwj_cmd.command import COMPATIBILITY, DRY_RUN, command
 from lwj_cmd.terminal import STDERR, say, warn
@@ -105,7 +105,7 @@ def _completed(given: Given, request: dict[str, Any]) -> dict[str, Any]:
         if not locate()[0]:
             feeder.refuse_as_output(request)
     if given["pty"]:
-        from lwj_cmd.attached import raw_terminal
+        from lwj.attached import raw_terminal
 
         request |= raw_terminal.size()
         if locate()[0] and request.get("environ", {}).get("TERM", "dumb") == "dumb":

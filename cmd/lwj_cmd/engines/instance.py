@@ -11,6 +11,8 @@ from contextlib import suppress
 from typing import Any
 
 from lwj import places
+from lwj.attached import feeder
+from lwj.attached.interrupts import Detached, Interrupts
 from lwj.client import Client
 from lwj.client.stopping import stop_instance
 from lwj.errors import LwjError, printable
@@ -22,8 +24,6 @@ from lwj.job.submitter import build_request, submission
 from lwj.job.totals import totals
 from lwj.output.follower import Follower
 from lwj.settings import Settings, load_settings
-from lwj_cmd.attached import feeder
-from lwj_cmd.attached.interrupts import Detached, Interrupts
 from lwj_cmd.attached.session import AttachedSession
 from lwj_cmd.command import Given
 from lwj_cmd.dry_run import show_plan

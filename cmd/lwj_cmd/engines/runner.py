@@ -15,6 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from lwj.attached import feeder
+from lwj.attached.background_calls import call, signal_job, start
 from lwj.client import connect
 from lwj.engines import input_files, result_log
 from lwj.engines.batch import ENGINE_JOB_FILE, RESULT_LOG_FILE, STOP_FILE
@@ -29,8 +31,6 @@ from lwj.job.submitter import filtered_environ, submission
 from lwj.messages.stdio import Record
 from lwj.output import spool
 from lwj.output.follower import Follower
-from lwj_cmd.attached import feeder
-from lwj_cmd.attached.background_calls import call, signal_job, start
 from lwj_cmd.terminal import STDOUT, write
 
 _LINE_BYTES = 1 << 18

@@ -1,7 +1,7 @@
 """`flux wreck attach`."""
 
+from lwj.attached.interrupts import Detached
 from lwj.options import Option
-from lwj_cmd.attached.interrupts import Detached
 from lwj_cmd.command import Given, subcommand
 from lwj_cmd.commands import attach
 from lwj_cmd.commands.logs import LABEL

@@ -7,7 +7,7 @@ import resource
 
 from lwj.errors import LwjError
 from lwj.messages.launch import Fence
-from lwj_shell.features import epilogs, openmpi
+from lwj_shell.features import epilogs, openmpi, script
 from lwj_shell.features.ports import Port
 from lwj_shell.job import ShellJob
 from lwj_shell.starting import environment, pytorch
@@ -24,6 +24,8 @@ def add_to(job: ShellJob) -> None:
         job.preparations.append(_check_descriptors)
     if "by-task" in fields:
         _set_up_tasks(job)
+    if "script" in fields:
+        script.add_to(job)
     if options.get("cpu-affinity"):
         _bind(job, per_task=options["cpu-affinity"] == "per-task")
     if job.memory_limit:

@@ -50,12 +50,12 @@ class Stopper:
     def __init__(self, job: StoppableJob) -> None:
         self.job = job
 
-    def send(self, number: int) -> None:
-        """Signal each task's process group, as a terminal would."""
+    def send(self, number: int, *, leader: bool = False) -> None:
+        """Signal each task's process group, as a terminal would, or only its leader."""
         if self.job.live and number in signals.INTERRUPTING_SIGNALS:
             self.has_interrupted = True
         for pid in self.job.live:
-            processes.send_signal(-pid, number)
+            processes.send_signal(pid if leader else -pid, number)
 
     def stop(self, number: int) -> None:
         job = self.job

@@ -9,8 +9,8 @@ import _signal
 import _thread
 import time
 
+from lwj.attached import background_calls
 from lwj.host.signals import WARNING_SIGNALS
-from lwj_cmd.attached import background_calls
 
 _SIGNALS = (_signal.SIGINT, _signal.SIGTERM)
 _HASTE = 1.0

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from lwj_cmd.attached import background_calls
-from lwj_cmd.attached.interrupts import Detached
+from lwj.attached import background_calls
+from lwj.attached.interrupts import Detached
 
 
 def size() -> dict[str, int]:

@@ -7,10 +7,10 @@ import errno
 import os
 import time
 
+from lwj.attached import background_calls
 from lwj.client import Client
 from lwj.errors import LwjError, quoted
 from lwj.job.input_routes import STDIN
-from lwj_cmd.attached import background_calls
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def start(uri: str, job_id: int) -> None:
 
 
 def _forward(uri: str, job_id: int) -> None:
-    from lwj_cmd.attached.pipes import widen
+    from lwj.attached.pipes import widen
 
     # In the background, reading the terminal then fails, where it would have stopped the whole process.
     _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGTTIN])
