@@ -98,7 +98,8 @@ class EngineJob:
         """The time limit to ask the engine for, in seconds; 0 for no limit."""
         walltime: int = self.job.get("walltime", 0)
         is_one_job = not (self.is_instance or self.is_for_workers)
-        return walltime + MARGIN_SECONDS if walltime and is_one_job else walltime
+        margin: int = MARGIN_SECONDS + math.ceil(self.job.get("grace", 0))
+        return walltime + margin if walltime and is_one_job else walltime
 
     def for_runner(self, *, leave_out: int = 0) -> dict[str, Any]:
         """`leave_out` is a further flag of the fields that are not to be passed on."""

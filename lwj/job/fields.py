@@ -13,6 +13,7 @@ from lwj.job.input_routes import EVERY_TASK, STDIN, InputRoutes
 from lwj.job.shell_options import ShellOptions
 from lwj.job.soft_limits import SoftLimits
 from lwj.job.step_parts import StepParts
+from lwj.job.warning import EarlyWarning
 from lwj.kinds import Amount, Choice, Duration, Ids, Integer, Json, Size, Text, TextTable, Words
 from lwj.options import SWITCH, Option, under
 
@@ -145,6 +146,16 @@ FIELDS = (
         Field("max_running", "run at most N jobs of this array at once", Integer(1), _QUEUEING | UPDATE),
     ),
     *under(
+        "Checkpoints",
+        Field("signal", "warn with SIG so long before the time is up, and at a preemption", EarlyWarning(),
+              _GIVEN),
+        Field("grace", "time between the signal that stops it and SIGKILL", Duration(), _GIVEN),
+        Field("timeout_retries", "run again after the walltime, up to N times", Integer(0, 1000), _QUEUEING,
+              default=0),
+        Field("preemptible", "let it be stopped and queued again for others; implies --requeue", SWITCH,
+              _QUEUEING, default=False),
+    ),
+    *under(
         CLUSTERS,
         Field("on", "run on slurm, k8s or lsf; local overrides a default", _ENGINE, _QUEUEING),
         Field("engine_arg", "add ARG to sbatch or bsub, such as a partition", Words(),
@@ -232,6 +243,7 @@ FIELDS = (
     Field("not_before", "when the tasks of its lost attempt must be dead", _NUMBER, 0),
     Field("avoided_gpus", "where its last run failed at once, as [rank, index]", Json("array"), 0),
     Field("allocation_tmpdir", "the TMPDIR of the batch allocation in which it was submitted", Text(), 0),
+    Field("allocation_end", "when the first of its attempt's nodes stops running jobs", _NUMBER, 0),
     Field("root_address", "where the workers of its attempt reach the host of rank 0", Text(), 0),
     Field("evaluator", "the plug-in that filled in its request, and hears its end", Text(), 0),
     Field("engine", "the settings of the engine that it is for", Json("object"), 0),

@@ -17,7 +17,8 @@ CANCELLED = "cancelled"
 TIMEOUT = "timeout"
 OUT_OF_MEMORY = "out-of-memory"
 LOST = "lost"
-ALL = (SUCCEEDED, FAILED, CANCELLED, TIMEOUT, OUT_OF_MEMORY, LOST)
+PREEMPTED = "preempted"
+ALL = (SUCCEEDED, FAILED, CANCELLED, TIMEOUT, OUT_OF_MEMORY, LOST, PREEMPTED)
 
 FAILED_TASKS_NAMED = 3  # While their job runs. One more is kept, to know that there are others.
 
@@ -29,6 +30,7 @@ INTERRUPTED = 143  # Of a job that lwj interrupted, if its tasks returned 0. SIG
 CANCELLED_BY_USER = "cancelled by its user"
 INSTANCE_STOPPED = "its instance was stopped"
 OUT_OF_TIME = "reached its walltime"  # The walltime follows.
+TIME_WAS_UP = "its time was up"  # Of a worker or an allocation.
 OUTPUT_FILE_ERROR = "output: "  # The file's name and the cause follow.
 
 

@@ -24,6 +24,7 @@ from lwj_shell.starting import commands
 from lwj_shell.tasks import spawn
 from lwj_shell.tasks.pmi import PmiSession
 from lwj_shell.tasks.stopper import Stopper
+from lwj_shell.tasks.time_limits import TimeLimits
 from lwj_shell.tracking import memory
 
 if TYPE_CHECKING:
@@ -52,6 +53,8 @@ class StopCause(NamedTuple):
 class ShellJob:
     # What most jobs never change.
     stop_cause: StopCause | None = None
+    warning: StopCause | None = None  # What the end of a job that has been warned counts as.
+    time_limits: TimeLimits | None = None
     started: Started | None = None
     stdio: JobStdio | None = None
     on_fence: Callable[[dict[str, str]], None] | None = None
@@ -146,6 +149,14 @@ class ShellJob:
     def run_out_of_time(self, reason: str) -> None:
         self.stop_cause = self.stop_cause or StopCause(reason, time.time())
 
+    def note_warning(self, reason: str, *, lost: bool) -> None:
+        self.warning = StopCause(reason, time.time(), lost=lost)
+
+    def set_walltime(self, seconds: int) -> None:
+        self.fields["walltime"] = seconds
+        self.time_limits = self.time_limits or TimeLimits(self)
+        self.time_limits.arm()
+
     def lose(self, reason: str = outcome.INSTANCE_STOPPED) -> None:
         """The instance is ending, so the tasks are being stopped, whatever they will return."""
         is_unfinished = self.live or self._is_preparing or time.monotonic() < self._loss_expected_until
@@ -220,7 +231,8 @@ class ShellJob:
     def spool_output(self) -> None:
         """A finalizer: the last, unless a job's stages have it earlier."""
         if self.stdio:
-            note = self.stop_cause.reason if self.stop_cause else self.closing_note
+            cause = self.warning or self.stop_cause
+            note = cause.reason if cause else self.closing_note
             self.stdio.finish(note, self._output_is_spooled)
         else:
             self.finalize()
@@ -237,7 +249,8 @@ class ShellJob:
             errors=self.errors,
             tasks_finished=not self.stopper.has_interrupted,
         )
-        return ended._replace(**self.stop_cause._asdict()) if self.stop_cause else ended
+        cause = self.warning or self.stop_cause
+        return ended._replace(**cause._asdict()) if cause else ended
 
     def finalize_when_all_are_gone(self) -> None:
         """For a finalizer that has run processes under the job's tag."""
@@ -248,14 +261,17 @@ class ShellJob:
         self._is_preparing = False
         start_request, node = self.start_request, self.node
         stopped = bool(self.options.get("stop-children-in-exec"))
+        if self.fields.get("walltime") or "allocation-end" in self.fields:
+            self.time_limits = TimeLimits(self)
+            self.environ[b"LWJ_DEADLINE"] = b"%d" % self.time_limits.deadline(time.time())
         spawn.spawn_tasks(self, stopped)
         self.started = Started(
             start_request.job, start_request.attempt, self.starting_time, time.time(), stopped
         )
         self._on_start(self.started)
         node.sampler.wake()
-        if walltime := self.fields.get("walltime"):
-            self.stopper.set_walltime(walltime)
+        if self.time_limits:
+            self.time_limits.arm()
 
     def _task_failed(self, task: int, status: int) -> None:
         request = self.start_request
@@ -300,6 +316,8 @@ class ShellJob:
 
     def _end(self) -> None:
         self.stopper.rest()
+        if self.time_limits:
+            self.time_limits.disarm()
         for cleanup in self.cleanups:
             cleanup()
         self._on_end(self, self.result())

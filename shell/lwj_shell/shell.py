@@ -218,9 +218,11 @@ class Shell:
 
             self._revoke_all()
             for job in list(self._jobs.values()):
-                if may_run_again(job.fields, job.start_request.attempt) and not job.stopper.number:
-                    job.lose(f"{self._node.inventory.label} was cut off from the instance")
-                    job.stopper.stop(signal.SIGTERM)
+                if may_run_again(job.fields, job.start_request.attempt):
+                    if not job.stopper.number:
+                        job.lose(f"{self._node.inventory.label} was cut off from the instance")
+                        job.stopper.stop(signal.SIGTERM)
+                    job.stopper.hurry()
 
     def _do_without_broker(self) -> None:
         """Keep the tasks and their results for a broker that the user starts, while there can be one."""
@@ -264,6 +266,7 @@ class Shell:
                 self._give_back(job)
             else:
                 job.stopper.stop(signal.SIGTERM)
+                job.stopper.hurry()
         self._exit_if_done()
 
     def _lose_jobs(self) -> None:
@@ -370,7 +373,7 @@ class Shell:
 
     def _set_walltime(self, order: launch.SetWalltime) -> None:
         if job := self._jobs.get(order.job):
-            job.stopper.set_walltime(order.seconds)
+            job.set_walltime(order.seconds)
         elif start_request := self._start_requests.waiting(order.job):
             start_request.own["walltime"] = order.seconds
 

@@ -14,6 +14,7 @@ from lwj.job.shell_options import ShellOptions
 from lwj.job.soft_limits import SoftLimits
 from lwj.job.step_parts import StepParts
 from lwj.job.submitter import build_request, submit
+from lwj.job.warning import EarlyWarning
 from lwj_cmd.commands import submit as submit_command
 from lwj_cmd.commands import wreckrun
 
@@ -30,6 +31,7 @@ TYPED = {
     kinds.Size: "2M",
     kinds.Text: "sample",
     kinds.Words: "sample",
+    EarlyWarning: "usr2@5s",
     InputRoutes: "sample:0",
     ShellOptions: "gpubind=off",
 }

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from errno import EHOSTUNREACH
 from itertools import chain
 from signal import SIGCONT, SIGTERM
+from typing import Any
 
 from lwj.errors import LwjError
-from lwj.job import outcome
+from lwj.job import outcome, warning
 from lwj.messages.launch import NodeAllocation, Revoke, SetWalltime, Signal
 from lwj_broker.core.rounds import Rounds
 from lwj_broker.executors import bypass
@@ -115,6 +116,7 @@ class ShellExecutor:
     def stop(self, job: Job, number: int) -> None:
         if job.phase is Phase.PENDING:
             self._recall(job)
+        self._scheduler.note_stopping(job.id)
         self._launcher.order(job.attempt.ranks, Signal(job.id, number, then_kill=True))
 
     def check_update(self, job: Job) -> None:
@@ -124,6 +126,8 @@ class ShellExecutor:
         spec = job.spec
         if "max-running" in changes and spec.array and spec.max_running and self.is_scheduled(spec):
             self._scheduler.change_limit(spec.array, spec.max_running)
+        if "priority" in changes:
+            self._scheduler.reprioritize(job.id, spec.priority)
         if "walltime" in changes:
             self._scheduler.retime(job.id, changes["walltime"])
             self._launcher.order(job.attempt.ranks, SetWalltime(job.id, changes["walltime"]))
@@ -145,9 +149,23 @@ class ShellExecutor:
             self._prefetched.begin(job)
         for job_id in scheduler.recall():
             self._recall(table.active[job_id])
+        for job_id, urgent in scheduler.preempt() if scheduler.may_preempt else ():
+            self.preempt(job_id, f"job {urgent}")
         for tail in self._prefetched.open_tails():
             if tail.id not in self._steps.by_parent and (next_id := scheduler.prefetch(tail.id)) is not None:
                 self._prefetch(table.get(next_id), tail)
+
+    def preempt(self, job_id: int, for_whom: str) -> None:
+        job = self._table.active.get(job_id)  # Its steps may be all that is left of it.
+        if job and not job.attempt.stop:
+            for prefetched in self._prefetched.behind(job_id):
+                self._recall(prefetched)
+            self._lifecycle.stop(job, StopCause.PREEMPT, _preemption_signal(job), f"preempted for {for_whom}")
+
+    def tell_of_end(self, job: Job, own: dict[str, Any]) -> None:
+        """For a start request, where nodes have a time limit."""
+        if end := self._scheduler.end_of(job.attempt.ranks):
+            own["allocation-end"] = end
 
     def release(self, job: Job, ran_for: float | None) -> None:
         """No shell has the job any more. It has no `ran_for` if it never began."""
@@ -167,6 +185,8 @@ class ShellExecutor:
             self._scheduler.adopt(
                 job.id, spec.request, attempt.allocation, began, spec.priority, spec.array, after
             )
+            if attempt.stop not in (None, StopCause.KILL):
+                self._scheduler.note_stopping(job.id)
         if after is not None:
             self._recall(job)
 
@@ -184,7 +204,8 @@ class ShellExecutor:
         if "walltime" in job.overrides:
             self._launcher.order(ranks, SetWalltime(job.id, job.overrides["walltime"]))
         if job.attempt.stop not in (None, StopCause.KILL):
-            self._launcher.order(ranks, Signal(job.id, SIGTERM, then_kill=True))
+            number = _preemption_signal(job) if job.attempt.stop is StopCause.PREEMPT else SIGTERM
+            self._launcher.order(ranks, Signal(job.id, number, then_kill=True))
 
     def shut_down(self) -> None:
         """The shells that are within reach are about to be told to quit, which ends their jobs."""
@@ -239,3 +260,8 @@ class ShellExecutor:
         if "R_lite" in spec.fields:
             return bypass.from_r_lite(spec.fields["R_lite"], spec.request.ntasks, self._scheduler.nodes)
         return self._scheduler.place_unscheduled(spec.request)
+
+
+def _preemption_signal(job: Job) -> int:
+    given = job.spec.fields.get("signal")
+    return warning.parse(given)[0] if given else SIGTERM

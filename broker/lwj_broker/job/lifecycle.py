@@ -169,7 +169,7 @@ class Lifecycle:
         """The attempt is over. The job ends with it, unless it is to run again."""
         attempt = job.attempt
         if attempt.stop:
-            result = after_stop(result, attempt.stop)
+            result = after_stop(result, attempt.stop, attempt.stop_reason)
         attempt.result, attempt.end_time, attempt.follows = result, end_time, None
         attempt.completing_time = attempt.completing_time or completing_time
         del self.table.active[job.id]
@@ -193,11 +193,11 @@ class Lifecycle:
             job.attempt.stop = job.attempt.stop or StopCause.KILL
         self.note(job, "signalled", name)
 
-    def stop(self, job: Job, cause: StopCause, number: int | None) -> None:
+    def stop(self, job: Job, cause: StopCause, number: int | None, reason: str | None = None) -> None:
         """Interrupt an active job with a signal. Without one, the caller sees to its end."""
-        if cause > (job.attempt.stop or 0):
-            job.attempt.stop = cause
-            self.note(job, "stopping", STOP_REASONS[cause])
+        if cause.outranks(job.attempt.stop):
+            job.attempt.stop, job.attempt.stop_reason = cause, reason
+            self.note(job, "stopping", reason or STOP_REASONS[cause])
         if number:
             self.queue.executor_of(job.spec).stop(job, number)
 

@@ -44,19 +44,26 @@ STATES = {
 
 
 class StopCause(IntEnum):
-    """Why lwj has interrupted an attempt. Of several causes, the highest counts."""
+    """Why lwj has interrupted an attempt. The store holds these numbers."""
 
     KILL = 1
     SHUTDOWN = 2
     REQUEUE = 3
     CANCEL = 4
+    PREEMPT = 5
 
+    def outranks(self, other: "StopCause | None") -> bool:
+        return other is None or _PRECEDENCE.index(self) > _PRECEDENCE.index(other)
+
+
+_PRECEDENCE = (StopCause.KILL, StopCause.PREEMPT, StopCause.SHUTDOWN, StopCause.REQUEUE, StopCause.CANCEL)
 
 STOP_REASONS = {
     StopCause.KILL: "killed by its user",
     StopCause.SHUTDOWN: outcome.INSTANCE_STOPPED,
     StopCause.REQUEUE: "requeued by its user",
     StopCause.CANCEL: outcome.CANCELLED_BY_USER,
+    StopCause.PREEMPT: "preempted",
 }
 
 
@@ -153,6 +160,7 @@ class Attempt:
     abort_reason: str | None = None  # Why some of its ranks bring the others down.
     result: Result | None = None  # It may be known while the executor is still cleaning up.
     failed_tasks: tuple[tuple[int, int], ...] = ()  # The first few that others outlived, with wait statuses.
+    stop_reason: str | None = None  # Where there is more to say than its stop cause does.
 
     @property
     def ranks(self) -> list[int]:

@@ -19,16 +19,18 @@ class NextAttempt(NamedTuple):
     changes: Fields
 
 
-def after_stop(result: Result, cause: StopCause) -> Result:
+def after_stop(result: Result, cause: StopCause, reason: str | None = None) -> Result:
     """An attempt that lwj interrupted never succeeds, whatever its tasks return."""
     if result.outcome == outcome.SUCCEEDED and result.tasks_finished:
         return result  # The stop came too late to reach them.
     result = result._replace(exit_code=result.exit_code or outcome.INTERRUPTED)
-    reason = STOP_REASONS[cause]
+    reason = reason or STOP_REASONS[cause]
     if cause is StopCause.KILL:
         if result.outcome == outcome.SUCCEEDED:
             return result._replace(outcome=outcome.FAILED, reason=reason)
         return result
+    if cause is StopCause.PREEMPT:
+        return result._replace(outcome=outcome.PREEMPTED, reason=reason)
     if cause is not StopCause.SHUTDOWN:
         return result._replace(outcome=outcome.CANCELLED, reason=reason)
     if result.outcome in (outcome.TIMEOUT, outcome.OUT_OF_MEMORY):
@@ -65,7 +67,7 @@ class RetryPolicy:
     def wants_another(self, job: Job, result: Result) -> bool:
         if result.outcome == outcome.SUCCEEDED or result.is_final or job.attempt.stop is StopCause.CANCEL:
             return False
-        if job.attempt.stop is StopCause.REQUEUE:
+        if _is_free_of_charge(job, result):
             return True
         if _is_loss_to_requeue(job, result):
             return job.losses + 1 < LOSSES_PER_JOB
@@ -75,7 +77,7 @@ class RetryPolicy:
         if not self.wants_another(job, result):
             return None
         is_loss = _is_loss_to_requeue(job, result)
-        is_retry = not is_loss and job.attempt.stop is not StopCause.REQUEUE
+        is_retry = not is_loss and not _is_free_of_charge(job, result)
         # The next start of a resumable instance may have the ranks again that this one has lost.
         if not (self._queue.can_hold(job.spec) or (self._is_resumable and not is_retry)):
             return None
@@ -87,6 +89,14 @@ class RetryPolicy:
         if job.attempt.gpus and job.attempt.allocation:
             changes["avoided-gpus"] = job.attempt.gpu_ids if has_failed_at_once(job.attempt) else []
         return NextAttempt(job.retries_used + is_retry, job.losses + is_loss, changes)
+
+
+def _is_free_of_charge(job: Job, result: Result) -> bool:
+    """Whether another attempt follows that uses none of the job's `--retries`."""
+    if job.attempt.stop in (StopCause.REQUEUE, StopCause.PREEMPT):
+        return True
+    timeouts = sum(past.result.outcome == outcome.TIMEOUT for past in job.past_attempts if past.result)
+    return result.outcome == outcome.TIMEOUT and timeouts < job.spec.fields.get("timeout-retries", 0)
 
 
 def _is_loss_to_requeue(job: Job, result: Result) -> bool:

@@ -42,6 +42,7 @@ from lwj_broker.job.gates.dependencies import Dependencies
 from lwj_broker.job.gates.holds import Holds
 from lwj_broker.job.gates.restrictions import Restrictions
 from lwj_broker.job.gates.retry_delay import RetryDelay
+from lwj_broker.job.ingest import checkpoints
 from lwj_broker.job.ingest.advice import Advice
 from lwj_broker.job.ingest.checks import Checks
 from lwj_broker.job.ingest.evaluators import Evaluators
@@ -185,7 +186,9 @@ def _add_root_services(
 
     # The KVS, with the jobs' records in it.
     settings_files = SettingsFiles(config)
-    checks = Checks(settings_files, [queue.check, unrunnable.check, dependencies.check, check_streams])
+    checks = Checks(
+        settings_files, [queue.check, unrunnable.check, dependencies.check, check_streams, checkpoints.check]
+    )
     records = JobKeys(table, queue)
     kvs = Kvs(store, rounds, records, partial(JobEdits, lifecycle, records, checks))
     defaults = Defaults(kvs, log.error)
@@ -195,12 +198,14 @@ def _add_root_services(
         plugins.plugin_finder(attributes.values, config.started_in),
         defaults.fill_own,
         TaskEnviron(table).fill_own,
+        *([shells.tell_of_end] if scheduler.deadline else []),
     ]
 
     # The way into the queue.
     evaluators = Evaluators(queue, store, log.error)
     resolvers = [
         defaults.fill_request,
+        checkpoints.resolve,
         engine_requests.resolve,
         evaluators.resolve,
         StepResolver(table).resolve,

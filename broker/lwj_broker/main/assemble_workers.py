@@ -74,7 +74,11 @@ def add_workers(
     capacity.sources, port.accept, recovery.on_cleared = sources, admission.accept, pool.note_strays
     ssh_hosts.taken_names = allocator.taken_names = lambda: {source.name for source in sources()}
     tree_recovery.workers, shells.absent = roster.workers, pool.absent
-    shells.start_requests.own_hooks = [*shells.start_requests.own_hooks, roster.add_root_address]
+    shells.start_requests.own_hooks = [
+        *shells.start_requests.own_hooks,
+        roster.add_root_address,
+        shells.tell_of_end,
+    ]
 
     # Who hears what.
     router.add(WorkerRequests(pool, recovery, sources), ssh_hosts, allocator)

@@ -1,7 +1,7 @@
 """One pass over the queue: which job may start next, and where."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from .limits import Limits
 from .pauses import Pauses
@@ -13,7 +13,11 @@ from .resources import NodeUsage
 
 
 class Backfill:
-    def __init__(self, pool: Pool, queue: Queue, limits: Limits, pauses: Pauses) -> None:
+    def __init__(
+        self, pool: Pool, queue: Queue, limits: Limits, pauses: Pauses, entitled: Container[int]
+    ) -> None:
+        """`entitled` are the jobs for which others were preempted."""
+        self._entitled = entitled
         self._pauses = pauses
         self._pool = pool
         self._queue = queue
@@ -62,7 +66,7 @@ class Backfill:
         """The bucket's layout, if it lacks only free resources. Otherwise the bucket is set aside."""
         if not self._limits.is_full(bucket.group):
             layout = self._pauses.layout(bucket.request, bucket.group)
-            if layout and self._limits.in_time(now + bucket.request.walltime):
+            if layout and self._limits.in_time(now + bucket.request.time_needed):
                 return layout
             self.stuck.add(bucket)
         self._queue.set_aside(bucket)
@@ -77,6 +81,11 @@ class Backfill:
         now: float,
     ) -> list[NodeUsage] | None:
         """Where a job may start ahead of those that were passed over."""
+        if any(other.head.first in self._entitled and could_delay(its, usages) for other, its in passed):
+            return None
+        if bucket.head.first in self._entitled:
+            self._reservation = None
+            return usages
         reservation = self._reserve(*passed[0])
         if reservation.is_after(layout, now):
             return usages

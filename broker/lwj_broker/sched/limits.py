@@ -9,8 +9,8 @@ class Limits:
         self.max_running: dict[int | None, int] = {}
         self.deadline: float | None = None
 
-    def is_full(self, group: int | None) -> bool:
-        return group in self.max_running and self._running[group] >= self.max_running[group]
+    def is_full(self, group: int | None, about_to_start: int = 0) -> bool:
+        return group in self.max_running and self._running[group] + about_to_start >= self.max_running[group]
 
     def is_overfull(self, group: int | None) -> bool:
         """Its limit was lowered while its jobs ran."""

@@ -41,9 +41,17 @@ class Allocation:
     """How many allocations were made before it."""
     claimed: bool = False
     """Its GPUs had to be locked first. The locks belong to one job, so none can be prefetched behind it."""
+    is_stopping: bool = False
+    """Its job has been told to stop, so it is as good as free."""
+
+    @property
+    def holder(self) -> Member:
+        return self.prefetch_queue[0]
 
     @property
     def end(self) -> float:
+        if self.is_stopping and len(self.prefetch_queue) == 1:
+            return -math.inf
         if not self.walltime or (len(self.prefetch_queue) > 1 and not self.request.walltime):
             return math.inf
         return self.started + self.walltime + (len(self.prefetch_queue) - 1) * self.request.walltime
@@ -56,6 +64,7 @@ class Pool:
         self.allocations: set[Allocation] = set()
         self.allocation_of: dict[int, Allocation] = {}
         self.with_prefetched: set[Allocation] = set()
+        self.preemptible: set[Allocation] = set()
         self.running: Counter[int | None] = Counter()
         """Allocations by group."""
         self.serial = 0
@@ -113,7 +122,7 @@ class Pool:
     def timed(self, request: ResourceRequest, group: int | None) -> ResourceRequest:
         if request.walltime or group not in self.longest_runs:
             return request
-        return request._replace(longest_run=self.longest_runs[group])
+        return request._replace(longest_run=max(self.longest_runs[group], request.longest_run))
 
     def lasts(self, allocation: Allocation, jobs: int) -> bool:
         """Whether its nodes have the time for so many of its jobs, one after another."""
@@ -218,7 +227,7 @@ class Pool:
                 del usage.node.usage_by_job[job_id]
                 usage.node.usage_by_job[prefetch_queue[0].job_id] = usage
             allocation.started, allocation.walltime = now, allocation.request.walltime
-            allocation.serial = self.serial
+            allocation.serial, allocation.is_stopping = self.serial, False
             self.serial += 1
         else:
             self._close(allocation, job_id)
@@ -227,6 +236,7 @@ class Pool:
         members = [(job.job_id, it) for it in self.allocations for job in it.prefetch_queue]
         assert dict(members) == self.allocation_of and len(members) == len(self.allocation_of)
         assert self.with_prefetched == {it for it in self.allocations if len(it.prefetch_queue) > 1}
+        assert self.preemptible == {it for it in self.allocations if it.request.preemptible}
         assert self.running == Counter(allocation.group for allocation in self.allocations)
         assert self.free_cores == sum(node.free.cores for node in self.nodes.values())
         for node in self.nodes.values():
@@ -256,6 +266,8 @@ class Pool:
         self.allocations.add(allocation)
         self.allocation_of[member.job_id] = allocation
         self.running[group] += 1
+        if request.preemptible:
+            self.preemptible.add(allocation)
         for usage in usages:
             usage.node.free.take(usage)
             usage.node.usage_by_job[member.job_id] = usage
@@ -265,6 +277,8 @@ class Pool:
 
     def _close(self, allocation: Allocation, job_id: int) -> None:
         self.allocations.remove(allocation)
+        if self.preemptible:
+            self.preemptible.discard(allocation)
         self.running[allocation.group] -= 1
         if not self.running[allocation.group]:
             self.running.pop(allocation.group)

@@ -53,7 +53,7 @@ def refusal(request: ResourceRequest, nodes: Sequence[Node]) -> LwjError:
 
 def lack_of_time(request: ResourceRequest) -> str:
     """For a job that would fit, but for the end of the nodes."""
-    seconds = format_duration(request.walltime or request.longest_run)
+    seconds = format_duration(request.time_needed)
     basis = "its walltime" if request.walltime else "the longest run in its array; -T overrides that"
     return f"waiting for a worker that has {seconds} left, {basis}"
 
@@ -61,7 +61,7 @@ def lack_of_time(request: ResourceRequest) -> str:
 def shortage(layout: Layout, nodes: Sequence[Node]) -> str:
     """For a job that fits the idle instance, but not what is free."""
     request, ntasks = layout.request, layout.request.ntasks
-    nodes = [node for node in nodes if (request.walltime or request.longest_run) <= node.time_left]
+    nodes = [node for node in nodes if request.time_needed <= node.time_left]
     candidates = [node.free for node in nodes if None not in node.blocks]
     closed = _listed(f"{node.inventory.label}: {_why(node, None)}" for node in nodes if None in node.blocks)
     if len(candidates) < (layout.nnodes or 1):

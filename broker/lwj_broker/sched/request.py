@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from lwj.job import warning
 from lwj.resource.inventory import Gpu
 from lwj.units import MILLI, to_thousandths
 
@@ -73,7 +74,8 @@ class ResourceRequest(NamedTuple):
     gpus: GpuRequest | None = None
     walltime: float = 0
     longest_run: float = 0
-    """Of the jobs of its array so far. On a node that will end, it stands in for a walltime."""
+    """Of the jobs of its array so far, and at least the time by which it wants to be warned of an end."""
+    preemptible: bool = False
 
     @classmethod
     def of(cls, job: Mapping[str, Any]) -> "ResourceRequest":
@@ -87,7 +89,14 @@ class ResourceRequest(NamedTuple):
             mem=mem if isinstance(mem, int) else 0,
             gpus=_gpus_of(job),
             walltime=job.get("walltime") or 0,
+            longest_run=warning.parse(job["signal"])[1] if "signal" in job else 0,
+            preemptible=job.get("preemptible", False),
         )
+
+    @property
+    def time_needed(self) -> float:
+        """On a node that will end."""
+        return self.walltime or self.longest_run
 
     def avoiding(self, gpus: Iterable[Sequence[int]]) -> "ResourceRequest":
         avoided = frozenset((rank, index) for rank, index in gpus)

@@ -4,7 +4,7 @@ A job is *waiting* in the queue, *claiming* (allocated, while its GPUs are locke
 *running* on its allocation, or a *prefetched job* that takes over an allocation when the job before it ends.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import filterfalse
 
 from lwj.resource.inventory import Inventory
@@ -15,7 +15,8 @@ from .future_nodes import FutureNodes
 from .limits import Limits
 from .node_allocations import Placement, unscheduled_placement
 from .pauses import Pauses
-from .pool import Member, Pool
+from .pool import Allocation, Member, Pool
+from .preemption import Preemption
 from .prefetch import Prefetcher
 from .queue import Bucket, Queue
 from .request import GpuId, ResourceRequest
@@ -33,7 +34,11 @@ class Scheduler:
         self._limits = Limits(self._pool.running)
         self._pauses = Pauses(self._pool)
         self._prefetcher = Prefetcher(self._pool, self._queue, self._limits, self._pauses)
-        self._backfill = Backfill(self._pool, self._queue, self._limits, self._pauses)
+        self._preemption = Preemption(self._pool, self._queue, self._limits, self._pauses)
+        entitled = self._preemption.entitled
+        self._backfill = Backfill(self._pool, self._queue, self._limits, self._pauses, entitled)
+        self.may_preempt = False
+        """Whether `preempt` is worth a call."""
         self._claiming: set[int] = set()
         self._confirmed: dict[int, Placement] = {}
         self._changed = False
@@ -174,6 +179,7 @@ class Scheduler:
         if run is None:
             return False
         self._queue.remove(run, job_id)
+        self._preemption.entitled.discard(job_id)
         if not run.bucket.runs:
             self._backfill.stuck.discard(run.bucket)
             self._drop_unused_limit(run.bucket.group)
@@ -195,6 +201,8 @@ class Scheduler:
         run = self._queue.find(job_id)
         if run is None:
             return ""
+        if job_id in self._preemption.entitled and any(it.is_stopping for it in self._pool.allocations):
+            return "waiting for the jobs that it has preempted to stop"
         if self._changed or run.bucket not in self._reasons:
             self._reasons[run.bucket] = self._explain(run.bucket)
         return self._reasons[run.bucket]
@@ -226,7 +234,7 @@ class Scheduler:
     def overdue(self, now: float) -> int | None:
         """A waiting job that it is too late to start, if there is one."""
         buckets = self._waiting_buckets()
-        late = (bucket for bucket in buckets if not self._limits.in_time(now + bucket.request.walltime))
+        late = (bucket for bucket in buckets if not self._limits.in_time(now + bucket.request.time_needed))
         return next((bucket.head.first for bucket in late), None)
 
     def wanted_gpus(self, rank: int) -> tuple[int, frozenset[int]] | None:
@@ -254,10 +262,31 @@ class Scheduler:
                 self._start(bucket, usages, started)
             started += self._confirmed.items()
             self._confirmed.clear()
+            self.may_preempt = bool(self._pool.preemptible)
+        if self._preemption.entitled:
+            self._preemption.entitled.difference_update(job_id for job_id, _ in started)
         if self._pauses.failures:
             for group in list(filterfalse(self._is_sweep, self._pauses.failures)):
                 self._pauses.forget(group)
         return started
+
+    def preempt(self) -> list[tuple[int, int]]:
+        """After `schedule`, each job to stop, with the job of higher priority that needs its room."""
+        self.may_preempt = False
+        victims = list(self._preemption.victims(lambda job_id: not self.awaits_locks(job_id)))
+        if victims:
+            self._backfill.reconsider(instance_changed=False)
+        return victims
+
+    def note_stopping(self, job_id: int) -> None:
+        if allocation := self._held_by(job_id):
+            allocation.is_stopping = True
+            self._backfill.reconsider(instance_changed=False)
+
+    def end_of(self, ranks: Iterable[int]) -> float | None:
+        """When the first of these nodes stops running jobs, if one will."""
+        ends = [self._pool.ends.get(self.nodes[rank]) for rank in ranks if rank in self.nodes]
+        return min(filter(None, [self.deadline, *ends]), default=None)
 
     def confirm(self, job_id: int) -> bool:
         """Let the next `schedule` start a job whose GPUs are now locked. False if it was withdrawn."""
@@ -296,10 +325,15 @@ class Scheduler:
 
     def retime(self, job_id: int, walltime: float) -> None:
         """Note a running job's new walltime."""
-        allocation = self._pool.allocation_of.get(job_id)
-        if allocation and allocation.prefetch_queue[0].job_id == job_id:
+        if allocation := self._held_by(job_id):
             allocation.walltime = walltime
             self._reconsider(instance_changed=False)
+
+    def reprioritize(self, job_id: int, priority: int) -> None:
+        """Note a running job's new priority."""
+        if allocation := self._held_by(job_id):
+            allocation.prefetch_queue[0] = Member(job_id, priority)
+            self._changed = True
 
     def adopt(
         self,
@@ -343,6 +377,10 @@ class Scheduler:
         assert self._limits.max_running.keys() <= groups, "a limit leaked"
         for bucket in buckets - self._backfill.stuck:
             assert bucket.listed or self._limits.is_full(bucket.group), f"job {bucket.head.first} is lost"
+
+    def _held_by(self, job_id: int) -> Allocation | None:
+        allocation = self._pool.allocation_of.get(job_id)
+        return allocation if allocation and allocation.holder.job_id == job_id else None
 
     def _is_sweep(self, group: int | None) -> bool:
         """Jobs outside arrays count as one sweep, for as long as some of them wait for GPUs."""
@@ -389,7 +427,7 @@ class Scheduler:
         request = self._pool.timed(bucket.request, bucket.group)
         if self._limits.is_full(bucket.group):
             return f"its array is limited to {self._limits.max_running[bucket.group]} running (--max-running)"
-        if not self._limits.in_time(self._now + request.walltime):
+        if not self._limits.in_time(self._now + bucket.request.time_needed):
             return reasons.OVERTIME
         nodes = list(self.nodes.values())
         layout = self._pauses.layout(request, bucket.group) or self._pool.layout(request.avoiding(()))

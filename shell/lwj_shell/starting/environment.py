@@ -33,7 +33,7 @@ _MPIRUN_UNBOUND = {
 }
 MPI_MARK = "lwj-mpi"  # It is in the value of each MPI setting that is only good for one job.
 _ONLY_IN_SOME_JOBS = (
-    *("LWJ_ARRAY_INDEX", "LWJ_GPU_FRACTION", "LWJ_GPU_MEM"),
+    *("LWJ_ARRAY_INDEX", "LWJ_DEADLINE", "LWJ_GPU_FRACTION", "LWJ_GPU_MEM"),
     *("PMI_FD", "PMI_RANK", "PMI_SIZE", "PMIX_NAMESPACE", "PMIX_RANK", "PMIX_HOSTNAME", "PMIX_VERSION"),
     *("PMIX_SECURITY_MODE", "PMIX_GDS_MODULE", "PMIX_BFROP_BUFFER_TYPE"),
 )

@@ -8,11 +8,8 @@ import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from lwj.errors import printable, quoted
+from lwj.errors import printable
 from lwj.host import signals
-from lwj.job import outcome
-from lwj.messages.launch import Started
-from lwj.units import format_duration
 from lwj_shell.loop import Timer
 from lwj_shell.node import NodeContext
 from lwj_shell.tracking import processes
@@ -26,15 +23,12 @@ _MOST_NAMES = 5
 class StoppableJob(ProcessGroup, Protocol):
     node: NodeContext
     fields: dict[str, Any]
-    started: Started | None
     epilog_pids: frozenset[int]
     on_stop: Callable[[int], None] | None
 
     @property
     def stop_cause(self) -> object: ...
     def give_up_preparing(self, signal_number: int) -> None: ...
-    def run_out_of_time(self, reason: str) -> None: ...
-    def complain(self, message: str) -> None: ...
     def tell_of_leftovers(self, message: str) -> None: ...
 
 
@@ -42,7 +36,7 @@ class Stopper:
     number = 0  # The latest signal with which the job was told to stop.
     has_interrupted = False  # Whether any task was alive to be told so.
     _grace: Timer | None = None
-    _walltime: Timer | None = None
+    _saving_until = 0.0  # After a warning, in epoch seconds.
     _leftovers: Timer | None = None  # Set from the first leftover until the last is gone.
     _has_killed_leftovers = False
     _has_warned = False
@@ -56,6 +50,10 @@ class Stopper:
             self.has_interrupted = True
         for pid in self.job.live:
             processes.send_signal(pid if leader else -pid, number)
+
+    def warn(self, number: int, deadline: float) -> None:
+        self.has_interrupted, self._saving_until = True, deadline
+        self.send(number)
 
     def stop(self, number: int) -> None:
         job = self.job
@@ -73,40 +71,40 @@ class Stopper:
         self.send(number)
         self.send(signal.SIGCONT)
         if self._grace is None:
-            self._grace = job.node.loop.call_later(job.node.configuration.kill_grace, self._kill)
+            seconds = job.fields.get("grace", job.node.configuration.kill_grace)
+            self._grace = job.node.loop.call_later(seconds, self._kill)
+
+    def hurry(self) -> None:
+        """Cut the job's own grace down to the instance's, which is all that others will wait for it."""
+        node = self.job.node
+        if self._grace and self._grace.due > time.monotonic() + node.configuration.kill_grace:
+            self._grace.cancel()
+            self._grace = node.loop.call_later(node.configuration.kill_grace, self._kill)
 
     def evict(self) -> None:
         """Get rid of the processes that outlived the tasks.
 
         During a grace period they may be saving their work, as a program is whose wrapper script died
-        of the signal, so they get SIGTERM if they have not had it, and the rest of the time.
+        of the signal, so they get SIGTERM if they have not had it, and the rest of the time. After a warning,
+        they get the time that it promised.
         """
         if self._has_killed_leftovers or (self.number and self._grace is None):
             processes.kill_trees(self.job.orphans)
         elif self._grace is None:
             if self._leftovers is None:
-                self._leftovers = self.job.node.loop.call_later(_LEFTOVER_SECONDS, self._kill_leftovers)
+                seconds = max(_LEFTOVER_SECONDS, self._saving_until - time.time())
+                self._leftovers = self.job.node.loop.call_later(seconds, self._kill_leftovers)
         elif not self._has_warned:
             self._has_warned = True
             for pid in processes.with_descendants(self.job.orphans):
                 if not self._was_signalled(pid):
                     processes.send_signal(pid, signal.SIGTERM)
 
-    def set_walltime(self, seconds: int) -> None:
-        self.job.fields["walltime"] = seconds
-        if self._walltime:
-            self._walltime.cancel()
-        if seconds and self.job.started and self.job.live:
-            left = self.job.started.running_time + seconds - time.time()
-            self._walltime = self.job.node.loop.call_later(left, self._time_is_up)
-
     def rest(self) -> None:
         """No process is left to stop."""
         if self._grace:
             self._grace.cancel()
             self._grace = None
-        if self._walltime:
-            self._walltime.cancel()
         if self._leftovers:
             self._leftovers.cancel()
             self._leftovers, self._has_killed_leftovers = None, False
@@ -120,17 +118,6 @@ class Stopper:
             what = f"{len(pids)} leftover {'processes' if len(pids) > 1 else 'process'}"
             shown = printable(", ".join(names[:_MOST_NAMES]))
             self.job.tell_of_leftovers(f"killed {what} ({shown}); a script must wait for what it starts")
-
-    def _time_is_up(self) -> None:
-        job = self.job
-        if self.number or not job.live:
-            return
-        name = str(job.fields.get("walltime-signal") or "SIGTERM")
-        number = signals.number_of(name)
-        if number is None:
-            job.complain(f"the walltime-signal {quoted(name)} is no signal, so SIGTERM was sent")
-        job.run_out_of_time(f"{outcome.OUT_OF_TIME} of {format_duration(job.fields['walltime'])}")
-        self.stop(number or signal.SIGTERM)
 
     def _was_signalled(self, pid: int) -> bool:
         """Whether the process got the stopping signal, and could have acted on it."""
