@@ -25,7 +25,7 @@ RUN_AND_WATCH = "Run and watch jobs"
 MANAGE = "Manage jobs"
 MACHINES = "Machines"
 INSTANCES = "Instances and settings"
-COMPATIBILITY = "Compatibility with Flux's wreck"
+COMPATIBILITY = "Compatibility with Flux's wreck and Slurm"
 SECTIONS = (RUN_AND_WATCH, MANAGE, MACHINES, INSTANCES, COMPATIBILITY)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from lwj_cmd import COMPAT_NAMES
+from lwj_cmd import COMPAT_NAMES, SLURM_NAMES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def main(prog: str) -> NoReturn:
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if stream is None:  # It was closed, and the broker's socket must not take its number.
             os.open(os.devnull, os.O_RDWR)
-    if (called := os.path.basename(sys.argv[0])) in COMPAT_NAMES:
+    if (called := os.path.basename(sys.argv[0])) in COMPAT_NAMES + SLURM_NAMES:
         prog = called
     try:
         code = _run(prog, sys.argv[1:])
@@ -62,6 +62,10 @@ def _run(prog: str, argv: list[str]) -> int:
 
     survive_warnings()
     undo_locale_coercion()
+    if prog in SLURM_NAMES:
+        from lwj_slurm.main import run
+
+        return run(prog, argv)
     if argv == ["--version"]:
         say(f"lwj {__version__}")
         return 0
