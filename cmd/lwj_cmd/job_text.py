@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from lwj.errors import printable
-from lwj.job import outcome, states
+from lwj.job import outcome, params, states
 from lwj.units import format_duration, format_size
 from lwj_cmd.table import CYAN, GREEN, RED, YELLOW, Styled, shortened
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from lwj.client import Body
 
 LONGEST_TITLE = 40
+LONGEST_LABEL = 60
 NOTHING = "-"
 
 
@@ -26,10 +27,11 @@ def title(job: Body, most: int = LONGEST_TITLE) -> str:
 
 
 def index(job: Body) -> str:
-    """What follows the title of an array's job."""
-    if job["array_index"] is None:
+    """What follows the title of an array's job: its parameters, else its index."""
+    label = shortened(printable(params.label(job["params"] or {})), LONGEST_LABEL) or job["array_index"]
+    if label is None:
         return ""
-    return f"[{job['array_index']}]" if job["name"] else f" [{job['array_index']}]"
+    return f"[{label}]" if job["name"] else f" [{label}]"
 
 
 def state(name: str) -> Styled:

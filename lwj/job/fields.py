@@ -10,6 +10,7 @@ from __future__ import annotations
 from lwj import limits
 from lwj.job import outcome, states
 from lwj.job.input_routes import EVERY_TASK, STDIN, InputRoutes
+from lwj.job.params import Grid, Params
 from lwj.job.shell_options import ShellOptions
 from lwj.job.soft_limits import SoftLimits
 from lwj.job.step_parts import StepParts
@@ -43,6 +44,8 @@ STAYS_HERE = (
 )  # It is not passed on to an engine's nodes: this instance acts on it, or it is of this host.
 NOT_FOR_PODS = 1 << 13  # A pod has its image's own, and a manifest is no place for secrets.
 RESULT = 1 << 14  # An engine's nodes send it back at the job's end.
+SUBMIT_FLAG = 1 << 15  # Only `lwj submit` has an option for it, since it is about a whole submission.
+BROKER_ONLY = 1 << 16  # No shell and no attached client is sent it, for it is large or secret.
 
 _SHOWN = RECORD | LISTING
 _SENT = MESSAGE | _SHOWN | LUA
@@ -51,6 +54,8 @@ _GIVEN_TO_RUN = _SENT | RUN_FLAG | FIRST_RUN_ONLY | LOCAL_ONLY
 _TOTAL = _SHOWN | EVENT | LUA
 _QUEUEING = _GIVEN | STAYS_HERE
 _ENDING = _SHOWN | RESULT
+_OF_SWEEP = MESSAGE | SUBMIT_FLAG | STAYS_HERE
+_OF_CODE = MESSAGE | _SHOWN | STAYS_HERE
 
 
 class Field(Option):
@@ -61,9 +66,9 @@ class Field(Option):
         self.is_opt = self.key.startswith("opts.")
 
 
-def _opt(name: str, help: str, kind: Kind, **rest: Any) -> Field:
+def _opt(name: str, help: str, kind: Kind, flags: int = 0, **rest: Any) -> Field:
     """An option about resources. Those stand under `opts`, apart from the totals."""
-    return Field(name, help, kind, _GIVEN, f"opts.{name.replace('_', '-')}", **rest)
+    return Field(name, help, kind, _GIVEN | flags, f"opts.{name.replace('_', '-')}", **rest)
 
 
 def _time(name: str, help: str) -> Field:
@@ -83,6 +88,7 @@ _COMMAND = Text("CMD")
 RESOURCES = "Resources"
 SET_UP = "Name and environment"
 CLUSTERS = "Clusters"
+SWEEPS = "Many jobs at once"
 
 LOCAL = "local"
 _ENGINE = Choice("slurm", "k8s", "lsf", LOCAL, metavar="ENGINE")
@@ -97,13 +103,13 @@ FIELDS = (
              mistakes=("nodes",)),
         _opt("tasks_per_node", "tasks on each node", _TASKS, letter="t", default=1,
              mistakes=("ntasks-per-node", "nproc-per-node")),
-        _opt("cores_per_task", "cores for each task, or a share of one", _CORES, letter="c",
+        _opt("cores_per_task", "cores for each task, or a share of one", _CORES, UPDATE, letter="c",
              mistakes=("ncores", "cores", "cpus", "cpus-per-task")),
-        _opt("gpus_per_task", "GPUs for each task, or a share of one", _GPUS, letter="g",
+        _opt("gpus_per_task", "GPUs for each task, or a share of one", _GPUS, UPDATE, letter="g",
              mistakes=("ngpus", "gpus", "gpu", "gres", "G", "gpus-per-node", "resource")),
-        _opt("mem", "memory for each task, enforced; auto learns it", Size("auto"),
+        _opt("mem", "memory for each task, enforced; auto learns it", Size("auto"), UPDATE,
              mistakes=("memory", "m", "mem-per-cpu", "mem-per-task", "mem-per-gpu")),
-        _opt("gpu_mem", "GPU memory for each task; alone, that share of a GPU", Size()),
+        _opt("gpu_mem", "GPU memory for each task; alone, that share of a GPU", Size(), UPDATE),
         _opt("gpu_model", "use only GPUs whose model has this name", Text("MODEL")),
         Field("walltime", "send SIGTERM when the job has run so long, then SIGKILL", Duration(whole=True),
               _GIVEN | EVENT | UPDATE | WRITABLE_LIVE, letter="T", default=0,
@@ -163,6 +169,24 @@ FIELDS = (
         Field("gpu_provider", "on k8s, whose GPUs to ask for (default nvidia.com)", Text("DOMAIN"),
               _QUEUEING | ENGINE_ONLY),
     ),
+    *under(
+        SWEEPS,
+        Field("grid", "a job for each value, which it finds in {{NAME}}; repeat this for their product",
+              Grid(), _OF_SWEEP | BROKER_ONLY),
+        Field("max_fails", "cancel the rest of the array when N of its jobs have failed", Integer(1),
+              _OF_SWEEP | _SHOWN, mistakes=("max-failures", "fail-fast", "halt")),
+    ),
+    *under(
+        "Notifications",
+        Field("notify", "when all have ended, tell this Apprise URL; may be repeated", Words("URL"),
+              _OF_SWEEP | BROKER_ONLY, mistakes=("mail-user",)),
+        Field("notify_cmd", "when all have ended, run CMD with a summary as JSON on its stdin", _COMMAND,
+              _OF_SWEEP | BROKER_ONLY),
+        Field("notify_on", "first-failure also notifies when the first job fails",
+              Choice("end", "first-failure", metavar="EVENT"), _OF_SWEEP | _SHOWN, mistakes=("mail-type",)),
+    ),
+    Field("params", "its values of the sweep's parameters, by name", Params(), MESSAGE | _SHOWN),
+    Field("templated_variables", "the variables in which placeholders are filled in", Words(), MESSAGE),
     Field("immediate", "start now, bypassing the scheduler", SWITCH, _GIVEN_TO_RUN, letter="I"),
     Field("jobid", "run a task on each rank of job N, in its resources", Integer(1), _GIVEN_TO_RUN, "inside"),
     Field("pty", "give the task a terminal", SWITCH, _GIVEN_TO_RUN, mistakes=("tty", "interactive")),
@@ -202,6 +226,15 @@ FIELDS = (
     Field("overlap", "its parts may share cores and GPUs with other steps", SWITCH,
           MESSAGE | FIRST_RUN_ONLY | LOCAL_ONLY),
 
+    # Which code it runs.
+    Field("checkout", "the git checkout in which it was submitted", Text(), _OF_CODE),
+    Field("git_commit", "the commit that was checked out then", Text(), _OF_CODE, "git_commit"),
+    Field("git_dirty", "the checkout had changes that were not committed", SWITCH, _OF_CODE, "git_dirty"),
+    Field("snapshot", "its working folder, which holds a frozen copy of the code", Text(), _OF_CODE),
+    Field("submit_dir", "with a snapshot, the folder from which -O and -E count", Text(), _OF_CODE),
+    Field("code_files", "a fingerprint of each file that its command names", TextTable(),
+          MESSAGE | STAYS_HERE | BROKER_ONLY),
+
     # What the broker derives.
     Field("id", "the job's number", Integer(1), LISTING),
     Field("ntasks", "tasks in all", _TASKS, _TOTAL),
@@ -229,6 +262,10 @@ FIELDS = (
     Field("errors", "what went wrong on its ranks", Words(), _ENDING),
     Field("cpu_time", "CPU seconds of all its processes, in all attempts", Duration(), _ENDING),
     Field("peak_mem", "the most bytes that it held at once, where measured", Size(least=0), _ENDING),
+    Field("code_changed", "a file that its command names changed while it waited", SWITCH, _SHOWN,
+          "code_changed"),
+    Field("changed_files", "those files", Words(), _SHOWN),
+    Field("notify_error", "why a notification of its submission failed", Text(), _SHOWN),
     _time("create", "it was recorded"),
     _time("starting", "its shell took it up"),
     _time("running", "all of its tasks had started"),
@@ -247,6 +284,7 @@ FIELDS = (
     Field("root_address", "where the workers of its attempt reach the host of rank 0", Text(), 0),
     Field("evaluator", "the plug-in that filled in its request, and hears its end", Text(), 0),
     Field("engine", "the settings of the engine that it is for", Json("object"), 0),
+    Field("code_changes", "from which time on which of the code_files differed", Json("array"), BROKER_ONLY),
     Field("by_task", "a task's own environ and cwd, by task id", Json("object"), 0),
 )
 # fmt: on
@@ -263,5 +301,7 @@ def names_with(flag: int) -> frozenset[str]:
 JOB_OPTIONS = with_flag(FLAG)
 UPDATE_OPTIONS = with_flag(UPDATE)
 RUN_OPTIONS = with_flag(RUN_FLAG)
+SUBMIT_OPTIONS = with_flag(SUBMIT_FLAG)
+BROKER_ONLY_KEYS = frozenset(field.key for field in with_flag(BROKER_ONLY))
 REQUEST_FIELDS = {field.name: field for field in with_flag(MESSAGE)}
 BY_KEY = {field.key: field for field in FIELDS}

@@ -24,6 +24,7 @@ class Lines:
         self._write = write
         self.shared = shared
         self._label = label
+        self.names: dict[int, bytes] = {}  # Labels for some tasks, in place of their numbers.
         self._held: dict[Source, bytearray] = {}
         self._held_bytes = 0
         self._in_mid_line: Source | None = None
@@ -67,7 +68,7 @@ class Lines:
         if not self._label:
             self._write([data])
             return
-        label = b"%d: " % source[1]
+        label = self.names.get(source[1]) or b"%d: " % source[1]
         opening = b"" if before == source else label if before is None else b"\n" + label
         labelled = memoryview(data.replace(b"\n", b"\n" + label))
         self._write([opening, labelled[: -len(label)] if ends_line else labelled])

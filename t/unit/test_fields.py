@@ -10,6 +10,7 @@ from lwj.client import connect
 from lwj.errors import LwjError
 from lwj.job import fields, views
 from lwj.job.input_routes import InputRoutes
+from lwj.job.params import Grid, Params
 from lwj.job.shell_options import ShellOptions
 from lwj.job.soft_limits import SoftLimits
 from lwj.job.step_parts import StepParts
@@ -32,11 +33,18 @@ TYPED = {
     kinds.Text: "sample",
     kinds.Words: "sample",
     EarlyWarning: "usr2@5s",
+    Grid: "name=sample",
     InputRoutes: "sample:0",
     ShellOptions: "gpubind=off",
 }
-SENT = {kinds.Switch: True, kinds.TextTable: {"NAME": "sample"}, kinds.Json: 2, SoftLimits: {"core": 2}}
-SENT[StepParts] = [{"tasks": 1, "cores": 1, "gpus": 0, "nodes": []}]
+SENT = {
+    kinds.Json: 2,
+    kinds.Switch: True,
+    kinds.TextTable: {"NAME": "sample"},
+    Params: {"name": "sample"},
+    SoftLimits: {"core": 2},
+    StepParts: [{"tasks": 1, "cores": 1, "gpus": 0, "nodes": []}],
+}
 
 # Given a key and then a command line, prints what `w:jobreq()` has there: a scalar, or the word "table".
 LUA_PROBE = """

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from lwj import wire
+from lwj.job.fields import BROKER_ONLY_KEYS
 from lwj.messages.launch import StartRequest
 from lwj_broker.job.model import Job, Spec
 
@@ -29,7 +30,7 @@ class StartRequestWriter:
         return StartRequest(job.id, attempt.number, attempt.allocation, shared, own, attempt.follows)
 
     def _pack_shared(self, spec: Spec) -> bytes:
-        fields = dict(spec.fields)
+        fields = {key: value for key, value in spec.fields.items() if key not in BROKER_ONLY_KEYS}
         # Without the time, equal submissions have equal bytes, and the shell prepares for them once.
         del fields["create-time"]
         for hook in self.shared_hooks:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple, Self
 
-from lwj.job import outcome, states
+from lwj.job import outcome, params, states
 from lwj.messages.launch import NodeAllocation
 from lwj_broker.sched.request import GpuId, ResourceRequest
 
@@ -192,7 +192,7 @@ class Job:
     phase: Phase
     attempt: Attempt
     index: int | None = None  # In its array.
-    line: str | None = None  # Of `--each`.
+    line: str | None = None  # Of `--each`, or a point as `params.as_line` writes it.
     overrides: Fields = field(default_factory=dict)
     past_attempts: tuple[Attempt, ...] = ()
     retries_used: int = 0
@@ -229,6 +229,8 @@ class Job:
         """Where it differs from its submission."""
         own: dict[str, Any] = {} if self.index is None else {"array-index": self.index}
         if self.line is not None:
-            own["cmdline"] = ["sh", "-c", self.line]
+            own |= params.fields_of_line(self.line)
+        elif self.index is not None and "grid" in self.submission.fields:
+            own["params"] = params.at(self.submission.fields["grid"], self.index)
         own.update(self.overrides)
         return own

@@ -10,6 +10,7 @@ from typing import Any
 from lwj.errors import LwjError
 from lwj.idset import IdSet
 from lwj.job import states
+from lwj.job.fields import BROKER_ONLY_KEYS
 from lwj.messages.launch import Hello
 from lwj.messages.stdio import Follow, Record, Unfollow, Wrote
 from lwj.output import spool
@@ -24,6 +25,7 @@ from lwj_broker.job.queries.unreported import Unreported
 from lwj_broker.launch.launcher import Launcher, hears
 from lwj_broker.stdio import kvs_copies
 
+_NOT_SHOWN = {"environ", *BROKER_ONLY_KEYS}
 _MOST_IN_A_REPLY = 2 << 20
 _FIRST_REASON_AFTER = 1.0
 _LAST_REASON_AFTER = 60.0
@@ -228,4 +230,4 @@ def _has_all_output(job: Job) -> bool:
 
 
 def _shown(job: Job) -> dict[str, Any]:
-    return {key: value for key, value in fields_of(job).items() if key != "environ"}
+    return {key: value for key, value in fields_of(job).items() if key not in _NOT_SHOWN}

@@ -124,6 +124,7 @@ def about(row: Row) -> list[Text]:
     """What stands above a job's output: its command, and whatever is cut short in its row."""
     job = row.job
     known = {} if row.array or job["array_index"] is None else {"index": job["array_index"]}
+    known |= {} if row.array else job["params"] or {}
     command = shlex.join(templates.fill(word, known) for word in job["cmdline"] or ())
     lines = [Text(f"$ {printable(command)}", DIM)]
     notes = dict.fromkeys(filter(None, (job["reason"], *(job["errors"] or ()))))

@@ -11,10 +11,10 @@ from __future__ import annotations
 import os
 import zlib
 
+from lwj.job import templates
 from lwj_shell import mpi
 from lwj_shell.job import ShellJob
 from lwj_shell.starting import commands, environment
-from lwj_shell.tasks import spawn
 
 _SOURCE = os.path.join(mpi.__path__[0], "libpmi.c")
 _SONAME = b"libmpi.so.40\0"
@@ -56,7 +56,7 @@ def prepare(job: ShellJob) -> None:
 def _links_open_mpi(job: ShellJob) -> bool:
     try:
         os.chdir(job.fields["cwd"])
-        path = commands.find(spawn.command_line(job.fields)[0], job.environ)
+        path = commands.find(templates.command_line(job.fields)[0], job.environ)
         if not os.path.isfile(path):
             return False
         with open(path, "rb") as program:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lwj.isolated import python_command
-from lwj.job import outcome
+from lwj.job import outcome, templates
 from lwj.messages import plugins as said
 from lwj.messages.packing import Message
 from lwj_shell.connection import Connection
@@ -153,7 +153,7 @@ def _load_order(job: ShellJob) -> said.LoadPlugins:
         job=job.start_request.job,
         node=job.start_request.allocation.index(job.node_allocation),
         tasks_per_node=tuple(node.ntasks for node in job.start_request.allocation),
-        argv=tuple(spawn.command_line(job.fields)),
+        argv=tuple(templates.command_line(job.fields)),
         options=job.options,
         cwd=job.fields["cwd"],
         umask=job.fields.get("umask", spawn.DEFAULT_UMASK),

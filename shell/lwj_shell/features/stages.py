@@ -6,6 +6,7 @@ import os
 import resource
 
 from lwj.errors import LwjError
+from lwj.job import templates
 from lwj.messages.launch import Fence
 from lwj_shell.features import epilogs, openmpi, script
 from lwj_shell.features.ports import Port
@@ -22,6 +23,8 @@ def add_to(job: ShellJob) -> None:
     fields, options = job.fields, job.options
     if len(job.tasks) > 1:
         job.preparations.append(_check_descriptors)
+    if "templated-variables" in fields:
+        _fill_variables(job)
     if "by-task" in fields:
         _set_up_tasks(job)
     if "script" in fields:
@@ -53,6 +56,13 @@ def _check_descriptors(job: ShellJob) -> None:
         shortage = f"{len(job.tasks)} tasks need {wanted} file descriptors, and {free} are free"
         raise LwjError(f"{shortage}; raise ulimit -n or run fewer tasks on a node")
     job.prepare()
+
+
+def _fill_variables(job: ShellJob) -> None:
+    values = templates.values_of(job.fields)
+    for name in map(os.fsencode, job.fields["templated-variables"]):
+        if name in job.environ:
+            job.environ[name] = os.fsencode(templates.fill(os.fsdecode(job.environ[name]), values))
 
 
 def _set_up_tasks(job: ShellJob) -> None:

@@ -58,7 +58,7 @@ class SpawnableJob(ProcessGroup, Protocol):
 def spawn_tasks(job: SpawnableJob, stopped: bool) -> None:
     """Raises `LwjError` or `OSError`; the tasks that were spawned by then are in `job.live`."""
     node, fields = job.node, job.fields
-    argv = command_line(fields)
+    argv = templates.command_line(fields)
     umask = os.umask(fields.get("umask", DEFAULT_UMASK))
     try:
         job.stdio = node.stdio.open(job.start_request.job, job.start_request.attempt, fields, job.tasks)
@@ -77,13 +77,6 @@ def spawn_tasks(job: SpawnableJob, stopped: bool) -> None:
         node.gpu_locks.pass_on(job.start_request.job, False)
         if job.cgroup:
             job.cgroup.leave()
-
-
-def command_line(fields: Mapping[str, Any]) -> list[str]:
-    words = fields["cmdline"]
-    if (index := fields.get("array-index")) is None:
-        return list(words)
-    return [templates.fill(word, {"index": index}) if "{{" in word else word for word in words]
 
 
 def _enter_folder(job: SpawnableJob, folder: str) -> None:
