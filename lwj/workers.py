@@ -13,6 +13,7 @@ from lwj.errors import LwjError, quoted
 
 # So long before its end, a worker stops its jobs, so that it can still report them.
 LEAVE_SECONDS = 15
+OUT_OF_TIME = "its time was up"  # Why it left, then. The reasons of the jobs that it stopped end with this.
 UNREACHABLE = "cannot reach the instance"
 
 # How a worker's broker exits, in the codes of sysexits.h.

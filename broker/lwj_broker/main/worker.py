@@ -37,7 +37,6 @@ from lwj_broker.overlay.wiring import Wiring
 from lwj_broker.workers import channels
 from lwj_broker.workers.joining import Joined, Joining
 
-_OUT_OF_TIME = "its time was up"
 _LOOK_SECONDS = 0.25
 _STDIO_IDLE_SECONDS = 30  # Rank 0 starts such a worker anew, so one without jobs need not wait for it.
 _MENDING_SECONDS = 10
@@ -54,7 +53,7 @@ class WorkerBroker(Broker):
             action(self.inventory)
         if "end" in self.config.given:
             self.rounds.call_later(
-                self.config.given["end"] - time.time(), lambda: self._announce_leave(_OUT_OF_TIME)
+                self.config.given["end"] - time.time(), lambda: self._announce_leave(workers.OUT_OF_TIME)
             )
         self.is_ready = True
         return self.inventory

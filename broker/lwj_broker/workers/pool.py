@@ -20,7 +20,7 @@ from lwj.host.processes import boot_id, is_alive
 from lwj.messages.launch import Hello
 from lwj.resource.inventory import Inventory
 from lwj.units import format_duration
-from lwj.workers import may_run_again
+from lwj.workers import OUT_OF_TIME, may_run_again
 from lwj_broker.core.config import Config
 from lwj_broker.core.log import Log
 from lwj_broker.core.rounds import Rounds
@@ -38,7 +38,6 @@ from lwj_broker.workers.recovery import WorkerRecovery
 from lwj_broker.workers.roster import Roster, Worker
 
 IDLE = "it was idle"
-OUT_OF_TIME = "its time was up"
 
 _TICK_SECONDS = 0.5
 _LEAVING, _STRAYS = "leaving", "strays"  # Why a worker's node is blocked.
