@@ -15,7 +15,8 @@ COMMANDS = {
     "lwj": {
         "srun": "use lwj run",
         "sbatch batch bsub qsub add enqueue": "use lwj submit",
-        "salloc alloc": "use lwj run --pty bash for a shell with resources, or lwj start --on slurm",
+        "salloc": "use lwj run --pty bash for a shell with resources, or lwj start --on slurm",
+        "alloc": "use lwj workers add for allocations on demand, or lwj run --pty bash for a shell",
         "squeue sacct bjobs qstat list ls ps queue": "use lwj jobs",
         "job task container": "job commands stand alone here, as in lwj jobs, lwj info and lwj cancel",
         "scancel bkill qdel abort": "use lwj cancel",
@@ -25,7 +26,8 @@ COMMANDS = {
         "inspect show describe seff": "use lwj info",
         "cat tail output log follow": "use lwj logs",
         "sattach": "use lwj attach",
-        "sinfo nodes worker workers gpus": "use lwj resources",
+        "sinfo nodes gpus": "use lwj resources",
+        "worker": "use lwj workers, or lwj join to be one",
         "stats sstat dashboard watch": "use lwj top",
         "progress": "use lwj wait",
         "retry resubmit": "use lwj rerun",
@@ -43,6 +45,11 @@ COMMANDS = {
         ),
         "set": "use kvs put",
         "rm del delete": "use kvs unlink",
+    },
+    "workers": {
+        "ls info status": "use lwj workers list",
+        "rm delete stop": "use lwj workers remove",
+        "start": "use lwj workers add, or lwj join on the worker's own host",
     },
     "cron": {"ls": "use lwj cron list", "rm delete": "use lwj cron remove"},
 }
