@@ -16,6 +16,7 @@ from lwj_broker.admin.barrier import Barriers
 from lwj_broker.admin.execute import Commands
 from lwj_broker.admin.maintenance import Maintenance
 from lwj_broker.admin.summary import Summary
+from lwj_broker.admin.worker_use import WorkerUse
 from lwj_broker.clients.server import ClientServer
 from lwj_broker.core.config import Config
 from lwj_broker.core.lifetime import Lifetime
@@ -50,10 +51,12 @@ from lwj_broker.job.ingest.ingest import Ingest
 from lwj_broker.job.ingest.rerun import Reruns
 from lwj_broker.job.ingest.settings_files import SettingsFiles
 from lwj_broker.job.lifecycle import Lifecycle
+from lwj_broker.job.queries.attempts import Attempts
 from lwj_broker.job.queries.changes import ChangeLog
 from lwj_broker.job.queries.counts import Counts
 from lwj_broker.job.queries.history import Histories
 from lwj_broker.job.queries.listings import Listings
+from lwj_broker.job.queries.search import Search
 from lwj_broker.job.queries.unreported import Unreported
 from lwj_broker.job.queries.waits import Waits
 from lwj_broker.job.queue import JobQueue
@@ -258,6 +261,7 @@ def _add_root_services(
             Attached(lifecycle, ingest, stopping, launcher),
             Notifying(lifecycle, launcher),
         ),
+        *(Search(table, queue, rounds), Attempts(table), WorkerUse(store)),
         *(kvs, wreck, resources, maintenance, lifetime, book, Barriers()),
         *(settings_files, summary, Restart(config, rounds, lifetime, broker.shell)),
     )

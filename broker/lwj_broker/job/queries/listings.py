@@ -77,6 +77,13 @@ class Listings:
         more = table.query(f"SELECT 1 FROM specs LIMIT 1 OFFSET {len(shown)}").fetchone()
         return {"rows": [self._row(table.spec(first), running[first]) for first in shown], "more": bool(more)}
 
+    @handles("job.submission")
+    def submission(self, request: Request, id: int) -> dict[str, Any]:
+        """The overview's row for the submission of this job."""
+        spec = self._table.get(id).submission
+        running = sum(job.has_started for job in self._table.active.values() if job.id in spec.ids)
+        return self._row(spec, running)
+
     @handles("job.latest")
     def latest(self, request: Request, rows: int) -> list[dict[str, Any]]:
         """The jobs that have ended last, the very last first."""
