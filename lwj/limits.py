@@ -7,6 +7,7 @@ JOB_BYTES = 16 << 20  # Its command, options and environment. Linux itself passe
 NAME_CHARACTERS = 1024  # Each job of an array has a copy.
 JOBS_ON_ENGINES = 500  # At once; further ones wait in the instance.
 LOSSES_PER_JOB = 5  # With --requeue. The last one is the job's outcome.
+ATTEMPTS_PER_JOB = 100  # With --requeue. The planned end of a worker counts towards this alone.
 EVENTS_PER_JOB = 64  # The latest holds, updates and signals, in its history.
 SPOOL_BYTES = 256 << 20  # For each job, unless the settings say otherwise; head and tail are kept.
 KEY_BYTES = 4096

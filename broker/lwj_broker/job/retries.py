@@ -6,7 +6,8 @@ import time
 from typing import Any, NamedTuple
 
 from lwj.job import outcome, states
-from lwj.limits import LOSSES_PER_JOB
+from lwj.limits import ATTEMPTS_PER_JOB, LOSSES_PER_JOB
+from lwj.workers import OUT_OF_TIME
 from lwj_broker.job.model import STOP_REASONS, Attempt, Fields, Job, Result, StopCause
 from lwj_broker.job.queue import JobQueue
 
@@ -70,6 +71,8 @@ class RetryPolicy:
         if _is_free_of_charge(job, result):
             return True
         if _is_loss_to_requeue(job, result):
+            if _was_planned(result):
+                return job.attempt.number < ATTEMPTS_PER_JOB
             return job.losses + 1 < LOSSES_PER_JOB
         return job.retries_used < job.spec.retries
 
@@ -88,7 +91,8 @@ class RetryPolicy:
             changes["opts.mem"] = self._queue.most_memory(job.spec, 2 * mem)
         if job.attempt.gpus and job.attempt.allocation:
             changes["avoided-gpus"] = job.attempt.gpu_ids if has_failed_at_once(job.attempt) else []
-        return NextAttempt(job.retries_used + is_retry, job.losses + is_loss, changes)
+        losses = job.losses + (is_loss and not _was_planned(result))
+        return NextAttempt(job.retries_used + is_retry, losses, changes)
 
 
 def _is_free_of_charge(job: Job, result: Result) -> bool:
@@ -101,3 +105,8 @@ def _is_free_of_charge(job: Job, result: Result) -> bool:
 
 def _is_loss_to_requeue(job: Job, result: Result) -> bool:
     return result.outcome == outcome.LOST and job.spec.requeue
+
+
+def _was_planned(loss: Result) -> bool:
+    """A long job outlasts many allocations, and their ends say nothing against it."""
+    return (loss.reason or "").endswith(OUT_OF_TIME)
