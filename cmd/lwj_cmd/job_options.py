@@ -43,8 +43,6 @@ class _Variables(TextTable):
 
     def parse(self, text: str) -> dict[str, str]:
         name, value = text.split("=", 1)
-        if "{{index}}" in value:
-            raise LwjError("--env fills in no {{index}}; have the job read LWJ_ARRAY_INDEX")
         return self.check({name: value})
 
     def combine(self, earlier: dict[str, str], later: dict[str, str]) -> dict[str, str]:
@@ -89,9 +87,11 @@ OPTIONS = (
 )
 
 
-def request(given: Given) -> dict[str, Any]:
+def request(given: Given, *, is_array: bool = False) -> dict[str, Any]:
     """The request for the job that a command line describes."""
     values = chosen(given)
+    if not is_array and any("{{index}}" in value for value in values.get(ENV.name, {}).values()):
+        raise LwjError("nothing fills in '{{index}}' in --env, for the job is in no array; add --array")
     return build_request(values, given.operands, values.get(ENV.name, {}))
 
 

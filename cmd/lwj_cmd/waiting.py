@@ -6,7 +6,7 @@ import _signal
 import os
 
 from lwj.errors import counted, printable
-from lwj.job import queries
+from lwj.job import params, queries
 from lwj.units import format_duration
 from lwj_cmd.terminal import STDERR, warn
 
@@ -87,6 +87,8 @@ def _failures(result: Body) -> list[str]:
     lines = []
     for job in result["failures"]:
         index = "" if job["array_index"] is None else f"index {job['array_index']}, "
+        if job["params"]:
+            index = f"{printable(params.label(job['params']))}, "
         reason = f": {printable(job['reason'])}" if job["reason"] else ""
         lines.append(f"job {job['id']} ({index}{title(job)}): exit code {job['exit_code']}{reason}")
     if result["total"] > 1:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from lwj.job.templates import fill
+from lwj.job.templates import fill, values_of
 from lwj.output import spool
 
 KVS_SCHEME = "kvs://"
@@ -12,7 +12,7 @@ STDOUT_KEY, STDERR_KEY, LABEL_KEY = "output/files/stdout", "output/files/stderr"
 _KEYS_FOR_SPOOL = ("ntasks", "output-limit")
 _KEYS_FOR_FILES = (
     *(*_KEYS_FOR_SPOOL, STDOUT_KEY, STDERR_KEY, LABEL_KEY, "cwd", "umask", "cmdline"),
-    *("array", "array-index"),
+    *("array", "array-index", "params", "submit-dir"),
     *("input.config", "create-time", "append-output"),  # These say whether a file may be emptied.
 )
 
@@ -28,9 +28,8 @@ def deciding_fields(job: Mapping[str, Any]) -> dict[str, Any]:
 
 def expand(job_id: int, job: Mapping[str, Any], tasks: Iterable[int]) -> Iterator[tuple[int, int, str, bool]]:
     """Each stream that is copied: its kind, its task, the copy's name, and whether other tasks share that."""
-    values = {"id": job_id, "cmd": os.path.basename(job["cmdline"][0])}
-    if "array-index" in job:
-        values |= {"index": job["array-index"], "array": job.get("array")}
+    values = ({"array": job.get("array")} if "array-index" in job else {}) | values_of(job)
+    values |= {"id": job_id, "cmd": os.path.basename(fill(job["cmdline"][0], values))}
     stdout = job.get(STDOUT_KEY)
     templates = {spool.STDOUT: stdout, spool.STDERR: job.get(STDERR_KEY, stdout)}
     for task in tasks:

@@ -1,4 +1,4 @@
-"""The output of several jobs at once, each line after its job's id."""
+"""The output of several jobs at once, each line after its job's id and parameters."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import select
 from functools import partial
 
 from lwj.client import Client
-from lwj.errors import LwjError
-from lwj.job import states
+from lwj.errors import LwjError, printable
+from lwj.job import params, states
 from lwj.output.follower import Follower, Streams
 from lwj.output.lines import Lines
 from lwj_cmd import terminal
@@ -54,6 +54,10 @@ class JobLogs:
             if error.errno == errno.ENOENT:  # It has been purged since it was listed.
                 return
             raise
+        if own := follower.job.get("params"):
+            name = f"{job_id} {printable(params.label(own))}: ".encode()
+            for lines in self._merged.values():
+                lines.names[job_id] = name
         sink = replay(follower, partial(self._write, job_id), label=self._label, tail=self._tail)
         if self._follow and follower.job["state"] not in states.ENDED:
             follower.go_on()
@@ -81,6 +85,7 @@ class JobLogs:
         self.has_met_gap |= sink.gap is not None
         for fd, lines in self._merged.items():
             lines.feed(fd, follower.id, b"")
+            lines.names.pop(follower.id, None)
         if self._tail is None:
             follower.mark_seen()
         client.close()

@@ -40,10 +40,10 @@ LABEL = REQUEST_FIELDS["label_io"].replace(section="")
 def main(given: Given) -> int:
     """Show what jobs have printed, their stdout on stdout and their stderr on stderr.
 
-    A name may stand in place of IDS. With several jobs, each line starts with its job's id. This only
-    reads: it sends no input, never slows a job, and exits 0 whatever the jobs did. If some output was not
-    kept, a line marks the place and the exit code is 1. Unless you give ids or --all, it shows only the
-    latest run of each job.
+    A name may stand in place of IDS. With several jobs, each line starts with its job's id and
+    parameters. This only reads: it sends no input, never slows a job, and exits 0 whatever the jobs did. If
+    some output was not kept, a line marks the place and the exit code is 1. Unless you give ids or --all, it
+    shows only the latest run of each job.
     """
     chosen = _selection(given)
     client = connect()

@@ -1,8 +1,9 @@
 """`lwj rerun`."""
 
-from lwj.client import connect
+from lwj.client import Body, Client, connect
 from lwj.errors import LwjError
 from lwj.job import queries, typos
+from lwj.job.fields import SUBMIT_OPTIONS
 from lwj.job.submitter import settings_files
 from lwj_cmd import job_options, selection
 from lwj_cmd.command import MANAGE, WAIT, Given, command
@@ -11,6 +12,7 @@ from lwj_cmd.waiting import wait_for
 
 # Here `--name` selects jobs, as it does wherever IDS stands.
 _OVERRIDES = [field for field in job_options.FIELDS if all(field.name != it.name for it in selection.OPTIONS)]
+_OVERRIDES += [field for field in SUBMIT_OPTIONS if field.name != "grid"]
 
 
 @command(
@@ -32,7 +34,6 @@ def main(given: Given) -> int:
     Unless you give only ids, a job that was run again before counts as its latest run, so what has been
     fixed is not repeated. --failed skips the jobs that you cancelled; --state cancelled selects those.
     """
-    typos.check(given.among(_OVERRIDES), is_array=True)
     values = job_options.chosen(given)
     chosen = selection.of(given)
     body = {
@@ -43,6 +44,7 @@ def main(given: Given) -> int:
     with connect() as client:
         if given.operands and "name" in given and not next(queries.pages(client, chosen)):
             raise LwjError("--name selects jobs here, and none of these has that name; leave it out")
+        _check_file_names(client, chosen, given)
         reply = client.call("job.rerun", body)
         if not (ids := reply["ids"]):
             skipped = ", and --failed skips the jobs that you cancelled" if given["failed"] else ""
@@ -52,3 +54,11 @@ def main(given: Given) -> int:
         if reply["on_engine"]:
             client.call("engine.accepted", {"id": reply["on_engine"]}, repeatable=True)
         return wait_for(client, {"ids": ids}, given.prog) if given["wait"] else 0
+
+
+def _check_file_names(client: Client, chosen: Body, given: Given) -> None:
+    if "output" in given or "error" in given:
+        parameters = {
+            name: None for job in next(queries.pages(client, chosen)) for name in job["params"] or ()
+        }
+        typos.check(given.among(_OVERRIDES), is_array=True, parameters=list(parameters))

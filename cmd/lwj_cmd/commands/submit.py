@@ -5,10 +5,10 @@ from __future__ import annotations
 from lwj.client import connect
 from lwj.errors import LwjError, counted, quoted
 from lwj.idset import IdSet
-from lwj.job import typos
-from lwj.job.submitter import submit
-from lwj.kinds import Integer, Kind, Text
-from lwj.options import Option, under
+from lwj.job.fields import SWEEPS
+from lwj.kinds import Text
+from lwj.options import Option
+from lwj.sweeps import submission
 from lwj_cmd import job_options
 from lwj_cmd.command import DRY_RUN, JSON, RUN_AND_WATCH, WAIT, Given, command
 from lwj_cmd.terminal import say, say_json, warn
@@ -17,38 +17,20 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from lwj.client import Body
 
-
-class _Array(Kind):
-    """Indexes, and after `%` how many of them may run at once. As for Slurm, 0 there is no limit."""
-
-    wants = "indexes such as 0-99, 1,5,10-19 or 0-100:5, and perhaps a limit such as %4"
-    metavar = "INDEXES"
-
-    def parse(self, text: str) -> tuple[str, int]:
-        from lwj.job.arrays import Indexes
-
-        indexes, percent, limit = text.partition("%")
-        return Indexes().check(indexes), Integer().parse(limit) if percent else 0
+_SWEEP_OPTIONS = [option for option in submission.OPTIONS.values() if option is not submission.POINTS]
+_EACH = Option(
+    "each",
+    "a job for each line of FILE (- for stdin), run by sh -c",
+    Text("FILE"),
+    mistakes=("each-line",),
+    section=SWEEPS,
+)
 
 
 @command(
     "[CMD...]",
-    *under(
-        "Many jobs at once",
-        Option(
-            "array",
-            "a job for each index, which it finds in {{index}} and LWJ_ARRAY_INDEX; "
-            "0-100:5%4 is every fifth, four at a time",
-            _Array(),
-            mistakes=("a",),
-        ),
-        Option(
-            "each",
-            "a job for each line of FILE (- for stdin), run by sh -c",
-            Text("FILE"),
-            mistakes=("each-line",),
-        ),
-    ),
+    *_SWEEP_OPTIONS,
+    _EACH,
     *job_options.OPTIONS,
     WAIT,
     JSON,
@@ -59,6 +41,7 @@ class _Array(Kind):
     examples={
         "lwj submit -g 1 -J train python train.py": "Queue a job that needs one GPU",
         "lwj submit -g 1 --array 0-9 python train.py --seed '{{index}}'": "Queue ten, one for each seed",
+        "lwj submit --grid lr=0.1,0.01 python train.py --lr '{{lr}}'": "Queue one for each learning rate",
         "lwj submit --each sweep.txt --wait": "Queue a job for each line of a file, and wait for them",
     },
 )
@@ -67,19 +50,23 @@ def main(given: Given) -> int:
 
     The job runs as if you had typed it here: in this folder, with this environment.
     """
-    many = _many(given)
-    request = job_options.request(given) | {"awaited": True}
-    typos.check(request, is_array=any(many.values()), lines=many.get("lines", ()))
+    sweep = {name: given.pop(name) for name in submission.OPTIONS if name in given} | _lines(given)
+    request = job_options.request(given, is_array=submission.is_array(sweep)) | {"awaited": True}
+    plan = submission.resolve(request, sweep)
     with connect() as client:
         if given.get(DRY_RUN.name):
             from lwj_cmd.dry_run import show_plan
 
-            return show_plan(client, request, **many)
-        reply = submit(client, request, **many)
+            return show_plan(
+                client, plan.request, jobs=(plan.size, plan.shell_lines()) if plan.size else None
+            )
+        reply = plan.submit(client)
         ids = IdSet([range(reply["first"], reply["last"] + 1)])
         for warning in reply["warnings"]:
             warn(f"{given.prog}: warning: {warning}")
-        if given["verbose"]:
+        if reply.get("existed"):
+            warn(f"{given.prog}: {quoted(given['name'])} has been submitted before, so nothing is added")
+        elif given["verbose"]:
             warn(f"{given.prog}: submitted {counted(len(ids), 'job')} to {client.uri}")
         if given["json"]:
             say_json({"ids": str(ids), "first": reply["first"], "last": reply["last"], "count": len(ids)})
@@ -91,31 +78,19 @@ def main(given: Given) -> int:
             return 0
         from lwj_cmd.waiting import wait_for
 
-        return wait_for(client, {"ids": str(ids)}, given.prog, verbose=given["verbose"])
+        # By its name, an earlier submission counts with its reruns.
+        chosen = {"name": given["name"]} if reply.get("existed") else {"ids": str(ids)}
+        return wait_for(client, chosen, given.prog, verbose=given["verbose"])
 
 
-def _array(given: Given) -> str | None:
-    """The indexes. A limit after them is one more way to give --max-running."""
-    if "array" not in given:
-        return None
-    from lwj.job import arrays
-
-    indexes, limit = given["array"]
-    if limit and given.setdefault("max_running", limit) != limit:
-        raise LwjError(f"%{limit} and --max-running both limit the array; leave one out")
-    return str(IdSet(arrays.indexes(indexes))) if ":" in indexes else str(indexes)
-
-
-def _many(given: Given) -> Body:
-    """The array's indexes or the file's lines, if the command line gives either."""
+def _lines(given: Given) -> Body:
+    """The commands of `--each`, if it is given."""
     if "each" not in given:
         if not given.operands:
             raise LwjError(f"no command given; usage: {given.prog} [OPTIONS] CMD..., or --each FILE")
-        return {"array": _array(given)}
+        return {}
     if given.operands:
         raise LwjError(f"--each takes its commands from the file; leave out {quoted(given.operands[0])}")
-    if "array" in given:
-        raise LwjError("--each makes an array of its own; leave out --array")
     from lwj_cmd import command_list
 
     return {"lines": command_list.read(given["each"])}

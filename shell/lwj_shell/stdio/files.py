@@ -20,7 +20,7 @@ class Files:
         self._job_id = job_id
         self._job = job
         self._of_all_jobs = of_all_jobs
-        self._folder = job.get("cwd", "")
+        self._folder = job.get("submit-dir") or job.get("cwd", "")
         self._by_path: dict[str, OutputFile] = {}
         self._by_source: dict[tuple[int, int], OutputFile] = {}
 
@@ -77,11 +77,9 @@ class Files:
         sources = (route["src"] for route in self._job.get("input.config", ()) if route["src"] != STDIN)
         if self._any_names(sources, found):
             raise LwjError(f"output: {name} is also the job's input; name another file")
-        if empties and found.st_size:
-            index = {"index": self._job.get("array-index", "")}
-            if self._any_names((templates.fill(word, index) for word in self._job["cmdline"]), found):
-                cause = f"output: {name} would be emptied, but the command names it too"
-                raise LwjError(f"{cause}; name another file, or remove this one first")
+        if empties and found.st_size and self._any_names(templates.command_line(self._job), found):
+            cause = f"output: {name} would be emptied, but the command names it too"
+            raise LwjError(f"{cause}; name another file, or remove this one first")
 
     def _any_names(self, names: Iterable[str], file: os.stat_result) -> bool:
         found = (_status(os.path.join(self._folder, name)) for name in names)

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 
 from lwj.errors import LwjError, quoted
+from lwj.job import params
 from lwj.job.fields import ENGINE_ONLY, REQUEST_FIELDS, with_flag
-from lwj.job.templates import names_in
+from lwj.job.templates import fill, names_in
 from lwj_broker.job.ingest.settings_files import SettingsFiles
 from lwj_broker.job.model import Fields, Spec
 
 # A key lies in each job's own directory, and these devices hold nothing to overwrite.
 _UNSHARED_OUTPUTS = ("kvs://", "/dev/null", "/dev/pts/")
+_ARRAY_OPTIONS = (REQUEST_FIELDS["max_running"], REQUEST_FIELDS["max_fails"])
 _ENGINE_OPTIONS = with_flag(ENGINE_ONLY)
 
 
@@ -29,8 +31,10 @@ class Checks:
 
 
 def refuse_array_options(given: Fields) -> None:
-    if given.get("max_running"):
-        raise LwjError("--max-running limits the jobs of one array; use --array or --each, or drop it")
+    for field in _ARRAY_OPTIONS:
+        if given.get(field.name):
+            cause = f"--{field.flag} limits the jobs of one array"
+            raise LwjError(f"{cause}; use --array, --grid or --each, or drop it")
 
 
 def refuse_engine_options(given: Fields) -> None:
@@ -39,9 +43,20 @@ def refuse_engine_options(given: Fields) -> None:
             raise LwjError(f"--{field.flag} is for a job on an engine; add --on ENGINE, or drop it")
 
 
-def check_files_differ(job: Fields) -> None:
+def check_files_differ(job: Fields, lines: Sequence[str] | None) -> None:
     for field in (REQUEST_FIELDS["output"], REQUEST_FIELDS["error"]):
         path = job.get(field.key)
-        if path and not path.startswith(_UNSHARED_OUTPUTS) and not {"id", "index"} & set(names_in(path)):
-            cause = f"every job of the array would overwrite {quoted(path)}"
-            raise LwjError(f"{cause}; put {{{{index}}}} or {{{{id}}}} in the name given to -{field.letter}")
+        if not path or path.startswith(_UNSHARED_OUTPUTS) or {"id", "index"} & (used := set(names_in(path))):
+            continue
+        cause, wanted = f"every job of the array would overwrite {quoted(path)}", "{{index}}"
+        if grid := job.get("grid"):
+            left_out = [name for name in grid if name not in used and len(params.values_of(grid[name])) > 1]
+            if not left_out:
+                continue
+            cause = f"jobs that differ only in {' and '.join(left_out)} would overwrite {quoted(path)}"
+            wanted = " and ".join("{{" + name + "}}" for name in left_out) + ","
+        elif lines and used:
+            names = {fill(path, params.fields_of_line(line).get("params", {})) for line in lines}
+            if len(names) == len(lines):
+                continue
+        raise LwjError(f"{cause}; put {wanted} or {{{{id}}}} in the name given to -{field.letter}")

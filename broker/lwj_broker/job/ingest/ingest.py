@@ -9,7 +9,7 @@ from lwj import limits
 from lwj.errors import LwjError, quoted
 from lwj.host.allocation import ALLOCATION_END_VARIABLE
 from lwj.idset import IdSet
-from lwj.job import outcome, views
+from lwj.job import outcome, params, views
 from lwj.job.totals import totals, wants_gpus
 from lwj.kinds import Ids, Words
 from lwj.options import Option
@@ -26,12 +26,14 @@ from lwj_broker.job.ingest.checks import (
 from lwj_broker.job.ingest.settings_files import SettingsFiles
 from lwj_broker.job.lifecycle import Lifecycle
 from lwj_broker.job.model import Fields, Job, Phase, Spec
+from lwj_broker.job.selection import Selection
 
 # It may fill in a request, by field name, after the defaults, and returns further fields by key.
 Resolver = Callable[[dict[str, Any], Settings], Fields]
 
 _ARRAY = Option("array", "the indexes of an array", Ids())
 _LINES = Option("lines", "a command for each job", Words(empty=False))
+_POINTS = Option("points", "the parameters and the command of each job", params.Points())
 _PLACEHOLDER_WARNING = "there is no GPU driver here, so the job gets placeholder GPUs"
 
 
@@ -66,6 +68,8 @@ class Ingest:
         contents: dict[str, bytes | None] | None = None,
         array: str | None = None,
         lines: list[str] | None = None,
+        points: list[Any] | None = None,
+        once: bool = False,
         reserve: bool = False,
         at_terminal: bool = False,
         use_defaults: bool = True,
@@ -73,21 +77,28 @@ class Ingest:
         """Record jobs, and queue them unless they are only reserved. A `token` that was seen adds nothing."""
         spec = self._table.submitted_with(token) if token is not None else None
         settings = self.settings(user_file, site_files or [], contents)
+        if spec is None and once and (spec := self._namesake(fields)):
+            return _reply(spec, _differences(spec, fields)) | {"existed": True, "engine": False}
         if spec is None:
+            if sum(each is not None for each in (fields.get("grid"), points, array or lines)) > 1:
+                raise LwjError("grid and points each make an array of their own; leave out the rest")
             if lines is not None:
                 lines = _LINES.check(lines)
                 fields = {**fields, "cmdline": ["sh", "-c", lines[0]]}
+            elif points is not None:
+                fields, lines = _with_points(fields, _POINTS.check(points))
             job = self.resolve(fields, settings, use_defaults)
             if token is not None:  # It comes from a client, and not from a cron job.
                 self._admit(job)
             if not reserve and "on" not in job:
                 refuse_engine_options(fields)
-            if not reserve and array is None and lines is None:
+            indexes = range(params.size(job["grid"])) if "grid" in job else _indexes(array, lines)
+            if not reserve and indexes is None:
                 refuse_array_options(fields)
-            spec = self.record(job, _indexes(array, lines), lines, token, reserve)
+            spec = self.record(job, indexes, lines, token, reserve)
         warnings = [_PLACEHOLDER_WARNING] if spec.fields.get("placeholder-gpus") else []
         warnings += self._unapplied(settings) + self._advice.on(spec, at_terminal=at_terminal)
-        return {"first": spec.ids[0], "last": spec.ids[-1], "warnings": warnings, "engine": bool(spec.engine)}
+        return _reply(spec, warnings)
 
     def run(self, job: Job) -> None:
         """Queue a reserved job, or fail it if what has been written to its record since cannot run."""
@@ -148,11 +159,37 @@ class Ingest:
         if not reserve:
             self.check(job)
         if indexes is not None and len(indexes) > 1:
-            check_files_differ(job)
+            check_files_differ(job, lines)
         job["create-time"] = time.time()
         if indexes is not None:
             job["array"] = self._table.last_id + 1
         return self._lifecycle.add(job, Phase.RESERVED if reserve else Phase.QUEUED, indexes, lines, token)
+
+    def _namesake(self, fields: Fields) -> Spec | None:
+        """The first submission of that name. Its reruns have the name too."""
+        name = views.check_request({"name": fields.get("name")}).get("name")
+        if not name:
+            raise LwjError("--once knows a submission by its name; give it one with -J")
+        return next(Selection(name=name).specs(self._table), None)
+
+
+def _reply(spec: Spec, warnings: list[str]) -> dict[str, Any]:
+    return {"first": spec.ids[0], "last": spec.ids[-1], "warnings": warnings, "engine": bool(spec.engine)}
+
+
+def _differences(earlier: Spec, fields: Fields) -> list[str]:
+    # A snapshot's folder is new each time, and may stand in the command.
+    compared = ("grid",) if "snapshot" in fields else ("grid", "cmdline")
+    if all(fields[name] == earlier.fields.get(name) for name in compared if name in fields):
+        return []
+    return [f"{quoted(earlier.name)} was submitted with another command or grid; a new name submits this one"]
+
+
+def _with_points(fields: Fields, points: list[dict[str, Any]]) -> tuple[dict[str, Any], list[str]]:
+    """The request, which needs a command like any other, and what each job's row holds as its line."""
+    if "cmdline" not in fields and not all("cmdline" in point for point in points):
+        raise LwjError("a point has no command; give each a cmdline, or give one for all")
+    return {"cmdline": points[0].get("cmdline"), **fields}, list(map(params.as_line, points))
 
 
 def _indexes(array: str | None, lines: list[str] | None) -> Sequence[int] | None:

@@ -53,7 +53,7 @@ class Reruns:
         for batch, job in zip(batches, resolved, strict=True):
             self._ingest.check(job)
             if batch.size > 1:
-                check_files_differ(job)
+                check_files_differ(job, batch.lines)
         first, on_engine = self._table.last_id + 1, None
         for batch, job in zip(batches, resolved, strict=True):
             for name in {"after", "after_any"} - overrides.keys():

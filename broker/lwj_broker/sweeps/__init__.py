@@ -1,0 +1,1 @@
+"""What a submission has as a whole: its results, its code, its limit of failures and its notifications."""

@@ -1,0 +1,161 @@
+"""Submitting one job or a sweep. The command line, Python and the REST API all go this way:
+
+    rest, sweep = split(options)             # `sweep` has the checked values of `OPTIONS`
+    request = submitter.build_request(rest, cmdline)
+    reply = submit(client, request, sweep)
+
+`array`, `grid`, `points` and `lines` each make an array, so only one may be given. `lines` are the commands
+of `--each`. A point is `{"params": {...}, "cmdline": [...]}`; without a `cmdline` it runs the request's.
+"""
+
+from __future__ import annotations
+
+from lwj.errors import LwjError
+from lwj.idset import IdSet
+from lwj.job import params, submitter, templates, typos
+from lwj.job.fields import SUBMIT_OPTIONS, SWEEPS
+from lwj.kinds import Ids, Integer, Kind
+from lwj.options import Option
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping
+    from typing import Any
+
+    from lwj.client import Body, Client
+
+
+class _Array(Kind):
+    """Indexes, and after `%` how many of them may run at once. As for Slurm, 0 there is no limit."""
+
+    wants = "indexes such as 0-99, 1,5,10-19 or 0-100:5, and perhaps a limit such as %4"
+    metavar = "INDEXES"
+    json_types = ("string", "array")
+
+    def check(self, value: object) -> str:
+        from lwj.job.arrays import Indexes
+
+        if isinstance(value, range) and value.step > 0 and value:
+            value = f"{value[0]}-{value[-1]}" + f":{value.step}" * (value.step > 1)
+        elif isinstance(value, list | tuple):
+            value = Ids().check(value)
+        elif not isinstance(value, str):
+            raise ValueError
+        indexes, percent, limit = value.partition("%")
+        return Indexes().check(indexes) + (f"%{Integer().parse(limit)}" if percent else "")
+
+
+ARRAY = Option(
+    "array",
+    "a job for each index, which it finds in {{index}} and LWJ_ARRAY_INDEX; "
+    "0-100:5%4 is every fifth, four at a time",
+    _Array(),
+    mistakes=("a",),
+    section=SWEEPS,
+)
+POINTS = Option("points", "a job for each of these, with its params and its own cmdline", params.Points())
+ONCE = Option("once", "if a submission of this name exists, give its ids and submit nothing", section=SWEEPS)
+# All but `points` are flags of `lwj submit` too.
+OPTIONS = {option.name: option for option in (ARRAY, *SUBMIT_OPTIONS, POINTS, ONCE)}
+_FIELDS = [field.name for field in SUBMIT_OPTIONS]
+_MAKING_ARRAYS = {"lines": "--each", "array": "--array", "grid": "--grid", "points": "points"}
+
+
+def split(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options that are a job's own, as they are; and those of `OPTIONS`, checked. `None` is not given."""
+    rest = {name: value for name, value in options.items() if name not in OPTIONS}
+    given = (name for name in options if name in OPTIONS and options[name] is not None)
+    return rest, {name: OPTIONS[name].check(options[name]) for name in given}
+
+
+def submit(client: Client, request: Mapping[str, Any], sweep: Mapping[str, Any]) -> Body:
+    """Refuse what is surely a slip, and record the jobs.
+
+    The reply has the ids `first` and `last`, and `warnings` for the user. Under `once`, `existed` tells
+    whether those jobs were there before.
+    """
+    return resolve(request, sweep, client.uri).submit(client)
+
+
+def is_array(sweep: Mapping[str, Any]) -> bool:
+    return not sweep.keys().isdisjoint(_MAKING_ARRAYS)
+
+
+def resolve(request: Mapping[str, Any], sweep: Mapping[str, Any], uri: str | None = None) -> Plan:
+    """The first half of `submit`, which changes nothing."""
+    makers = [flag for name, flag in _MAKING_ARRAYS.items() if name in sweep]
+    if len(makers) > 1:
+        remedy = "give its indexes as --grid NAME=A..B" if makers == ["--array", "--grid"] else ""
+        raise LwjError(f"{makers[0]} makes an array of its own; {remedy or f'leave out {makers[1]}'}")
+    request = {**request, **{name: sweep[name] for name in _FIELDS if name in sweep}}
+    how = {name: value for name, value in sweep.items() if name not in _FIELDS}
+    if "array" in how:
+        how["array"] = _indexes(how["array"], request)
+    names = list(request.get("grid") or _common_names(how.get("points", [])))
+    if makers and (variables := _templated_variables(request, ["index", *names])):
+        request["templated_variables"] = variables
+    typos.check(request, is_array=bool(makers), lines=how.get("lines", ()), parameters=names, uri=uri)
+    return Plan(request, how)
+
+
+class Plan:
+    """A checked request, and the further arguments of `submitter.submit`."""
+
+    def __init__(self, request: Body, how: Body) -> None:
+        self.request = request
+        self.how = how
+
+    @property
+    def size(self) -> int:
+        """Of its array; 0 for a job that is in none."""
+        if grid := self.request.get("grid"):
+            return params.size(grid)
+        return len(self.how.get("lines") or self.how.get("points") or IdSet.parse(self.how.get("array", "")))
+
+    def commands(self) -> Iterator[list[str]]:
+        """What each job will run."""
+        if not self.size:
+            yield self.request.get("cmdline", [])
+        for place, index in enumerate(
+            IdSet.parse(self.how["array"]) if "array" in self.how else range(self.size)
+        ):
+            job = {"cmdline": self.request.get("cmdline", []), "array-index": index}
+            yield templates.command_line(job | self._own_fields(place))
+
+    def shell_lines(self) -> Iterator[str]:
+        """The same, as one would type it."""
+        import shlex
+
+        return (words[-1] if "lines" in self.how else shlex.join(words) for words in self.commands())
+
+    def submit(self, client: Client) -> Body:
+        return submitter.submit(client, self.request, **self.how)
+
+    def _own_fields(self, place: int) -> Body:
+        if grid := self.request.get("grid"):
+            return {"params": params.at(grid, place)}
+        if "lines" in self.how:
+            return params.fields_of_line(self.how["lines"][place])
+        return dict(self.how["points"][place]) if "points" in self.how else {}
+
+
+def _indexes(text: str, request: Body) -> str:
+    """As an id set. A limit after them is one more way to give `max_running`."""
+    from lwj.job import arrays
+
+    indexes, _, limit = text.partition("%")
+    if int(limit or 0) and request.setdefault("max_running", int(limit)) != int(limit):
+        raise LwjError(f"%{limit} and --max-running both limit the array; leave one out")
+    return str(IdSet(arrays.indexes(indexes))) if ":" in indexes else indexes
+
+
+def _common_names(points: list[Body]) -> set[str]:
+    return set.intersection(*(set(point.get("params", ())) for point in points)) if points else set()
+
+
+def _templated_variables(request: Mapping[str, Any], names: list[str]) -> list[str]:
+    return [
+        variable
+        for variable, value in request.get("environ", {}).items()
+        if "{{" in value and not set(templates.names_in(value)).isdisjoint(names)
+    ]
