@@ -20,3 +20,5 @@ CLIENT_BACKLOG_BYTES = 64 << 20
 TEXT_FILE_BYTES = 16 << 20  # Of settings, Chronos jobs, a Lua script and the like.
 HTTP_BODY_BYTES = 4 << 20
 CUT_OFF_OUTPUT_BYTES = 1 << 30  # What a worker keeps of a job's output while rank 0 is out of reach.
+PICKLED_CALLS_BYTES = 256 << 20  # Of an Executor's calls. Further ones are pickled when their turn comes.
+CALLER_ABSENCE_SECONDS = 20  # For a caller on another host. Then its Executor's jobs are cancelled.
