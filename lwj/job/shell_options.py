@@ -24,7 +24,7 @@ SHELL_OPTIONS: dict[str, tuple[str, tuple[str, ...]]] = {
     "cpu-affinity": ("bind tasks to the job's cores, or per-task each to its own", ("per-task",)),
     "exit-on-error": ("end the job when its first task fails", ()),
     "torch": ("off: leave out RANK, WORLD_SIZE and PyTorch's other variables", ("off",)),
-    "mpi": ("prepare for this MPI", ANY),
+    "mpi": ("pmix for Open MPI 5, or openmpi for 4, if lwj cannot tell from the command", ANY),
     "no-filter-jobid": ("keep *_JOBID variables of the enclosing allocation", ()),
     "no-pmi-server": ("serve no PMI", ()),
     "pmi-server": ("serve PMI to a job of one task too", ()),

@@ -52,3 +52,8 @@ def process_mapping(tasks_per_node: Sequence[int]) -> str:
         first_node += count
     mapping = f"(vector,{','.join(blocks)})"
     return mapping if len(mapping) < MAX_VALUE else ""
+
+
+def exit_code_of_abort(code: int) -> int:
+    """What `exit` would make of the code, except that an aborted job never counts as a success."""
+    return code % 256 or 1

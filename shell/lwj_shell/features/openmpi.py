@@ -1,70 +1,137 @@
-"""Open MPI 3 and 4 speak PMI-1 only through a client library, which they expect the launcher to bring.
+"""Preparing a job of several tasks for the Open MPI that it uses, if any.
 
-lwj installs without a compiler, but whoever builds MPI programs has one. So the library ships as source,
-and is compiled into the user's cache when a job first needs it.
+Open MPI 5 speaks only PMIx, so its jobs get a server for that.
 
-Open MPI 5 speaks only PMIx. Where it finds no server it runs each task on its own, so it is made to fail.
+Open MPI 3 and 4 speak PMI-1 through a client library, which they expect the launcher to bring. lwj installs
+without a compiler, but whoever builds MPI programs has one. So the library ships as source, and is compiled
+into the user's cache when a job first needs it.
+
+An Open MPI that gets neither would run each task on its own, as rank 0. So it is made to fail.
 """
 
 from __future__ import annotations
 
 import os
 import zlib
+from collections.abc import Callable
 
 from lwj.job import templates
 from lwj_shell import mpi
 from lwj_shell.job import ShellJob
+from lwj_shell.mpi import detection
 from lwj_shell.starting import commands, environment
+from lwj_shell.starting.environment import MPI_MARK
 
 _SOURCE = os.path.join(mpi.__path__[0], "libpmi.c")
-_SONAME = b"libmpi.so.40\0"
-# For a command that may hide Open MPI. PMIx refuses to start with a namespace but no rank, while mpirun gives
-# its own processes both. MPICH 5 takes a namespace for an offer of PMIx, unless it is told what to speak.
-_NO_SINGLETONS = {b"PMIX_NAMESPACE": b"lwj", b"MPIR_CVAR_PMI_VERSION": b"1"}
-_NAMES_END = 1 << 17  # A program names its libraries near its start, unless it exports very many symbols.
+# MPICH 5 takes a PMIx namespace for an offer of PMIx, unless it is told what to speak.
+_MPICH_ON_PMI_1 = {b"MPIR_CVAR_PMI_VERSION": b"1"}
+# PMIx refuses to start with a namespace but no rank, while mpirun gives its own processes both.
+_NO_SINGLETONS = {b"PMIX_NAMESPACE": b"lwj", **_MPICH_ON_PMI_1}
+# Open MPI names its files by host and job id, which other instances and ranks may have too.
+_SCRATCH_SETTINGS = (
+    "OMPI_MCA_orte_tmpdir_base",
+    "OMPI_MCA_btl_vader_backing_directory",
+    "OMPI_MCA_osc_sm_backing_directory",
+    "OMPI_MCA_osc_rdma_backing_directory",
+)
 # The rename keeps shells that race, on this host or another, from loading half a file.
 _BUILD = """
 mkdir -p "${1%/*}" && new=$(mktemp "$1.XXXXXX") || exit
 cc -O -shared -fPIC -o "$new" "$2" && mv "$new" "$1" || { rm -f "$new"; exit 1; }
 """
+_LIST_LIBRARIES = 'cd "$1" && exec ldd "$2"'
 
 
 def prepare(job: ShellJob) -> None:
     """A preparation, for jobs of several tasks."""
-    named = job.options.get("mpi")
-    if not (named.startswith("openmpi") if isinstance(named, str) else _links_open_mpi(job)):
+    named = job.options.get("mpi", True)
+    wants_pmix = str(named).startswith("pmix")
+    wants_open_mpi = wants_pmix or str(named).startswith("openmpi")
+    program, head = _program(job) if wants_open_mpi or named is True else ("", b"")
+    serve_named = _serve_pmix_on_path if wants_pmix else _bring_pmi_library
+    if detection.links_open_mpi(head):
+        _ask_linker(job, program, otherwise=serve_named)
+    elif libpmix := detection.libpmix_of_interpreter(program):
+        _serve_pmix(job, libpmix)
+    elif wants_open_mpi:
+        serve_named(job)
+    else:
         job.environ |= _NO_SINGLETONS
+        job.pmi.advice = "add -o mpi=pmix for Open MPI 5, or -o mpi=openmpi for Open MPI 4"
         job.prepare()
-        return
+
+
+def _program(job: ShellJob) -> tuple[str, bytes]:
+    """The path and the first bytes of the job's program, which for a script is its interpreter."""
+    path = _find(job, detection.command_of(templates.command_line(job.fields)))
+    head = detection.head_of(path)
+    if words := detection.interpreter_words(head):
+        path = _find(job, detection.command_of(words))
+        head = detection.head_of(path)
+    return path, head
+
+
+def _find(job: ShellJob, command: str) -> str:
+    """Its absolute path. That is empty if there is none, and the spawn will say what is wrong."""
+    try:
+        os.chdir(job.fields["cwd"])
+        return os.path.abspath(os.fsdecode(commands.find(command, job.environ)))
+    except (OSError, commands.StartError):
+        return ""
+    finally:
+        os.chdir("/")
+
+
+def _ask_linker(job: ShellJob, program: str, otherwise: Callable[[ShellJob], None]) -> None:
+    """Only the linker knows which version of Open MPI the program will get."""
+    import tempfile
+
+    output = tempfile.TemporaryFile()  # noqa: SIM115
+    job.cleanups += (output.close,)
+
+    def go_on(job: ShellJob) -> None:
+        with output:
+            output.seek(0)
+            libpmix = detection.libpmix_in_ldd_output(os.fsdecode(output.read()))
+        if libpmix:
+            _serve_pmix(job, os.path.join(job.fields["cwd"], libpmix))
+        else:
+            otherwise(job)
+
+    job.preparations.insert(0, go_on)
+    command = ["/bin/sh", "-c", _LIST_LIBRARIES, "sh", job.fields["cwd"], program]
+    streams = [(os.POSIX_SPAWN_DUP2, output.fileno(), fd) for fd in (1, 2)]
+    job.node.children.spawn_helper(command, job.environ, streams, lambda _status: job.prepare())
+
+
+def _serve_pmix_on_path(job: ShellJob) -> None:
+    """With the libpmix of the Open MPI on PATH, or else with the system's."""
+    _serve_pmix(job, detection.libpmix_beside(_find(job, "ompi_info")) or detection.LIBPMIX)
+
+
+def _serve_pmix(job: ShellJob, libpmix: str) -> None:
+    from lwj_shell.features.pmix import PmixSession
+
+    job.environ |= _MPICH_ON_PMI_1
+    if help_texts := detection.help_texts_of_wheel(libpmix):
+        job.environ.setdefault(b"OPAL_PKGDATADIR", os.fsencode(help_texts))
+    PmixSession(job).start(libpmix, _make_scratch(job))
+
+
+def _bring_pmi_library(job: ShellJob) -> None:
     library = _library_path(job)
-    scratch = _make_scratch(job)
+    _make_scratch(job)
     variables = {
         "FLUX_PMI_LIBRARY_PATH": library,
-        # Open MPI 5 refuses, and quotes this name. A namespace would turn Open MPI 4 away from the library.
-        "PMIX_MCA_gds": "lwj_serves_no_PMIx__use_mpirun_in_a_job_of_one_task",
-        # Open MPI names its files by host and job id, which other instances and ranks may have too.
-        "OMPI_MCA_orte_tmpdir_base": scratch,
-        "OMPI_MCA_btl_vader_backing_directory": scratch,
+        # Open MPI 5 refuses this name. A namespace would turn Open MPI 4 away from the library.
+        "PMIX_MCA_gds": f"{MPI_MARK}-has-no-PMIx-server",
     }
     job.environ |= environment.encode(variables)
+    job.pmi.advice = "if this is Open MPI 5, give -o mpi=pmix"
     if os.path.exists(library):
         job.prepare()
     else:
         _build(job, library)
-
-
-def _links_open_mpi(job: ShellJob) -> bool:
-    try:
-        os.chdir(job.fields["cwd"])
-        path = commands.find(templates.command_line(job.fields)[0], job.environ)
-        if not os.path.isfile(path):
-            return False
-        with open(path, "rb") as program:
-            return _SONAME in program.read(_NAMES_END)
-    except (OSError, commands.StartError):  # The spawn will say what is wrong.
-        return False
-    finally:
-        os.chdir("/")
 
 
 def _library_path(job: ShellJob) -> str:
@@ -79,8 +146,9 @@ def _make_scratch(job: ShellJob) -> str:
     import tempfile
 
     in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
-    scratch = tempfile.TemporaryDirectory(prefix="lwj-", dir=in_memory, ignore_cleanup_errors=True)
+    scratch = tempfile.TemporaryDirectory(prefix=f"{MPI_MARK}-", dir=in_memory, ignore_cleanup_errors=True)
     job.cleanups += (scratch.cleanup,)
+    job.environ |= environment.encode(dict.fromkeys(_SCRATCH_SETTINGS, scratch.name))
     return scratch.name
 
 

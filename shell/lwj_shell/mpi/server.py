@@ -123,8 +123,7 @@ class PmiServer:
 
 
 def _exit_code(text: str) -> int:
-    """What `exit` would make of the code, except that an aborted job never counts as a success."""
     try:
-        return int(text) % 256 or 1
+        return pmi.exit_code_of_abort(int(text))
     except ValueError:
         return 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -16,6 +17,8 @@ from lwj_shell.node import NodeContext
 from lwj_shell.starting.environment import PMI_FD, wants_pmi_socket
 from lwj_shell.stdio import JobStdio
 
+_FAILED_INIT = re.compile(rb"An error occurred in MPI_Init")  # In every version of Open MPI.
+
 
 class PmiJob(Protocol):
     node: NodeContext
@@ -28,9 +31,12 @@ class PmiJob(Protocol):
     on_fence: Callable[[dict[str, str]], None] | None
 
     def abort(self, reason: str, exit_code: int | None) -> None: ...
+    def complain(self, message: str) -> None: ...
 
 
 class PmiSession:
+    advice: str | None = None  # For the user, should Open MPI fail to start. Its own words cannot be changed.
+    on_task_exit: Callable[[int], None] | None = None
     _server: PmiServer | None = None  # Made when a task first speaks.
 
     def __init__(self, job: PmiJob) -> None:
@@ -42,8 +48,12 @@ class PmiSession:
         if wants_pmi_socket(self.job.fields):
             channel = self._channels[task] = self.job.node.channels.take(task, self._hear)
             actions.append((os.POSIX_SPAWN_DUP2, channel.theirs.fileno(), PMI_FD))
+            if self.advice and self.job.stdio:
+                self.job.stdio.output_pipes.observer = self._advise_on_failed_init
 
     def task_exited(self, task: int) -> None:
+        if self.on_task_exit:
+            self.on_task_exit(task)
         if self._server:
             self._channels[task].read()
             self._server.task_exited(task)
@@ -83,6 +93,11 @@ class PmiSession:
         self._server.feed(task, data)
         if task in job.statuses:  # It wrote this just before it exited.
             self._server.task_exited(task)
+
+    def _advise_on_failed_init(self, output: memoryview) -> None:
+        if self.advice and _FAILED_INIT.search(output):
+            self.job.complain(f"MPI_Init failed; {self.advice}")
+            self.advice = None
 
     def _trace(self, task: int, speaker: str, data: bytes) -> None:
         if self.job.options.get("trace-pmi-server") and self.job.stdio:
