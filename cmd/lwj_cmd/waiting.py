@@ -35,6 +35,11 @@ def wait_for(client: Client, selection: Body, prog: str, *, verbose: bool = Fals
         )
         return TIMED_OUT
     queries.mark_seen(client, result)
+    if job := result.get("code_changed"):
+        cause = (
+            f"the code changed while job {job['id']} waited ({printable(', '.join(job['changed_files']))})"
+        )
+        warn(f"{prog}: warning: {cause}; lwj results marks each such job, and --snapshot prevents this")
     if result["failed"]:
         lines = _failures(result)
         if on_terminal and result["failures"]:

@@ -71,7 +71,7 @@ def wait(client: Client, selection: Body, on_progress: Callable[[Body], object] 
     """Wait, through restarts of the broker, until the selected jobs have ended.
 
     Progress has the counts `total`, `ended` and `failed`. The result has those, the highest `exit_code`,
-    and the listings of the first few `failures`.
+    and the listings of the first few `failures`. Under `code_changed` it may list one job that has that.
     """
     while True:
         stream = client.stream("job.wait", {"jobs": selection, "progress": on_progress is not None})

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import repeat
 from math import isqrt
-from typing import Any
+from typing import Any, cast
 
 from lwj import wire
 from lwj.errors import LwjError
@@ -109,6 +109,25 @@ class JobTable:
         self.last_id = ids[-1]
         self.open_count += len(ids)
         return self.spec(first)
+
+    def amend(self, first: int, news: Fields) -> None:
+        """Note what has become known of a whole submission, unless it has been purged."""
+        row = self._store.read("SELECT fields FROM specs WHERE id = ?", (first,)).fetchone()
+        if row:
+            packed = wire.pack(wire.unpack(row[0]) | news)
+            self._store.write("UPDATE specs SET fields = ? WHERE id = ?", (packed, first))
+            # A job in memory may hold a copy that has left the cache since.
+            held = {job.submission for job in (*self.active.values(), *self.unwritten.values())}
+            for spec in (self.spec(first), *held):
+                if spec.ids[0] == first:
+                    cast("dict[str, Any]", spec.fields).update(news)
+
+    def specs_with(self, key: str, ids: range) -> list[Spec]:
+        """Of the submissions to which these jobs belong, those that have this field."""
+        start = "(SELECT max(id) FROM specs WHERE id <= ?)"
+        query = f"SELECT id FROM specs WHERE id BETWEEN coalesce({start}, 0) AND ? AND instr(fields, ?)"
+        found = self._store.read(query, (ids[0], ids[-1], wire.pack(key))).fetchall()
+        return [spec for (first,) in found if key in (spec := self.spec(first)).fields]
 
     def add_attempt(self, job_id: int, attempt: Attempt) -> None:
         row = job_id, attempt.number, rows.pack_attempt(attempt)
@@ -249,5 +268,7 @@ def _columns(job: Job) -> tuple[Any, ...]:
     rest = _name_column(job.spec.name), rows.pack_job(job), overrides, job.id
     if job.phase is Phase.DONE and (result := attempt.result):
         state = states.NUMBERS[result.state]
-        return state, result.outcome, result.exit_code, attempt.end_time, attempt.stop, *rest
+        # Queries ask whether a user has stopped the job. Where lwj decides to, it gives a reason.
+        stop = None if attempt.stop_reason else attempt.stop
+        return state, result.outcome, result.exit_code, attempt.end_time, stop, *rest
     return states.NUMBERS[STATES[job.phase]], None, None, None, None, *rest

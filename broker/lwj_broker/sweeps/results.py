@@ -9,22 +9,22 @@ from dataclasses import replace
 from typing import Any
 
 from lwj.idset import LARGEST_ID, IdSet
-from lwj.kvs_values import decoded
+from lwj.kvs_values import decoded, to_json
 from lwj_broker.core.router import Request, handles
 from lwj_broker.job.describe import attempts_of, fields_of
-from lwj_broker.job.model import Job
+from lwj_broker.job.model import Fields, Job
 from lwj_broker.job.selection import PAGE, Selection
 from lwj_broker.job.table import JobTable
 from lwj_broker.kvs.keys import Path
-from lwj_broker.kvs.stored import StoredKeys
+from lwj_broker.kvs.service import Kvs
 
 VALUES = "values"
 
 
 class Results:
-    def __init__(self, table: JobTable, keys: StoredKeys) -> None:
+    def __init__(self, table: JobTable, kvs: Kvs) -> None:
         self._table = table
-        self._keys = keys
+        self._kvs = kvs
 
     @handles("job.results")
     def page(self, request: Request, jobs: dict[str, Any], after: int = 0) -> dict[str, Any]:
@@ -35,6 +35,12 @@ class Results:
         found = selection.page(self._table, range(after + 1, LARGEST_ID))
         latest = filter(None, (self._latest_run(job, selection) for job in found))
         return {"rows": list(map(self._row, latest)), "next": found[-1].id if len(found) == PAGE else None}
+
+    def keep(self, job: Job, values: Fields) -> None:
+        """Take over what a job has reported to the instance that ran it, on an engine's nodes."""
+        self._kvs.commit(
+            [("put", f"lwj.{job.id}.{VALUES}.{name}", to_json(value)) for name, value in values.items()]
+        )
 
     def _latest_run(self, job: Job, selection: Selection) -> Job | None:
         """None if that is not in a state that was asked for."""
@@ -63,7 +69,7 @@ class Results:
 
     def _values(self, directory: Path, prefix: str = "") -> Iterator[tuple[str, Any]]:
         """A name with dots has become directories."""
-        for name, entry in self._keys.children(directory).items():
+        for name, entry in self._kvs.stored.children(directory).items():
             if isinstance(entry, dict):
                 yield from self._values((*directory, name), f"{prefix}{name}.")
             elif isinstance(entry, bytes):

@@ -24,6 +24,10 @@ class Checks:
         """Raise `LwjError` for a job that could never run, whether it is new or has been changed."""
         if not spec.fields.get("cmdline"):
             raise LwjError("the job has no command; give one as cmdline")
+        if "snapshot" in spec.fields and spec.engine == "k8s":
+            raise LwjError("a pod cannot reach a snapshot; send the job to workers: lwj workers add --on k8s")
+        if "notify-on" in spec.fields and not (spec.fields.get("notify") or "notify-cmd" in spec.fields):
+            raise LwjError("--notify-on says when, but not whom; add --notify URL or --notify-cmd CMD")
         if spec.request.gpus:
             self._settings_files.load(None, []).require_gpus()
         for check in self._checks:

@@ -10,6 +10,7 @@ from lwj.errors import LwjError, quoted
 from lwj.host.allocation import ALLOCATION_END_VARIABLE
 from lwj.idset import IdSet
 from lwj.job import outcome, params, views
+from lwj.job.fields import REQUEST_FIELDS
 from lwj.job.totals import totals, wants_gpus
 from lwj.kinds import Ids, Words
 from lwj.options import Option
@@ -116,6 +117,20 @@ class Ingest:
         job = self.resolve(fields, settings)
         refuse_array_options(fields)
         return self.check(job)
+
+    def resources(self, spec: Spec, fields: Fields, settings: Settings) -> dict[str, Any]:
+        """What changes, by key, if a waiting job asks for these resources. Refuses them as `add` would."""
+        request = {**views.request_of(spec.fields), **fields}
+        if not (request.get("gpus_per_task") or request.get("gpu_mem")):
+            request.pop("gpu_model", None)
+        job = self.resolve(request, settings, use_defaults=False)
+        keys = [REQUEST_FIELDS[name].key for name in fields]
+        changes = {key: job.get(key) for key in keys}
+        if "placeholder-gpus" in job or "placeholder-gpus" in spec.fields:
+            changes["placeholder-gpus"] = "placeholder-gpus" in job
+        without_parents = {"after": None, "after-any": None}  # They may have been purged since.
+        self.check({**spec.fields, **changes, **totals(job), **without_parents})
+        return changes
 
     def check(self, job: Fields) -> Spec:
         """Refuse a new job that could never run."""

@@ -6,6 +6,7 @@ from typing import Any
 from lwj.idset import IdSet
 from lwj.job import states, views
 from lwj.job.fields import FIRST_RUN_ONLY, names_with
+from lwj.sweeps.provenance import fingerprints
 from lwj_broker.core.router import Request, handles
 from lwj_broker.job.ingest.batches import Batch, batches_of
 from lwj_broker.job.ingest.checks import check_files_differ, refuse_array_options
@@ -97,6 +98,11 @@ def _overridden(request: Fields, overrides: Fields) -> dict[str, Any]:
         merged["append_output"] = True  # The files hold the output of the run that failed.
     if not (merged.get("gpus_per_task") or merged.get("gpu_mem") or "gpu_model" in overrides):
         merged.pop("gpu_model", None)  # A default leaves it on jobs without GPUs too.
+    if "snapshot" not in merged:  # It runs the code of today, about which `Checkouts` asks git.
+        merged.pop("git_commit", None)
+        merged.pop("git_dirty", None)
+    if "code_files" in merged:
+        merged["code_files"] = fingerprints(merged.get("cwd", "/"), merged["code_files"])
     if "options" in kept:
         merged["options"] = kept["options"] | merged["options"]
     return merged

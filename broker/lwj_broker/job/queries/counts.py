@@ -8,6 +8,7 @@ from lwj_broker.job.feed import Changes
 from lwj_broker.job.model import Spec
 from lwj_broker.storage.store import Store
 
+NO_FAILURES = (outcome.SUCCEEDED, outcome.CANCELLED)
 _SCHEMA = """CREATE TABLE IF NOT EXISTS counts (
     spec INTEGER, outcome TEXT, exit_code INTEGER, count INTEGER NOT NULL,
     PRIMARY KEY (spec, outcome, exit_code)) WITHOUT ROWID"""
@@ -29,6 +30,10 @@ class Counts:
             totals[ending] += count
             totals["exit_code"] = max(totals["exit_code"], code)
         return totals
+
+    def failures_of(self, spec: Spec) -> int:
+        totals = self.of(spec)
+        return sum(totals[ending] for ending in outcome.ALL if ending not in NO_FAILURES)
 
     def hear(self, changes: Changes) -> None:
         ends = [

@@ -1,6 +1,7 @@
 """Waiting for jobs to end. A job that ends costs only the waiters for its submission a few counts."""
 
 from bisect import bisect
+from collections.abc import Iterator
 from typing import Any
 
 from lwj.errors import LwjError
@@ -21,6 +22,8 @@ PROGRESS_SECONDS = 0.2
 
 # The submissions that `wait --all` has yet to see end.
 _SCHEMA = "CREATE TABLE IF NOT EXISTS unseen (first INTEGER PRIMARY KEY, last INTEGER NOT NULL)"
+# These few will do to find a job that started after a change, since jobs start in the order of their ids.
+_ENDED_SINCE = "WHERE id BETWEEN ? AND ? AND +ended >= ? ORDER BY id LIMIT 2000"
 _FORGET = "DELETE FROM unseen WHERE first = ? AND NOT EXISTS (SELECT 1 FROM specs WHERE id = first)"
 
 
@@ -170,7 +173,15 @@ class Waits:
             if waiter.failed:
                 self._unreported.report(IdSet(waiter.ranges))
             through = {"through": self._table.last_id} if waiter.is_for_all else {}
-            waiter.request.reply(waiter.result() | through)
+            changed = next(self._with_changed_code(waiter), None)
+            waiter.request.reply(waiter.result() | through | ({"code_changed": changed} if changed else {}))
+
+    def _with_changed_code(self, waiter: Waiter) -> Iterator[dict[str, Any]]:
+        for span in IdSet(waiter.ranges).ranges:
+            for spec in self._table.specs_with("code-changes", span):
+                ends = max(span[0], spec.ids[0]), min(span[-1], spec.ids[-1])
+                jobs = self._table.select(_ENDED_SINCE, (*ends, spec.fields["code-changes"][0][0]))
+                yield from (listing for listing in map(listing_of, jobs) if listing["code_changed"])
 
     def _report_later(self, waiter: Waiter, said: object = None) -> None:
         def report() -> None:

@@ -1,0 +1,62 @@
+"""The snapshots of this instance's jobs.
+
+snapshot.read {id, offset}   A piece of the job's snapshot, for a host that lacks it. See `transfer.read`.
+snapshot.purge {force}       Remove those of which no job is left. Replies with the number `removed`, and the
+                             folders that are `kept` since jobs wrote in them, which `force` removes too.
+"""
+
+import errno
+from functools import partial
+from typing import Any
+
+import trio
+
+from lwj.errors import LwjError
+from lwj_broker.core.rounds import Rounds
+from lwj_broker.core.router import Request, handles
+from lwj_broker.job.feed import Changes
+from lwj_broker.job.table import JobTable
+from lwj_broker.storage.store import Store, to_blob, to_text
+
+_SCHEMA = "CREATE TABLE IF NOT EXISTS snapshots (spec INTEGER PRIMARY KEY, folder BLOB NOT NULL)"
+_UNUSED = "SELECT folder FROM snapshots LEFT JOIN specs ON spec = id GROUP BY folder HAVING count(id) = 0"
+
+
+class Snapshots:
+    def __init__(self, store: Store, table: JobTable, rounds: Rounds, nursery: trio.Nursery) -> None:
+        store.declare(_SCHEMA)
+        self._store = store
+        self._table = table
+        self._rounds = rounds
+        self._nursery = nursery
+
+    def hear(self, changes: Changes) -> None:
+        for spec, _ in changes.added:
+            if folder := spec.fields.get("snapshot"):
+                self._store.write("INSERT INTO snapshots VALUES (?, ?)", (spec.ids[0], to_blob(folder)))
+
+    @handles("snapshot.read")
+    def read(self, request: Request, id: int, offset: int = -1) -> bytes:
+        from lwj.sweeps.snapshots import transfer
+
+        if not (folder := self._table.get(id).spec.fields.get("snapshot")):
+            raise LwjError(f"job {id} has no snapshot", errno.ENOENT)
+        return transfer.read(folder, offset)
+
+    @handles("snapshot.purge")
+    def purge(self, request: Request, force: bool = False) -> dict[str, Any]:
+        if folders := [to_text(folder) for (folder,) in self._store.read(_UNUSED)]:
+            request.hold()
+            # Only once their jobs are gone for good.
+            self._rounds.after_commit(partial(self._nursery.start_soon, self._purge, request, folders, force))
+        return {"removed": 0, "kept": []}
+
+    async def _purge(self, request: Request, folders: list[str], force: bool) -> None:
+        from lwj.sweeps.snapshots import store
+
+        kept = await trio.to_thread.run_sync(
+            partial(store.purge, folders, force=force), abandon_on_cancel=True
+        )
+        gone = [(to_blob(folder),) for folder in set(folders).difference(kept)]
+        self._store.write_many("DELETE FROM snapshots WHERE folder = ?", gone)
+        request.reply({"removed": len(gone), "kept": kept})

@@ -1,0 +1,98 @@
+"""Which code a job runs: its checkout's commit, and fingerprints of the files that its command names.
+
+Every `lwj submit` comes through here, so this imports only C modules.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from lwj.job import templates
+from lwj.sweeps.git import Git, checkout_around
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator, Mapping, Sequence
+    from typing import Any
+
+MOST_COMMANDS = 100  # Of an array. The files that only later ones name are not watched.
+_MOST_WORDS = 1000
+_MOST_FILES = 32
+_LARGEST_CHECKSUMMED = 256 << 10
+# A submitter waits for `git status` only where that is quick. The broker finds out the rest.
+_LARGEST_QUICK_INDEX = 128 << 10  # About 1,300 files.
+_QUICK_SECONDS = 0.25
+_SEPARATORS = str.maketrans(dict.fromkeys(";|&<()'\"`", " ") | {">": " > "})
+
+
+def describe(cwd: str, commands: Sequence[list[str]], search_path: str) -> dict[str, Any]:
+    """The fields of a request that tell its code."""
+    fields: dict[str, Any] = {}
+    if files := files_of(cwd, commands):
+        fields["code_files"] = files
+    if checkout := checkout_around(cwd):
+        fields["checkout"] = checkout
+        git = Git(checkout, search_path, _QUICK_SECONDS)
+        status = git.status() if _has_small_index(checkout) else None
+        if commit := status.commit if status else git.head():
+            fields["git_commit"] = commit
+        if status:
+            fields["git_dirty"] = status.is_dirty(cwd, files)
+    return fields
+
+
+def files_of(cwd: str, commands: Sequence[list[str]]) -> dict[str, str]:
+    """The fingerprints of the files that these commands name."""
+    names = dict.fromkeys(name for words in commands for name in named_files(words))
+    return fingerprints(cwd, list(names)[:_MOST_WORDS])
+
+
+def named_files(words: list[str]) -> Iterator[str]:
+    """What in a command may be the name of a file that it reads."""
+    before = ""
+    for place, word in enumerate(words):
+        for part in word.translate(_SEPARATORS).split() if templates.is_script(words, place) else [word]:
+            if before == "-m":
+                yield from (f"{part.replace('.', '/')}{end}" for end in (".py", "/__main__.py"))
+            elif before != ">":
+                yield part.partition("=")[2] or part
+            before = part
+
+
+def fingerprints(cwd: str, names: Iterable[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name in names:
+        if len(found) < _MOST_FILES and (mark := fingerprint(os.path.join(cwd, name))):
+            found[name] = mark
+    return found
+
+
+def fingerprint(path: str) -> str | None:
+    """None unless it is a regular file. A small one goes by its contents, so `touch` changes nothing."""
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode) or path.startswith(("/proc/", "/sys/")):
+            return None
+        if status.st_size > _LARGEST_CHECKSUMMED:
+            return f"{status.st_size} at {status.st_mtime_ns}"
+        from zlib import crc32
+
+        with open(path, "rb") as file:
+            return f"{status.st_size} {crc32(file.read(_LARGEST_CHECKSUMMED)):08x}"
+    except OSError:
+        return None
+
+
+def changed_files(job: Mapping[str, Any], starting_time: float) -> list[str]:
+    """Those of a job's files that differed from their fingerprints when it started. Its fields are by key."""
+    differing = [names for since, names in job["code-changes"] if since <= starting_time][-1:]
+    own = set(named_files(templates.command_line(job))) if any(differing) else ()
+    return [name for names in differing for name in names if name in own]
+
+
+def _has_small_index(checkout: str) -> bool:
+    try:
+        return os.stat(f"{checkout}/.git/index").st_size <= _LARGEST_QUICK_INDEX
+    except OSError:  # A worktree has its index elsewhere, so only the time limit guards it.
+        return True

@@ -1,0 +1,70 @@
+"""Pointing a request's paths into its snapshot."""
+
+import os
+import re
+
+from lwj.job import templates
+from lwj.sweeps.git import is_within
+from lwj.sweeps.snapshots.scan import Project
+
+_DELIMITERS = r"""\s:=,;|&<>()'"`"""
+# A path that is absolute or leads upwards. `-I/path` and `@/path` count too.
+_PATH = re.compile(
+    rf"((?:^|(?<=[{_DELIMITERS}]))(?:-[A-Za-z]|@)?)((?:/|(?:\./)?\.\.(?![^/{_DELIMITERS}]))[^{_DELIMITERS}]*)"
+)
+_OPTION = re.compile(r"[-+\w.]*=|")
+
+
+class Redirects:
+    def __init__(self, project: Project, cwd: str, folder: str) -> None:
+        self._project = project
+        self._cwd = cwd
+        self._folder = folder
+
+    def inside(self, path: str) -> str:
+        """The snapshot's counterpart of a path in the project, or of the folder just above it."""
+        return os.path.normpath(os.path.join(self._folder, os.path.relpath(path, self._project.root)))
+
+    def path(self, path: str) -> str:
+        """What leads, from the snapshot, to the frozen copy of this; or else to the same file as before."""
+        whole = os.path.join(self._cwd, path)
+        if not os.path.isabs(path) and not self._leaves_project(path):
+            return path
+        # The last link is not followed, for a program may go by its name, as a virtual environment does.
+        above, name = os.path.split(os.path.normpath(whole))
+        for found in (os.path.join(os.path.realpath(above), name), os.path.realpath(whole)):
+            if self._project.is_frozen(found):
+                return self.inside(found) + "/" * path.endswith("/")
+        return whole
+
+    def text(self, text: str) -> str:
+        """A shell line, or the value of a variable, with each path in it redirected."""
+        # The root's own name may hold spaces, at which the pattern would cut it.
+        root = self._project.root
+        if re.search(f"[{_DELIMITERS}]", root):
+            whole = rf"(?<![^{_DELIMITERS}]){re.escape(root)}(?![^/{_DELIMITERS}])[^{_DELIMITERS}]*"
+            text = re.sub(whole, lambda found: self.path(found[0]), text)
+        return _PATH.sub(lambda found: found[1] + self.path(found[2]), text)
+
+    def command(self, words: list[str]) -> list[str]:
+        return [
+            self.text(word) if templates.is_script(words, place) else self.word(word)
+            for place, word in enumerate(words)
+        ]
+
+    def word(self, word: str) -> str:
+        """It may be one path with spaces in it, perhaps after `--option=`."""
+        option = _OPTION.match(word)[0]  # type: ignore[index]
+        if os.path.lexists(os.path.join(self._cwd, rest := word.removeprefix(option))):
+            return option + self.path(rest)
+        return self.text(word)
+
+    def symlink(self, path: str, target: str) -> str:
+        """The target for one of the project's own links, which is relative if it stays inside."""
+        folder = os.path.dirname(os.path.join(self._project.root, path))
+        whole = os.path.normpath(os.path.join(folder, target))
+        return os.path.relpath(whole, folder) if is_within(whole, self._project.root) else whole
+
+    def _leaves_project(self, relative: str) -> bool:
+        start = os.path.relpath(self._cwd, self._project.root)
+        return os.path.normpath(os.path.join(start, relative)).split("/")[0] == ".."
