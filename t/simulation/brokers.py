@@ -305,8 +305,8 @@ class _WorkerLink:
 
     # The worker's end.
 
-    def leave(self):
-        self.broker._announce_leave("it got SIGTERM")
+    def leave(self, cause):
+        self.broker._announce_leave(cause)
 
     def end_broker(self):
         if self.broker:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from lwj.idset import IdSet
 from lwj.job import outcome, states
 from lwj.limits import LOSSES_PER_JOB
+from lwj.workers import OUT_OF_TIME
 
 _ENGINE = "engine"  # Stands for the ranks of an attempt that is on the engine.
 _WHOLE_GPU = 1000
@@ -99,8 +100,10 @@ class Invariants:
         submission = self._user.submissions[record["name"]]
         fields = submission.fields
         assert not fields.get("hold") or job in submission.released, f"job {job} starts while it is held"
-        losses = sum(each["outcome"] == outcome.LOST for each in record["attempts"][: number - 1])
-        requeues = self._user.requeues[job] + min(losses, LOSSES_PER_JOB - 1) * fields.get("requeue", False)
+        lost = [each for each in record["attempts"][: number - 1] if each["outcome"] == outcome.LOST]
+        planned = sum(OUT_OF_TIME in (each["reason"] or "") for each in lost)
+        losses = planned + min(len(lost) - planned, LOSSES_PER_JOB - 1)
+        requeues = self._user.requeues[job] + losses * fields.get("requeue", False)
         assert number <= 1 + fields.get("retries", 0) + requeues, f"job {job} runs too often"
         assert number <= self._last_attempt.get(job, number), f"job {job} is retried after its cancel"
         assert not self._is_known_success(job, number - 1), f"job {job} is retried after its success"

@@ -1,9 +1,14 @@
 """Faults of workers at chosen moments. The simulation's invariants hold throughout, as for any seed."""
 
 from functools import partial
+from itertools import cycle
 from math import inf
 
 import pytest
+
+from lwj.job import states
+from lwj.limits import LOSSES_PER_JOB
+from lwj.workers import OUT_OF_TIME
 
 from .scripted import Scripted
 from .shell import GRACE
@@ -179,3 +184,28 @@ def test_a_job_is_not_retried_while_a_connected_worker_s_shell_has_yet_to_speak(
         it.user.cancel([job])
 
     play(script, seeds=1, workers=2)
+
+
+@pytest.mark.parametrize("nnodes", [1, 2])
+@pytest.mark.parametrize(
+    ("causes", "attempts"),
+    [([OUT_OF_TIME], 8), ([OUT_OF_TIME, "it got SIGTERM"], 9), (["it got SIGTERM"], LOSSES_PER_JOB)],
+)
+def test_the_planned_end_of_a_worker_counts_as_no_loss(play, monkeypatch, causes, attempts, nnodes):
+    def script(it):
+        job = yield from it.run_job(inf, nnodes=nnodes, ntasks=nnodes, requeue=True)
+        for attempt, cause in enumerate(cycle(causes), 1):
+            it.workers[0].leave(cause)
+            yield lambda last=attempt: has_moved_on(it.record(job), last)
+            if it.record(job)["state"] in states.ENDED:
+                break
+        assert (it.record(job)["attempt"], it.record(job)["outcome"]) == (attempts, "lost")
+
+    def has_moved_on(record, last):
+        return record["state"] in states.ENDED or (record["attempt"], record["state"]) == (
+            last + 1,
+            "running",
+        )
+
+    monkeypatch.setattr("lwj_broker.job.retries.ATTEMPTS_PER_JOB", 8)
+    play(script, seeds=1, workers=nnodes)

@@ -127,11 +127,11 @@ class FakeWorker(FakeNode):
             self._start_afresh()
         self._due[self._dial] = self.world.now + self._outage()
 
-    def leave(self):
+    def leave(self, cause="it got SIGTERM"):
         if self._link and self._link.broker:
             self.world.note(self.name, "is told to leave")
             self._evict()
-            self._link.leave()
+            self._link.leave(cause)
 
     def be_removed(self, force):
         if self.has_joined:
