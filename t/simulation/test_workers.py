@@ -209,3 +209,43 @@ def test_the_planned_end_of_a_worker_counts_as_no_loss(play, monkeypatch, causes
 
     monkeypatch.setattr("lwj_broker.job.retries.ATTEMPTS_PER_JOB", 8)
     play(script, seeds=1, workers=nnodes)
+
+
+def test_a_job_that_lost_its_part_on_rank_0_keeps_that_core_until_its_worker_returns(play):
+    def script(it):
+        lost = yield from it.run_job(inf, nnodes=2, ntasks=2)
+        following = yield from it.submit(5)
+        it.workers[0].drop_link(outage=2)
+        yield from it.crash()
+        it.rank_0.reboot()
+        assert (yield from it.await_end(lost))["outcome"] == "lost"
+        yield from it.await_end(following)
+
+    play(script, uses_rank_0=True)
+
+
+def test_a_step_gets_no_core_that_its_parent_gave_up_during_an_outage(play):
+    def script(it):
+        parent = yield from it.run_job(1)
+        it.workers[0].drop_link(outage=3)
+        step = yield from it.submit(inf, jobid=parent)
+        following = yield from it.submit(1)
+        yield from it.await_end(step)
+        yield from it.await_end(following)
+
+    play(script, seeds=10)
+
+
+def test_a_step_whose_parent_has_ended_is_not_started_on_a_worker_that_returns(play):
+    def script(it):
+        parent = yield from it.run_job(inf, nnodes=2, ntasks=2)
+        it.workers[0].drop_link(outage=5)
+        step = yield from it.submit(inf, jobid=parent, nnodes=2, ntasks=2)
+        yield lambda: len(it.rank_0.tasks) == 2
+        (slow,) = (tasks for tasks in it.rank_0.tasks if tasks.parent)
+        slow.dies_after = 6
+        it.user.cancel([parent])
+        yield from it.submit(1)
+        yield from it.await_end(step)
+
+    play(script, uses_rank_0=True)

@@ -201,13 +201,14 @@ class Recovery:
         if not holders:
             self._launcher.hear(0, [loss or Revoked(job.id, job.attempt.number)])
             return
+        # A worker that returns has the whole allocation made again, so all of it must be kept.
+        if not is_allocated and ((missing and not loss) or any(rank in self.workers for rank in holders)):
+            self._shells.adopt(job, after=None)
         if loss:
             self._remember(job, loss)
             self._launcher.inherit(holders, job.id, job.attempt.number, loss)
             return
         self._launcher.inherit(job.attempt.ranks, job.id, job.attempt.number)
-        if not is_allocated and (missing or holders[-1] in self.workers):
-            self._shells.adopt(job, after=None)
         if missing:
             self._launcher.start_again(missing, self._shells.start_requests.write(job))
         self._shells.repeat_orders(job, job.attempt.ranks)

@@ -8,7 +8,7 @@ either broker and the death of the worker's shell all end in the same `square`.
 import signal
 import time
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 
 from lwj.messages.launch import Abort, Ended, Hello, Revoked, ShellId, Signal
 from lwj.messages.packing import Message
@@ -57,14 +57,11 @@ class WorkerRecovery:
         jobs = {job.id: job for job in self._active.values() if rank in job.attempt.ranks}
         ours = {job.id: job for job in jobs.values() if (job.id, job.attempt.number) in held}
         queues = [[ours[job_id] for job_id in queue if job_id in ours] for queue in hello.queues]
-        queued = {job.id for queue in queues for job in queue}
-        spanning = [
-            [job] for job in jobs.values() if len(job.attempt.allocation) > 1 and job.id not in queued
-        ]
+        queues += [[job] for job in _allocated_besides(queues, jobs)]
         self._launcher.answer_for_shell(rank, [])  # First, for the worker drops all orders before it.
-        self._shells.readopt(queues + spanning)
+        self._shells.readopt(queues)
         self._recovery.disown_strays(hello)
-        self._await_strays(hello, {job.id: job for queue in queues + spanning for job in queue})
+        self._await_strays(hello, {job.id: job for queue in queues for job in queue})
         for job in jobs.values():
             if job.id in ours or self._make_up_for(job, worker, hello):
                 self._repeat_orders(job, rank)
@@ -144,6 +141,9 @@ class WorkerRecovery:
             self.lose(job, worker, job.attempt.abort_reason or reason, tasks_may_live=not is_dead)
         elif len(job.attempt.allocation) == 1:
             self._launcher.hear(rank, [Revoked(job.id, job.attempt.number)])
+        elif job.spec.parent and job.spec.parent not in self._active:
+            reason = f"job {job.spec.parent} ended while {worker.inventory.label} was out of reach"
+            self.lose(job, worker, reason, tasks_may_live=False)
         elif worker.inventory.has_real_gpus and job.attempt.gpus:
             # The shell has unlocked them, so another instance may have them by now.
             reason = f"the link to {worker.inventory.label} dropped as the job started"
@@ -157,3 +157,15 @@ class WorkerRecovery:
         self._shells.repeat_orders(job, [rank])
         if job.attempt.abort_reason or (job.id, job.attempt.number) in self._aborted:
             self._launcher.order([rank], Signal(job.id, signal.SIGTERM, then_kill=True))
+
+
+def _allocated_besides(queues: Iterable[list[Job]], jobs: Mapping[int, Job]) -> Iterator[Job]:
+    """Of the jobs that the worker's shell does not run, those that span others or have steps."""
+    queued = {job.id: job for queue in queues for job in queue}
+    parents = {job.spec.parent for job in jobs.values()}
+    taken = [job.attempt.allocation for job in queued.values() if not job.spec.parent]
+    for job in jobs.values():
+        allocation = job.attempt.allocation
+        # A prefetched job may have taken a parent's place.
+        if job.id not in queued and (len(allocation) > 1 or (job.id in parents and allocation not in taken)):
+            yield job
