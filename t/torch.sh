@@ -1,6 +1,8 @@
 #!/bin/sh
 test_description='PyTorch and Lightning on the CPU with gloo; `make check-torch` runs this'
 . "$(dirname "$0")/harness.sh"
+. "$TEST_DIR/crashes.sh"
+. "$TEST_DIR/workers.sh"
 export GLOO_SOCKET_IFNAME=lo
 # The GPUs are only declared, so this keeps PyTorch from a host's real ones.
 PYTHON='env CUDA_VISIBLE_DEVICES= python'
@@ -31,6 +33,16 @@ test_expect_success 'torchrun in such a task uses the port of the job' '
 
 test_expect_success 'a script for torchrun runs as one task' '
     test_prints "task 0 of 1 learned 2.00 -3.00 0.50" wreckrun -n 1 $PYTHON "$TEST_SOURCE/examples/train.py"
+'
+
+test_expect_success 'four tasks on two workers learn one model, though rank 0 is killed as they start' '
+    worker_settings && resumable login --cores 1 && lwj invite invitation &&
+    worker a --cores 2 --gpus 2 && worker b --cores 2 --gpus 2 &&
+    id=$(lwj submit -n 4 -g 1 -o exit-on-error gated training $PYTHON "$TEST_SOURCE/examples/train.py") &&
+    await_gate training 4 && kill_now "$(broker_pid)" && open_gate training && lwj wait "$id" &&
+    lwj info "$id" >info && test_grep "attempt 1 .*workers a, b" info &&
+    seq -f "task %g of 4 learned 2.00 -3.00 0.50" 0 3 >expected &&
+    lwj logs "$id" | sort | test_cmp expected -
 '
 
 test_done

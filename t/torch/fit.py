@@ -29,3 +29,4 @@ sys.stdout.write(
 )
 sys.stdout.flush()
 trainer.strategy.barrier()  # The job ends with its task, so that waits until all have printed.
+torch.distributed.destroy_process_group()  # Or a thread of gloo may abort the exit.
