@@ -8,7 +8,7 @@ PYTEST_FLAGS ?= -n $$((2 * $$(nproc))) --maxprocesses 8 --dist loadfile --no-loa
 # These depend most on how Python was built: spawning, signals, terminals, TLS, SQLite and Lua.
 QUICK_TESTS = t/t0012-python-environment.t t/t2000-wreckrun.t t/t2200-shell-launch.t t/t4002-hosts.t t/t5003-wreck.t \
 	$(patsubst %,t/unit/test_%.py,api pty spawning startup store)
-SHELL_SCRIPTS = .ci/run $(wildcard bindings/http/*.sh) $(wildcard t/*.sh t/chaos/*.sh t/engines/*-up t/engines/*.sh examples/*.sh) $(shell grep -l '^.!/bin/.*sh' t/bin/*)
+SHELL_SCRIPTS = .ci/run $(wildcard bindings/http/*.sh) $(wildcard t/*.sh t/chaos/*.sh t/mpi/*.sh t/engines/*-up t/engines/*.sh examples/*.sh) $(shell grep -l '^.!/bin/.*sh' t/bin/*)
 
 # $(call install,PROGRAM,REQUIREMENT), unless PROGRAM is there and pyproject.toml has not changed since.
 install = test "$(VENV)/bin/$1" -nt pyproject.toml || { \
