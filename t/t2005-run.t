@@ -23,7 +23,7 @@ test_expect_success 'it detaches, and runs inside another job' '
 test_expect_success '--env sets variables over those of the submitter, or alone' '
     test_prints "x=y  kept" env A=old C=kept lwj run --env A=x=y --env B= sh -c "echo \"\$A \$B \$C\"" &&
     test_prints "1 unset" env C=kept lwj run --skip-env --env A=1 sh -c "echo \$A \${C-unset}" &&
-    test_refused "LWJ_ARRAY_INDEX" lwj submit --array 1-2 --env "SEED={{index}}" true
+    lwj submit --wait --array 1-2 --env "SEED={{index}}" sh -c "test \$SEED = \$LWJ_ARRAY_INDEX"
 '
 
 test_expect_success '--cwd is where tasks start, and where their files go' '

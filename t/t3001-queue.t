@@ -65,7 +65,7 @@ test_expect_success 'what cannot be held or updated is refused' '
     id=$(lwj submit gated refused) && await_state "$id" running &&
     test_refused "job $id is running, so it cannot be held" lwj hold "$id" &&
     test_refused "job 1 is complete, so it cannot be updated" lwj update 1 --priority 1 &&
-    test_refused "nothing to change; give --walltime or" lwj update "$id" &&
+    test_refused "nothing to change; give one of .*--walltime" lwj update "$id" &&
     test_refused "priority.*1\.5" lwj update "$id" --priority 1.5 &&
     test_refused "limits an array" lwj update "$id" --max-running 2 &&
     test_refused "limits the jobs of one array; use --array" lwj submit --max-running 2 true &&

@@ -1,7 +1,7 @@
 """The result log, in which the runner reports on a job: numbered lines of ASCII, fit for a pod's log.
 
-An entry is a table with one of `records` (output, as in lwj/output/spool.py), `running` (a time) or `result`
-(the ended job's fields, by key).
+An entry is a table with one of `records` (output, as in lwj/output/spool.py), `running` (a time), `values`
+(what the job has reported) or `result` (the ended job's fields, by key).
 """
 
 import base64

@@ -10,12 +10,17 @@ of `--each`. A point is `{"params": {...}, "cmdline": [...]}`; without a `cmdlin
 
 from __future__ import annotations
 
+import os
+from itertools import islice
+
+from lwj.client import DisconnectedError, look_up
 from lwj.errors import LwjError
 from lwj.idset import IdSet
 from lwj.job import params, submitter, templates, typos
 from lwj.job.fields import SUBMIT_OPTIONS, SWEEPS
 from lwj.kinds import Ids, Integer, Kind
 from lwj.options import Option
+from lwj.sweeps import provenance
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -54,9 +59,10 @@ ARRAY = Option(
     section=SWEEPS,
 )
 POINTS = Option("points", "a job for each of these, with its params and its own cmdline", params.Points())
+SNAPSHOT = Option("snapshot", "run in a frozen copy of the code, so that you can edit on", section=SWEEPS)
 ONCE = Option("once", "if a submission of this name exists, give its ids and submit nothing", section=SWEEPS)
 # All but `points` are flags of `lwj submit` too.
-OPTIONS = {option.name: option for option in (ARRAY, *SUBMIT_OPTIONS, POINTS, ONCE)}
+OPTIONS = {option.name: option for option in (ARRAY, *SUBMIT_OPTIONS, POINTS, SNAPSHOT, ONCE)}
 _FIELDS = [field.name for field in SUBMIT_OPTIONS]
 _MAKING_ARRAYS = {"lines": "--each", "array": "--array", "grid": "--grid", "points": "points"}
 
@@ -72,7 +78,7 @@ def submit(client: Client, request: Mapping[str, Any], sweep: Mapping[str, Any])
     """Refuse what is surely a slip, and record the jobs.
 
     The reply has the ids `first` and `last`, and `warnings` for the user. Under `once`, `existed` tells
-    whether those jobs were there before.
+    whether those jobs were there before. With `snapshot`, that has the working folder.
     """
     return resolve(request, sweep, client.uri).submit(client)
 
@@ -129,7 +135,23 @@ class Plan:
         return (words[-1] if "lines" in self.how else shlex.join(words) for words in self.commands())
 
     def submit(self, client: Client) -> Body:
-        return submitter.submit(client, self.request, **self.how)
+        request, how = self.request, dict(self.how)
+        commands = list(islice(self.commands(), provenance.MOST_COMMANDS))
+        if urls := request.get("notify"):
+            _on_host(client.host, "check_urls", urls=urls)
+        if not how.pop(SNAPSHOT.name, False):
+            return submitter.submit(client, request | code_of(request, commands, client.host), **how)
+        request, how = _on_host(client.host, "freeze", request=request, how=how, commands=commands)
+        try:
+            reply = submitter.submit(client, request, **how)
+        except LwjError as error:
+            if not isinstance(error, DisconnectedError):  # Then its jobs may have been recorded.
+                _on_host(client.host, "discard", folder=request["snapshot"])
+            raise
+        if reply.get("existed"):
+            _on_host(client.host, "discard", folder=request["snapshot"])
+            return reply
+        return reply | {"snapshot": request["snapshot"]}
 
     def _own_fields(self, place: int) -> Body:
         if grid := self.request.get("grid"):
@@ -137,6 +159,43 @@ class Plan:
         if "lines" in self.how:
             return params.fields_of_line(self.how["lines"][place])
         return dict(self.how["points"][place]) if "points" in self.how else {}
+
+
+def code_of(request: Mapping[str, Any], commands: list[list[str]], host: str | None) -> Body:
+    """The fields that tell which code a request runs."""
+    search_path = request.get("environ", {}).get("PATH", os.defpath)
+    body = {"cwd": request.get("cwd", "/"), "commands": commands, "search_path": search_path}
+    return dict(look_up(host, "sweep", step="describe", **body) if host else provenance.describe(**body))
+
+
+def take_step(step: str, **body: Any) -> Any:
+    """What needs the files and packages of the instance's host. The relay does it for a remote client."""
+    if step == "describe":
+        return provenance.describe(**body)
+    if step == "check_urls":
+        return _check_urls(**body)
+    from lwj.sweeps.snapshots import freeze
+
+    return freeze.freeze(**body) if step == "freeze" else freeze.discard(**body)
+
+
+def _on_host(host: str | None, step: str, **body: Any) -> Any:
+    if not host:
+        return take_step(step, **body)
+    from lwj.client import remote
+
+    return remote.call(host, "sweep", {"step": step, **body})
+
+
+def _check_urls(urls: list[str]) -> None:
+    from lwj import extras
+
+    with extras.needed("notify"):
+        import apprise
+    for number, url in enumerate(urls, 1):
+        if not apprise.Apprise().add(url):
+            which = f"URL {number} of --notify" if len(urls) > 1 else "the URL of --notify"
+            raise LwjError(f"Apprise cannot use {which}; give one such as ntfy://TOPIC or jsons://HOST/PATH")
 
 
 def _indexes(text: str, request: Body) -> str:

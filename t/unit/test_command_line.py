@@ -115,7 +115,7 @@ def test_wreckrun_keeps_its_letters():
         ("run -e A=1 true", "--env NAME=VALUE"),
         ("run --array 1-2 true", "lwj submit"),
         ("run -n 2 --gpus 2 true", "how many each task gets with -g"),
-        ("update 1 --mem 4G", "lwj rerun"),
+        ("update 1 --retries 4", "lwj rerun"),
         ("update 1 --time 4h", "use -T"),
         ("start -N 2", "use --size"),
         ("exec -n 2 hostname", "lwj run -n"),

@@ -5,6 +5,7 @@ from typing import Any
 from lwj.idset import IdSet
 from lwj.job import outcome, views
 from lwj.messages.launch import NodeAllocation
+from lwj.sweeps.provenance import changed_files
 from lwj.units import from_thousandths
 from lwj_broker.job.model import Attempt, Job, Phase
 
@@ -35,6 +36,8 @@ def fields_of(job: Job, reason: str | None = None) -> dict[str, Any]:
     if attempt.allocation and attempt.allocation[0].shares and not fields["ngpus"]:
         # What share `--gpu-mem` comes to depends on the GPUs.
         found["ngpus"] = from_thousandths(sum(sum(node.shares) for node in attempt.allocation))
+    if "code-changes" in fields and (files := changed_files(fields, attempt.starting_time or 0)):
+        found |= {"code_changed": True, "changed-files": files}
     if job.has_ended:
         found |= {**result_fields(job), f"{job.state}-time": attempt.end_time}
     elif job.past_attempts:

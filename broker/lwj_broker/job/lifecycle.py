@@ -158,12 +158,12 @@ class Lifecycle:
 
     def give_back(self, job: Job) -> None:
         """The attempt has not begun and never will, so it does not count."""
-        was_cancelled = job.attempt.stop is StopCause.CANCEL
+        given_back = job.attempt
         del self.table.active[job.id]
         job.attempt = Attempt(job.attempt.number)
         self.enqueue(job)
-        if was_cancelled:
-            self.cancel_unstarted(job)
+        if given_back.stop is StopCause.CANCEL:
+            self.cancel_unstarted(job, given_back.stop_reason)
 
     def finish(self, job: Job, result: Result, completing_time: float | None, end_time: float) -> None:
         """The attempt is over. The job ends with it, unless it is to run again."""
@@ -211,10 +211,10 @@ class Lifecycle:
         )
         self._end(job)
 
-    def cancel_unstarted(self, job: Job) -> None:
-        """For its user."""
-        job.attempt.stop = StopCause.CANCEL
-        self.end_unstarted(job, outcome.CANCELLED, outcome.CANCELLED_BY_USER)
+    def cancel_unstarted(self, job: Job, reason: str | None = None) -> None:
+        """For its user, unless there is another `reason`."""
+        job.attempt.stop, job.attempt.stop_reason = StopCause.CANCEL, reason
+        self.end_unstarted(job, outcome.CANCELLED, reason or outcome.CANCELLED_BY_USER)
 
     def preview(self, job: Job, changes: Fields) -> tuple[Fields, Spec]:
         """The overrides and the spec that `update` would give the job. Raises `LwjError` if it cannot."""

@@ -87,6 +87,11 @@ from lwj_broker.stdio.following import Following
 from lwj_broker.stdio.relay import OutputRelay
 from lwj_broker.stdio.spools import Spools
 from lwj_broker.storage.store import Store
+from lwj_broker.sweeps.max_fails import MaxFails
+from lwj_broker.sweeps.notifications import Notifications
+from lwj_broker.sweeps.provenance import Checkouts, CodeChanges
+from lwj_broker.sweeps.results import Results
+from lwj_broker.sweeps.snapshots import Snapshots
 from lwj_broker.wreck import plugins
 from lwj_broker.wreck.changes import RecordWatches, StateEvents
 from lwj_broker.wreck.defaults import Defaults
@@ -96,7 +101,7 @@ from lwj_broker.wreck.requests import WreckRequests
 
 _READING_TOPICS = (
     *("job.info", "job.list", "job.overview", "job.latest", "job.last", "job.counts", "job.history"),
-    *("stdio.follow", "stdio.read", "stdio.seen"),
+    *("job.results", "stdio.follow", "stdio.read", "stdio.seen"),
     *("kvs.lookup", "resource.list", "attr.get", "attr.list", "instance.stop"),
 )
 
@@ -180,7 +185,8 @@ def _add_root_services(
     steps, start_requests = Steps(lifecycle, scheduler, launcher), StartRequestWriter()
     shells = ShellExecutor(lifecycle, scheduler, launcher, start_requests, steps, rounds, sched=config.sched)
     engines = ExternalExecutor(lifecycle, launcher, rounds, broker.nursery, log)
-    queue.gates = [dependencies, retry_delay, holds, restrictions, steps]
+    max_fails = MaxFails(lifecycle, counts, rounds, scheduler.change_limit)
+    queue.gates = [max_fails, dependencies, retry_delay, holds, restrictions, steps]
     queue.shells, queue.engines, queue.fits = shells, engines, shells.fits
     fences = Fences(table, launcher)
     recovery = Recovery(lifecycle, shells, fences, launcher, store)
@@ -220,6 +226,11 @@ def _add_root_services(
     wreck = WreckRequests(lifecycle, ingest, stopping, sched=config.sched)
     cron = CronLoader(settings, rounds, kvs, table, ingest, stopping, log.error)
 
+    # Sweeps.
+    results, snapshots = Results(table, kvs), Snapshots(store, table, rounds, broker.nursery)
+    notifications = Notifications(config, store, table, counts, rounds, broker.nursery, log)
+    engines.keep_values = results.keep
+
     # Output and input.
     spools, output_relay = Spools(config.state_dir, lifecycle, kvs), OutputRelay(table, launcher)
     following = Following(spools.folder, lifecycle, ingest, launcher, rounds, unreported)
@@ -253,7 +264,8 @@ def _add_root_services(
 
     # Who hears what.
     router.add(
-        *(ingest, Reruns(lifecycle, ingest), engine_submissions, stopping, Updates(lifecycle, rounds), holds),
+        *(ingest, Reruns(lifecycle, ingest), engine_submissions, stopping, holds),
+        *(Updates(lifecycle, rounds, ingest.settings, ingest.resources), results, snapshots),
         *(Listings(table, queue, counts, unreported), Histories(table), waits, change_log),
         *(
             following,
@@ -283,6 +295,11 @@ def _add_root_services(
         spools.hear,  # First, for it may add to a job's errors.
         unreported.hear,  # Before those that report to clients.
         counts.hear,
+        CodeChanges(table).hear,
+        Checkouts(table, rounds, broker.nursery).hear,
+        snapshots.hear,
+        notifications.hear,  # These two read the counts.
+        max_fails.hear,
         dependencies.hear,
         GpuFailures(scheduler, rounds).hear,
         evaluators.hear,
@@ -331,12 +348,17 @@ def _add_root_services(
         cron.resume,
         lifecycle.resume,
         engines.resume,
+        notifications.resume,
         lambda: recovery.await_shells([node.inventory for node in scheduler.nodes.values()]),
         resume_workers,
         unrunnable.watch_deadline,
     ]
     lifetime.open_jobs = lambda: table.open_count
-    lifetime.busy_while = [lifetime.open_jobs, cron.has_jobs, lambda: store.failure]
+    lifetime.busy_while = [
+        lifetime.open_jobs,
+        cron.has_jobs,
+        lambda: store.failure or notifications.under_way,
+    ]
     lifetime.unsettled_while = [
         lambda: table.active or shells.awaits_shells or scheduler.expects_start or retry_delay.delayed,
         lambda: store.shortage and table.open_count,
@@ -350,7 +372,7 @@ def _add_root_services(
         if lifetime.was_told_to_stop or not config.resumable:
             await engines.shut_down()
 
-    broker.before_leaving = [leave_engines]
+    broker.before_leaving = [leave_engines, notifications.finish]
 
     if config.is_read_only:
         # It has a copy of a stopped instance's store, whose jobs and processes it must leave alone.

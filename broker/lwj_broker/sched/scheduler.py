@@ -158,7 +158,7 @@ class Scheduler:
 
     def limit(self, group: int, max_running: int | None) -> None:
         """Limit a group's running jobs. The limit is dropped with its last job, so repeat it at `enqueue`."""
-        if max_running:
+        if max_running is not None:
             self._limits.max_running[group] = max_running
         else:
             self._limits.max_running.pop(group, None)

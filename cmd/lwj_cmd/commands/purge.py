@@ -1,13 +1,13 @@
 """`lwj purge`."""
 
 from lwj.client import connect
-from lwj.errors import LwjError, counted
+from lwj.errors import LwjError, counted, printable
 from lwj.idset import IdSet
 from lwj.kinds import Duration, Integer
 from lwj.options import Option
 from lwj_cmd import selection
 from lwj_cmd.command import MANAGE, Given, command
-from lwj_cmd.terminal import say
+from lwj_cmd.terminal import say, warn
 
 _BOUNDS = (
     Option("older_than", "only jobs that ended longer ago than this", Duration(), aliases=("age-limit",)),
@@ -18,6 +18,7 @@ _BOUNDS = (
 @command(
     selection.OPERANDS,
     *_BOUNDS,
+    Option("snapshots", "also remove what jobs wrote in the snapshots of which no job is left"),
     Option("dry_run", "say which jobs would go, and remove none"),
     *selection.OPTIONS,
     section=MANAGE,
@@ -31,16 +32,25 @@ def main(given: Given) -> None:
     """Remove jobs that have ended, with their keys and output, and free their disk space.
 
     A job goes only if every option that is given allows it. Active jobs and files named by -O stay, and
-    no id is ever used again.
+    no id is ever used again. A snapshot goes with its last job, unless a job has written files in it.
     """
     bounds = given.among(_BOUNDS)
     jobs = selection.optional(given)
-    if not (jobs or bounds):
+    if not (jobs or bounds or (given["snapshots"] and not given["dry_run"])):
         raise LwjError("no jobs given; use --older-than 30d, --keep 1000, --all, or ids")
     body = {"jobs": jobs or {"all": True}, **bounds}
     with connect() as client:
         if given["dry_run"]:
             ids = IdSet.parse(client.call("job.purge", body | {"dry_run": True}, repeatable=True))
             say(f"would purge {counted(len(ids), 'job')}{f': {ids}' if ids.ranges else ''}")
-        else:
+            return
+        if jobs or bounds:
             say(f"purged {counted(client.call('job.purge', body), 'job')}")
+        snapshots = client.call("snapshot.purge", {"force": bool(given["snapshots"])}, repeatable=True)
+    if snapshots["removed"] or given["snapshots"]:
+        say(f"removed {counted(snapshots['removed'], 'snapshot')}")
+    for folder in map(printable, snapshots["kept"]):
+        if given["snapshots"]:
+            warn(f"{given.prog}: cannot remove {folder}; see to its permissions")
+        else:
+            warn(f"{given.prog}: kept {folder}, where jobs wrote files; lwj purge --snapshots removes it")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from lwj.client import locate
 from lwj.errors import LwjError, quoted
 from lwj.job.fields import REQUEST_FIELDS
 from lwj.kinds import Text
+from lwj.sweeps import submission
 from lwj_cmd import job_options, selection
 from lwj_cmd.command import DRY_RUN, RUN_AND_WATCH, Given, command
 from lwj_cmd.commands import wreckrun
@@ -42,4 +44,5 @@ def main(given: Given) -> int:
         raise LwjError(f"-d detaches, and takes no {quoted(first)}; use --after IDS or --after-any IDS")
     if _JOBID.name in given:
         given[_JOBID.name] = selection.one_id(given[_JOBID.name], "--jobid")
-    return wreckrun.run(given, job_options.request(given))
+    request = job_options.request(given)
+    return wreckrun.run(given, request | submission.code_of(request, [given.operands], locate()[0]))

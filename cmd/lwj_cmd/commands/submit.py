@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lwj.client import connect
-from lwj.errors import LwjError, counted, quoted
+from lwj.errors import LwjError, counted, printable, quoted
 from lwj.idset import IdSet
 from lwj.job.fields import SWEEPS
 from lwj.kinds import Text
@@ -68,8 +68,11 @@ def main(given: Given) -> int:
             warn(f"{given.prog}: {quoted(given['name'])} has been submitted before, so nothing is added")
         elif given["verbose"]:
             warn(f"{given.prog}: submitted {counted(len(ids), 'job')} to {client.uri}")
+        if folder := reply.get("snapshot"):
+            warn(f"{given.prog}: running in the snapshot {printable(folder)}")
         if given["json"]:
-            say_json({"ids": str(ids), "first": reply["first"], "last": reply["last"], "count": len(ids)})
+            answer = {"ids": str(ids), "first": reply["first"], "last": reply["last"], "count": len(ids)}
+            say_json(answer | {name: reply[name] for name in ("snapshot", "existed") if name in reply})
         else:
             say(ids)
         if reply["engine"]:

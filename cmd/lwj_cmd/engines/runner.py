@@ -122,6 +122,9 @@ def _run_job(
     if follower.job["state"] not in states.ENDED:  # A follower does not stay for the epilog.
         queries.wait(client, {"ids": str(follower.id)})
         follower = Follower(client, follower.id, output=False)
+    (row,) = client.call("job.results", {"jobs": {"ids": follower.id}}, repeatable=True)["rows"]
+    if row["values"]:
+        out.tell(values=row["values"])
     return {field.key: follower.job[field.key] for field in with_flag(RESULT) if field.key in follower.job}
 
 

@@ -17,6 +17,7 @@ from lwj import client, wire
 from lwj.client.multiplexer import Multiplexer
 from lwj.errors import LwjError
 from lwj.job import submitter, typos
+from lwj.sweeps import submission
 from lwj_cmd.command import report
 from lwj_cmd.commands.restart import restart
 from lwj_cmd.commands.stop import stop
@@ -39,6 +40,7 @@ _TOPICS: dict[str, Callable[..., object]] = {
     "folder": submitter.find_folder,
     "settings": submitter.settings_files,
     "programs": typos.check_programs,
+    "sweep": submission.take_step,
     "installation": _installation,
     "stop": stop,
     "restart": restart,

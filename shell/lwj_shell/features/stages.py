@@ -23,8 +23,8 @@ def add_to(job: ShellJob) -> None:
     fields, options = job.fields, job.options
     if len(job.tasks) > 1:
         job.preparations.append(_check_descriptors)
-    if "templated-variables" in fields:
-        _fill_variables(job)
+    if "templated-variables" in fields or "snapshot" in fields:
+        _add_for_sweep(job)
     if "by-task" in fields:
         _set_up_tasks(job)
     if "script" in fields:
@@ -58,9 +58,13 @@ def _check_descriptors(job: ShellJob) -> None:
     job.prepare()
 
 
-def _fill_variables(job: ShellJob) -> None:
+def _add_for_sweep(job: ShellJob) -> None:
+    if "snapshot" in job.fields and job.node_allocation.rank:
+        from lwj_shell.features import snapshots
+
+        job.preparations.append(snapshots.prepare)
     values = templates.values_of(job.fields)
-    for name in map(os.fsencode, job.fields["templated-variables"]):
+    for name in map(os.fsencode, job.fields.get("templated-variables", ())):
         if name in job.environ:
             job.environ[name] = os.fsencode(templates.fill(os.fsdecode(job.environ[name]), values))
 

@@ -23,7 +23,7 @@ from lwj_broker.executors.external.delivery import Delivery
 from lwj_broker.executors.external.forwarding import Forwarding
 from lwj_broker.executors.external.poller import Poller
 from lwj_broker.job.lifecycle import Lifecycle
-from lwj_broker.job.model import STOP_REASONS, EngineProgress, Job, Phase, Result, StopCause
+from lwj_broker.job.model import STOP_REASONS, EngineProgress, Fields, Job, Phase, Result, StopCause
 from lwj_broker.job.retries import after_lost_output
 
 _SHORTEST_PAUSE = 0.05
@@ -45,6 +45,7 @@ class ExternalAttempt:
         delivery: Delivery,
         lifecycle: Lifecycle,
         rounds: Rounds,
+        keep_values: Callable[[Job, Fields], object],
         *,
         is_inherited: bool,
     ) -> None:
@@ -56,6 +57,7 @@ class ExternalAttempt:
         self._poller = poller
         self._lifecycle = lifecycle
         self._rounds = rounds
+        self._keep_values = keep_values
         self._status = Status(EngineState.WAITING)
         self._news = trio.Event()
         self._polled = trio.Event()
@@ -228,6 +230,8 @@ class ExternalAttempt:
             gap = [spool.note(_GAP)] if number > last + 1 else []
             if records := gap + entry.get("records", []):
                 await self.delivery.send(number, records)
+            if "values" in entry:
+                self._keep_values(self.job, entry["values"])
             if "result" in entry:
                 self._take_result(entry["result"])
                 break

@@ -31,6 +31,8 @@ _LEAVING_SECONDS = 120
 
 
 class ExternalExecutor:
+    keep_values: Callable[[Job, Fields], object]  # Gets what a job has reported on the engine's nodes.
+
     def __init__(
         self, lifecycle: Lifecycle, launcher: Launcher, rounds: Rounds, nursery: trio.Nursery, log: Log
     ) -> None:
@@ -147,6 +149,7 @@ class ExternalExecutor:
             delivery,
             self._lifecycle,
             self._rounds,
+            self.keep_values,
             is_inherited=is_inherited,
         )
         self._counts[job.spec.array] += 1
