@@ -61,8 +61,10 @@ class Steps:
         assert step.spec.parent
         self.by_parent.setdefault(step.spec.parent, set()).add(step.id)
         parent = self._table.active.get(step.spec.parent)
-        if parent is None:  # It ended under an earlier broker.
+        if parent is None:  # It ended under an earlier broker, so no allocation covers the step.
             self._kill(step)
+            for rank in step.attempt.ranks:
+                self._scheduler.block(rank, None, f"step {step.id}", f"it is killing job {step.id}")
         elif step.id not in (earlier := parent.spec.fields.get("steps", ())):
             self._lifecycle.update(parent, {"steps": [*earlier, step.id]})
 
@@ -77,6 +79,8 @@ class Steps:
             self._scheduler.release(job.id, time.time())
         if (parent := job.spec.parent) and parent in self.by_parent:
             self.by_parent[parent].discard(job.id)
+            for rank in job.attempt.ranks:
+                self._scheduler.unblock(rank, None, f"step {job.id}")
             self._unblock(parent)
             if not self.by_parent[parent]:
                 self._vacate(parent)
