@@ -77,6 +77,9 @@ class TimeLimits:
 
     def _warn(self, number: int, seconds: float, deadline: float) -> None:
         self._warned_of = deadline
+        if "script" in self._job.fields:  # It passes the warning on as it sees fit, and its exit code counts.
+            self._job.stopper.send(number, leader=True)
+            return
         lost = deadline == self._allocation_end
         cause = f"its allocation ended: {outcome.TIME_WAS_UP}" if lost else self._walltime_reason
         self._job.note_warning(f"{cause} (warned {format_duration(seconds)} before)", lost=lost)
