@@ -12,6 +12,7 @@ mpi_interface() {
 mpi_interface lo
 export UCX_TLS=self,sm,tcp FI_PROVIDER=tcp OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader,tcp OMPI_MCA_osc=^ucx
 export OMPI_MCA_mpi_yield_when_idle=1
+export OMPI_MCA_btl_vader_backing_directory="$TEST_SCRATCH" # On its own, Open MPI 5 leaves a file there.
 
 test_lazy_prereq MPICH 'mpicc.mpich -o "$TEST_SCRATCH/mpich" "$TEST_DIR/mpi/allreduce.c"'
 test_lazy_prereq OPENMPI4 'ompi_info | grep "pmix: flux" &&

@@ -106,7 +106,9 @@ def _ask_linker(job: ShellJob, program: str, otherwise: Callable[[ShellJob], Non
 
 def _serve_pmix_on_path(job: ShellJob) -> None:
     """With the libpmix of the Open MPI on PATH, or else with the system's."""
-    _serve_pmix(job, detection.libpmix_beside(_find(job, "ompi_info")) or detection.LIBPMIX)
+    ompi_info = _find(job, "ompi_info")
+    libpmix = detection.libpmix_beside(ompi_info) if ompi_info else None
+    _serve_pmix(job, libpmix or detection.LIBPMIX)
 
 
 def _serve_pmix(job: ShellJob, libpmix: str) -> None:
