@@ -14,7 +14,8 @@ from lwj.errors import LwjError, quoted
 from lwj.kvs_values import to_json
 
 DIRECTORY = "values"
-_SECONDS_BETWEEN_COMMITS = 0.1
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 1.0  # Seconds between commits.
+_PAUSE_PER_WAIT = 20
 
 
 def report(values: Mapping[str, object] | None = None, /, **more: object) -> None:
@@ -95,8 +96,11 @@ class _Sender:
                 self._is_sending = bool(values)
             if not values:
                 return
-            self._next_commit = time.monotonic() + _SECONDS_BETWEEN_COMMITS
+            began = time.monotonic()
             self._send(values, may_retry=main.is_alive())
+            # A broker that many tasks keep busy answers slowly, and is then asked less often.
+            pause = _PAUSE_PER_WAIT * (time.monotonic() - began)
+            self._next_commit = time.monotonic() + min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
 
     def _send(self, values: dict[str, object], *, may_retry: bool) -> None:
         assert self._job

@@ -58,7 +58,7 @@ class MaxFails:
         return None
 
     def _is_reached(self, spec: Spec) -> bool:
-        return self._counts.failures_of(spec) >= int(spec.fields[_KEY])
+        return _KEY in spec.fields and self._counts.failures_of(spec) >= int(spec.fields[_KEY])
 
     def _cancel_rest(self, spec: Spec) -> None:
         first = spec.ids[0]

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from lwj.errors import LwjError, quoted
-from lwj.job import params
 from lwj.places import DEFAULT_PATH
 from lwj.sweeps import provenance
+from lwj.sweeps.git import is_within
 from lwj.sweeps.snapshots import python_paths, scan, store
 from lwj.sweeps.snapshots.redirects import Redirects
 
@@ -19,6 +19,20 @@ _SEARCH_PATHS = ("PYTHONPATH", "PATH", "LD_LIBRARY_PATH", "PERL5LIB", "JULIA_PRO
 
 def freeze(request: Body, how: Body, commands: list[list[str]]) -> tuple[Body, Body]:
     """Returns the request and `how` as they apply to the new snapshot. `commands` are the first few."""
+    try:
+        return _freeze(request, how, commands)
+    except OSError as error:
+        cause = f"cannot make a snapshot: {quoted(error.filename or store.root())}: {error.strerror}"
+        remedy = f"have git ignore what is no code, or set {store.ROOT_VARIABLE} to a folder with room"
+        raise LwjError(f"{cause}; {remedy}", error.errno or 0) from None
+
+
+def discard(folder: str) -> None:
+    """Remove the snapshot of a submission that has not come about."""
+    store.purge([folder], force=True)
+
+
+def _freeze(request: Body, how: Body, commands: list[list[str]]) -> tuple[Body, Body]:
     cwd, environ = os.path.realpath(request["cwd"]), request.get("environ", {})
     project = scan.scan(cwd, environ.get("PATH", DEFAULT_PATH), store.root())
     folder = store.new_folder(project.root)
@@ -26,37 +40,24 @@ def freeze(request: Body, how: Body, commands: list[list[str]]) -> tuple[Body, B
     _refuse_paths_in_params(request, how, redirects)
     links = {path: os.path.join(project.root, path) for path in project.linked}
     links |= {path: redirects.symlink(path, target) for path, target in project.symlinks.items()}
+    store.create(folder, os.path.relpath(cwd, project.root), project.folders, _read(project), links)
+    start = redirects.inside(cwd)
     try:
-        store.create(folder, os.path.relpath(cwd, project.root), project.folders, _read(project), links)
-    except OSError as error:
-        cause = f"cannot make a snapshot: {quoted(error.filename or store.root())}: {error.strerror}"
-        raise LwjError(
-            f"{cause}; ignore that file in git, or see to {store.ROOT_VARIABLE}", error.errno or 0
-        ) from None
-    try:
-        environ = _environ(environ, redirects) | {"PWD": redirects.inside(cwd)}
+        environ = _environ(environ, redirects) | {"PWD": start}
         if python_path := python_paths.frozen_path(project, redirects, cwd, commands, environ):
             environ["PYTHONPATH"] = python_path
     except BaseException:
         discard(folder)
         raise
-    frozen = {
-        "snapshot": folder,
-        "submit_dir": request["cwd"],
-        "cwd": redirects.inside(cwd),
-        "environ": environ,
-    }
-    request = _with_command(request, redirects) | frozen | _provenance(project, cwd, commands)
+    request = _with_command(request, redirects) | _git_fields(project, cwd, commands)
+    request |= {"snapshot": folder, "submit_dir": request["cwd"], "cwd": start, "environ": environ}
+    if files := _unfrozen_files(folder, start, list(map(redirects.command, commands))):
+        request["code_files"] = files
     if "lines" in how:
         how = how | {"lines": list(map(redirects.text, how["lines"]))}
     if "points" in how:
         how = how | {"points": [_with_command(point, redirects) for point in how["points"]]}
     return request, how
-
-
-def discard(folder: str) -> None:
-    """Remove the snapshot of a submission that has not come about."""
-    store.purge([folder], force=True)
 
 
 def _read(project: scan.Project) -> Iterator[tuple[str, bytes, bool]]:
@@ -82,28 +83,26 @@ def _environ(environ: dict[str, str], redirects: Redirects) -> dict[str, str]:
     return redirected
 
 
-def _provenance(project: scan.Project, cwd: str, commands: list[list[str]]) -> Body:
-    files = provenance.files_of(cwd, commands)
-    # Only what lies behind a link, or outside, can still change.
-    live = {
+def _git_fields(project: scan.Project, cwd: str, commands: list[list[str]]) -> Body:
+    if not (status := project.status):
+        return {}
+    is_dirty = status.is_dirty(cwd, provenance.files_of(cwd, commands))
+    return {"checkout": project.root, "git_commit": status.commit, "git_dirty": is_dirty}
+
+
+def _unfrozen_files(folder: str, start: str, commands: list[list[str]]) -> dict[str, str]:
+    """What lies behind a link, or outside the project, can still change."""
+    return {
         name: mark
-        for name, mark in files.items()
-        if not project.is_frozen(os.path.realpath(os.path.join(cwd, name)))
+        for name, mark in provenance.files_of(start, commands).items()
+        if not is_within(os.path.realpath(os.path.join(start, name)), folder)
     }
-    fields: Body = {"code_files": live} if live else {}
-    if status := project.status:
-        fields |= {
-            "checkout": project.root,
-            "git_commit": status.commit,
-            "git_dirty": status.is_dirty(cwd, files),
-        }
-    return fields
 
 
 def _refuse_paths_in_params(request: Body, how: Body, redirects: Redirects) -> None:
     """A value stays the text that was typed, so it cannot be redirected."""
     axes = {name: axis for name, axis in request.get("grid", {}).items() if isinstance(axis, list)}
-    pairs = [(name, value) for name in axes for value in params.values_of(axes[name])]
+    pairs = [(name, value) for name in axes for value in axes[name]]
     pairs += [
         pair
         for point in how.get("points", ())

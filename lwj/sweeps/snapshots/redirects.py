@@ -12,7 +12,7 @@ _DELIMITERS = r"""\s:=,;|&<>()'"`"""
 _PATH = re.compile(
     rf"((?:^|(?<=[{_DELIMITERS}]))(?:-[A-Za-z]|@)?)((?:/|(?:\./)?\.\.(?![^/{_DELIMITERS}]))[^{_DELIMITERS}]*)"
 )
-_OPTION = re.compile(r"[-+\w.]*=|")
+_OPTION = re.compile(r"[-+\w.]*=")
 
 
 class Redirects:
@@ -44,7 +44,15 @@ class Redirects:
         if re.search(f"[{_DELIMITERS}]", root):
             whole = rf"(?<![^{_DELIMITERS}]){re.escape(root)}(?![^/{_DELIMITERS}])[^{_DELIMITERS}]*"
             text = re.sub(whole, lambda found: self.path(found[0]), text)
-        return _PATH.sub(lambda found: found[1] + self.path(found[2]), text)
+        moves_about = re.search(r"\b(cd|pushd)\s", text)
+
+        def redirect(found: re.Match[str]) -> str:
+            # After a cd, a relative path may count from another folder.
+            if moves_about and not (os.path.isabs(found[2]) or os.path.lexists(f"{self._cwd}/{found[2]}")):
+                return found[0]
+            return found[1] + self.path(found[2])
+
+        return _PATH.sub(redirect, text)
 
     def command(self, words: list[str]) -> list[str]:
         return [
@@ -54,7 +62,7 @@ class Redirects:
 
     def word(self, word: str) -> str:
         """It may be one path with spaces in it, perhaps after `--option=`."""
-        option = _OPTION.match(word)[0]  # type: ignore[index]
+        option = found[0] if (found := _OPTION.match(word)) else ""
         if os.path.lexists(os.path.join(self._cwd, rest := word.removeprefix(option))):
             return option + self.path(rest)
         return self.text(word)

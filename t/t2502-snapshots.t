@@ -1,0 +1,110 @@
+#!/bin/sh
+test_description='jobs that run in a frozen copy of their code'
+. "$(dirname "$0")/harness.sh"
+. "$TEST_DIR/sweeps.sh"
+. "$TEST_DIR/workers.sh"
+command -v git >/dev/null || test_skip_all 'git is not installed'
+worker_settings
+export LWJ_SNAPSHOT_DIR="$TEST_SCRATCH/snapshots"
+test_under_lwj --cores 2
+test_lazy_prereq UNSHARE 'unshare -m true'
+
+# frozen [OPTIONS] CMD...: submit with a snapshot, spoil all the code, and print what the job then prints.
+frozen() {
+    id=$(lwj submit --hold --snapshot "$@" 2>"$TEST_SCRATCH/err") || test_fail "$(cat "$TEST_SCRATCH/err")" || return 1
+    git ls-files -co --exclude-standard "$(git rev-parse --show-toplevel)/*.py" | xargs sed -i s/old/new/ &&
+        lwj release "$id" && { lwj wait "$id" || :; } && lwj logs "$id" 2>&1 &&
+        git ls-files -co --exclude-standard "$(git rev-parse --show-toplevel)/*.py" | xargs sed -i s/new/old/
+}
+
+snapshots() { find "$LWJ_SNAPSHOT_DIR" -name .manifest | wc -l; }
+
+test_expect_success 'it has the tracked and the new files with their edits, and links to the ignored ones' '
+    project first && mkdir data outputs empty __pycache__ && echo 1 >data/set && echo "print(\"old helper\")" >helper.py &&
+    echo "import helper; open(\"outputs/model\", \"w\").write(open(\"data/set\").read())" >>train.py &&
+    test_prints "$(lines old "old helper")" frozen -O log python3 train.py &&
+    test_prints 1 cat outputs/model && test_grep old log &&
+    folder=$(field 1 snapshot) && test_grep "$folder$" ../err && test_prints "$folder" field 1 cwd &&
+    test -L "$folder/data" && test -d "$folder/empty" && test ! -L "$folder/__pycache__" && test ! -e "$folder/.git" &&
+    test_prints "true false" echo "$(field 1 git_dirty)" "$(column code_changed 1)"
+'
+
+test_expect_success 'contents are stored once and read-only, in a folder for each submission' '
+    cd first && lwj submit --wait --snapshot true && second=$(field 2 snapshot) &&
+    test "$second" != "$folder" && test_prints "$(stat -c "%i 444" "$folder/train.py")" stat -c "%i %a" "$second/train.py"
+'
+
+test_expect_success 'a rerun has the same snapshot, which goes with its last job' '
+    echo "print(\"new\")" >first/train.py && lwj rerun --wait 1 && test_prints "$folder" field 3 cwd &&
+    test_prints "$(lines old "old helper")" lwj logs 3 &&
+    lwj purge 1-2 && test -d "$folder" && test ! -e "$second" &&
+    lwj purge 3 && test_prints "$LWJ_SNAPSHOT_DIR/contents" find "$LWJ_SNAPSHOT_DIR" -mindepth 1 && test -e first/data/set
+'
+
+test_expect_success 'what a job wrote is purged only when asked' '
+    project writing && id=$(lwj submit --wait --snapshot touch result) && folder=$(field "$id" snapshot) &&
+    lwj purge "$id" 2>../err && test_grep "kept $folder" ../err && test -e "$folder/result" &&
+    test_prints "removed 1 snapshot" lwj purge --snapshots && test ! -e "$folder"
+'
+
+test_expect_success 'a submission that does not come about leaves none' '
+    project refused && test_refused "cores" lwj submit --snapshot -c 99 true && test_prints 0 snapshots &&
+    lwj submit --once -J one --snapshot true && lwj submit --once -J one --snapshot true && test_prints 1 snapshots
+'
+
+test_expect_success 'paths into the checkout are redirected, and those out of it still lead there' '
+    echo outside >beside && project "with space" && mkdir lib sub && echo "print(\"old\")" >lib/module.py &&
+    ln -s "$PWD/train.py" link.py.lnk && ln -s "$PWD" ../alias &&
+    test_prints old frozen python3 "$PWD/train.py" && test_prints old frozen python3 ../alias/train.py &&
+    test_prints old frozen sh -c "cd \"$PWD\" && python3 train.py" && test_prints old frozen python3 link.py.lnk &&
+    test_prints old frozen --env "PYTHONPATH=/absent:$PWD/lib" python3 -c "import module" &&
+    test_prints old frozen sh -c "cd sub && python3 ../train.py" &&
+    cd sub && test_prints old frozen python3 ../train.py && test_prints outside frozen cat ../../beside &&
+    test_refused "wrong file" lwj submit --snapshot --grid "file=$PWD/../train.py" python3 "{{file}}"
+'
+
+test_expect_success 'an editable install is redirected, or refused' '
+    project editable && mkdir -p src/listed lib/mapped lib/other &&
+    echo "print(\"old\")" | tee src/listed/__init__.py lib/mapped/__init__.py >lib/other/__init__.py &&
+    python3 -m venv --without-pip .venv && site=$(echo .venv/lib/*/site-packages) && mkdir "$site/p-1.dist-info" &&
+    echo "Name: p" >"$site/p-1.dist-info/METADATA" && echo mapped >"$site/p-1.dist-info/top_level.txt" &&
+    echo "{\"dir_info\": {\"editable\": true}}" >"$site/p-1.dist-info/direct_url.json" &&
+    lines "$PWD/src" "import finder" >"$site/p.pth" && cat >"$site/finder.py" <<-END &&
+	import importlib.util, sys
+	FOLDERS = {"mapped": "$PWD/lib/mapped", "renamed": "$PWD/lib/other"}
+	class Finder:
+	    def find_spec(name, *_):
+	        return name in FOLDERS and importlib.util.spec_from_file_location(name, FOLDERS[name] + "/__init__.py") or None
+	sys.meta_path.append(Finder)
+	END
+    echo .venv >>.gitignore &&
+    test_prints "$(lines old old)" frozen .venv/bin/python -c "import listed, mapped" &&
+    test_refused "with -I" lwj submit --snapshot .venv/bin/python -I train.py &&
+    echo renamed >>"$site/p-1.dist-info/top_level.txt" &&
+    test_refused "would still import renamed" lwj submit --snapshot .venv/bin/python train.py
+'
+
+test_expect_success 'outside git, the small files are the code' '
+    mkdir plain && cd plain && echo "echo old" >script && truncate -s 2M weights &&
+    id=$(lwj submit --hold --snapshot sh script weights) && echo "echo new" >script && echo more >>weights &&
+    lwj release "$id" && lwj wait "$id" && test_prints old lwj logs "$id" &&
+    test -L "$(field "$id" snapshot)/weights" && test_prints "[\"weights\"]" kvs get "lwj.$id.changed-files"
+'
+
+test_expect_success 'too much code is refused, with its largest files' '
+    project large && truncate -s 90M big.bin && truncate -s 20M less.bin &&
+    test_refused "more than 100M.*big.bin. \(90M\), .less.bin.*gitignore" lwj submit --snapshot true
+'
+
+test_expect_success UNSHARE 'a worker that shares no folder gets the snapshot' '
+    lwj invite invitation && mkdir -p far && lines "mount -t tmpfs none $LWJ_SNAPSHOT_DIR" "mount -t tmpfs none far" \
+        "LWJ_SNAPSHOT_DIR=$PWD/own exec \"\$@\"" >apart && ON="unshare -m sh $PWD/apart" worker far --cores 2 &&
+    lwj drain 0 && test_when_finished "lwj undrain 0" && project far/project && mkdir lib outputs &&
+    echo "print(\"old\")" >lib/module.py && seq 400000 >numbers && : >empty &&
+    ids=$(PYTHONPATH=$PWD/lib lwj submit --wait --snapshot --array 1-3 -O "log{{index}}" \
+        sh -c "python3 $PWD/train.py && python3 -m module && cksum <numbers && mkdir -p outputs && pwd") &&
+    test_prints "$(lines old old "$(cksum <numbers)")" head -3 log3 && test_grep "^$TEST_SCRATCH/own/.*/project$" log3 &&
+    test_prints 1 eval "find ../../own -name .manifest | wc -l"
+'
+
+test_done

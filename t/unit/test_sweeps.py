@@ -1,0 +1,143 @@
+"""Grids, points, quoting and CSV, and reporting from Python."""
+
+import itertools
+import random
+import subprocess
+import sys
+
+import pytest
+
+from lwj import csvfile
+from lwj.client import connect
+from lwj.errors import LwjError
+from lwj.job import params, queries, templates
+from lwj.job.submitter import build_request
+from lwj.sweeps import results, submission
+
+
+@pytest.mark.parametrize(
+    ("given", "values"),
+    [
+        ("0.10,1e-3,007", ["0.10", "1e-3", "007"]),
+        ("-1..1", [-1, 0, 1]),
+        ("1..2,5,../data,0.1..0.3", [1, 2, "5", "../data", "0.1..0.3"]),
+        (r"[64\,64],a=b", ["[64,64]", "a=b"]),
+        ([0.1, None, True, "1..3"], [0.1, None, True, "1..3"]),
+        (range(0, 6, 2), [0, 2, 4]),
+    ],
+)
+def test_the_values_of_a_parameter(given, values):
+    grid = params.Grid().check({"x": given})
+    assert list(params.values_of(grid["x"])) == values
+    assert params.Grid().check(grid) == grid
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        {"x": ""},
+        {"x": "1,,2"},
+        {"x": "3..1"},
+        {"x": []},
+        {"x": [[1]]},
+        {"x": [float("nan")]},
+        {"x": 1},
+        {"x": f"0..{10**30}"},
+        {"x": range(10**30)},
+        {"index": "1"},
+        {"a b": "1"},
+        {},
+        "x=1",
+    ],
+)
+def test_a_bad_grid_is_refused(grid):
+    with pytest.raises(LwjError):
+        submission.split({"grid": grid})
+
+
+def test_a_grid_is_its_product_and_stays_small():
+    grid = params.Grid().check({"a": "x,y", "b": "1..3", "c": [0.5, 1.5]})
+    product = [
+        dict(zip(grid, point, strict=True)) for point in itertools.product("xy", (1, 2, 3), (0.5, 1.5))
+    ]
+    assert [params.at(grid, index) for index in range(params.size(grid))] == product
+    assert params.Grid().check({"a": range(1_000_000)}) == {"a": "0..999999"}
+
+
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+def test_a_value_in_a_script_is_one_word_whatever_the_quotes(shell):
+    places = [
+        "{{x}}",
+        '"{{x}}"',
+        "'{{x}}'",
+        '"$(printf %s {{x}})"',
+        '"`printf %s {{x}}`"',
+        "\"$(printf %s '{{x}}')\"",
+    ]
+    script = "# it's {{x}}\n: \\' '\\' \"'\"; printf '<%s>' " + " ".join(places)
+    generator = random.Random(1)
+    for _ in range(40):
+        value = "".join(generator.choices(" \n\\'\"$`;#()*{}a!", k=8)) + "."
+        words = templates.command_line({"cmdline": [shell, "-ec", script], "params": {"x": value}})
+        assert subprocess.check_output(words, text=True) == f"<{value}>" * len(places)
+
+
+def test_csv_keeps_text_from_becoming_a_formula():
+    cells = ["=1", "+a", "-a", "@a", " =1", "\t1", "-1.5e3", "+2", -3, None, 'a,"b']
+    assert csvfile.format_rows([cells]) == "'=1,'+a,'-a,'@a,' =1,'\t1,-1.5e3,+2,-3,,\"a,\"\"b\"\r\n"
+
+
+def run(client, command, **options):
+    rest, sweep = submission.split(options)
+    reply = submission.submit(client, build_request(rest, command), sweep)
+    chosen = {"ids": f"{reply['first']}-{reply['last']}"}
+    queries.wait(client, chosen)
+    return chosen
+
+
+def test_points_have_their_own_commands_and_parameters_also_when_rerun(instance, tmp_path):
+    points = [
+        {"params": {"+db": name}, "cmdline": ["lwj", "report", f"db={name}"]} for name in ("a b", "\udcff")
+    ]
+    with connect() as client:
+        chosen = run(client, [], points=points, output=f"{tmp_path}/{{{{+db}}}}")
+        queries.wait(client, {"ids": client.call("job.rerun", {"jobs": chosen, "fields": {}})["ids"]})
+        rows = results.fetch(client, chosen)
+        assert [(row["params"]["+db"], row["values"]["db"]) for row in rows] == [
+            ("a b",) * 2,
+            ("\udcff",) * 2,
+        ]
+        assert (tmp_path / "a b").exists()
+        with pytest.raises(LwjError, match="would overwrite"):
+            run(client, [], points=points[:1] * 2, output="{{+db}}")
+
+
+REPORTER = """
+import atexit, multiprocessing
+from lwj.sweeps.reporting import report
+
+class Tensor:
+    def tolist(self):
+        return [0.25]
+
+def in_child():
+    report(child=1)
+    report(child=2)
+
+for step in range(50_000):
+    report(step=step, loss=Tensor())
+child = multiprocessing.get_context("fork").Process(target=in_child)
+child.start()
+child.join()
+atexit.register(report, at_exit=float("inf"))
+report(last=True)
+raise RuntimeError
+"""
+
+
+def test_the_last_values_arrive_however_the_program_ends_and_in_few_commits(instance):
+    with connect() as client:
+        before = client.call("kvs.wait", {"version": 0})["version"]
+        (row,) = results.fetch(client, run(client, [sys.executable, "-c", REPORTER]))
+        assert row["values"] == {"step": 49_999, "loss": 0.25, "child": 2, "last": True, "at_exit": "inf"}
+        assert client.call("kvs.wait", {"version": 0})["version"] - before < 10 * row["time"] + 6
