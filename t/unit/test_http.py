@@ -14,10 +14,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import chronos
+import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from lwj.job import fields
+from lwj_http.overview import seconds_left
 
 LWJ_START = ["--cores", "4", "--gpus", "2"]
 NEVER = "R/2200-01-01T00:00:00Z/P1D"
@@ -41,6 +43,7 @@ class HttpServer:
         except urllib.error.HTTPError as error:
             response = error
         with response:
+            self.headers = response.headers
             content = response.read()
             is_json = response.headers.get_content_type() == "application/json"
             return response.status, json.loads(content) if is_json else content.decode()
@@ -259,6 +262,8 @@ def test_ordinary_jobs(server, folder):
         ("/v1/jobs", {"wall_time": 1}, "did you mean walltime"),
         ("/v1/jobs", {"gpu_mask": ["0"]}, "no field 'gpu_mask'"),
         ("/v1/jobs", {"immediate": True}, "no field 'immediate'"),
+        ("/v1/jobs", {"grid": {"unused": [1]}}, "unused"),
+        ("/v1/jobs?sort=size", None, "sort takes one of id, -id"),
         ("/v1/jobs?hold=true", {}, "'hold'; this route takes none"),
         ("/v1/jobs?stat=running", None, "did you mean state"),
         ("/v1/jobs?state=running&state=failed", None, "more than once"),
@@ -270,6 +275,77 @@ def test_nothing_in_a_request_is_ignored(server, path, body, said):
     assert status == 400
     assert said in error["message"]
     assert server.get("/v1/jobs?name=misspelt")["jobs"] == []
+
+
+def test_arrays_and_grids_are_submitted_and_their_results_read(server):
+    request = {"cmdline": ["lwj", "report", "loss={{lr}}"], "grid": {"lr": [0.5, 0.25]}, "name": "gridded"}
+    status, first = server.ask("POST", "/v1/jobs", request)
+    ids = f"{first['id']}-{first['id'] + 1}"
+    assert (status, first["params"], server.headers["Lwj-Ids"]) == (201, {"lr": 0.5}, ids)
+    assert server.get(f"/v1/jobs/{first['id']}/command")["words"] == ["lwj", "report", "loss=0.5"]
+    subprocess.run(["lwj", "wait", ids], check=True)
+    table = server.get("/v1/results?name=gridded&sort=loss")
+    assert [column["title"] for column in table["columns"]] == ["lr", "loss"]
+    assert [row["values"] for row in table["rows"]] == [{"loss": 0.25}, {"loss": 0.5}]
+    assert server.get(f"/v1/results.csv?ids={ids}").startswith("id,lr,loss,")
+
+    _, first = server.ask("POST", "/v1/jobs", {"cmdline": ["echo", "{{index}}"], "array": "3-9:3"})
+    assert server.get(f"/v1/jobs/{first['id'] + 2}/output") == "9\n"
+    eventually(lambda: server.get(f"/v1/jobs/{first['id']}/submission")["array"]["succeeded"] == 3)
+
+
+def test_the_tail_of_the_output_goes_on_from_an_offset(server):
+    def tail(job_id, offset=0):
+        text = server.get(f"/v1/jobs/{job_id}/output/tail?offset={offset}")
+        return text, server.headers["Lwj-Cut"]
+
+    short, long = (
+        int(subprocess.check_output(["lwj", "submit", "--wait", "seq", last])) for last in ("2", "900000")
+    )
+    assert tail(short) == ("1\n2\n", "false")
+    assert tail(short, server.headers["Lwj-Offset"]) == ("", "false")
+    text, is_cut = tail(long)
+    assert (len(text), text[-7:], is_cut) == (512 << 10, "900000\n", "true")
+
+
+def test_attempts_are_listed_from_the_last_a_page_at_a_time(server):
+    since = server.get("/v1/attempts")["time"]
+    submit = ["lwj", "submit", "--wait", "-g", "0.25", "-c", "0.5", "--array", "1-5", "true"]
+    first = int(subprocess.check_output(submit).partition(b"-")[0])
+    pages = [server.get(f"/v1/attempts?since={since}&limit=2")]
+    while pages[-1]["next"]:
+        pages.append(server.get(f"/v1/attempts?since={since}&limit=2&until={pages[-1]['next']}"))
+    attempts = [attempt for page in pages for attempt in page["attempts"]]
+    assert sorted(attempt["id"] for attempt in attempts) == list(range(first, first + 5))
+    assert {(node["gpu_share"], node["core_share"]) for each in attempts for node in each["nodes"]} == {
+        (0.25, 0.5)
+    }
+
+
+@pytest.mark.parametrize(
+    ("waiting", "elapsed", "left"), [(0, [4], 6), (0, [4, 30], 6), (8, [0, 10], 45), (3, [2], 38)]
+)
+def test_the_time_left_follows_from_the_latest_successes(waiting, elapsed, left):
+    successes = [{"attempts": [{"starting_time": 0, "end_time": end}]} for end in (8, 12)]
+    running = [{"starting_time": 100 - seconds} for seconds in elapsed]
+    assert seconds_left({"waiting": waiting, "running": len(running)}, successes, running, 100) == left
+
+
+def test_events_name_the_jobs_that_change_and_leave_no_connection_behind(instance, tmp_path):
+    def sockets():
+        return psutil.Process(server.process.pid).num_fds()
+
+    with serving(tmp_path) as server:
+        server.get("/v1/overview")
+        stream = http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=120)
+        stream.request("GET", "/v1/events", headers=LOGIN)
+        lines = stream.getresponse()
+        assert (next(lines), json.loads(next(lines)[5:])["read_only"]) == (b"event: hello\n", False)
+        while_open = sockets()
+        job_id = subprocess.check_output(["lwj", "submit", "--wait", "true"], text=True).strip()
+        assert f'data: {{"ids": "{job_id}"}}\n'.encode() in lines
+        stream.close()
+        eventually(lambda: sockets() <= while_open - 2)
 
 
 def test_large_output_passes_in_bounded_memory(instance, tmp_path):
@@ -295,6 +371,14 @@ def test_output_with_a_gap_is_broken_off(server, tmp_path):
     with pytest.raises(http.client.IncompleteRead) as broken:
         server.get(f"/v1/jobs/{job_id}/output?stream=stdout")
     assert broken.value.partial.endswith(b"\n1000000\n")
+
+
+@pytest.mark.parametrize("action", ["cancel", "hold", "release", "requeue", "rerun", "update"])
+@pytest.mark.parametrize("selection", [{}, {"all": False}, {"all": True, "nmae": "x"}])
+def test_an_action_never_takes_a_slip_for_every_job(server, action, selection):
+    changes = {"priority": 1} if action == "update" else {}
+    status, error = server.ask("POST", f"/v1/actions/{action}", selection | changes)
+    assert (status, "selected" in error["message"]) == (400, True)
 
 
 def test_the_document_has_every_job_option(server):
@@ -330,6 +414,7 @@ def test_schemathesis_finds_no_server_error(start_instance, tmp_path):
             *("--phases", "coverage,fuzzing", "--max-examples", "20", "--seed", "1"),
             *("--generation-database", "none", "--suppress-health-check", "all", "--request-timeout", "120"),
         ]
+        common += ["--exclude-path", "/v1/events"]  # It never ends.
         for which in ("--include-operation-id", "--exclude-operation-id"):
             ran = subprocess.run([*common, which, "output"], cwd=tmp_path, capture_output=True, text=True)
             assert ran.returncode == 0, ran.stdout + ran.stderr

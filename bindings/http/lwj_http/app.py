@@ -1,7 +1,7 @@
 """Every route of the server."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from http import HTTPStatus
 from typing import Any
 
@@ -12,7 +12,21 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from lwj_http import chronos_jobs, chronos_reports, jobs, metrics, openapi
+from lwj.job.paging import SORT
+from lwj_http import (
+    actions,
+    chronos_jobs,
+    chronos_reports,
+    events,
+    guard,
+    jobs,
+    metrics,
+    openapi,
+    output,
+    overview,
+    page_files,
+    results,
+)
 from lwj_http.calls import Call, Handler, Policy, endpoint, error_response
 from lwj_http.guard import Credentials, Guard
 from lwj_http.openapi import Operation
@@ -23,21 +37,40 @@ def describe_api(call: Call) -> dict[str, Any]:
     return openapi.document(OPERATIONS)
 
 
+_JSON, _BYTES = openapi.JSON, "application/octet-stream"
+_LISTING = (jobs.AFTER, jobs.LIMIT, SORT, jobs.SEARCH, *jobs.FILTERS)
+
 OPERATIONS = (
     Operation("POST", "/v1/jobs", jobs.submit, "Job", HTTPStatus.CREATED, takes="JobRequest"),
-    Operation("GET", "/v1/jobs", jobs.list_page, "JobPage", query=(jobs.AFTER, jobs.LIMIT, *jobs.FILTERS)),
+    Operation("GET", "/v1/jobs", jobs.list_page, "JobPage", query=_LISTING),
     Operation("GET", "/v1/jobs/{id}", jobs.show, "Job"),
     Operation("DELETE", "/v1/jobs/{id}", jobs.cancel, status=HTTPStatus.NO_CONTENT),
+    Operation("GET", "/v1/jobs/{id}/command", jobs.command, _JSON),
+    Operation("GET", "/v1/jobs/{id}/history", jobs.history, _JSON),
+    Operation("GET", "/v1/jobs/{id}/submission", overview.submission, _JSON),
+    Operation("GET", "/v1/jobs/{id}/output", output.output, _BYTES, query=(output.STREAM, output.FOLLOW)),
+    Operation("GET", "/v1/jobs/{id}/output/tail", output.tail, _BYTES, query=(output.OFFSET,)),
+    Operation("POST", "/v1/actions/cancel", actions.cancel_jobs, "Count", takes="Selection"),
+    Operation("POST", "/v1/actions/hold", actions.hold_jobs, "Count", takes="Selection"),
+    Operation("POST", "/v1/actions/release", actions.release_jobs, "Count", takes="Selection"),
+    Operation("POST", "/v1/actions/requeue", actions.requeue_jobs, "Count", takes="Selection"),
+    Operation("POST", "/v1/actions/update", actions.update_jobs, "Count", takes="Update"),
+    Operation("POST", "/v1/actions/rerun", actions.rerun_jobs, "NewJobs", takes="Selection"),
+    Operation("GET", "/v1/results", results.results_table, _JSON, query=(*jobs.FILTERS, results.SORT)),
+    Operation("GET", "/v1/results.csv", results.results_csv, "text/csv", query=(*jobs.FILTERS, results.SORT)),
+    Operation("GET", "/v1/overview", overview.overview, _JSON),
     Operation(
         "GET",
-        "/v1/jobs/{id}/output",
-        jobs.output,
-        "application/octet-stream",
-        query=(jobs.STREAM, jobs.FOLLOW),
+        "/v1/attempts",
+        overview.attempts,
+        _JSON,
+        query=(overview.SINCE, overview.UNTIL, overview.LIMIT),
     ),
+    Operation("GET", "/v1/events", events.events, "text/event-stream"),
     Operation("GET", "/v1/metrics", metrics.scrape, "text/plain"),
-    Operation("GET", "/v1/openapi.json", describe_api, "application/json"),
+    Operation("GET", "/v1/openapi.json", describe_api, _JSON),
 )
+_OWN = tuple((each.method, each.path, each.serve) for each in OPERATIONS)
 
 _SCHEDULER: tuple[tuple[str, str, Handler], ...] = (
     ("POST PUT", "/iso8601", chronos_jobs.define_scheduled),
@@ -68,11 +101,25 @@ _CHRONOS = (
 )
 
 
-def build_app(policy: Policy, credentials: Credentials) -> ASGIApp:
-    routes = _routes(_CHRONOS, ((each.method, each.path, each.serve) for each in OPERATIONS))
-    app = Starlette(routes=list(routes), exception_handlers={HTTPException: _refuse, Exception: _fail})
+def build_api(policy: Policy, credentials: Credentials) -> ASGIApp:
+    """What `lwj serve` serves."""
+    return Guard(_api(policy, _CHRONOS, _OWN), guard.no_web_page, credentials.check)
+
+
+def build_page(policy: Policy, credentials: Credentials, host_names: Collection[str]) -> ASGIApp:
+    """What `lwj web` serves. Chronos's routes are left out, for they show jobs' environments."""
+    checks = [guard.no_other_origin, credentials.check, *[guard.no_change] * policy.is_read_only]
+    api = Route("/v1/{route:path}", Guard(_api(policy, _OWN), *checks))
+    app = Starlette(routes=[api, *page_files.routes()])
+    return page_files.confined(Guard(app, guard.known_host(host_names)))
+
+
+def _api(policy: Policy, *tables: Iterable[tuple[str, str, Handler]]) -> ASGIApp:
+    app = Starlette(
+        routes=list(_routes(*tables)), exception_handlers={HTTPException: _refuse, Exception: _fail}
+    )
     app.state.policy = policy
-    return Guard(app, credentials)
+    return app
 
 
 def _routes(*tables: Iterable[tuple[str, str, Handler]]) -> Iterator[Route]:

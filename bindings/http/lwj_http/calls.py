@@ -28,6 +28,8 @@ class Policy:
     base: dict[str, Any]  # The request that each job's is laid over: the server's folder and environment.
     allows_gpus: bool = False
     default_gpus: int = 0
+    is_read_only: bool = False
+    connect: Callable[[], Client] = connect
 
 
 @dataclass(frozen=True)
@@ -83,9 +85,10 @@ def endpoint(
 
     def run(request: Request, body: bytes) -> Response:
         handler = handlers["GET" if request.method == "HEAD" else request.method]
-        with _connect() as client:
+        policy = request.app.state.policy
+        with _connect(policy) as client:
             try:
-                result = handler(Call(request, body, client, request.app.state.policy))
+                result = handler(Call(request, body, client, policy))
             except LwjError as error:
                 return error_response(_status_of(error, missing), str(error))
         if result is None:
@@ -106,9 +109,9 @@ def error_response(status: int, message: str) -> Response:
     return json_response({"status": status, "message": message}, status)
 
 
-def _connect() -> Client:
+def _connect(policy: Policy) -> Client:
     try:
-        return connect()
+        return policy.connect()
     except LwjError as error:
         raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None
 

@@ -1,55 +1,51 @@
 """`/v1/jobs`: ordinary jobs. A handler's docstring is its summary in the OpenAPI document."""
 
 import os
-from collections.abc import AsyncIterator
-from contextlib import suppress
-from functools import partial
+import shlex
 from http import HTTPStatus
 from typing import Any
 
-import trio
-from starlette.responses import Response, StreamingResponse
-from starlette.types import Send
+from starlette.responses import Response
 
-from lwj.client import connect
+from lwj.client import Body
 from lwj.errors import LwjError, nearest, quoted
-from lwj.job import fields, queries, submitter, typos, views
-from lwj.kinds import Choice, Integer
+from lwj.idset import IdSet
+from lwj.job import fields, queries, templates, views
+from lwj.job.paging import SORT
+from lwj.kinds import Integer, Text
 from lwj.options import Option
-from lwj.output.follower import Follower, Streams
+from lwj.sweeps import submission
 from lwj_http.calls import Call, json_response
 
 # The other fields need an attached client, or describe the server's own process.
-SUBMITTABLE = {
+SUBMITTABLE: dict[str, Option] = {
     name: field
     for name, field in fields.REQUEST_FIELDS.items()
     if field in fields.JOB_OPTIONS or name in ("cmdline", "cwd", "environ")
-}
-
-_STRIDE = 1 << 20
+} | submission.OPTIONS
 
 ID = Option("id", "the job's number", Integer(1))
-AFTER = Option("after", "start after this id: the last page's next", Integer(), default=0)
+AFTER = Option("after", "start after this job: the last page's next", Integer(), default=0)
 LIMIT = Option("limit", "the most jobs on a page", Integer(1, 500), default=100)
-FILTERS = (queries.CRITERIA["name"], queries.CRITERIA["state"])
-STREAM = Option("stream", "which output (default: both)", Choice("stdout", "stderr"))
-FOLLOW = Option("follow", "whether to go on until the job ends", Choice("true", "false"), default="true")
+FILTERS = (queries.IDS, queries.CRITERIA["name"], queries.CRITERIA["state"])
+SEARCH = Option("search", "only jobs whose name or command holds this text", Text(empty=True), default="")
 
 
 def submit(call: Call) -> Response:
-    """Submit a job."""
+    """Submit a job, or an array of them. The answer is the first, and the header Lwj-Ids has all."""
     given = call.json()
     for name in given:
         if name not in SUBMITTABLE:
             raise LwjError(f"a request has no field {quoted(name)}; {_remedy(name)}")
     base = call.policy.base
-    request = base | views.check_request(given)
+    own, sweep = submission.split(given)
+    request = base | views.check_request(own)
     request["environ"] = base["environ"] | request["environ"]
     request["cwd"] = os.path.join(base["cwd"], request["cwd"])
-    typos.check(request)
-    job_id = submitter.submit(call.client, request)["first"]
-    response = json_response(queries.info(call.client, job_id), HTTPStatus.CREATED)
-    response.headers["Location"] = f"/v1/jobs/{job_id}"
+    reply = submission.submit(call.client, request, sweep)
+    first, ids = reply["first"], IdSet([range(reply["first"], reply["last"] + 1)])
+    response = json_response(queries.info(call.client, first), HTTPStatus.CREATED)
+    response.headers.update({"Location": f"/v1/jobs/{first}", "Lwj-Ids": str(ids)})
     return response
 
 
@@ -58,72 +54,41 @@ def _remedy(name: str) -> str:
     return f"use {meant}" if meant else nearest(name, SUBMITTABLE, "/v1/openapi.json lists them")
 
 
-def list_page(call: Call) -> dict[str, Any]:
-    """List jobs in id order, a page at a time."""
-    selection = {option.name: value for option in FILTERS if (value := call.query(option))}
-    limit = call.query(LIMIT)
-    body = {"jobs": selection | {"all": True}, "after": call.query(AFTER)}
-    page = call.client.call("job.list", body, repeatable=True)
-    jobs = page["jobs"][:limit]
-    return {"jobs": jobs, "next": jobs[-1]["id"] if len(page["jobs"]) > limit else page["next"]}
+def list_page(call: Call) -> Any:
+    """List jobs, a page at a time."""
+    body = {option.name: call.query(option) for option in (SORT, AFTER, LIMIT)}
+    body |= {"jobs": selection(call), "text": call.query(SEARCH)}
+    return call.client.call("job.search", body, repeatable=True)
 
 
 def show(call: Call) -> Any:
     """Read a job."""
-    return queries.info(call.client, _id(call))
+    return queries.info(call.client, job_id(call))
+
+
+def command(call: Call) -> dict[str, Any]:
+    """Read the words that a job runs, with its index and its parameters put in."""
+    job = show(call)
+    own = {"array-index": job["array_index"], "params": job["params"]}
+    words = templates.command_line(
+        {"cmdline": job["cmdline"] or []} | {key: value for key, value in own.items() if value is not None}
+    )
+    return {"words": words, "line": shlex.join(words)}
+
+
+def history(call: Call) -> Any:
+    """List what happened to a job, oldest first."""
+    return call.client.call("job.history", {"id": job_id(call)}, repeatable=True)
 
 
 def cancel(call: Call) -> None:
     """Cancel a job, in whatever state."""
-    call.client.call("job.cancel", {"jobs": {"ids": _id(call)}}, repeatable=True)
+    call.client.call("job.cancel", {"jobs": {"ids": job_id(call)}}, repeatable=True)
 
 
-class _AbortableResponse(StreamingResponse):
-    async def stream_response(self, send: Send) -> None:
-        """Once the status is sent, the only way to tell of an error is to leave out the body's end."""
-        with suppress(LwjError):
-            await super().stream_response(send)
+def job_id(call: Call) -> int:
+    return int(ID.parse(call.path(ID.name), ID.name))
 
 
-def output(call: Call) -> Response:
-    """Stream a job's output. If some was not kept, the transfer is broken off after the rest."""
-    wanted, follows = call.query(STREAM), call.query(FOLLOW) == "true"
-    job_id = show(call)["id"]
-    return _AbortableResponse(_output(job_id, wanted, follows), media_type="application/octet-stream")
-
-
-async def _output(job_id: int, wanted: str | None, follows: bool) -> AsyncIterator[bytes]:
-    """A stretch is read only when the last one has been sent, so a slow client costs no memory."""
-    pieces: list[bytes] = []
-
-    def keep(new: list[Any]) -> None:
-        pieces.extend(map(bytes, new))
-
-    stdout, stderr = (keep if wanted in (None, name) else lambda _: None for name in ("stdout", "stderr"))
-    with await trio.to_thread.run_sync(connect) as client:
-        follower = await trio.to_thread.run_sync(
-            partial(Follower, client, job_id, output=follows, stride=_STRIDE)
-        )
-        sink = Streams(stdout, stderr, ntasks=follower.job["ntasks"])
-        stretches = follower.replay_in_stretches(sink)
-        while await (_step(follower, sink) if follows else trio.to_thread.run_sync(next, stretches, False)):
-            if pieces:
-                yield b"".join(pieces)
-                pieces.clear()
-    if sink.gap:
-        raise LwjError(sink.gap)
-
-
-async def _step(follower: Follower, sink: Streams) -> bool:
-    """Wait for the job's next change or stretch of output. False once there will be none."""
-    while not follower.done:
-        if await trio.to_thread.run_sync(follower.step, sink, 0):
-            return True
-        # Waiting here, not in a thread, lets a client that leaves take its request along.
-        await trio.lowlevel.wait_readable(follower.fileno())
-    return False
-
-
-def _id(call: Call) -> int:
-    job_id: int = ID.parse(call.path(ID.name), ID.name)
-    return job_id
+def selection(call: Call) -> Body:
+    return {option.name: value for option in FILTERS if (value := call.query(option))} | {"all": True}

@@ -9,6 +9,7 @@ from lwj import __version__
 from lwj.job import fields
 from lwj.kinds import Choice, Integer, Words
 from lwj.options import Option
+from lwj_http.actions import SELECTION
 from lwj_http.calls import Call, Handler
 from lwj_http.jobs import ID, SUBMITTABLE
 
@@ -50,8 +51,14 @@ def _schemas() -> dict[str, Schema]:
     opts = {field.name: _value(field, nullable=True) for field in listed if field.is_opt}
     job = {field.name: _value(field, nullable=True) for field in listed if not field.is_opt}
     request = {name: _value(field, nullable=name != "cmdline") for name, field in SUBMITTABLE.items()}
+    selection = {option.name: _value(option) for option in SELECTION}
+    changes = {field.name: _value(field) for field in fields.UPDATE_OPTIONS}
     return {
-        "JobRequest": {**_object(request, required=["cmdline"]), "additionalProperties": False},
+        "JobRequest": _request(request, required=["cmdline"]),
+        "Selection": _request(selection),
+        "Update": _request(selection | changes),
+        "Count": _object({"count": {"type": "integer", "description": "how many jobs it applied to"}}),
+        "NewJobs": _object({"ids": {"type": "string", "description": "an id set, which may be empty"}}),
         "Job": _object(job | {"opts": _object(opts)}),
         "JobPage": _object(
             {"jobs": {"type": "array", "items": _ref("Job")}, "next": _value(ID, nullable=True)}
@@ -109,8 +116,12 @@ def _value(option: Option, *, nullable: bool = False) -> Schema:
     return schema
 
 
-def _object(properties: Schema, required: list[str] | None = None) -> Schema:
-    return {"type": "object", "properties": properties, "required": required or list(properties)}
+def _object(properties: Schema) -> Schema:
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def _request(properties: Schema, required: Iterable[str] = ()) -> Schema:
+    return _object(properties) | {"required": list(required), "additionalProperties": False}
 
 
 def _ref(name: str) -> Schema:

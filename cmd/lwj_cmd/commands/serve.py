@@ -14,16 +14,22 @@ from lwj_cmd.terminal import say
 
 GPU_FEATURE = "gpu_resources"
 _FILE = Text("FILE")
+HOST = Option(
+    "host", "the address (default 127.0.0.1); any other needs TLS", Text("HOST"), default="127.0.0.1"
+)
+TLS = (
+    Option("tls_cert", "serve HTTPS with this PEM certificate", _FILE),
+    Option("tls_key", "its key, if that is in a file of its own", _FILE),
+)
 _OPEN_TO_OTHERS = stat.S_IRGRP | stat.S_IWGRP | stat.S_IROTH | stat.S_IWOTH
 
 
 @command(
     "",
     Option("port", "the port (default 8080); 0 takes a free one", Integer(0, 65535), default=8080),
-    Option("host", "the address (default 127.0.0.1); any other needs TLS", Text("HOST"), default="127.0.0.1"),
+    HOST,
     Option("credentials_file", "a file with user:password (default: print a new bearer token)", _FILE),
-    Option("tls_cert", "serve HTTPS with this PEM certificate", _FILE),
-    Option("tls_key", "its key, if that is in a file of its own", _FILE),
+    *TLS,
     Option(
         "enable_features",
         f"{GPU_FEATURE}: let Chronos jobs have GPUs",
@@ -51,17 +57,22 @@ def main(given: Given) -> None:
         import secrets
 
         from lwj_http import server
-        from lwj_http.app import build_app
+        from lwj_http.app import build_api
         from lwj_http.calls import Policy
         from lwj_http.guard import Credentials
 
     token = secrets.token_urlsafe(32)
     credentials = Credentials.basic(login) if login else Credentials.bearer(token)
-    app = build_app(Policy(build_request({}, []), allows_gpus, given["default_gpus"]), credentials)
+    app = build_api(Policy(build_request({}, []), allows_gpus, given["default_gpus"]), credentials)
     address = server.Address(given["host"], given["port"], given["tls_cert"], given["tls_key"])
+
+    def announce(host: str, port: int) -> None:
+        url = address.url(host, port)
+        say(url if login else f"{url}\nAuthorization: Bearer {token}")
+
     # While this connection is open, the default instance does not go idle.
     with connect():
-        server.run(app, address, lambda url: say(url if login else f"{url}\nAuthorization: Bearer {token}"))
+        server.run(app, address, announce)
 
 
 def _allows_gpus(given: Given) -> bool:

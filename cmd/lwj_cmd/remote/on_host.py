@@ -5,9 +5,10 @@ import signal
 import subprocess
 from typing import NoReturn
 
-from lwj.client import ssh
+from lwj.client import REMOTE_SCHEME, ssh
 from lwj.errors import LwjError
 from lwj_cmd.command import report
+from lwj_cmd.commands import LWJ
 from lwj_cmd.terminal import STDERR, STDOUT, warn, write
 
 OPTION = "--host"
@@ -26,6 +27,11 @@ def run(prog: str, argv: list[str]) -> int:
     try:
         if option != OPTION or not host or not words:
             raise LwjError(f"usage: {prog} {OPTION} HOST COMMAND...")
+        if words[0] == "web":
+            return _serve_page(prog, host, words)
+        if words[0].startswith("--state-dir") and "web" in words[1:3]:
+            uri = f"$({prog} {OPTION} {host} --state-dir DIR getattr remote-uri)"
+            raise LwjError(f"the page would be served on {host}; run FLUX_URI={uri} {prog} web")
         # At its usual level, ssh ends each session that had a terminal with "Connection closed".
         options = ("-t", "-oLogLevel=ERROR") if has_terminal else ("-T",)
         remote = ssh.RemoteCommand(host, words, options=options, any_version=True)
@@ -49,6 +55,12 @@ def run(prog: str, argv: list[str]) -> int:
         report(prog, remote.failure(code))
         code = code or 1
     return code if code >= 0 else 128 - code
+
+
+def _serve_page(prog: str, host: str, words: list[str]) -> int:
+    """The browser is on this host, so the server must be too."""
+    os.environ["FLUX_URI"] = f"{REMOTE_SCHEME}{host}"
+    return LWJ.run(prog, words)
 
 
 def _has_terminal() -> bool:

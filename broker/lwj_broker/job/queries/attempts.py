@@ -47,8 +47,9 @@ class Attempts:
 def _rows(job: Job) -> Iterator[dict[str, Any]]:
     if job.spec.parent:  # A step holds nothing of its own.
         return
-    command = job.line or " ".join(job.spec.fields.get("cmdline", ()))
-    cores_per_task = job.spec.fields.get("opts.cores-per-task") or 1
+    fields = {**job.submission.fields, **job.own_fields}
+    command = " ".join(fields.get("cmdline", ())).removeprefix("sh -c ")
+    cores_per_task = fields.get("opts.cores-per-task") or 1
     for attempt in attempts_of(job):
         if attempt.starting_time and attempt.allocation:
             yield {
@@ -57,6 +58,7 @@ def _rows(job: Job) -> Iterator[dict[str, Any]]:
                 "title": (job.spec.name or command)[:_LONGEST_TITLE],
                 "array": job.spec.array,
                 "array_index": job.index,
+                "params": fields.get("params"),
                 "start_time": attempt.starting_time,
                 "end_time": attempt.end_time,
                 "outcome": attempt.result.outcome if attempt.end_time and attempt.result else None,
