@@ -53,7 +53,7 @@ test_expect_success 'arrays and files of commands are checked' '
     echo "# nothing" >empty && test_refused ".empty. holds no command" lwj submit --each empty &&
     printf "true\0\n" >binary && test_refused ".binary. holds NUL" lwj submit --each binary &&
     test_refused "leave out .true." lwj submit --each empty true &&
-    test_refused "leave out --array" lwj submit --each empty --array 1-2
+    echo true >one && test_refused "leave out --array" lwj submit --each one --array 1-2
 '
 
 test_expect_success 'endless input meets its limit within bounded memory' '

@@ -32,8 +32,8 @@ def report(values: Mapping[str, object] | None = None, /, **more: object) -> Non
 
 def job_of_this_process() -> tuple[str, str] | None:
     """Its instance's URI, and its directory in the KVS."""
-    uri, directory = os.environ.get("FLUX_URI"), os.environ.get("FLUX_JOB_KVSPATH")
-    return (uri, directory) if uri and directory else None
+    uri, job_id = os.environ.get("FLUX_URI"), os.environ.get("FLUX_JOB_ID")
+    return (uri, f"lwj.{job_id}") if uri and job_id else None
 
 
 def commit(client: Client, job_directory: str, values: Mapping[str, object]) -> None:

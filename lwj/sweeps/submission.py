@@ -69,6 +69,8 @@ _MAKING_ARRAYS = {"lines": "--each", "array": "--array", "grid": "--grid", "poin
 
 def split(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The options that are a job's own, as they are; and those of `OPTIONS`, checked. `None` is not given."""
+    if isinstance(options.get("notify"), str):
+        options = {**options, "notify": [options["notify"]]}
     rest = {name: value for name, value in options.items() if name not in OPTIONS}
     given = (name for name in options if name in OPTIONS and options[name] is not None)
     return rest, {name: OPTIONS[name].check(options[name]) for name in given}

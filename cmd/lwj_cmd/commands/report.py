@@ -13,7 +13,10 @@ from lwj_cmd.terminal import warn
 @command(
     "NAME=VALUE...",
     section=RUN_AND_WATCH,
-    examples={"lwj report loss=0.3 best=epoch-7": "In a job, record two values"},
+    examples={
+        "lwj report loss=0.3": "In a job, record its loss",
+        "lwj report step=500 best=epoch-7": "Record a number and a text",
+    },
 )
 def main(given: Given) -> None:
     """Record values of the job in which this runs, for lwj results.

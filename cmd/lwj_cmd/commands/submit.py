@@ -40,8 +40,7 @@ _EACH = Option(
     place=2,
     examples={
         "lwj submit -g 1 -J train python train.py": "Queue a job that needs one GPU",
-        "lwj submit -g 1 --array 0-9 python train.py --seed '{{index}}'": "Queue ten, one for each seed",
-        "lwj submit --grid lr=0.1,0.01 python train.py --lr '{{lr}}'": "Queue one for each learning rate",
+        "lwj submit -g 1 --grid seed=0..9 python train.py --seed '{{seed}}'": "Queue ten, one for each seed",
         "lwj submit --each sweep.txt --wait": "Queue a job for each line of a file, and wait for them",
     },
 )

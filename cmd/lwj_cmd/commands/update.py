@@ -16,7 +16,6 @@ from lwj_cmd.command import MANAGE, Given, command
         "lwj update 7 --priority 10": "Move job 7 up the queue",
         "lwj update 7 -T 4h": "Let it run for four hours in all",
         "lwj update --name sweep --mem 16G": "Give more memory to the jobs of a sweep that still wait",
-        "lwj update --name sweep --max-running 2": "Run two of a sweep's jobs at a time",
     },
 )
 def main(given: Given) -> None:

@@ -72,9 +72,8 @@ class Updates:
             own = dict(changes) if named is None or job.id in named else {}
             if resources and job.state in states.WAITING and (named is None or job.id in named):
                 if job.phase is Phase.PENDING:
-                    raise LwjError(
-                        f"job {job.id} is about to start, and keeps its resources; lwj hold it first"
-                    )
+                    cause = f"job {job.id} is already with its shell or engine, and keeps its resources"
+                    raise LwjError(f"{cause}; cancel and rerun it")
                 own |= resolved(job.spec if _has_own_resources(job) else job.submission)
             self._change(job, own | (limit if job.spec.array else {}))
 
