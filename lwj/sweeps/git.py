@@ -42,8 +42,10 @@ class GitStatus:
 
     def is_dirty(self, cwd: str, named: Collection[str]) -> bool:
         """An untracked file counts only if the command names it, since most are logs and results."""
+        if self.has_edits or not self.commit:
+            return True
         paths = [os.path.realpath(os.path.join(cwd, name)) for name in named] if self.untracked else []
-        return self.has_edits or any(is_within(path, other) for path in paths for other in self.untracked)
+        return any(is_within(path, other) for path in paths for other in self.untracked)
 
 
 class Git:
