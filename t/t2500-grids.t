@@ -17,7 +17,8 @@ test_expect_success 'a value stays one word, and is never filled in itself' '
     value="a  b;\$(touch ran) '\''\" {{index}} *" &&
     id=$(lwj submit --wait --grid "x=$value" printf "[%s]" "{{x}}") && test_prints "[$value]" lwj logs "${id%-*}" &&
     id=$(lwj submit --wait --grid "x=$value" sh -c "printf [%s] {{x}} \"{{x}}\"") &&
-    test_prints "[$value][$value]" lwj logs "${id%-*}" && test ! -e ran
+    test_prints "[$value][$value]" lwj logs "${id%-*}" && test ! -e ran &&
+    test_prints "{{x}}" lwj logs "$(INHERITED="{{x}}" lwj submit --wait --grid x=INHERITED printenv "{{x}}")"
 '
 
 test_expect_success '--dry-run prints the commands, and makes no snapshot' '

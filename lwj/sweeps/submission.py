@@ -215,8 +215,9 @@ def _common_names(points: list[Body]) -> set[str]:
 
 
 def _templated_variables(request: Mapping[str, Any], names: list[str]) -> list[str]:
+    """Of those that were set for the job. What it inherits stays as it is."""
     return [
         variable
         for variable, value in request.get("environ", {}).items()
-        if "{{" in value and not set(templates.names_in(value)).isdisjoint(names)
+        if "{{" in value and value != os.environ.get(variable) and set(templates.names_in(value)) & set(names)
     ]
