@@ -43,8 +43,15 @@ def command_line(job: Mapping[str, Any]) -> list[str]:
 def is_script(words: list[str], place: int) -> bool:
     """Whether this word follows `sh -c`, `bash -o pipefail -ec` or the like."""
     option = words[place - 1] if place else ""
-    asks_for_script = option[:1] == "-" and option[1:].isalpha() and "c" in option
-    return asks_for_script and any(word.rpartition("/")[2] in _SHELLS for word in words[:place])
+    if not (option[:1] == "-" and option[1:].isalpha() and "c" in option):
+        return False
+    for at in reversed(range(place - 1)):
+        if words[at].rpartition("/")[2] in _SHELLS:
+            return True
+        is_option_name = at > 0 and words[at - 1].startswith("-") and words[at - 1].endswith(("o", "O"))
+        if not (words[at].startswith("-") or is_option_name):
+            break  # In `bash train.sh -c WORD`, the option is the script's.
+    return False
 
 
 def names_in(template: str) -> list[str]:

@@ -41,7 +41,8 @@ def sort(rows: Sequence[Body], key: str) -> list[Body]:
     """By a column, or with `-` before it in reverse. Numbers come first, then texts, then rows without it."""
     title, reverse = key.removeprefix("-"), key.startswith("-")
     known = columns(rows)
-    place = known.get(title) or (None if title in _OWN_COLUMNS else known.get(f"values.{title}"))
+    in_full = {".".join(place): place for place in known.values()}
+    place = None if title in _OWN_COLUMNS else (in_full | known).get(title) or in_full.get(f"values.{title}")
     if not place and title not in _OWN_COLUMNS:
         # A value may be still to come, and jobs that have all failed may have reported none.
         if all(row["outcome"] for row in rows) and any(row["values"] for row in rows):

@@ -82,6 +82,20 @@ def test_a_value_in_a_script_is_one_word_whatever_the_quotes(shell):
         assert subprocess.check_output(words, text=True) == f"<{value}>" * len(places)
 
 
+@pytest.mark.parametrize(
+    ("before", "is_quoted"),
+    [
+        ("sh -c", True),
+        ("env /bin/bash -euo pipefail -c", True),
+        ("bash train.sh -c", False),
+        ("gcc -c", False),
+    ],
+)
+def test_only_a_script_has_its_values_quoted(before, is_quoted):
+    job = {"cmdline": [*before.split(), "{{x}}"], "params": {"x": "a b"}}
+    assert templates.command_line(job)[-1] == ("'a b'" if is_quoted else "a b")
+
+
 def test_csv_keeps_text_from_becoming_a_formula():
     cells = ["=1", "+a", "-a", "@a", " =1", "\t1", "-1.5e3", "+2", -3, None, 'a,"b']
     assert csvfile.format_rows([cells]) == "'=1,'+a,'-a,'@a,' =1,'\t1,-1.5e3,+2,-3,,\"a,\"\"b\"\r\n"
