@@ -150,6 +150,19 @@ test_expect_success 'commands that need the host point to lwj --host, and lwj st
     test_prints ours lwj start --rm wreckrun printenv SECRET
 '
 
+test_expect_success CURL 'lwj --host web serves the far instance here, over one login' '
+    id=$(nearby lwj submit --skip-env --cwd / --wait hostname) &&
+    before=$(logins far) &&
+    { FLUX_URI= lwj --host far web >link & } && server=$! &&
+    wait_until grep -q token link &&
+    ask() { curl -sSf --noproxy "*" -H "Authorization: Bearer $(cut -d= -f2 link)" "$(cut -d# -f1 link)v1/$1"; } &&
+    ask overview >overview && test_grep "host.: .far" overview &&
+    test_prints far ask "jobs/$id/output/tail" &&
+    test_prints $((before + 1)) logins far &&
+    kill "$server" && wait "$server" &&
+    test_refused "run FLUX_URI=.*remote-uri\) lwj web" lwj --host far --state-dir there web
+'
+
 test_expect_success 'lwj stop ends the far instance, and the next command starts it' '
     lwj stop --force &&
     test_refused "nobody serves" nearby lwj jobs &&

@@ -96,7 +96,8 @@ export function Actions({ isOne = false, onDone, ...target }) {
   return html`
     <div class="toolbar" role="group" aria-label="Actions" aria-busy=${isBusy}>
       ${ACTIONS.filter(applies).map(
-        (action) => html`<button key=${action.label} onClick=${() => perform(action)}>${action.label}</button>`,
+        (action) =>
+          html`<button key=${action.label} onClick=${() => perform(action)}>${action.label}</button>`,
       )}
     </div>
   `;

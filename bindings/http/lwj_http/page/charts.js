@@ -26,9 +26,16 @@ export function useChart(makeOptions, inputs) {
   useLayoutEffect(() => {
     const options = { width: box.current.clientWidth, legend: { show: false }, ...makeOptions() };
     const made = new uPlot(options, options.data, box.current);
-    const resizing = new ResizeObserver(([{ contentRect: { width } }]) => {
-      if (Math.round(width) !== made.width) made.setSize({ width: Math.round(width), height: options.height });
-    });
+    const resizing = new ResizeObserver(
+      ([
+        {
+          contentRect: { width },
+        },
+      ]) => {
+        if (Math.round(width) !== made.width)
+          made.setSize({ width: Math.round(width), height: options.height });
+      },
+    );
     const repaint = () => made.redraw();
     resizing.observe(box.current);
     darkness.addEventListener("change", repaint);

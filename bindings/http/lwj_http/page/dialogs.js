@@ -63,13 +63,12 @@ export function Notice() {
   const notice = useStore(notices);
   const dismiss = () => notices.set(null);
   useEffect(() => {
-    const timer = notice?.isError === true ? null : setTimeout(dismiss, NOTICE_MS);
+    const timer = notice?.isError ? null : setTimeout(dismiss, NOTICE_MS);
     return () => clearTimeout(timer);
   }, [notice]);
   return html`
     <div aria-live="polite">
-      ${notice &&
-      html`
+      ${notice && html`
         <div class="notice ${notice.isError ? "bad" : "good"}">
           <span>${notice.content}</span>
           <button aria-label="Dismiss" onClick=${dismiss}>×</button>

@@ -5,11 +5,20 @@ export const WAITING = ["reserved", "submitted"];
 export const STARTED = ["runrequest", "starting", "sync", "running", "completing"];
 export const FAILURES = ["failed", "timeout", "out-of-memory", "lost"];
 
-const TIME_UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
+const TIME_UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["m", 60],
+  ["s", 1],
+];
 const SIZE_UNITS = "BKMGTP";
 const COUNT = new Intl.NumberFormat("en", { maximumFractionDigits: 3 });
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
-const DATE_AND_CLOCK = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" });
+const DATE_AND_CLOCK = new Intl.DateTimeFormat(undefined, {
+  dateStyle: "medium",
+  timeStyle: "short",
+  hourCycle: "h23",
+});
 
 export const now = () => Date.now() / 1000;
 export const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
@@ -53,7 +62,9 @@ export function printable(text) {
 /** A job's name, else its command. */
 export function title(job) {
   const command = (job.cmdline ?? []).join(" ");
-  return printable((job.name ?? (job.array ? command.replace(/^sh -c /, "") : command)).slice(0, 200)) || NOTHING;
+  return (
+    printable((job.name ?? (job.array ? command.replace(/^sh -c /, "") : command)).slice(0, 200)) || NOTHING
+  );
 }
 
 /** What tells a job from the others of its array. */

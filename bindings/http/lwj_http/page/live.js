@@ -27,12 +27,13 @@ export async function connect(delay = FIRST_RETRY_MS) {
   const own = (stream = new AbortController());
   if (document.hidden) return;
 
-  let watchdog = null;
+  const watch = () => setTimeout(() => own.abort(), SILENCE_MS);
+  let watchdog = watch();
   let error = null;
   try {
     for await (const [name, data] of events(own.signal)) {
       clearTimeout(watchdog);
-      watchdog = setTimeout(() => own.abort(), SILENCE_MS);
+      watchdog = watch();
       delay = FIRST_RETRY_MS;
       if (name === "hello") connection.set({ state: "live", instance: data, error: null });
       refresh();

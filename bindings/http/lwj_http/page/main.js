@@ -17,7 +17,11 @@ const VIEWS = [
   { pattern: /^\/jobs\/(\d+)$/, tab: "/jobs", module: "./views/job.js" },
   { pattern: /^\/sweeps\/(\d+)$/, tab: "/jobs", module: "./views/sweep.js" },
 ];
-const TABS = [["/", "Overview"], ["/timeline", "Timeline"], ["/jobs", "Jobs"]];
+const TABS = [
+  ["/", "Overview"],
+  ["/timeline", "Timeline"],
+  ["/jobs", "Jobs"],
+];
 
 function App() {
   const { path, query } = useAddress();
@@ -28,7 +32,8 @@ function App() {
     if (state === "refused") return html`<${LogIn} />`;
     if (!view) return html`<${NoSuchView} />`;
     if (!instance) return state === "connecting" && html`<${Loading} />`;
-    return html`<${View} key=${path} module=${view.module} id=${path.match(view.pattern)[1]} query=${query} />`;
+    const [, id] = path.match(view.pattern);
+    return html`<${View} key=${path} module=${view.module} id=${id} query=${query} />`;
   }
 
   return html`
@@ -58,7 +63,8 @@ function View({ module, ...props }) {
     import(module).then(setLoaded, (error) => setLoaded({ error }));
   }, [module]);
   const error = bug ?? loaded.error;
-  if (error) return html`<${Empty} title="This view failed">${error.message}. Reload the page to try again.<//>`;
+  if (error)
+    return html`<${Empty} title="This view failed">${error.message}. Reload the page to try again.<//>`;
   return html`<${loaded.default ?? Loading} ...${props} />`;
 }
 

@@ -24,7 +24,8 @@ export function statusesOf(array) {
 }
 
 function outlook({ running, waiting, seconds_left: left }) {
-  if (left !== null) return `about ${duration(Math.max(1, Math.round(left)))} left, until ${moment(now() + left)}`;
+  if (left !== null)
+    return `about ${duration(Math.max(1, Math.round(left)))} left, until ${moment(now() + left)}`;
   if (running) return "no estimate until a job has succeeded";
   return waiting ? "none is running" : "ended";
 }

@@ -34,7 +34,11 @@ export class Screen {
       const line = buffer.getLine(row);
       if (row && !line.isWrapped) stretches.at(-1).text += "\n";
       // A column may hold half of a character or several, so the text itself tells when it is complete.
-      for (let column = 0, left = line.translateToString(true).length; left > 0; column += cell.getWidth() || 1) {
+      for (
+        let column = 0, left = line.translateToString(true).length;
+        left > 0;
+        column += cell.getWidth() || 1
+      ) {
         line.getCell(column, cell);
         const [text, style] = [cell.getChars() || " ", styleOf(cell)];
         if (style === stretches.at(-1).style) stretches.at(-1).text += text;

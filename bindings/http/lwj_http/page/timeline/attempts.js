@@ -36,5 +36,10 @@ async function catchUp(known) {
 
 function combined(newer, older, next) {
   const ranks = new Map([...older.ranks, ...newer.ranks].map((rank) => [rank.rank, rank]));
-  return { time: newer.time, ranks: [...ranks.values()], attempts: merged(older.attempts, newer.attempts), next };
+  return {
+    time: newer.time,
+    ranks: [...ranks.values()],
+    attempts: merged(older.attempts, newer.attempts),
+    next,
+  };
 }

@@ -12,11 +12,17 @@ import { idleShare } from "./lanes.js";
 const AXIS_PX = 30;
 const REACH_PX = 3; // A bar may be thinner than a pointer is precise.
 const LABEL_PX = 60;
+const HINT = "Click a bar to open its job, or drag to zoom. Keys: arrows, Enter, + and -.";
 const DAY = 86400;
 // By the least step between ticks, in seconds.
-const TICK_LABELS = [[DAY, "{MMM} {D}"], [60, "{HH}:{mm}"], [1, "{HH}:{mm}:{ss}"], [0.001, "{mm}:{ss}.{fff}"]];
+const TICK_LABELS = [
+  [DAY, "{MMM} {D}"],
+  [60, "{HH}:{mm}"],
+  [1, "{HH}:{mm}:{ss}"],
+  [0.001, "{mm}:{ss}.{fff}"],
+];
 
-/** `span` is `{from, to}`. `onKey` gets the keys that do not choose a bar, and returns whether it used one. */
+/** `span` is `{from, to}`. `onKey` gets the keys that choose no bar, and returns whether it used one. */
 export function Chart({ lanes, span, hasNodes, onZoom, onKey }) {
   const [choice, setChoice] = useState(null); // A lane's place, and an attempt in it.
   const scene = useRef();
@@ -72,9 +78,7 @@ export function Chart({ lanes, span, hasNodes, onZoom, onKey }) {
       />
     </div>
     <p class="entry readout" id="readout" aria-live=${chosenBar?.attempt.end_time ? "polite" : "off"}>
-      ${chosenBar
-        ? describe(chosenBar)
-        : html`<span class="dim">Click a bar to open its job, or drag to zoom. Keys: arrows, Enter, + and -.</span>`}
+      ${chosenBar ? describe(chosenBar) : html`<span class="dim">${HINT}</span>`}
     </p>
   `;
 }
@@ -82,7 +86,8 @@ export function Chart({ lanes, span, hasNodes, onZoom, onKey }) {
 function options(laneCount, scene) {
   function zoomToSelection(chart) {
     const { left, width } = chart.select;
-    if (width) scene.current.onZoom({ from: chart.posToVal(left, "x"), to: chart.posToVal(left + width, "x") });
+    if (width)
+      scene.current.onZoom({ from: chart.posToVal(left, "x"), to: chart.posToVal(left + width, "x") });
     chart.setSelect({ width: 0, height: 0 }, false);
   }
   return {
@@ -91,8 +96,16 @@ function options(laneCount, scene) {
     padding: [0, 0, 0, 0],
     series: [{}, {}],
     scales: { x: { time: true, auto: false }, y: { range: [0, 1] } },
-    axes: [axis({ side: 0, size: AXIS_PX, space: 90, values: TICK_LABELS, filter: withRoom }), { show: false }],
-    cursor: { y: false, points: { show: false }, drag: { setScale: false, dist: 5 }, bind: { dblclick: () => null } },
+    axes: [
+      axis({ side: 0, size: AXIS_PX, space: 90, values: TICK_LABELS, filter: withRoom }),
+      { show: false },
+    ],
+    cursor: {
+      y: false,
+      points: { show: false },
+      drag: { setScale: false, dist: 5 },
+      bind: { dblclick: () => null },
+    },
     hooks: { draw: [(chart) => draw(chart, scene.current)], setSelect: [zoomToSelection] },
   };
 }
@@ -107,7 +120,10 @@ function LaneLabel({ lane, span, hasNodes }) {
   const idle = idleShare(lane, span);
   return html`
     <li>
-      <strong>${hasNodes && html`<span title=${lane.node}>${lane.node}</span>`}<span>${lane.name}</span></strong>
+      <strong>
+        ${hasNodes && html`<span title=${lane.node}>${lane.node}</span>`}
+        <span>${lane.name}</span>
+      </strong>
       <small class=${idle >= 0.25 ? "warning" : "dim"}>${idle !== null && `${percent(idle)} idle`}</small>
     </li>
   `;

@@ -35,7 +35,12 @@ export function draw(chart, { lanes, chosen }) {
     ctx.fillRect(x(lane.start), top, Math.max(0, x(lane.end) - x(lane.start)), height);
     for (const bar of lane.bars) {
       if (bar.end < chart.scales.x.min || bar.start > chart.scales.x.max) continue;
-      const box = [x(bar.start), top + bar.top * height, Math.max(1, x(bar.end) - x(bar.start)), bar.share * height];
+      const box = [
+        x(bar.start),
+        top + bar.top * height,
+        Math.max(1, x(bar.end) - x(bar.start)),
+        bar.share * height,
+      ];
       drawBar(ctx, bar.attempt, box, colours);
       if (chosen && keyOf(chosen) === keyOf(bar.attempt)) {
         ctx.strokeStyle = colours.outline;

@@ -7,12 +7,16 @@ const TOLERANCE = 1e-6;
 /** The names of a rank's units, and which share of each an attempt had there. */
 const KINDS = {
   gpus: { names: (rank) => rank.gpus.map((gpu) => `GPU ${printable(gpu.name)}`), share: "gpu_share" },
-  cores: { names: (rank) => Array.from({ length: rank.cores }, (_, core) => `core ${core}`), share: "core_share" },
+  cores: {
+    names: (rank) => Array.from({ length: rank.cores }, (_, core) => `core ${core}`),
+    share: "core_share",
+  },
 };
 
 /**
- * A lane has a `name`, a `node`, the `start` and `end` of the time in which it is known to have been on offer,
- * and its `bars` in order. A bar has an `attempt`, a `start`, an `end`, and its `top` and `share` of the lane.
+ * A lane has a `name`, a `node`, its `bars` in order, and the `start` and `end` of the time in which it is
+ * known to have been on offer. A bar has an `attempt`, a `start`, an `end`, and its `top` and `share` of the
+ * lane's height.
  */
 export function lanesOf(record, ranks, kind) {
   const attempts = record.attempts.toSorted((one, other) => one.start_time - other.start_time);
@@ -55,6 +59,7 @@ export function idleShare(lane, { from, to }) {
   const [start, end] = [Math.max(from, lane.start), Math.min(to, lane.end)];
   if (!(start < end)) return null;
   let held = 0;
-  for (const bar of lane.bars) held += bar.share * Math.max(0, Math.min(bar.end, end) - Math.max(bar.start, start));
+  for (const bar of lane.bars)
+    held += bar.share * Math.max(0, Math.min(bar.end, end) - Math.max(bar.start, start));
   return Math.max(0, 1 - held / (end - start));
 }

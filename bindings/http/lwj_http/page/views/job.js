@@ -54,7 +54,13 @@ function Heading({ job }) {
           ${job.rerun_as && html`<a href="/jobs/${job.rerun_as}">Rerun as job ${job.rerun_as}</a>`}
         </div>
       </div>
-      <${Actions} isOne selection=${{ ids: job.id }} subject="job ${job.id}" statuses=${[status]} priority=${job.priority} />
+      <${Actions}
+        isOne
+        selection=${{ ids: job.id }}
+        subject="job ${job.id}"
+        statuses=${[status]}
+        priority=${job.priority}
+      />
     </div>
     ${notes.map((note) => html`<p class="note ${job.exit_code ? "bad" : "pending"}">${printable(note)}</p>`)}
   `;
@@ -87,6 +93,9 @@ function usageOf(job) {
     ["Run time", format.runtime(job)],
     ["CPU time", job.cpu_time !== null && duration(job.cpu_time)],
     ["Peak memory", job.peak_mem !== null && size(job.peak_mem)],
+    ["GPU time", job.gpu_seconds > 0 && duration(job.gpu_seconds)],
+    ["GPUs busy", Number.isFinite(job.gpu_utilization) && format.percent(job.gpu_utilization / 100)],
+    ["Peak GPU memory", job.peak_gpu_mem > 0 && size(job.peak_gpu_mem)],
   ];
 }
 

@@ -110,7 +110,14 @@ function Filters({ query }) {
   return html`
     <div class="toolbar" role="search">
       ${chip("ids")} ${chip("name")}
-      <input ref=${input} type="search" aria-label="Search" placeholder="Search" title="By name, command or id" onInput=${searchSoon} />
+      <input
+        ref=${input}
+        type="search"
+        aria-label="Search"
+        placeholder="Search"
+        title="By name, command or id"
+        onInput=${searchSoon}
+      />
       <${Select}
         label="State"
         value=${query.state ?? ""}
@@ -129,7 +136,10 @@ function SelectableJobs({ jobs, sort, everything }) {
 
   function choose(some, isChosen) {
     const next = new Map(chosen);
-    for (const job of some) isChosen ? next.set(job.id, job) : next.delete(job.id);
+    for (const job of some) {
+      if (isChosen) next.set(job.id, job);
+      else next.delete(job.id);
+    }
     setChosen(next);
     setHasEverything(false);
   }
@@ -142,7 +152,10 @@ function SelectableJobs({ jobs, sort, everything }) {
       onChange=${(event) => choose(some, event.target.checked)}
     />
   `;
-  const boxes = { title: checkbox("Select this page", jobs), cell: (job) => checkbox(`Select job ${job.id}`, [job]) };
+  const boxes = {
+    title: checkbox("Select this page", jobs),
+    cell: (job) => checkbox(`Select job ${job.id}`, [job]),
+  };
   const latest = (job) => jobs.find((each) => each.id === job.id) ?? job;
   const target = hasEverything
     ? { selection: everything, subject: "all jobs that match", statuses: ANY_STATUS }
@@ -155,16 +168,20 @@ function SelectableJobs({ jobs, sort, everything }) {
 
   return html`
     <div class="card">
-      <${Table} columns=${canAct ? [boxes, ...COLUMNS] : COLUMNS} rows=${jobs} keyOf=${(job) => job.id} sort=${sort} />
+      <${Table}
+        columns=${canAct ? [boxes, ...COLUMNS] : COLUMNS}
+        rows=${jobs}
+        keyOf=${(job) => job.id}
+        sort=${sort}
+      />
     </div>
-    ${chosen.size > 0 &&
-    html`
+    ${chosen.size > 0 && html`
       <div class="card selection">
         <div class="toolbar">
           <strong>Selected: ${target.subject}</strong>
           ${Boolean(everything) &&
-          !hasEverything &&
-          html`<button onClick=${() => setHasEverything(true)}>Select all that match</button>`}
+            !hasEverything &&
+            html`<button onClick=${() => setHasEverything(true)}>Select all that match</button>`}
           <button onClick=${clear}>Clear</button>
         </div>
         <${Actions} ...${target} onDone=${clear} />

@@ -44,7 +44,9 @@ function useTail(id, status) {
             setTail((old) => ({ ...old, error }));
           }
         }
-        await new Promise((wake) => setTimeout(wake, POLL_MS + REST_FOR_EACH_MS * (performance.now() - began)));
+        await new Promise((wake) =>
+          setTimeout(wake, POLL_MS + REST_FOR_EACH_MS * (performance.now() - began)),
+        );
       }
     }
 

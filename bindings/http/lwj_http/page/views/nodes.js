@@ -16,7 +16,7 @@ export function Nodes({ resources, running }) {
   return html`
     ${shown.map((rank) => html`<${Node} key=${rank.rank} rank=${rank} jobs=${jobs} />`)}
     ${shown.length < ranks.length &&
-    html`<button onClick=${() => setShowsAll(true)}>Show all ${count(ranks.length)} nodes</button>`}
+      html`<button onClick=${() => setShowsAll(true)}>Show all ${count(ranks.length)} nodes</button>`}
   `;
 }
 
@@ -32,8 +32,7 @@ function Node({ rank, jobs }) {
   return html`
     <${Card} title=${format.nodeName(rank)} aside=${aside}>
       ${rank.reason && html`<p class="entry dim">${printable(rank.reason)}</p>`}
-      ${isScheduled &&
-      html`
+      ${isScheduled && html`
         <div class="entry">
           <${Meter} name="Cores" part=${cores} whole=${rank.cores} text="${count(cores)} / ${rank.cores}" />
           <${Meter} name="Memory" part=${mem} whole=${rank.mem} text="${size(mem)} / ${size(rank.mem)}" />
@@ -45,38 +44,42 @@ function Node({ rank, jobs }) {
 }
 
 function Gpu({ gpu, jobs }) {
-  const { booked, memory, used_memory: used } = gpu;
-  const utilisation = gpu.utilisation ?? null;
   const holder = (id) =>
     jobs.has(id) ? html`<${JobLink} job=${jobs.get(id)} />` : html`<a href="/jobs/${id}">job ${id}</a>`;
-  const reserved = memory ? `${size(booked * memory)} / ${size(memory)}` : percent(booked);
   return html`
     <div class="gpu" role="group" aria-label="GPU ${gpu.name}">
       <header>
         <strong>GPU ${printable(gpu.name)}</strong>
         <span class="dim">${printable(gpu.model ?? "")}</span>
       </header>
-      <${Meter} name="Reserved" part=${booked} whole=${1} text=${reserved} />
-      ${used !== null &&
-      memory &&
-      html`
-        <${Meter}
-          name="Used"
-          part=${used}
-          whole=${memory}
-          text="${size(used)} / ${size(memory)}"
-          tone=${booked && used > booked * memory ? "bad" : "good"}
-        />
-      `}
-      ${utilisation !== null &&
-      html`<${Meter} name="Busy" part=${utilisation} whole=${1} text=${percent(utilisation)} tone="good" />`}
+      ${metersOf(gpu).map((meter) => html`<${Meter} ...${meter} />`)}
       <div class="holders">
         ${gpu.jobs.map(holder)}
-        ${gpu.state !== "booked" &&
-        html`<span class=${gpu.state === "free" ? "dim" : "warning"}>
-          ${gpu.state}${gpu.reason && `: ${printable(gpu.reason)}`}
-        </span>`}
+        ${gpu.state === "free" && html`<span class="dim">free</span>`}
+        ${warningsOf(gpu).map((warning) => html`<span class="warning">${printable(warning)}</span>`)}
       </div>
     </div>
   `;
+}
+
+/** Only a driver tells what is used and how busy it is. */
+function metersOf({ booked, memory, used_memory: used, utilization }) {
+  const ofMemory = (bytes) => `${size(bytes)} / ${size(memory)}`;
+  const reserved = memory ? ofMemory(booked * memory) : percent(booked);
+  const meters = [{ name: "Reserved", part: booked, whole: 1, text: reserved }];
+  if (memory && used !== null) {
+    const tone = booked && used > booked * memory ? "bad" : "good";
+    meters.push({ name: "Used", part: used, whole: memory, text: ofMemory(used), tone });
+  }
+  if (Number.isFinite(utilization)) {
+    meters.push({ name: "Busy", part: utilization, whole: 100, text: `${utilization}%`, tone: "good" });
+  }
+  return meters;
+}
+
+function warningsOf({ state, reason, idle_jobs: idle = [], foreign_process: foreign }) {
+  const isUsual = ["free", "booked"].includes(state) && !reason;
+  const warnings = isUsual ? [] : [[state, reason].filter(Boolean).join(": ")];
+  if (foreign && !reason?.includes(foreign)) warnings.push(`in use by ${foreign}`);
+  return [...warnings, ...idle.map((id) => `left idle by job ${id}`)];
 }

@@ -50,7 +50,7 @@ function Totals({ counts, ranks }) {
         ([href, name, number, whole]) => html`
           <a class="card tile" href=${href}>
             <span>${name}</span>
-            <strong>${count(number)}${whole !== undefined && html`<small> of ${count(whole)}</small>`}</strong>
+            <strong>${count(number)}${whole >= 0 && html`<small> of ${count(whole)}</small>`}</strong>
           </a>
         `,
       )}

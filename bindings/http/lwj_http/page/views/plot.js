@@ -22,10 +22,15 @@ export function Plot({ columns, rows, query }) {
   const y = pick(values, query.y) ?? values.find(isNumeric) ?? TIME;
   const groupings = params.filter((column) => distinct(rows, column).length <= SERIES_COLOURS);
   const colour = query.colour ? pick(groupings, query.colour) : groupings.find((column) => column !== x);
-  const picture = useMemo(() => pictureOf(rows, x, y, colour, query.scale), [rows, x, y, colour, query.scale]);
+  const picture = useMemo(
+    () => pictureOf(rows, x, y, colour, query.scale),
+    [rows, x, y, colour, query.scale],
+  );
 
-  const select = (label, name, value, choices) =>
-    html`<${Select} label=${label} value=${value} choices=${choices} onChoose=${(chosen) => adjust({ [name]: chosen })} />`;
+  const select = (label, name, value, choices) => {
+    const choose = (chosen) => adjust({ [name]: chosen });
+    return html`<${Select} label=${label} value=${value} choices=${choices} onChoose=${choose} />`;
+  };
   const titles = (choices) => choices.map(({ title }) => [title, format.printable(title)]);
   return html`
     <${Card} title="Plot">
@@ -33,13 +38,17 @@ export function Plot({ columns, rows, query }) {
         ${select("Value", "y", y.title, titles(values))}
         ${select("Against", "x", x.title, titles([...params, ...values]))}
         ${select("Colour", "colour", colour?.title ?? "-", [["-", "none"], ...titles(groupings)])}
-        ${select("Scale", "scale", query.scale ?? "", [["", "auto"], ["linear", "linear"], ["log", "log"]])}
+        ${select("Scale", "scale", query.scale ?? "", [
+          ["", "auto"],
+          ["linear", "linear"],
+          ["log", "log"],
+        ])}
       </div>
       ${picture.points.length
         ? html`<${Scatter} ...${picture} x=${x} y=${y} colour=${colour} />`
         : html`<p class="empty">No job has a number to plot yet.</p>`}
       ${values.length === 1 &&
-      html`<p class="entry dim">A job reports values with <code>lwj.report(loss=0.3)</code>.</p>`}
+        html`<p class="entry dim">A job reports values with <code>lwj.report(loss=0.3)</code>.</p>`}
     <//>
   `;
 }
@@ -74,8 +83,8 @@ function pictureOf(rows, x, y, colour, scale) {
   const logarithmic = (name) => {
     const numbers = points.map((point) => point[name]);
     const [least, most] = [Math.min(...numbers), Math.max(...numbers)];
-    // A count, such as a seed or an index, is not spread by its ratios.
-    const isSpread = most / least >= LOGARITHMIC_FROM && (name === "y" || most - least >= numbers.length || least < 1);
+    const isCount = numbers.every(Number.isInteger) && most - least < numbers.length; // Such as a seed.
+    const isSpread = most / least >= LOGARITHMIC_FROM && !isCount;
     return least > 0 && (scale ? scale === "log" : isSpread);
   };
   const groups = colour ? distinct(rows, colour) : [null];
@@ -90,14 +99,19 @@ function Scatter({ points, categories, groups, isLog, x, y, colour }) {
   const [box, chart] = useChart(() => options(shape), [JSON.stringify(shape)]);
 
   useLayoutEffect(() => {
-    const ys = (group) => points.map((point) => (!colour || cellOf(point.row, colour) === group ? point.y : null));
-    if (chart?.series.length === groups.length + 1) chart.setData([points.map((point) => point.x), ...groups.map(ys)]);
+    const ys = (group) =>
+      points.map((point) => (!colour || cellOf(point.row, colour) === group ? point.y : null));
+    if (chart?.series.length === groups.length + 1)
+      chart.setData([points.map((point) => point.x), ...groups.map(ys)]);
   }, [chart, points]);
 
   function nearest({ clientX, clientY }) {
     const area = chart.over.getBoundingClientRect();
     const distance = (point) =>
-      Math.hypot(area.left + chart.valToPos(point.x, "x") - clientX, area.top + chart.valToPos(point.y, "y") - clientY);
+      Math.hypot(
+        area.left + chart.valToPos(point.x, "x") - clientX,
+        area.top + chart.valToPos(point.y, "y") - clientY,
+      );
     const best = points.reduce((one, other) => (distance(other) < distance(one) ? other : one));
     return distance(best) <= REACH_PX ? best : null;
   }
@@ -108,7 +122,9 @@ function Scatter({ points, categories, groups, isLog, x, y, colour }) {
   }
 
   const key = (group, place) => html`
-    <span class="key" style="--tone: var(--series-${place})">${format.printable(`${colour.title}=${group}`)}</span>
+    <span class="key" style="--tone: var(--series-${place})">
+      ${format.printable(`${colour.title}=${group}`)}
+    </span>
   `;
   return html`
     <div

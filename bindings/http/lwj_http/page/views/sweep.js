@@ -11,7 +11,8 @@ import { Badge, Card, Empty, Loaded, Table, html, useTitle } from "../widgets.js
 import { Plot } from "./plot.js";
 
 const PAGE = 100;
-const REST = 50; // Reading the results of thousands of jobs must not slow those that still run.
+const LARGE = 500;
+const LONG_REST = 100; // Reading the results of a large sweep must not slow the jobs that still run.
 
 export default function Sweep({ id, query }) {
   const result = useLive(() => get(`jobs/${id}/submission`), [id]);
@@ -34,7 +35,12 @@ function Heading({ job, array }) {
         <h1>${format.title(job)}</h1>
         <a href="/jobs?ids=${ids}">Jobs ${ids}</a>
       </div>
-      <${Actions} selection=${{ ids }} subject="jobs ${ids}" statuses=${statusesOf(array)} priority=${job.priority} />
+      <${Actions}
+        selection=${{ ids }}
+        subject="jobs ${ids}"
+        statuses=${statusesOf(array)}
+        priority=${job.priority}
+      />
     </div>
     <div class="card entry">
       <${Progress} array=${array} />
@@ -46,13 +52,13 @@ function Heading({ job, array }) {
 function Results({ array, query }) {
   const asked = { ids: idsOf(array), sort: query.sort };
   const hasEnded = !array.running && !array.waiting; // The last results are worth having at once.
-  const result = useLive(() => get("results", asked), [asked, hasEnded, array.rerun], REST);
+  const rest = array.last - array.first > LARGE ? LONG_REST : undefined;
+  const result = useLive(() => get("results", asked), [asked, hasEnded], rest);
   const save = () => download("results.csv", asked, `sweep-${array.first}.csv`).catch(complain);
   return html`
     <${Loaded} result=${result}>
       ${({ columns, rows, more }) => html`
-        ${more &&
-        html`<p class="note pending">These are the first ${format.counted(rows.length, "job")}. The CSV has all.</p>`}
+        ${more && html`<p class="note pending">Only the first jobs are shown. The CSV has all.</p>`}
         <${Plot} columns=${columns} rows=${rows} query=${query} />
         <${Card} title="Results" aside=${html`<button onClick=${save}>Export CSV</button>`}>
           <${Rows} columns=${columns} rows=${rows} query=${query} />
@@ -64,6 +70,7 @@ function Results({ array, query }) {
 
 function Rows({ columns, rows, query }) {
   const start = Number(query.after) || 0;
+  const end = Math.min(start + PAGE, rows.length);
   const page = (text, after) => html`<a class="button" href=${changed({ after: after || null })}>${text}</a>`;
   const reported = ({ title, group, name }) => ({
     title: format.printable(title),
@@ -75,16 +82,25 @@ function Rows({ columns, rows, query }) {
     { title: "ID", sort: "id", cell: (row) => html`<a href="/jobs/${row.id}">${row.id}</a>` },
     ...columns.map(reported),
     { title: "Outcome", sort: "outcome", cell: outcome },
-    { title: "Time", sort: "time", kind: "number", cell: (row) => row.time !== null && format.duration(row.time) },
+    {
+      title: "Time",
+      sort: "time",
+      kind: "number",
+      cell: (row) => row.time !== null && format.duration(row.time),
+    },
   ];
   return html`
-    <${Table} columns=${shown} rows=${rows.slice(start, start + PAGE)} keyOf=${(row) => row.id} sort=${query.sort ?? "id"} />
-    ${rows.length > PAGE &&
-    html`
+    <${Table}
+      columns=${shown}
+      rows=${rows.slice(start, end)}
+      keyOf=${(row) => row.id}
+      sort=${query.sort ?? "id"}
+    />
+    ${rows.length > PAGE && html`
       <nav class="entry toolbar pages" aria-label="Pages">
         ${start > 0 && page("Previous", Math.max(0, start - PAGE))}
-        <span class="dim">${start + 1} to ${Math.min(start + PAGE, rows.length)} of ${format.count(rows.length)}</span>
-        ${start + PAGE < rows.length && page("Next", start + PAGE)}
+        <span class="dim">${start + 1} to ${end} of ${format.count(rows.length)}</span>
+        ${end < rows.length && page("Next", end)}
       </nav>
     `}
   `;
@@ -92,6 +108,7 @@ function Rows({ columns, rows, query }) {
 
 function outcome(row) {
   return html`
-    <${Badge} word=${format.status(row)} /> ${row.code_changed && html`<span class="warning">code changed</span>`}
+    <${Badge} word=${format.status(row)} />
+    ${row.code_changed && html`<span class="warning"> code changed</span>`}
   `;
 }

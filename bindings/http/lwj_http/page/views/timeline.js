@@ -45,11 +45,14 @@ export default function Timeline({ query }) {
 
 /** The address gives the span's `length` and its end, `to`. By default it is all that is known, up to now. */
 function spanOf(record, query) {
-  const first = record.next ?? record.attempts.reduce((least, each) => Math.min(least, each.start_time), Infinity);
+  const first =
+    record.next ?? record.attempts.reduce((least, each) => Math.min(least, each.start_time), Infinity);
   const to = Number(query.to) || record.time;
   const length = Number(query.length) || to - first;
   return { from: to - Math.min(Math.max(length, SHORTEST_SECONDS), LONGEST_SECONDS), to };
 }
+
+const nodeChoice = (rank) => [rank.rank, `${rank.rank}: ${format.nodeName(rank)}`];
 
 function Picture({ record, query, loadEarlier }) {
   const nodes = record.ranks.filter((rank) => rank.state !== "standby");
@@ -88,25 +91,30 @@ function Picture({ record, query, loadEarlier }) {
     <div class="heading">
       <h1>Timeline</h1>
       <div class="toolbar">
-        ${nodes.length > 1 &&
-        html`
+        ${nodes.length > 1 && html`
           <${Select}
             label="Node"
             value=${query.rank ?? ""}
-            choices=${[["", "all"], ...nodes.map((rank) => [rank.rank, `${rank.rank}: ${format.nodeName(rank)}`])]}
+            choices=${[["", "all"], ...nodes.map(nodeChoice)]}
             onChoose=${(rank) => adjust({ rank })}
           />
         `}
-        ${hasGpus &&
-        html`
+        ${hasGpus && html`
           <${Select}
             label="Lanes"
             value=${kind}
-            choices=${[["gpus", "GPUs"], ["cores", "cores"]]}
+            choices=${[
+              ["gpus", "GPUs"],
+              ["cores", "cores"],
+            ]}
             onChoose=${(chosen) => adjust({ lanes: chosen })}
           />
         `}
-        ${moves.map(({ label, sign, act }) => html`<button aria-label=${label} title=${label} onClick=${act}>${sign}</button>`)}
+        ${moves.map(
+          ({ label, sign, act }) => html`
+            <button aria-label=${label} title=${label} onClick=${act}>${sign}</button>
+          `,
+        )}
       </div>
     </div>
     <div class="card">
@@ -114,14 +122,21 @@ function Picture({ record, query, loadEarlier }) {
         <span class="key idle">idle</span>
         <span class="key bad">failed</span>
         <span class="key neutral">stopped</span>
-        <span class="outlook">${format.duration(length)} until ${query.to ? format.moment(span.to) : "now"}</span>
+        <span class="outlook">
+          ${format.duration(length)} until ${query.to ? format.moment(span.to) : "now"}
+        </span>
       </div>
-      <${Chart} lanes=${lanes.slice(0, MOST_LANES)} span=${span} hasNodes=${ranks.length > 1} onZoom=${show} onKey=${pressKey} />
+      <${Chart}
+        lanes=${lanes.slice(0, MOST_LANES)}
+        span=${span}
+        hasNodes=${ranks.length > 1}
+        onZoom=${show}
+        onKey=${pressKey}
+      />
     </div>
     ${lanes.length > MOST_LANES &&
-    html`<p class="dim">These are the first ${MOST_LANES} of ${format.count(lanes.length)} lanes. Choose a node to see others.</p>`}
-    ${record.next &&
-    html`
+      html`<p class="dim">Only the first ${MOST_LANES} lanes are shown. Choose a node to see others.</p>`}
+    ${record.next && html`
       <div class="toolbar">
         <span class="dim">Jobs that ended before ${format.moment(record.next)} are not loaded.</span>
         <button onClick=${loadEarlier}>Load earlier jobs</button>
