@@ -11,6 +11,7 @@ printf '[defaults]\nname = "theirs"\n' >"$far_home/.config/lwj/config.toml"
 mkdir -p "$HOME/.config/lwj" && printf '[defaults]\nname = "ours"\n' >"$HOME/.config/lwj/config.toml"
 host_up far --shell bash --private /tmp --share "$TEST_SCRATCH" --env PLACE=far --env TEST_SCRATCH="$TEST_SCRATCH"
 export SECRET=ours
+test_lazy_prereq CURL 'command -v curl'
 
 # The far instance, reached without the cost of a login.
 nearby() { FLUX_URI=local://$(echo "$SSH_DIR"/hosts/far/run/lwj-*/*/0/local) "$@"; }
@@ -151,7 +152,7 @@ test_expect_success 'commands that need the host point to lwj --host, and lwj st
 '
 
 test_expect_success CURL 'lwj --host web serves the far instance here, over one login' '
-    id=$(nearby lwj submit --skip-env --cwd / --wait hostname) &&
+    id=$(lwj submit --wait hostname) &&
     before=$(logins far) &&
     { FLUX_URI= lwj --host far web >link & } && server=$! &&
     wait_until grep -q token link &&

@@ -317,9 +317,8 @@ def test_attempts_are_listed_from_the_last_a_page_at_a_time(server):
         pages.append(server.get(f"/v1/attempts?since={since}&limit=2&until={pages[-1]['next']}"))
     attempts = [attempt for page in pages for attempt in page["attempts"]]
     assert sorted(attempt["id"] for attempt in attempts) == list(range(first, first + 5))
-    assert {(node["gpu_share"], node["core_share"]) for each in attempts for node in each["nodes"]} == {
-        (0.25, 0.5)
-    }
+    for (node,) in (attempt["nodes"] for attempt in attempts):
+        assert (node["gpu_share"], node["core_share"] * len(node["cores"])) == pytest.approx((0.25, 0.5))
 
 
 @pytest.mark.parametrize(
@@ -374,11 +373,19 @@ def test_output_with_a_gap_is_broken_off(server, tmp_path):
 
 
 @pytest.mark.parametrize("action", ["cancel", "hold", "release", "requeue", "rerun", "update"])
-@pytest.mark.parametrize("selection", [{}, {"all": False}, {"all": True, "nmae": "x"}])
-def test_an_action_never_takes_a_slip_for_every_job(server, action, selection):
+@pytest.mark.parametrize(
+    ("selection", "said"),
+    [
+        ({}, "no jobs"),
+        ({"all": False}, "no jobs"),
+        ({"all": True, "nmae": "x"}, "name"),
+        ({"ids": 1 << 70}, "ids"),
+    ],
+)
+def test_an_action_never_takes_a_slip_for_every_job(server, action, selection, said):
     changes = {"priority": 1} if action == "update" else {}
     status, error = server.ask("POST", f"/v1/actions/{action}", selection | changes)
-    assert (status, "selected" in error["message"]) == (400, True)
+    assert (status, said in error["message"]) == (400, True)
 
 
 def test_the_document_has_every_job_option(server):

@@ -33,18 +33,22 @@ def requeue_jobs(call: Call) -> dict[str, int]:
 
 def update_jobs(call: Call) -> dict[str, int]:
     """Change the selected jobs that have not ended, as lwj update does."""
-    given = call.json()
+    given = call.checked((*SELECTION, *UPDATE_OPTIONS))
     changes = {field.name: given.pop(field.name) for field in UPDATE_OPTIONS if field.name in given}
     if not changes:
         raise LwjError(f"nothing to change; give {' or '.join(field.name for field in UPDATE_OPTIONS)}")
-    return {"count": call.client.call("job.update", {"jobs": given, "fields": changes}, repeatable=True)}
+    return {
+        "count": call.client.call(
+            "job.update", {"jobs": given, "fields": changes, **settings_files()}, repeatable=True
+        )
+    }
 
 
 def rerun_jobs(call: Call) -> dict[str, Any]:
     """Run the selected ended jobs again as new jobs, as lwj rerun does."""
-    reply = call.client.call("job.rerun", {"jobs": call.json(), "fields": {}, **settings_files()})
-    return {"ids": reply["ids"]}
+    body = {"jobs": call.checked(SELECTION), "fields": {}, **settings_files()}
+    return {"ids": call.client.call("job.rerun", body)["ids"]}
 
 
 def _act(call: Call, topic: str) -> dict[str, int]:
-    return {"count": call.client.call(topic, {"jobs": call.json()})}
+    return {"count": call.client.call(topic, {"jobs": call.checked(SELECTION)})}

@@ -71,6 +71,14 @@ class Call:
             raise LwjError("the body is no JSON object; send one")
         return parsed
 
+    def checked(self, options: Iterable[Option]) -> dict[str, Any]:
+        """The members of the body, which must be among these."""
+        given, known = self.json(), {option.name: option for option in options}
+        for name in given.keys() - known.keys():
+            remedy = nearest(name, known, f"use {', '.join(known)}")
+            raise LwjError(f"this request has no member {quoted(name)}; {remedy}")
+        return {name: known[name].check(value) for name, value in given.items()}
+
 
 Handler = Callable[[Call], Any]
 
