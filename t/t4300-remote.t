@@ -142,6 +142,13 @@ test_expect_success 'a path names another instance, and starts none' '
     test_refused "nobody serves .ssh://far/tmp/" env FLUX_URI="$uri" lwj jobs
 '
 
+test_expect_success 'a snapshot is made of the code over there' '
+    echo "echo old \$1" >"$far_home/project/script" &&
+    id=$(lwj submit --hold --snapshot --cwd project --grid x=1 sh script "{{x}}") &&
+    echo "echo new" >"$far_home/project/script" && lwj release "$id" && lwj wait "$id" &&
+    test_prints "old 1" lwj logs "$id"
+'
+
 test_expect_success 'commands that need the host point to lwj --host, and lwj start stays here' '
     test_refused "run lwj --host far config set defaults.mem 1G$" lwj config set defaults.mem 1G &&
     test_refused "run lwj --host far doctor$" lwj doctor &&

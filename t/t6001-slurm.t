@@ -13,6 +13,14 @@ engine_kill() { scancel "$1"; }
 
 test_any_engine
 
+test_expect_success 'a sweep takes its parameters and its snapshot along, and brings its values back' '
+    mkdir sweep && cd sweep && echo "lwj report x=\$1 \"y=\$Y\"; echo ran" >script &&
+    ids=$(lwj submit --on slurm --hold --snapshot --grid x=1..2 --env "Y=y {{x}}" -O "{{x}}.log" sh script "{{x}}") &&
+    echo false >script && lwj release "$ids" && lwj wait "$ids" && test_prints ran cat 2.log &&
+    lwj results --json "$ids" >rows &&
+    test_prints "$(lines "[{\"x\": 1, \"y\": \"y 1\"}]" "[{\"x\": 2, \"y\": \"y 2\"}]")" json_fields rows values
+'
+
 test_expect_success 'tasks that Slurm spreads unevenly each get their own GPUs' '
     wreckrun --on slurm -n 3 -g 2 -o gpubind=per-task sh -c "echo \$FLUX_NODE_ID \$CUDA_VISIBLE_DEVICES" >out &&
     test_prints "0 0,1 0 2,3 1 0,1" eval "sort out | xargs"
