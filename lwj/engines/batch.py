@@ -103,8 +103,9 @@ class BatchEngine(ABC):
     submit_host_variables: tuple[str, ...] = ()  # The engine copies them to the nodes, where they do harm.
     test_flag: str | None = None  # With it, the submitting program only tells whether it would take the job.
 
-    def __init__(self, engine_job: EngineJob) -> None:
-        self.environ = {k: v for k, v in engine_job.environ.items() if k not in self.unfollowable_variables}
+    def __init__(self, engine_job: EngineJob, environ: Mapping[str, str] | None = None) -> None:
+        environ = engine_job.environ if environ is None else environ
+        self.environ = {k: v for k, v in environ.items() if k not in self.unfollowable_variables}
         found = [self.environ.get(name) for name in ("PATH", *self.cluster_variables)]
         self.cluster: Hashable = (engine_job.job["on"], *found)
 

@@ -9,6 +9,7 @@ from lwj.engines import templates
 from lwj.engines.batch import BatchEngine, output_of
 from lwj.engines.engine import EngineJob, EngineState, Status
 from lwj.errors import LwjError, quoted
+from lwj.host.slurm_front import without_front
 
 _WAITING = ("PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD")
 _REVOKED = "REVOKED"  # Another cluster of the federation has taken the job.
@@ -40,6 +41,9 @@ class Slurm(BatchEngine):
     # A node belongs to the cluster already, and a token may expire while the job waits.
     submit_host_variables = ("SLURM_CLUSTERS", "SLURM_JWT")
     test_flag = "--test-only"
+
+    def __init__(self, engine_job: EngineJob) -> None:
+        super().__init__(engine_job, without_front(engine_job.environ))
 
     def command(self, engine_job: EngineJob, folder: Path) -> list[str]:
         # The last of a repeated option counts, and these must.

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from lwj.engines.batch import Spread, output_of
 from lwj.errors import LwjError
+from lwj.host.slurm_front import without_front
 from lwj.places import allocation
 
 # srun takes these for options, but they describe the allocation or an outer step, and not the brokers' steps.
@@ -103,24 +104,24 @@ class SlurmAllocation:
 
 def allocation_of_whole_step() -> SlurmAllocation | None:
     """The allocation, if this process is a task of a step that has all of it."""
-    if not shutil.which("scontrol"):  # As in a container.
+    if not shutil.which("scontrol", path=without_front(os.environ).get("PATH")):  # As in a container.
         return None
     whole = SlurmAllocation()
     return whole if whole.is_all_in_step(os.environ["SLURM_STEP_ID"]) else None
 
 
 def step_environ(environ: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in environ.items() if not _SHAPE.fullmatch(name)}
+    return {name: value for name, value in without_front(environ).items() if not _SHAPE.fullmatch(name)}
 
 
 def _show(entity: str, its_id: str) -> str:
-    return output_of(["scontrol", "--details", "show", entity, its_id], os.environ)
+    return output_of(["scontrol", "--details", "show", entity, its_id], without_front(os.environ))
 
 
 def _expanded(nodes: str) -> list[str]:
     if "[" not in nodes:
         return nodes.split(",")
-    return output_of(["scontrol", "show", "hostnames", nodes], os.environ).split()
+    return output_of(["scontrol", "show", "hostnames", nodes], without_front(os.environ)).split()
 
 
 def _gpu_requests(details: str) -> dict[str, int]:

@@ -3,7 +3,7 @@
 import os
 import time
 
-from lwj.places import allocation
+from lwj.places import allocation, is_slurm_invented
 
 # Set for an instance that --on started: epoch seconds, +SECONDS from its start, or empty for no end.
 ALLOCATION_END_VARIABLE = "LWJ_ALLOCATION_END"
@@ -22,7 +22,7 @@ def allocation_end() -> float | None:
 
 
 def in_slurm_step() -> bool:
-    return "SLURM_STEP_ID" in os.environ
+    return "SLURM_STEP_ID" in os.environ and not is_slurm_invented()
 
 
 def is_task_of_srun_with_pmi() -> bool:

@@ -6,14 +6,14 @@ import os
 
 from lwj.errors import LwjError, quoted
 
-_SUBMITTERS = {"#SBATCH": "sbatch", "#BSUB": "bsub", "#PBS": "qsub"}
+_SUBMITTERS = {"#SBATCH": "lwj slurm sbatch", "#BSUB": "bsub", "#PBS": "qsub"}
 _HEADER_BYTES = 16 << 10
 _RUNNING_BATCH_SCRIPT = "slurm_script"  # Its `$0`. Slurm has read its lines already.
 
 
 def check_program(program: str, folder: str, search_path: str) -> None:
     """`folder` is looked in last, for `sbatch job.sh` finds its script there."""
-    if os.path.basename(program) == _RUNNING_BATCH_SCRIPT:
+    if os.path.basename(program) == _RUNNING_BATCH_SCRIPT or program == os.environ.get("LWJ_SCRIPT"):
         return
     for place in [""] if "/" in program else [*search_path.split(os.pathsep), ""]:
         path = os.path.join(folder, place, program)

@@ -34,7 +34,7 @@ class TaskEnviron:
                 setup["environ"] = environ | setup.get("environ", {})
 
     def _values(self, job: Job) -> dict[str, object]:
-        values = {"id": job.id, "restarts": job.attempt.number - 1, "hosts": ",".join(job.attempt.hosts)}
+        values: dict[str, object] = {"id": job.id, "hosts": ",".join(job.attempt.hosts)}
         if job.spec.array:
             values |= {"array": job.spec.array, "index": job.index}
         if job.spec.parent:

@@ -1,0 +1,178 @@
+"""Finding jobs by Slurm's ids and selections."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, takewhile
+
+from lwj.client import Client
+from lwj.errors import LwjError, quoted
+from lwj.idset import LARGEST_ID, IdSet
+from lwj.job import arrays, queries, states
+from lwj_slurm import values
+from lwj_slurm.jobs import OPEN_STATES, PENDING, STATE_CODES, Job, user
+from lwj_slurm.options import Given
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lwj.client import Body
+
+INVALID_ID = "Invalid job id specified"
+_LATEST = 500  # The most that `job.latest` gives.
+_ID = r"([0-9]{1,15})(?:_(?:([0-9]+)|\[([-0-9,:]+)(?:%[0-9]+)?\]|\*))?(?:\.([0-9]+|batch|extern))?"
+# The options that select by a job's recorded option, under the names that the commands have for them.
+_RECORDED = {
+    "account": "account",
+    "accounts": "account",
+    "qos": "qos",
+    "reservation": "reservation",
+    "wckey": "wckey",
+    "wckeys": "wckey",
+    "licenses": "licenses",
+    "constraints": "constraint",
+}
+
+
+class JobId:
+    """`7`, `7_3`, `7_[1-4]` or `7.0`. The id of an array stands for all of its jobs."""
+
+    def __init__(self, text: str) -> None:
+        try:
+            if not (found := re.fullmatch(_ID, text)) or not int(found[1]):
+                raise ValueError
+            indexes = found[2] or found[3]
+            self.indexes = set(arrays.indexes(indexes)) if indexes else None
+        except ValueError:
+            raise LwjError(f"Invalid job id {quoted(text)}; write one such as 7, 7_3 or 7.0") from None
+        self.text = text
+        self.number = int(found[1])
+        self.step: str | None = found[4]
+
+
+def parse_ids(words: Iterable[str]) -> list[JobId]:
+    return [JobId(text) for word in words for text in re.findall(r"(?:[^,\s\[]|\[[^\]]*\]?)+", word)]
+
+
+def parse_states(text: str) -> frozenset[str]:
+    by_word = {word: state for state, code in STATE_CODES.items() for word in (state, code)}
+    words = set(filter(None, text.upper().split(",")))
+    if "ALL" in words:
+        return frozenset(STATE_CODES)
+    if not words or not words <= by_word.keys():
+        raise ValueError("states such as PENDING,R or all")
+    return frozenset(map(by_word.__getitem__, words))
+
+
+def selection(jobs: Iterable[Job]) -> Body:
+    return {"ids": str(IdSet(job.id for job in jobs))}
+
+
+class Finder:
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self._arrays: dict[int, list[Job]] = {}
+
+    def get(self, job_id: int) -> Job | None:
+        return next(self._list({"ids": str(job_id)}), None)
+
+    def by_id(self, job_id: JobId) -> list[Job]:
+        """The jobs that it names, whatever step of theirs it does."""
+        number = job_id.number
+        if number not in self._arrays:
+            first = self.get(number)
+            if first is None or first.listing["jobid"]:
+                return []
+            self._arrays[number] = self._rest_of_array(first) if first.array == number else [first]
+        jobs, wanted = self._arrays[number], job_id.indexes
+        if wanted is None:
+            return jobs
+        return [job for job in jobs if job.array == number and job.indexes[0] in wanted]
+
+    def require(self, job_id: JobId) -> list[Job]:
+        if jobs := self.by_id(job_id):
+            return jobs
+        raise LwjError(f"{INVALID_ID}: {job_id.text}; sacct lists the jobs")
+
+    def matching(self, given: Given, ids: list[JobId], ended_since: float | None) -> Iterator[Job]:
+        """The jobs that a query's options select, in the order of their ids.
+
+        With None for `ended_since`, only open jobs are wanted. Jobs that are named may be older.
+        """
+        which: Body = {"state": list(states.OPEN)} if ended_since is None else {"all": True}
+        jobs: Iterable[Job]
+        if ids:
+            by_number = {job.id: job for job_id in ids for job in self.by_id(job_id)}
+            jobs = (by_number[number] for number in sorted(by_number))
+        elif len(names := given.words("name")) == 1:
+            jobs = self._list(which | {"name": names[0]})
+        else:
+            jobs = self._list(which) if ended_since is None else self._recent(ended_since)
+        tests = list(_tests(given))
+        return (job for job in jobs if not job.listing["jobid"] and all(test(job) for test in tests))
+
+    def steps(self, job: Job) -> list[Job]:
+        """The batch script is the first."""
+        own = [Job(job.listing, job)] if job.is_batch and job.attempt else []
+        ids = job.listing["steps"] or ()
+        found = {step.id: step for step in self._list({"ids": str(IdSet(ids))})} if ids else {}
+        return own + [Job(found[each].listing, job) for each in ids if each in found]
+
+    def named_steps(self, job: Job, ids: list[JobId]) -> list[Job]:
+        """All of them, unless the ids that name this job name steps."""
+        if not any(job_id.step for job_id in ids):
+            return self.steps(job)
+        named = {job_id.step for job_id in ids if job.id in (each.id for each in self.by_id(job_id))}
+        return [step for step in self.steps(job) if None in named or step.step in named]
+
+    def _list(self, which: Body) -> Iterator[Job]:
+        return map(Job, queries.listings(self.client, which))
+
+    def _rest_of_array(self, first: Job) -> list[Job]:
+        size = len(arrays.indexes(first.options["array"].partition("%")[0])) if first.is_batch else None
+        last = first.id + size - 1 if size else LARGEST_ID
+        return list(takewhile(lambda job: job.array == first.id, self._list({"ids": f"{first.id}-{last}"})))
+
+    def _recent(self, since: float) -> Iterable[Job]:
+        """It reads the whole history only if many jobs have ended since then."""
+        still_open = list(self._list({"state": list(states.OPEN)}))  # First, so that none ends unseen.
+        latest = list(map(Job, self.client.call("job.latest", {"rows": _LATEST}, repeatable=True)))
+        jobs: Iterable[Job]
+        if len(latest) == _LATEST and (latest[-1].end_time or 0) >= since:
+            jobs = self._list({"all": True})
+        else:
+            jobs = sorted({job.id: job for job in chain(still_open, latest)}.values(), key=lambda job: job.id)
+        return (job for job in jobs if job.state in OPEN_STATES or (job.end_time or 0) >= since)
+
+
+def _tests(given: Given) -> Iterator[Callable[[Job], bool]]:
+    def among(option: str, of_job: Callable[[Job], Iterable[str]]) -> Callable[[Job], bool]:
+        wanted = set(given.read(option, values.hosts) or () if option == "nodelist" else given.words(option))
+        return lambda job: not wanted.isdisjoint(of_job(job))
+
+    def recorded(name: str) -> Callable[[Job], list[str]]:
+        return lambda job: job.options.words(name)
+
+    getters: dict[str, Callable[[Job], Iterable[str]]] = {
+        "name": lambda job: [job.name],
+        "partition": lambda job: job.partition.split(","),
+        "user": lambda _: [user(), str(os.geteuid())],
+        "nodelist": lambda job: job.hosts,
+        **{option: recorded(name) for option, name in _RECORDED.items()},
+    }
+    return (among(option, getter) for option, getter in getters.items() if given.get(option))
+
+
+def with_arrays_folded(jobs: Iterable[Job]) -> list[Job]:
+    """The jobs of an array that wait for their first run are shown as one, after the others."""
+    shown: list[Job] = []
+    waiting: dict[tuple[int, bool], Job] = {}
+    for job in jobs:
+        if job.array is None or job.state != PENDING or job.listing["attempt"] > 1:
+            shown.append(job)
+        elif together := waiting.get(key := (job.array, job.listing["hold"])):
+            together.indexes += job.indexes
+        else:
+            waiting[key] = Job(job.listing)
+    return sorted([*shown, *waiting.values()], key=lambda job: job.array or job.id)

@@ -1,0 +1,1 @@
+"""From the options of sbatch and srun to a request."""

@@ -1,0 +1,150 @@
+#!/bin/sh
+test_description='lwj slurm, in what cannot be compared with the private Slurm of t6100'
+. "$(dirname "$0")/harness.sh"
+test_under_lwj --size 2 --cores 4 --mem 4G --gpus 2 --state-dir "$TEST_SCRATCH/state"
+PATH=$(lwj slurm printenv PATH) || exit 1
+
+test_expect_success 'a batch job is an ordinary job, and only it gets the variables' '
+    printf "#!/bin/sh\n#SBATCH -J first -A lab -p gpu --mail-type=END -G 1\nsrun true; srun false; exit 3\n" >job.sh &&
+    test_refused "#SBATCH lines.*lwj slurm sbatch" lwj submit ./job.sh &&
+    test_prints "Submitted batch job 1" sbatch job.sh &&
+    test_expect_code 3 lwj wait --all &&
+    lwj info 1 --json >info && test_grep "\"slurm.mail-type\": \"END\"" info && test_grep "\"ngpus\": 1" info &&
+    lwj run env >plain && test_grep ! ^SLURM plain
+'
+
+test_expect_success 'sacct shows jobs with their steps, as a table or for programs' '
+    sacct -j 1 >out &&
+    cat >expected <<-\END &&
+	JobID           JobName  Partition    Account  AllocCPUS      State ExitCode
+	------------ ---------- ---------- ---------- ---------- ---------- --------
+	1                 first        gpu        lab          1     FAILED      3:0
+	1.batch           batch                   lab          1     FAILED      3:0
+	1.0                true                   lab          1  COMPLETED      0:0
+	1.1               false                   lab          1     FAILED      1:0
+	END
+    sed "s/ \$//" out | test_cmp expected - &&
+    test_prints "1|fir+|" eval "sacct -nXp --name first -o jobidraw,jobname | sed s/first/fir+/" &&
+    test_prints "fir+ FAILED   " sacct -nX -j 1 -o JobName%4,state%-8 &&
+    test_prints "1.1|1:0" sacct -nP -j 1.1 -o JobID,ExitCode &&
+    test_prints 4 sacct -nXP -s CD -S now-1hour -E now -o JobID &&
+    test_prints "" sacct -nXP -S tomorrow -o JobID &&
+    test_prints "" sacct -nXP -u nobody -o JobID
+'
+
+test_expect_success 'the queries of Nextflow and submitit follow an array' '
+    id=$(sbatch --parsable --signal B:USR2@30 -t 00:10:00 --mem 100M -c 1 --no-requeue -o /dev/null \
+        --array 0-5%1 --wrap "gated array") &&
+    await_gate array &&
+    test_prints "$(lines "${id}_[1-5%1] PD" "${id}_0 R")" squeue --noheader -o "%i %t" -t all -n wrap -u "$(id -un)" &&
+    test_prints JobArrayTaskLimit squeue -h -t PD -o %r &&
+    test_prints "$(lines "JobID|State" "1|FAILED" "${id}_0|RUNNING" "${id}_[1-5%1]|PENDING")" \
+        sacct -X -o JobID,State --parsable2 -j 1 -j "$id" &&
+    scontrol update JobId="$id" ArrayTaskThrottle=2 && await_gate array 2 &&
+    scancel "${id}_[2-5]" && open_gate array && test_must_fail lwj wait --all &&
+    test_prints "$(lines COMPLETED COMPLETED CANCELLED)" sacct -nXP -o State -j "${id}_[0-2]"
+'
+
+test_expect_success 'aftercorr runs each job whose counterpart has succeeded' '
+    first=$(sbatch --parsable -o /dev/null -a 0-1 --wrap "exit \$SLURM_ARRAY_TASK_ID") &&
+    id=$(sbatch --parsable -o corr.%a -a 0-1 -d "aftercorr:$first" --wrap "echo ran") &&
+    ! lwj wait --all &&
+    test_prints "$(lines COMPLETED CANCELLED)" sacct -nXP -o State -j "$id" &&
+    test_prints corr.0 grep -l ran corr.*
+'
+
+test_expect_success 'a job at its time limit or its memory limit says so in its file' '
+    id=$(sbatch --parsable -t 5 -a 4 --wrap "gated slow") && await_gate slow &&
+    lwj update --walltime 1 "$id" && test_expect_code 143 lwj wait "$id" &&
+    test_grep "reached its walltime" "slurm-${id}_4.out" &&
+    test_prints "$(lines "TIMEOUT|0:0" "CANCELLED|0:15")" sacct -nP -o State,ExitCode -j "$id" &&
+    test_expect_code 1 sbatch -W -J greedy --mem=30M -e logs/greedy.err \
+        --wrap "exec python3 -c \"import time; held = b\\\"x\\\" * (200 << 20); time.sleep(100)\"" &&
+    test_grep memory logs/greedy.err &&
+    test_prints OUT_OF_MEMORY sacct -nXP -o State --name greedy
+'
+
+test_expect_success 'a step waits for the cores of another, also through a restart of the broker' '
+    id=$(sbatch --parsable -n 2 -o turns.out --wrap "srun gated holder & gated later srun -n 1 echo second; wait") &&
+    test_when_finished "open_gate holder" &&
+    await_gate holder 2 && open_gate later &&
+    wait_until grep "waiting for other steps" turns.out &&
+    lwj restart && test_grep ! second turns.out &&
+    open_gate holder && lwj wait "$id" && test_grep second turns.out
+'
+
+test_expect_success 'a step that waits does not outlive its job' '
+    id=$(sbatch --parsable --wrap "gated parent") && await_gate parent &&
+    { srun --jobid "$id" gated inside 2>/dev/null & } && await_gate inside &&
+    { srun --jobid "$id" touch never 2>waiter.err & } && waiter=$! &&
+    wait_until grep "waiting for other steps" waiter.err &&
+    open_gate parent && test_must_fail wait $waiter && wait && test ! -e never
+'
+
+test_expect_success 'a job is spread over as few nodes as hold it' '
+    show="echo \$SLURM_TASKS_PER_NODE \$SLURM_JOB_CPUS_PER_NODE \$CUDA_VISIBLE_DEVICES" &&
+    test_prints "3(x2) 3(x2)" srun -n 6 -o 0 sh -c "$show" &&
+    test_prints "3,2 3,2" srun -n 5 --ntasks-per-node 3 -o 0 sh -c "$show" &&
+    test_prints "1(x2) 1(x2) 0,1" srun --gpus 4 -o 0 sh -c "$show" &&
+    test_prints "1 4" srun --exclusive sh -c "$show"
+'
+
+test_expect_success 'lwj does not take the variables for an allocation' '
+    sbatch -W -n 3 -o nested.out --wrap "
+        lwj start sh -c \"lwj resources --json | grep \\\"\\\\\\\"cores\\\"; srun printenv SLURM_JOB_ID\"
+        lwj run sh -c \"echo \\\${SLURM_JOB_ID-none}\"
+        srun -n 1 python3 -c \"from lwj import places; print(places.allocation())\"" &&
+    test_prints "cores: 3, 1 none None" xargs <nested.out
+'
+
+test_expect_success 'the front stays on the PATH of a login shell, and of a job that exports nothing' '
+    echo PATH=/usr/bin:/bin >"$HOME/.bash_profile" &&
+    printf "#!/bin/bash -l\ncommand -v srun\n" | sbatch -W -o login.out &&
+    sbatch -W --export=NONE -o none.out --wrap "command -v srun" &&
+    test_prints "$(command -v srun)" tail -n 1 login.out &&
+    test_prints "$(command -v srun)" cat none.out
+'
+
+test_expect_success 'text stays text in names, files and listings' '
+    name=$(printf "a'\''b \$(touch oops) {{index}} \033[1m") &&
+    id=$(sbatch --parsable -W -a 1 -J "$name" -o "%x.{{id}}" --wrap "echo \"\$SLURM_JOB_NAME\"") &&
+    test_prints "$name" cat "$name.{{id}}" && test ! -e oops &&
+    test_prints "a'\''b \$(touch oops) {{index}} \\x1b[1m" squeue -h -t all -j "$id" -o %j
+'
+
+test_expect_success 'a script as Windows saves it runs like any other' '
+    printf "\357\273\277#!/bin/sh\r\n#SBATCH -o windows.out\r\necho fine\r\n" >windows.sh &&
+    sbatch -W windows.sh && test_prints fine cat windows.out
+'
+
+test_expect_success 'srun --pty gives a terminal, and lwj rerun repeats a batch job' '
+    on_terminal "srun --pty sh -c \"test -t 0 && echo at a terminal\"" >out && test_grep "at a terminal" out &&
+    id=$(lwj rerun 1) && test_expect_code 3 lwj wait "$id" && test -e "slurm-$id.out"
+'
+
+test_expect_success 'what would change the result is refused by name, and nothing is submitted' '
+    last=$(lwj last) &&
+    for words in --begin=now+1hour --deadline=12:00 --nodelist=elsewhere "--exclude=$(uname -n)" --container=x \
+        --gres=scratch:10 --distribution=cyclic --dependency=after:1 "--dependency=afterok:1?afterok:4"; do
+        test_refused "does not support .*${words%%=*}" sbatch "$words" --wrap true || return 1
+    done &&
+    printf "#!/bin/sh\n#SBATCH -n 1\n#SBATCH hetjob\n" >het.sh &&
+    test_refused "line 3: .*heterogeneous" sbatch het.sh &&
+    test_refused "multi-prog" srun --multi-prog list &&
+    test_refused "scontrol suspend" scontrol suspend 1 &&
+    test_refused "did you mean State" sacct -o Stat3 &&
+    test_refused "Invalid job id" scancel 1x &&
+    test_refused "No job identification" scancel -n "" &&
+    test_refused "needs 5 cores" sbatch --test-only -c 5 --wrap true &&
+    sbatch --test-only --wrap true && test_prints "$last" lwj last
+'
+
+test_expect_success 'sinfo and scontrol show the nodes' '
+    lwj drain 1 --reason "bad fan" && test_when_finished "lwj undrain 1" &&
+    test_prints "$(lines "lwj* 1 idle gpu:2 0/4/0/4" "lwj* 1 drain gpu:2 0/0/4/4")" sinfo -h -o "%P %D %t %G %C" &&
+    test_prints "bad fan" sinfo -h -R -o %E &&
+    scontrol -o show node >out && test_line_count 2 out && test_grep "State=DRAINED .*Reason=bad fan" out &&
+    scontrol show config >out && test_grep "^MinJobAge +\\= 300 sec" out
+'
+
+test_done
