@@ -211,6 +211,8 @@ FIELDS = (
     Field("engine_instance", "it is lwj start --on, with these flags", Words(), MESSAGE | STAYS_HERE),
     Field("engine_attempt", "which attempt an engine's nodes run, for LWJ_ATTEMPT", Integer(2), MESSAGE),
     Field("awaited", "lwj wait --all waits for it", SWITCH, MESSAGE),
+    Field("caller", "the Executor whose calls it makes, and with which it ends", Text(),
+          MESSAGE | FIRST_RUN_ONLY),
     Field("terminal_rows", "the height of the submitter's terminal", Integer(0, 0xFFFF), MESSAGE),
     Field("terminal_columns", "the width of the submitter's terminal", Integer(0, 0xFFFF), MESSAGE),
 

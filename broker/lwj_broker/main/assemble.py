@@ -13,6 +13,7 @@ from lwj.resource.inventory import Inventory
 from lwj_broker.admin import log_book, nesting
 from lwj_broker.admin.attributes import Attributes
 from lwj_broker.admin.barrier import Barriers
+from lwj_broker.admin.callers import Callers
 from lwj_broker.admin.execute import Commands
 from lwj_broker.admin.maintenance import Maintenance
 from lwj_broker.admin.summary import Summary
@@ -236,6 +237,7 @@ def _add_root_services(
     following = Following(spools.folder, lifecycle, ingest, launcher, rounds, unreported)
     feeding = Feeding(table, launcher, rounds, engines.feed)
 
+    callers = Callers(table, stopping, rounds)
     maintenance, book = Maintenance(store, lifecycle, rounds, log), log_book.LogBook()
     summary = Summary(config, lifetime, table, unreported, unrunnable.has_overdue)
 
@@ -274,7 +276,7 @@ def _add_root_services(
             Notifying(lifecycle, launcher),
         ),
         *(Search(table, queue, rounds), Attempts(table), WorkerUse(store)),
-        *(kvs, wreck, resources, maintenance, lifetime, book, Barriers()),
+        *(kvs, wreck, resources, maintenance, lifetime, book, Barriers(), callers),
         *(settings_files, summary, Restart(config, rounds, lifetime, broker.shell)),
     )
     router.on_demand = {"cron": cron.service, "workers": workers}
@@ -304,6 +306,7 @@ def _add_root_services(
         GpuFailures(scheduler, rounds).hear,
         evaluators.hear,
         cron.hear,
+        callers.hear,
         engine_submissions.hear,
         output_relay.hear,
         StateEvents(events, shells).hear,
@@ -349,6 +352,7 @@ def _add_root_services(
         lifecycle.resume,
         engines.resume,
         notifications.resume,
+        callers.resume,
         lambda: recovery.await_shells([node.inventory for node in scheduler.nodes.values()]),
         resume_workers,
         unrunnable.watch_deadline,
