@@ -31,6 +31,7 @@ check-torch: product
 	"$(VENV)/bin/python" -c 'import torch' || "$(VENV)/bin/python" -m pip install --quiet torch==2.13.0
 	"$(VENV)/bin/python" -c 'import lightning' || "$(VENV)/bin/python" -m pip install --quiet lightning==2.6.6
 	t/torch.sh
+	t/torch-resume.sh
 
 chaos: product
 	CHAOS_KILLS=$(or $(KILLS),200) CHAOS_SEED=$(or $(SEED),1) TEST_TIMEOUT=3600 t/t7003-chaos.t -v

@@ -37,6 +37,7 @@ nav:
       - guides/gpus.md
       - guides/shared-box.md
       - guides/pytorch.md
+      - guides/checkpoints.md
       - guides/mpi.md
       - guides/workers.md
       - guides/slurm.md
@@ -62,6 +63,7 @@ nav:
       - reference/watching.md
       - reference/gpus.md
       - reference/sharing.md
+      - reference/usage.md
       - reference/mpi.md
       - reference/instances.md
       - reference/workers.md

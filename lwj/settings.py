@@ -71,6 +71,12 @@ _DECLARED = (
     ),
     Option(GPUS_ENABLED, "false refuses every job that wants a GPU", default=True),
     Option("gpus.max", "the most GPUs that an instance takes at once", Integer()),
+    Option(
+        "gpus.preempt-after",
+        "a preemptible job runs so long before it yields to another user",
+        Duration(),
+        default=600,
+    ),
     Option("gpus.skip-busy", "skip GPUs on which foreign processes compute", default=True),
     Option("gpus.lock-dir", "where instances lock GPUs", Text(), default="/tmp/lwj-gpu-locks"),
     *_batch_engine("slurm", "sbatch", _SLURM_ARGUMENTS, _SLURM_GPU_ARGUMENTS),
@@ -96,7 +102,7 @@ READ_AT_START = tuple(
     name
     for name in SETTINGS
     if name.startswith(("instance.", "workers.", "cron.", "gpus.", "jobs.kill-grace"))
-    and name != GPUS_ENABLED
+    and name not in (GPUS_ENABLED, "gpus.max")
 )
 
 

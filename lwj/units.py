@@ -1,5 +1,7 @@
 """Sizes, durations and fractions, read exactly and shown briefly. Bad text raises `ValueError`."""
 
+import time
+
 SIZE_UNITS = {"B": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40, "P": 1 << 50}
 TIME_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -88,3 +90,9 @@ def format_duration(seconds: float) -> str:
         if count:
             return f"{count}{large}{rest // TIME_UNITS[small]:02}{small}"
     return f"{plain(round(seconds, 1)) if seconds < 10 else whole}s"
+
+
+def format_time(epoch_seconds: float) -> str:
+    """`14:05:09` on the local clock, with the date if it is not today."""
+    clock = time.localtime(epoch_seconds)
+    return time.strftime("%H:%M:%S" if clock[:3] == time.localtime()[:3] else "%Y-%m-%d %H:%M", clock)

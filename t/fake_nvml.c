@@ -3,7 +3,8 @@
  *   gpus         a line per GPU: GIB MIG-SLICES MODEL
  *   init         if present, the error code with which the driver fails to start
  *   N.error      if present, the error code of every question about GPU N
- *   N.pids       the processes that compute on GPU N
+ *   N.pids       a line for each process that computes on GPU N: PID [MIB [UTILIZATION]]; -1 MiB is unknown
+ *   N.util       if present, the utilization of GPU N in percent
  *   N.used       if present, the MiB in use on GPU N
  *   N.uuid       if present, the bytes that GPU N gives for its UUID
  *   entry-size   if present, the bytes in a process entry, and not 24
@@ -29,6 +30,7 @@ enum { MAX_SLICES = 7, HANDLES_PER_GPU = MAX_SLICES + 1 };
 typedef uintptr_t handle;
 struct memory { unsigned long long total, free, used; };
 struct process { unsigned pid; unsigned long long used; unsigned gpu_instance, compute_instance; unsigned long long protected; };
+struct sample { unsigned pid; unsigned long long time; unsigned sm, memory, encoder, decoder; };
 struct gpu { unsigned gib, slices; char model[64]; };
 
 static handle handle_of(unsigned gpu, int slice) { return (gpu + 1) * HANDLES_PER_GPU + slice + 1; }
@@ -164,11 +166,48 @@ int nvmlDeviceGetMigDeviceHandleByIndex(handle device, unsigned index, handle *s
     return error ? error : index < gpu.slices ? SUCCESS : NOT_FOUND;
 }
 
+int nvmlDeviceGetUtilizationRates(handle device, unsigned *rates)
+{
+    struct gpu gpu;
+    int error = look_up(device, &gpu);
+    FILE *file = open_file("%u.util", gpu_of(device), "r");
+    if (file)
+        fclose(file);
+    rates[0] = rates[1] = number_in("%u.util", gpu_of(device));
+    return error ? error : file ? SUCCESS : NOT_SUPPORTED;
+}
+
+static int next_process(FILE *file, struct process *process, unsigned *utilization)
+{
+    char line[64];
+    long long mib = 300;
+    *utilization = 0;
+    if (!fgets(line, sizeof line, file) || sscanf(line, "%u %lld %u", &process->pid, &mib, utilization) < 1)
+        return 0;
+    process->used = mib < 0 ? -1ULL : (unsigned long long)mib << 20;
+    return 1;
+}
+
+/* Like the driver, this lists only the busy processes, and is first called to count them. */
+int nvmlDeviceGetProcessUtilization(handle device, struct sample *samples, unsigned *count, unsigned long long since)
+{
+    unsigned room = samples ? *count : 0, utilization;
+    struct process process;
+    FILE *file = open_file("%u.pids", gpu_of(device), "r");
+    *count = 0;
+    while (file && next_process(file, &process, &utilization))
+        if (utilization && ++*count <= room)
+            samples[*count - 1] = (struct sample){ .pid = process.pid, .time = since + 1, .sm = utilization };
+    if (file)
+        fclose(file);
+    return !*count ? NOT_FOUND : *count > room ? INSUFFICIENT_SIZE : SUCCESS;
+}
+
 int PROCESS_QUERY(handle device, unsigned *count, char *entries)
 {
     struct gpu gpu;
-    unsigned room = *count, size = number_in("entry-size", 0) ?: 24;
-    struct process process = { .used = 300 << 20, .gpu_instance = -1, .compute_instance = -1 };
+    unsigned room = *count, size = number_in("entry-size", 0) ?: 24, utilization;
+    struct process process = { .gpu_instance = -1, .compute_instance = -1 };
     FILE *file;
     int error = look_up(device, &gpu);
     if (error)
@@ -179,7 +218,7 @@ int PROCESS_QUERY(handle device, unsigned *count, char *entries)
     }
     *count = 0;
     if ((file = open_file("%u.pids", gpu_of(device), "r"))) {
-        for (; fscanf(file, "%u", &process.pid) == 1; ++*count)
+        for (; next_process(file, &process, &utilization); ++*count)
             if (*count < room)
                 memcpy(entries + *count * size, &process, size);
         fclose(file);

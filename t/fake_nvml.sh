@@ -19,7 +19,7 @@ build_fake_nvml "$FAKE_NVML/lib" || exit 1
 
 # fake_gpus 'GIB SLICES MODEL'...: from now on the driver reports these GPUs, healthy and idle.
 fake_gpus() {
-    rm -f "$FAKE_NVML"/*.error "$FAKE_NVML"/*.pids "$FAKE_NVML"/*.uuid "$FAKE_NVML/init" \
-        "$FAKE_NVML/entry-size" "$FAKE_NVML/error-text" &&
+    rm -f "$FAKE_NVML"/*.error "$FAKE_NVML"/*.pids "$FAKE_NVML"/*.uuid "$FAKE_NVML"/*.util "$FAKE_NVML"/*.used \
+        "$FAKE_NVML/init" "$FAKE_NVML/entry-size" "$FAKE_NVML/error-text" &&
         printf '%s\n' "$@" >"$FAKE_NVML/gpus"
 }

@@ -3,27 +3,9 @@ test_description='a real shell of the last release is adopted with all that it h
 . "$(dirname "$0")/harness.sh"
 . "$TEST_DIR/crashes.sh"
 . "$TEST_DIR/engines/common.sh"
+. "$TEST_DIR/release.sh"
 
-RELEASE=b6f1a50
-if ! git -C "$TEST_SOURCE" archive -o "$PWD/release.tar" $RELEASE 2>/dev/null; then
-    test "$(git -C "$TEST_SOURCE" rev-parse --is-shallow-repository 2>/dev/null)" = false ||
-        test_skip_all "the release, commit $RELEASE, needs a clone with its history; git fetch --unshallow gets that"
-    skip_engine "this history lacks the release, commit $RELEASE"
-fi
-python3 -c 'import os; os.posix_spawnp("true", ["true"], {}, setsid=True)' 2>/dev/null ||
-    test_skip_all 'the release does not run on this Python, whose posix_spawn lacks setsid'
-
-DEPENDENCIES=$(python3 -c 'import msgpack, os; print(os.path.dirname(msgpack.__path__[0]))')
 PACKAGES='lwj lwj_broker lwj_shell lwj_cmd lwj_lua'
-
-# install_release VENV: a virtual environment with the release's packages, and this one's dependencies.
-# Its brokers take every job for a short one, so that they prefetch under any load. The shell is unchanged.
-install_release() {
-    python3 -m venv --without-pip "$1" && site=$(echo "$PWD/$1"/lib/*/site-packages) &&
-        cp -Rp release/lwj release/*/lwj_* release/bindings/lua/lwj_lua "$site" &&
-        echo "$DEPENDENCIES" >"$site/dependencies.pth" &&
-        echo 'def _chain_length(ran_for): return _LONGEST_CHAIN' >>"$site/lwj_broker/job/running/ahead.py"
-}
 
 # upgrade VENV: replace its packages with today's, as pip would.
 upgrade() {
@@ -33,9 +15,6 @@ upgrade() {
             rm -r "$old" && cp -Rp "$today" "$old" || return 1
     done
 }
-
-# released COMMAND...: a command of the release, from an installation that is never upgraded.
-released() { "$TEST_SCRATCH/client/bin/python" -P -m lwj_cmd "$@"; }
 
 # lwj_of VENV COMMAND...
 lwj_of() { venv=$1 && shift && "$TEST_SCRATCH/$venv/bin/python" -P -m lwj_cmd "$@"; }
@@ -121,7 +100,6 @@ is_lost() {
 }
 
 test_expect_success 'setup: the release is installed, and is what its commands import' '
-    mkdir release && tar -C release -xf release.tar &&
     python3 -m compileall -q release/lwj release/*/lwj_* && install_release client &&
     client/bin/python -P -c "import lwj_shell; print(lwj_shell.__file__)" >out &&
     test_grep "^$PWD/client/" out

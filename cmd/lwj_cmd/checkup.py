@@ -108,6 +108,10 @@ def gpus(ranks: list[Body]) -> Iterator[Finding]:
         where = f"rank {IdSet(numbers)}: " if len(ranks) > 1 else ""
         yield finding._replace(found=where + finding.found)
     for rank in ranks:
+        if names := ", ".join(gpu["name"] for gpu in rank["gpus"] if gpu["tells_whose_memory"] is False):
+            found = f"the driver cannot tell whose memory is whose on GPU {names} of {rank_text.label(rank)}"
+            remedy = "in a container, share the host's process ids, as with docker run --pid=host"
+            yield Finding(NOTE, "GPUs", f"{found}, so no job is ended for passing its share", remedy)
         for gpu in filter(lambda gpu: gpu["reason"], rank["gpus"]):
             undrain = f"if it is sound: lwj undrain --gpu {gpu['name']} {rank_text.name(rank)}"
             found = f"GPU {gpu['name']} of {rank_text.label(rank)} is {gpu['state']}: {gpu['reason']}"

@@ -42,10 +42,16 @@ def state(name: str) -> Styled:
 
 
 def gpus(job: Body) -> str:
-    """Their number, or their memory if the job asked only for that."""
+    """Their number, or their memory if the job asked only for that, and how busy it has kept them."""
     memory = job["opts"]["gpu_mem"]
     amount = format_size(memory * job["ntasks"]) if memory and not job["ngpus"] else str(job["ngpus"])
+    if job["gpu_utilization"] is not None:
+        return f"{amount} ({percent(job['gpu_utilization'])})"
     return f"{amount} (placeholder)" if job["placeholder_gpus"] else amount
+
+
+def percent(utilization: float | None) -> str:
+    return NOTHING if utilization is None else f"{utilization:.0f}%"
 
 
 def runtime(job: Body) -> str:

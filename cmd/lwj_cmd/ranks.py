@@ -37,3 +37,10 @@ def label(rank: Body) -> str:
 
 def time_left(rank: Body) -> str:
     return format_duration(max(0, round(rank["end_time"] - time.time()))) if rank.get("end_time") else "-"
+
+
+def gpu_note(gpu: Body) -> str:
+    """Why a GPU cannot be had, and what is amiss with the jobs on it."""
+    idle = gpu["idle_jobs"] and f"left idle by job {', '.join(map(str, gpu['idle_jobs']))}"
+    foreign = gpu["foreign_process"] and f"in use by {gpu['foreign_process']}"
+    return "; ".join(dict.fromkeys(filter(None, (gpu["reason"], foreign, idle))))

@@ -12,6 +12,7 @@ from lwj.errors import LwjError, quoted
 from lwj.gpus import kfd
 from lwj.gpus.device import Gpu
 from lwj.gpus.masks import AMD, NVIDIA
+from lwj.gpus.reading import Reading
 from lwj.host.sysfs import read_text
 
 HIDING_VARIABLE = "LWJ_HIDE_GPU_DRIVER"  # With this, the tests run the same on a machine that has GPUs.
@@ -27,8 +28,8 @@ class Driver(Protocol):
     def computing_pids(self, uuid: str) -> list[int]:
         """Raises `GpuLostError` if the GPU is lost, and `LwjError` if the question fails otherwise."""
 
-    def used_memory(self, uuid: str) -> int | None:
-        """The bytes in use on a GPU, by anyone, if the driver tells."""
+    def read(self, uuid: str, by_process: bool) -> Reading:
+        """Only `by_process` are the processes listed. It never fails: what is unknown is None."""
 
 
 # A driver that this process could not load itself, and its vendor.

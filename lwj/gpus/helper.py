@@ -16,6 +16,7 @@ from lwj.errors import LwjError
 from lwj.gpus import drivers
 from lwj.gpus.device import Gpu
 from lwj.gpus.driver_errors import GpuLostError
+from lwj.gpus.reading import Reading
 from lwj.isolated import python_command
 
 _TIMEOUT_SECONDS = 30
@@ -42,17 +43,16 @@ class HelperDriver:
     def computing_pids(self, uuid: str) -> list[int]:
         return list(self._ask("computing_pids", uuid))
 
-    def used_memory(self, uuid: str) -> int | None:
+    def read(self, uuid: str, by_process: bool) -> Reading:
         with suppress(LwjError):
-            used: int | None = self._ask("used_memory", uuid)
-            return used
-        return None
+            return Reading.of(self._ask("read", uuid, by_process))
+        return Reading()
 
     def close(self) -> None:
         self._process.kill()
         self._process.poll()
 
-    def _ask(self, *question: str) -> Any:
+    def _ask(self, *question: object) -> Any:
         assert self._process.stdin
         with suppress(BrokenPipeError):
             self._process.stdin.write(f"{json.dumps(question)}\n".encode())
@@ -72,7 +72,7 @@ class HelperDriver:
         return answer["value"]
 
 
-def _answer(method: str | None, *arguments: str) -> None:
+def _answer(method: str | None, *arguments: object) -> None:
     try:
         if method:
             answer = {"value": getattr(drivers.start(), method)(*arguments)}

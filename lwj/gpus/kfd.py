@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lwj.errors import LwjError
 from lwj.gpus.device import Gpu
+from lwj.gpus.reading import Process, Reading
 from lwj.host.sysfs import read_text
 
 KFD = "sys/class/kfd/kfd"
@@ -32,6 +33,7 @@ class Driver:
         """The compute GPUs that this process may open, numbered as ROCR numbers all that it may."""
         self._root = root
         self._gpu_ids: dict[str, str] = {}
+        self._devices: dict[str, Path] = {}
         nodes = [
             (node, properties)
             for node, properties in _gpu_nodes(root)
@@ -47,8 +49,10 @@ class Driver:
         # A process has an entry for every GPU, whether it uses it or not.
         return [pid for pid, size in self._usage(uuid).items() if size]
 
-    def used_memory(self, uuid: str) -> int:
-        return sum(self._usage(uuid).values())
+    def read(self, uuid: str, by_process: bool) -> Reading:
+        usage, busy = self._usage(uuid), read_text(self._devices[uuid] / "gpu_busy_percent")
+        processes = [Process(pid, size) for pid, size in usage.items() if size]
+        return Reading(sum(usage.values()), int(busy) if busy.isdecimal() else None, processes)
 
     def _usage(self, uuid: str) -> dict[int, int]:
         files = (self._root / KFD).glob(f"proc/*/vram_{self._gpu_ids[uuid]}")
@@ -63,7 +67,8 @@ class Driver:
         self._gpu_ids[uuid] = read_text(node / "gpu_id")
         banks = node.glob("mem_banks/*/properties")
         memory = sum(_properties(bank).get("size_in_bytes", 0) for bank in banks)
-        product = read_text(self._root / "sys/class/drm" / device / "device/product_name")
+        self._devices[uuid] = self._root / "sys/class/drm" / device / "device"
+        product = read_text(self._devices[uuid] / "product_name")
         model = product if product and product.isprintable() else _chip(properties)
         self.gpus.append(Gpu(str(number), memory or None, model, uuid))
 

@@ -7,7 +7,11 @@ from __future__ import annotations
 
 import ctypes
 import re
+import struct
+import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import pynvml
@@ -15,6 +19,7 @@ import pynvml
 from lwj.errors import LwjError
 from lwj.gpus.device import Gpu
 from lwj.gpus.driver_errors import GpuLostError
+from lwj.gpus.reading import Process, Reading
 
 T = TypeVar("T")
 
@@ -37,6 +42,8 @@ LARGEST_MEMORY = 1 << 60  # NVML fills a figure that it lacks with ones.
 PROCESS_QUERIES = [f"nvmlDeviceGetComputeRunningProcesses{version}" for version in ("_v3", "_v2", "")]
 # The bytes in a process entry: as a rule, in the first drivers of series 535, and in the oldest query.
 ENTRY_SIZES = (24, 32, 16)
+ENTRY = struct.Struct("IQ")
+UTILIZATION_SECONDS = 2  # Back from now. The driver takes a sample at least each second.
 MOST_PROCESSES = 1024
 LARGEST_PID = 1 << 22
 
@@ -56,24 +63,44 @@ class Driver:
             raise LwjError(f"the NVIDIA driver fails: {error}") from None
 
     def computing_pids(self, uuid: str) -> list[int]:
+        return [process.pid for process in self._processes(uuid) or ()]
+
+    def read(self, uuid: str, by_process: bool) -> Reading:
+        handle, used, utilization, processes = self._handles[uuid], None, None, None
+        with suppress(pynvml.NVMLError):
+            used = _known(pynvml.nvmlDeviceGetMemoryInfo(handle).used)
+        with suppress(pynvml.NVMLError):
+            utilization = min(pynvml.nvmlDeviceGetUtilizationRates(handle).gpu, 100)
+        with suppress(LwjError):
+            processes = self._processes(uuid) if by_process else None
+        if processes and processes[1:] and utilization and (busy := self._utilization_by_pid(handle)):
+            processes = [process._replace(utilization=busy.get(process.pid, 0)) for process in processes]
+        return Reading(used, utilization, processes)
+
+    def _processes(self, uuid: str) -> list[Process] | None:
         if self._list_processes is None:
-            return []
+            return None
         count = ctypes.c_uint(MOST_PROCESSES)
         entries = ctypes.create_string_buffer(MOST_PROCESSES * max(ENTRY_SIZES))
         code = self._list_processes(self._handles[uuid], ctypes.byref(count), entries)
         if code in UNANSWERABLE:
-            return []
+            return None
         if code != pynvml.NVML_SUCCESS:
             failure = GpuLostError if code in FATAL_TO_A_GPU else LwjError
             raise failure(f"the driver reports: {pynvml.NVMLError(code)} (error {code})")
-        return _pids(entries.raw, count.value)
+        return _read_entries(entries, count.value)
 
-    def used_memory(self, uuid: str) -> int | None:
+    @staticmethod
+    def _utilization_by_pid(handle: Any) -> dict[int, int]:
+        """The driver lists only the processes that were busy, and fails if none was."""
+        since = int((time.time() - UTILIZATION_SECONDS) * 1e6)
         try:
-            used = int(pynvml.nvmlDeviceGetMemoryInfo(self._handles[uuid]).used)
+            samples = pynvml.nvmlDeviceGetProcessUtilization(handle, since)
         except pynvml.NVMLError:
-            return None
-        return used if used < LARGEST_MEMORY else None
+            return {}
+        return {
+            each.pid: min(each.smUtil, 100) for each in sorted(samples, key=attrgetter("smUtil")) if each.pid
+        }
 
     def _list_gpus(self) -> None:
         failures = []
@@ -113,11 +140,15 @@ class Driver:
         )
 
 
-def _pids(entries: bytes, count: int) -> list[int]:
-    """Read the pid that starts each entry. A wrong size of entry shows by numbers that are no pids."""
-    words = memoryview(entries).cast("I")
-    readings = [words[:: size // words.itemsize][:count].tolist() for size in ENTRY_SIZES]
-    return next((pids for pids in readings if all(0 < pid < LARGEST_PID for pid in pids)), readings[0])
+def _read_entries(entries: ctypes.Array[ctypes.c_char], count: int) -> list[Process]:
+    """Each starts with a pid and its memory. A wrong size of entry shows by numbers that are no pids."""
+    readings = [[ENTRY.unpack_from(entries, place * size) for place in range(count)] for size in ENTRY_SIZES]
+    likely = (found for found in readings if all(0 < pid < LARGEST_PID for pid, _ in found))
+    return [Process(pid, _known(memory)) for pid, memory in next(likely, readings[0])]
+
+
+def _known(memory: int) -> int | None:
+    return memory if memory < LARGEST_MEMORY else None
 
 
 def _slices(gpu: Any) -> Iterator[Any]:

@@ -17,13 +17,19 @@ _SYSTEMCTL_TIMEOUT = 5
 
 def memory_limit(process: Path = OWN_PROCESS) -> int | None:
     """Return the tightest memory limit on the process, in bytes."""
-    limits = [
-        int(text)
-        for group in groups("memory", process)
-        for text in (read_text(group / "memory.max"), read_text(group / "memory.limit_in_bytes"))
-        if text.isdigit()
+    return _tightest_memory_limit(list(groups("memory", process)))
+
+
+def container_memory_limit() -> int | None:
+    """Return the limit of the topmost group in sight, which all users here share."""
+    return _tightest_memory_limit(list(groups("memory"))[-1:])
+
+
+def _tightest_memory_limit(folders: list[Path]) -> int | None:
+    texts = [
+        read_text(folder / name) for folder in folders for name in ("memory.max", "memory.limit_in_bytes")
     ]
-    return min(limits, default=None)
+    return min((int(text) for text in texts if text.isdigit()), default=None)
 
 
 def cpu_limit(process: Path = OWN_PROCESS) -> float | None:

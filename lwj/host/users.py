@@ -9,3 +9,7 @@ def name_of(uid: int) -> str | None:
         return pwd.getpwuid(uid).pw_name
     except (KeyError, OverflowError):
         return None
+
+
+def label_of(uid: int) -> str:
+    return name_of(uid) or f"user {uid}"

@@ -30,7 +30,7 @@ INTERRUPTED = 143  # Of a job that lwj interrupted, if its tasks returned 0. SIG
 CANCELLED_BY_USER = "cancelled by its user"
 INSTANCE_STOPPED = "its instance was stopped"
 OUT_OF_TIME = "reached its walltime"  # The walltime follows.
-TIME_WAS_UP = "its time was up"  # Of a worker or an allocation.
+OUT_OF_GPU_MEMORY = "out of GPU memory"  # The figures follow.
 OUTPUT_FILE_ERROR = "output: "  # The file's name and the cause follow.
 
 

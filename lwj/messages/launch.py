@@ -53,6 +53,20 @@ class FenceCount(NamedTuple):
     waiting_with: dict[str, str] | None = None  # Its own puts, if it waits in the next.
 
 
+class GpuUse(NamedTuple):
+    """What one job has made of one GPU, by the driver's samples. None stands for what those cannot tell."""
+
+    rank: int
+    gpu: int
+    seconds: float = 0  # For which its utilization is known.
+    busy_seconds: float = 0
+    idle_seconds: float = 0  # With no work at all.
+    peak_mem: int | None = None
+    utilization: int | None = None  # The latest, in percent.
+    idle_for: float = 0  # Until now.
+    foreign_process: str | None = None
+
+
 @message("Welcome", predecessors=ShellId, siblings=ShellId)
 class Configure(NamedTuple):
     """A broker's first order on each connection. The rank's `Inventory` follows, before any start request."""
@@ -287,6 +301,17 @@ class Ended(NamedTuple):
     lost: bool = False  # It was ended by the loss of its rank or the end of its instance.
     tasks_finished: bool = False  # They had all exited before anything interrupted them.
     tasks_may_live: bool = False  # A rank is out of reach, so nobody has seen its tasks die.
+    gpu_uses: tuple[tuple[Any, ...], ...] = ()  # Each is a `GpuUse`.
+    gpu_overuse: float = 0  # If it was ended for its GPU memory, how many times its share it had.
+
+
+@message("GpuSample", uses=GpuUse)
+class GpuSample(NamedTuple):
+    """Each second, from each rank on whose real GPUs the job runs. It is not stored."""
+
+    job: int
+    attempt: int
+    uses: tuple[GpuUse, ...]
 
 
 @message("PostscriptFailed")

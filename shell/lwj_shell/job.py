@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from resource import struct_rusage
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -19,7 +19,7 @@ from lwj.errors import LwjError
 from lwj.idset import IdSet
 from lwj.job import outcome
 from lwj.job.output_names import has_files
-from lwj.messages.launch import Abort, Ended, Started, StartRequest, TaskFailed
+from lwj.messages.launch import Abort, Ended, GpuUse, Started, StartRequest, TaskFailed
 from lwj_shell.starting import commands
 from lwj_shell.tasks import spawn
 from lwj_shell.tasks.pmi import PmiSession
@@ -48,6 +48,7 @@ class StopCause(NamedTuple):
     failed: bool = False
     out_of_memory: bool = False
     lost: bool = False
+    gpu_overuse: float = 0
 
 
 class ShellJob:
@@ -65,6 +66,7 @@ class ShellJob:
     closing_note: str | None = None  # What its output files end with, unless it has a `stop_cause`.
     cleanups: tuple[Callable[[], object], ...] = ()
     cgroup: JobGroup | None = None
+    gpu_uses: Mapping[int, GpuUse] = {}  # By GPU.
     epilog_pids: frozenset[int] = frozenset()
     strays = 0  # Processes that may be this job's, and are being killed.
     _failed_tasks = 0
@@ -145,6 +147,10 @@ class ShellJob:
     def run_out_of_memory(self) -> None:
         reason = memory.out_of_memory(self.memory_limit, self.usage.peak)
         self._end_early(StopCause(reason, time.time(), 128 + signal.SIGKILL, out_of_memory=True), True)
+
+    def run_out_of_gpu_memory(self, reason: str, overuse: float) -> None:
+        cause = StopCause(reason, time.time(), 128 + signal.SIGKILL, out_of_memory=True, gpu_overuse=overuse)
+        self._end_early(cause, True)
 
     def run_out_of_time(self, reason: str) -> None:
         self.stop_cause = self.stop_cause or StopCause(reason, time.time())
@@ -248,6 +254,7 @@ class ShellJob:
             self.usage.peak or None,
             errors=self.errors,
             tasks_finished=not self.stopper.has_interrupted,
+            gpu_uses=tuple(self.gpu_uses.values()) if self.gpu_uses else (),
         )
         cause = self.warning or self.stop_cause
         return ended._replace(**cause._asdict()) if cause else ended

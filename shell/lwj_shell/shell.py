@@ -7,7 +7,8 @@ import signal
 import socket
 import time
 from collections.abc import Callable
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from lwj.host import sockets
 from lwj.host.signals import WARNING_SIGNALS
@@ -33,6 +34,9 @@ from lwj_shell.starting import commands
 from lwj_shell.stdio import ShellStdio
 from lwj_shell.tracking.children import Children
 from lwj_shell.tracking.processes import kill_trees
+
+if TYPE_CHECKING:
+    from lwj_shell.gpu_watch.watch import GpuWatch
 
 _QUIT_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _RELAY_SECONDS = 5  # Time enough for a command that was warned with this shell to pass the warning on.
@@ -284,6 +288,12 @@ class Shell:
 
     # Jobs.
 
+    @cached_property
+    def _gpu_watch(self) -> GpuWatch:
+        from lwj_shell.gpu_watch.watch import GpuWatch
+
+        return GpuWatch(self._node, self._jobs)
+
     def _claim(self, order: Claim) -> None:
         failure = self._node.gpu_locks.claim(order)
         self._link.report(Claimed(order.job, order.serial, self._configuration.rank, failure))
@@ -308,6 +318,8 @@ class Shell:
         if refusal := start_request.own.get("refusal"):
             job.fail(refusal)
         else:
+            if job.node_allocation.gpus and self._node.inventory.has_real_gpus:
+                self._gpu_watch.wake()
             stages.add_to(job)
             job.prepare()
 

@@ -1,17 +1,22 @@
 """Locks and turns between instances, on real files."""
 
+import json
 import os
 import subprocess
 import time
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
 
+from lwj import wire
+from lwj.host import hostlocks
 from lwj.messages.launch import Claim
 from lwj.resource.inventory import Gpu, Inventory
-from lwj_broker.resource import turns
+from lwj.units import format_time
+from lwj_broker.resource.box import board, turns, usage_log
 from lwj_broker.resource.probe import Prober
-from lwj_broker.resource.questions import Question
+from lwj_broker.resource.questions import Load, Question
 from lwj_shell.gpu_locks import GpuLocks
 
 UUIDS = "GPU-a", "GPU-b", "GPU-c"
@@ -24,14 +29,14 @@ class Instance:
         self.locks = GpuLocks()
         self.pids = {}
         inventory = Inventory(0, "box", 1, 1, gpus=tuple(Gpu(uuid, uuid=uuid) for uuid in UUIDS))
-        driver = SimpleNamespace(computing_pids=lambda uuid: self.pids.get(uuid, []))
+        driver = SimpleNamespace(gpus=[], computing_pids=lambda uuid: self.pids.get(uuid, []))
         self.prober = Prober(inventory, driver, self.folder, self.holder, skip_busy=True)
 
     def claim(self, job, *gpus):
         return self.locks.claim(Claim(job, 0, self.folder, self.holder, tuple(UUIDS[gpu] for gpu in gpus)))
 
     def unavailable_gpus(self, count=0, **question):
-        found = self.prober.look(Question(needed=count, suitable=ALL, **question))
+        found, _ = self.prober.look(Question(needed=count, suitable=ALL, **question))
         return {unavailable.gpu: unavailable.reason for unavailable in found}
 
 
@@ -105,7 +110,7 @@ def test_no_more_shares_join_a_gpu_for_which_another_instance_waits(ann, bob):
     ann.claim(1, *ALL)
     assert ann.unavailable_gpus(1, allocated=ALL) == {}
     bob.unavailable_gpus(1)
-    assert ann.unavailable_gpus(1, allocated=ALL, had_turn=True).keys() == set(ALL)
+    assert ann.unavailable_gpus(1, allocated=ALL, had_turn=True).keys() == {0}
 
 
 def test_a_job_that_waits_for_a_foreign_process_keeps_no_gpus(ann, bob):
@@ -118,6 +123,76 @@ def test_the_ticket_of_a_stopped_instance_lapses(ann, bob, folder):
     bob.unavailable_gpus(3)
     assert ann.unavailable_gpus().keys() == set(ALL)
     (ticket,) = folder.glob("ticket-*")
-    long_ago = time.time() - 2 * turns.SECONDS_VALID
+    long_ago = time.time() - 2 * board.SECONDS_VALID
     os.utime(ticket, (long_ago, long_ago))
     assert ann.unavailable_gpus() == {}
+
+
+def test_a_ticket_whose_gpus_are_not_taken_lapses(ann, bob, monkeypatch):
+    bob.unavailable_gpus(3)
+    assert ann.unavailable_gpus(1).keys() == set(ALL)
+    monkeypatch.setattr(turns, "SECONDS_TO_TAKE", 0)
+    assert ann.unavailable_gpus(1) == {}
+
+
+NOTICE = {"holdings": [[["GPU-a"], 1, None, 1, False]], "waiting": 7, "target": 3, "recent_use": 0, "time": 1}
+ODD_VALUES = [None, -1, 1e300, float("nan"), float("inf"), "\x1b[2J", [], [[]], {}, [["\x1b[2J"] * 9] * 9]
+
+
+def users_beside(folder, holder, files):
+    """What an instance of this user lists, while `holder` has the first GPU and has posted these files."""
+    reader, writer = Instance(folder, os.getuid()), Instance(folder, 0)
+    writer.holder = holder
+    writer.claim(1, 0)
+    with ExitStack() as stack:
+        for name, content in files.items():
+            (folder / name).write_text(json.dumps(content))
+            hostlocks.mark(stack.enter_context(open(folder / name)).fileno(), holder)
+        _, outlook = reader.prober.look(Question((), 3, ALL, load=Load((), 1, 3, 0, 0), is_listing=True))
+    writer.locks.release(1)
+    return outlook.users
+
+
+def test_a_notice_counts_only_if_its_holder_s_user_wrote_it(folder):
+    (own,) = users_beside(folder, os.getuid() << 30 | 3, {"notice-x": NOTICE})
+    assert (own["waiting"], own["gpus"][0]["preemptible"]) == (8, True)
+    forged = users_beside(folder / "again", 4_000_001 << 30 | 1, {"notice-x": NOTICE})[-1]
+    assert (forged["uid"], forged["waiting"], forged["gpus"][0]["since"]) == (4_000_001, 0, None)
+
+
+@pytest.mark.parametrize("odd", ODD_VALUES, ids=ascii)
+def test_nothing_in_a_notice_or_a_ticket_breaks_or_reaches_a_listing(folder, odd):
+    holding, ticket = NOTICE["holdings"][0], [1, 1, ["GPU-b"]]
+    cases = [{"notice-x": odd}, {"ticket-x": odd}]
+    cases += [{"notice-x": NOTICE | {key: odd}, "ticket-x": ticket} for key in NOTICE]
+    cases += [
+        {"notice-x": NOTICE | {"holdings": [[*holding[:at], odd, *holding[at + 1 :]]]}} for at in range(5)
+    ]
+    cases += [{"notice-x": NOTICE, "ticket-x": [*ticket[:at], odd, *ticket[at + 1 :]]} for at in range(3)]
+    for number, files in enumerate(cases):
+        (user,) = users_beside(folder.with_name(f"locks{number}"), os.getuid() << 30 | 3, files)
+        assert [gpu["name"] for gpu in user["gpus"]] == ["GPU-a"]
+        assert "\\u001b" not in json.dumps(user, allow_nan=False)
+        assert format_time(user["gpus"][0]["end_time"] or 0) and wire.pack(user)
+
+
+def test_recent_use_outlasts_an_instance_and_fades(folder):
+    now = time.time()
+    with hostlocks.shared_folder(str(folder)) as locks:
+        usage_log.UsageLog().note(locks, usage_log.Used(100, 5), now, is_last=True)
+        (log,) = folder.glob("usage-*")
+        with log.open("a") as file:
+            file.write("junk\n1e999 nan -3\n")
+        recent = usage_log.UsageLog().note(locks, usage_log.Used(), now + usage_log.HALF_LIFE, is_last=True)
+    assert recent == pytest.approx(50, rel=0.001)
+
+
+def test_the_usage_log_is_never_written_through_a_link(folder, tmp_path):
+    now, precious = time.time(), tmp_path / "precious"
+    precious.touch(0o600)
+    for make_link in (os.symlink, os.link):
+        with hostlocks.shared_folder(str(folder)) as locks:
+            make_link(precious, log := folder / f"usage-{os.getuid()}-{int(now // usage_log.DAY)}")
+            assert usage_log.UsageLog().note(locks, usage_log.Used(9, 9), now, is_last=True) == 9
+            log.unlink()
+    assert (precious.read_text(), precious.stat().st_mode & 0o777) == ("", 0o600)

@@ -9,6 +9,7 @@ from lwj.messages.launch import (
     Acknowledge,
     Completing,
     Ended,
+    GpuSample,
     PostscriptFailed,
     Revoked,
     Signal,
@@ -21,7 +22,7 @@ from lwj_broker.job.model import Job, Phase, Result
 from lwj_broker.job.retries import after_lost_output
 from lwj_broker.launch.launcher import Launcher, hears
 
-_Report = Started | TaskFailed | Completing | Abort | Revoked | Ended
+_Report = Started | TaskFailed | Completing | Abort | Revoked | Ended | GpuSample
 
 
 class Reports:
@@ -41,6 +42,11 @@ class Reports:
     def task_failed(self, report: TaskFailed) -> None:
         if job := self._job_of(report):
             self._lifecycle.fail_task(job, report.task, report.status)
+
+    @hears(GpuSample)
+    def sampled(self, report: GpuSample) -> None:
+        if job := self._job_of(report):
+            self._lifecycle.sample(job, report.uses)
 
     @hears(PostscriptFailed)
     def postscript_failed(self, report: PostscriptFailed) -> None:
@@ -124,5 +130,7 @@ def _result(job: Job, ended: Ended) -> Result:
         ended.peak_mem,
         ended.tasks_finished,
         ended.tasks_may_live,
+        gpu_uses=ended.gpu_uses,
+        gpu_overuse=ended.gpu_overuse,
     )
     return after_lost_output(result) if ended.errors else result

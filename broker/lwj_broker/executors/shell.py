@@ -2,7 +2,7 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from errno import EHOSTUNREACH
 from itertools import chain
 from signal import SIGCONT, SIGTERM
@@ -27,6 +27,7 @@ Allocation = tuple[NodeAllocation, ...]
 
 class ShellExecutor:
     absent: Mapping[int, str] = {}  # By rank, the workers that are out of reach, each as a phrase.
+    place_in_line: Callable[[int], str | None]
 
     def __init__(
         self,
@@ -101,7 +102,9 @@ class ShellExecutor:
         if self._queue.pause:
             return str(self._queue.pause)
         reason = self._scheduler.explain(job.id)
-        return "; ".join(filter(None, (reason, reason and self._deadlocks.reason(job))))
+        return reason and "; ".join(
+            filter(None, (reason, self._deadlocks.reason(job), self.place_in_line(job.id)))
+        )
 
     def signal(self, job: Job, number: int) -> None:
         attempt = job.attempt

@@ -7,6 +7,7 @@ from lwj.job import outcome, views
 from lwj.messages.launch import NodeAllocation
 from lwj.sweeps.provenance import changed_files
 from lwj.units import from_thousandths
+from lwj_broker.job import gpu_usage
 from lwj_broker.job.model import Attempt, Job, Phase
 
 
@@ -16,20 +17,22 @@ def listing_of(job: Job, reason: str | None = None) -> dict[str, Any]:
 
 def fields_of(job: Job, reason: str | None = None) -> dict[str, Any]:
     """`reason` says why it waits, which only the queue knows."""
-    attempt = job.attempt
+    attempt, attempts = job.attempt, attempts_of(job)
     fields = {**job.submission.fields, **job.own_fields}
     found = {
         "id": job.id,
         "state": job.state,
-        "reason": reason or attempt.abort_reason or failed_tasks_of(job),
+        "reason": reason or attempt.abort_reason or failed_tasks_of(job) or gpu_usage.flags(job),
         "attempt": attempt.number,
         "rerun-as": job.rerun_as,
-        "attempts": [_attempt_listing(each) for each in attempts_of(job)],
+        "attempts": [_attempt_listing(job, each) for each in attempts],
         "engine-id": attempt.engine and attempt.engine.id,
         "starting-time": attempt.starting_time,
         "running-time": attempt.running_time,
         "completing-time": attempt.completing_time,
     }
+    if job.spec.request.gpus:
+        found |= {name.replace("_", "-"): value for name, value in gpu_usage.figures(job, attempts).items()}
     if job.phase is not Phase.PENDING and (nodes := attempt.allocation or attempt.hosts):
         found["nnodes"] = fields.get("nnodes") or len(nodes)
         found["R_lite"] = fields.get("R_lite") or _r_lite(attempt.allocation)
@@ -84,7 +87,7 @@ def _usage(attempts: tuple[Attempt, ...]) -> dict[str, Any]:
     return {"cpu-time": sum(seconds) if seconds else None, "peak-mem": max(peaks, default=None)}
 
 
-def _attempt_listing(attempt: Attempt) -> dict[str, Any]:
+def _attempt_listing(job: Job, attempt: Attempt) -> dict[str, Any]:
     result = attempt.result if attempt.end_time else None
     return {
         "attempt": attempt.number,
@@ -101,6 +104,7 @@ def _attempt_listing(attempt: Attempt) -> dict[str, Any]:
         "engine_id": attempt.engine and attempt.engine.id,
         "cpu_time": result and result.cpu_time,
         "peak_mem": result and result.peak_mem,
+        **gpu_usage.figures(job, [attempt]),
     }
 
 

@@ -14,7 +14,7 @@ from lwj.errors import LwjError
 from lwj.job import outcome, states
 from lwj.job.totals import totals
 from lwj.limits import EVENTS_PER_JOB
-from lwj.messages.launch import NodeAllocation
+from lwj.messages.launch import GpuUse, NodeAllocation
 from lwj_broker.core.rounds import Rounds
 from lwj_broker.job.feed import ChangeFeed
 from lwj_broker.job.model import (
@@ -129,6 +129,10 @@ class Lifecycle:
             job.attempt.failed_tasks = (*known, (task, status))
             self._move(job, job.phase)
 
+    def sample(self, job: Job, uses: Iterable[GpuUse]) -> None:
+        """These come each second, so they are neither saved nor published."""
+        job.gpu_samples = {**(job.gpu_samples or {}), **{(use.rank, use.gpu): use for use in uses}}
+
     def abort(self, job: Job, reason: str | None, lost_at: float | None = None) -> None:
         """Some ranks bring the job down. With `lost_at` it counts as begun, so it cannot be given back."""
         job.attempt.abort_reason = reason
@@ -170,6 +174,9 @@ class Lifecycle:
         attempt = job.attempt
         if attempt.stop:
             result = after_stop(result, attempt.stop, attempt.stop_reason)
+        if job.gpu_samples:  # If its shell was lost, they are all that is known.
+            result = result._replace(gpu_uses=result.gpu_uses or tuple(job.gpu_samples.values()))
+            job.gpu_samples = None
         attempt.result, attempt.end_time, attempt.follows = result, end_time, None
         attempt.completing_time = attempt.completing_time or completing_time
         del self.table.active[job.id]

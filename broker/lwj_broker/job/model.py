@@ -10,7 +10,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple, Self
 
 from lwj.job import outcome, params, states
-from lwj.messages.launch import NodeAllocation
+from lwj.messages.launch import GpuUse, NodeAllocation
 from lwj_broker.sched.request import GpuId, ResourceRequest
 
 Fields = Mapping[str, Any]  # By the keys of `lwj.job.fields`.
@@ -130,6 +130,8 @@ class Result(NamedTuple):
     tasks_finished: bool = False  # They are known to have exited before anything interrupted them.
     tasks_may_live: bool = False  # Some are out of reach, so that nobody has seen them die.
     is_final: bool = False  # Another attempt would fare no better.
+    gpu_uses: tuple[tuple[Any, ...], ...] = ()  # Each is a `GpuUse`.
+    gpu_overuse: float = 0  # If it was ended for its GPU memory, how many times its share it had.
 
 
 class EngineProgress(NamedTuple):
@@ -199,6 +201,7 @@ class Job:
     losses: int = 0
     events: tuple[Event, ...] = ()
     rerun_as: int | None = None
+    gpu_samples: Mapping[GpuId, GpuUse] | None = None  # The latest of the attempt that runs. Not stored.
 
     @property
     def state(self) -> str:

@@ -96,11 +96,11 @@ class JobQueue:
             return False
         return True
 
-    def most_memory(self, spec: Spec, wanted: int) -> int:
+    def most_memory(self, spec: Spec, wanted: int, key: str = "opts.mem") -> int:
         """So many bytes for each task, or as near to it as the nodes can hold."""
 
         def is_too_much(mem: int) -> bool:
-            larger = spec.overridden(spec.ids[0], {"opts.mem": mem})
+            larger = spec.overridden(spec.ids[0], {key: mem})
             return not (self.can_hold(larger) and self.fits(larger))
 
         if not is_too_much(wanted):

@@ -1,5 +1,6 @@
 """What the end of an attempt means: its outcome if lwj interrupted it, and whether another follows."""
 
+import math
 import os
 import signal
 import time
@@ -7,8 +8,9 @@ from typing import Any, NamedTuple
 
 from lwj.job import outcome, states
 from lwj.limits import ATTEMPTS_PER_JOB, LOSSES_PER_JOB
+from lwj.units import MILLI, from_thousandths
 from lwj.workers import OUT_OF_TIME
-from lwj_broker.job.model import STOP_REASONS, Attempt, Fields, Job, Result, StopCause
+from lwj_broker.job.model import STOP_REASONS, Attempt, Fields, Job, Result, Spec, StopCause
 from lwj_broker.job.queue import JobQueue
 
 _CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGSEGV)
@@ -87,12 +89,26 @@ class RetryPolicy:
         changes: dict[str, Any] = {}
         if result.tasks_may_live:
             changes["not-before"] = time.time() + self._lost_rank_delay
-        if result.outcome == outcome.OUT_OF_MEMORY and (mem := job.spec.request.mem):
+        if result.outcome == outcome.OUT_OF_MEMORY and result.gpu_overuse:
+            changes |= self._larger_share(job.spec, max(2, result.gpu_overuse))
+        elif result.outcome == outcome.OUT_OF_MEMORY and (mem := job.spec.request.mem):
             changes["opts.mem"] = self._queue.most_memory(job.spec, 2 * mem)
         if job.attempt.gpus and job.attempt.allocation:
             changes["avoided-gpus"] = job.attempt.gpu_ids if has_failed_at_once(job.attempt) else []
         losses = job.losses + (is_loss and not _was_planned(result))
         return NextAttempt(job.retries_used + is_retry, losses, changes)
+
+    def _larger_share(self, spec: Spec, factor: float) -> Fields:
+        wanted, changes = spec.request.gpus, dict[str, Any]()
+        assert wanted
+        if wanted.memory:
+            size = math.ceil(factor * wanted.memory)
+            changes["opts.gpu-mem"] = self._queue.most_memory(spec, size, "opts.gpu-mem")
+        if wanted.thousandths:
+            thousandths = min(math.ceil(factor * wanted.thousandths), MILLI)
+            changes["opts.gpus-per-task"] = from_thousandths(thousandths)
+        # The larger shares of several tasks may need more GPUs than there are.
+        return changes if self._queue.can_hold(spec.overridden(spec.ids[0], changes)) else {}
 
 
 def _is_free_of_charge(job: Job, result: Result) -> bool:
@@ -109,4 +125,4 @@ def _is_loss_to_requeue(job: Job, result: Result) -> bool:
 
 def _was_planned(loss: Result) -> bool:
     """A long job outlasts many allocations, and their ends say nothing against it."""
-    return (loss.reason or "").endswith(OUT_OF_TIME)
+    return OUT_OF_TIME in (loss.reason or "")

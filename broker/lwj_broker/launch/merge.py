@@ -43,6 +43,7 @@ def _merge_ended(reports: Sequence[Ended]) -> Ended:
         errors=tuple(error for report in reports for error in report.errors)[:_MOST_ERRORS],
         tasks_finished=all(report.tasks_finished for report in reports),
         tasks_may_live=any(report.tasks_may_live for report in reports),
+        gpu_uses=tuple(use for report in reports for use in report.gpu_uses),
     )
 
 

@@ -75,8 +75,11 @@ from lwj_broker.overlay.membership import Membership
 from lwj_broker.overlay.relay import RequestRelay
 from lwj_broker.overlay.routing import Overlay
 from lwj_broker.overlay.wiring import Wiring
+from lwj_broker.resource.box.memory import HostMemory
 from lwj_broker.resource.drains import Drains
 from lwj_broker.resource.failures import GpuFailures
+from lwj_broker.resource.gpu_cap import GpuCap
+from lwj_broker.resource.loads import Loads
 from lwj_broker.resource.service import ResourceService
 from lwj_broker.resource.sharing import Sharing
 from lwj_broker.resource.submitters import SubmittersGpus
@@ -93,6 +96,8 @@ from lwj_broker.sweeps.notifications import Notifications
 from lwj_broker.sweeps.provenance import Checkouts, CodeChanges
 from lwj_broker.sweeps.results import Results
 from lwj_broker.sweeps.snapshots import Snapshots
+from lwj_broker.usage.ledger import Ledger
+from lwj_broker.usage.reports import UsageReports
 from lwj_broker.wreck import plugins
 from lwj_broker.wreck.changes import RecordWatches, StateEvents
 from lwj_broker.wreck.defaults import Defaults
@@ -103,7 +108,7 @@ from lwj_broker.wreck.requests import WreckRequests
 _READING_TOPICS = (
     *("job.info", "job.list", "job.overview", "job.latest", "job.last", "job.counts", "job.history"),
     *("job.results", "stdio.follow", "stdio.read", "stdio.seen"),
-    *("kvs.lookup", "resource.list", "attr.get", "attr.list", "instance.stop"),
+    *("kvs.lookup", "resource.list", "usage.report", "attr.get", "attr.list", "instance.stop"),
 )
 
 
@@ -171,9 +176,12 @@ def _add_root_services(
     scheduler = Scheduler()
     scheduler.max_gpus, scheduler.deadline = settings["gpus.max"], allocation_end()
     drains = Drains(store, scheduler)
-    sharing = Sharing(scheduler, drains, launcher, broker.overlay, rounds)
-    scheduler.claim, scheduler.unclaim = sharing.claim, sharing.unclaim
-    resources = ResourceService(scheduler, drains, sharing, membership, rounds)
+    loads, memory = Loads(scheduler, settings["gpus.preempt-after"]), HostMemory(config, scheduler, rounds)
+    sharing = Sharing(scheduler, drains, loads, launcher, broker.overlay, rounds)
+    scheduler.claim, scheduler.unclaim, scheduler.admit_memory = sharing.claim, sharing.unclaim, memory.admit
+    resources = ResourceService(scheduler, drains, sharing, memory, membership, rounds)
+    resources.active_jobs = table.active
+    ledger = Ledger(store, table)
     submitters_gpus = SubmittersGpus(config, scheduler, table)
     submitters_gpus.on_found = [*broker.on_discovery, broker.shell.take_gpus, resources.take_gpus]
 
@@ -189,6 +197,7 @@ def _add_root_services(
     max_fails = MaxFails(lifecycle, counts, rounds, scheduler.change_limit)
     queue.gates = [max_fails, dependencies, retry_delay, holds, restrictions, steps]
     queue.shells, queue.engines, queue.fits = shells, engines, shells.fits
+    shells.place_in_line, loads.preempt = sharing.place_in_line, shells.preempt
     fences = Fences(table, launcher)
     recovery = Recovery(lifecycle, shells, fences, launcher, store)
     unrunnable = Unrunnable(lifecycle, shells, scheduler, rounds, is_resumable=config.resumable)
@@ -196,8 +205,10 @@ def _add_root_services(
 
     # The KVS, with the jobs' records in it.
     settings_files = SettingsFiles(config)
+    gpu_cap = GpuCap(scheduler, partial(settings_files.load, None, []), rounds)
     checks = Checks(
-        settings_files, [queue.check, unrunnable.check, dependencies.check, check_streams, checkpoints.check]
+        settings_files,
+        [gpu_cap.check, queue.check, unrunnable.check, dependencies.check, check_streams, checkpoints.check],
     )
     records = JobKeys(table, queue)
     kvs = Kvs(store, rounds, records, partial(JobEdits, lifecycle, records, checks))
@@ -277,7 +288,8 @@ def _add_root_services(
         ),
         *(Search(table, queue, rounds), Attempts(table), WorkerUse(store)),
         *(kvs, wreck, resources, maintenance, lifetime, book, Barriers(), callers),
-        *(settings_files, summary, Restart(config, rounds, lifetime, broker.shell)),
+        UsageReports(ledger, config.lock_dir, rounds, broker.nursery),
+        *(settings_files, gpu_cap, summary, Restart(config, rounds, lifetime, broker.shell)),
     )
     router.on_demand = {"cron": cron.service, "workers": workers}
     router.before_each_request = [feed.publish]
@@ -304,6 +316,8 @@ def _add_root_services(
         max_fails.hear,
         dependencies.hear,
         GpuFailures(scheduler, rounds).hear,
+        loads.hear,
+        ledger.hear,
         evaluators.hear,
         cron.hear,
         callers.hear,
@@ -324,6 +338,7 @@ def _add_root_services(
         shells.dispatch,
         engines.dispatch,
         sharing.after_dispatch,
+        memory.after_dispatch,
         feed.publish,
         cron.save,
         table.flush,
@@ -356,6 +371,7 @@ def _add_root_services(
         lambda: recovery.await_shells([node.inventory for node in scheduler.nodes.values()]),
         resume_workers,
         unrunnable.watch_deadline,
+        gpu_cap.reload,
     ]
     lifetime.open_jobs = lambda: table.open_count
     lifetime.busy_while = [

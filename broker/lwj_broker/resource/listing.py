@@ -1,16 +1,19 @@
 """Ranks and their GPUs, as `lwj resources --json` shows them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from lwj.resource.inventory import Inventory
 from lwj.units import from_thousandths
+from lwj_broker.job.gpu_usage import FLAGGED_AFTER_SECONDS
+from lwj_broker.job.model import Job
 from lwj_broker.overlay.membership import Membership
 from lwj_broker.resource.drains import DRAINED, Drains
+from lwj_broker.resource.questions import Gauge
 from lwj_broker.resource.worker_records import WorkerRecord
+from lwj_broker.sched.request import GpuId
 from lwj_broker.sched.resources import Node
 
-UsedMemory = Sequence[int | None]  # By GPU; empty where no driver tells.
 Reasons = Mapping[int | None, str]  # Of a rank's drains, by GPU.
 
 _STANDBY = "it runs no jobs while there is a source of workers without --keep-local"
@@ -20,7 +23,7 @@ def describe(
     nodes: Mapping[int, Node],
     standby: Mapping[int, Inventory],
     workers: Mapping[int, WorkerRecord],
-    used: Mapping[int, UsedMemory],
+    measured: Mapping[GpuId, Mapping[str, Any]],
     drains: Drains,
     membership: Membership,
 ) -> dict[str, Any]:
@@ -29,7 +32,7 @@ def describe(
         for rank, reason in sorted(membership.lost.items())
     ]
     ranks = [
-        _available(node, workers.get(rank), used.get(rank, ()), drains.of(node.inventory))
+        _available(node, workers.get(rank), measured, drains.of(node.inventory))
         for rank, node in sorted(nodes.items())
     ]
     unavailable = [
@@ -43,7 +46,24 @@ def describe(
     return {"ranks": ranks, "lost": lost, "unavailable": unavailable}
 
 
-def _available(node: Node, worker: WorkerRecord | None, used: UsedMemory, drained: Reasons) -> dict[str, Any]:
+def measurements(gauges: Mapping[int, Sequence[Gauge]], jobs: Iterable[Job]) -> dict[GpuId, dict[str, Any]]:
+    """What the drivers say of each real GPU, and what the shells' samples say of the jobs on it."""
+    measured = {
+        (rank, index): {**gauge._asdict(), "idle_jobs": []}
+        for rank, of_rank in gauges.items()
+        for index, gauge in enumerate(of_rank)
+    }
+    for job in jobs:
+        for gpu, use in (job.gpu_samples or {}).items():
+            if members := measured.get(gpu):
+                members["foreign_process"] = use.foreign_process
+                members["idle_jobs"] += [job.id] if use.idle_for >= FLAGGED_AFTER_SECONDS else []
+    return measured
+
+
+def _available(
+    node: Node, worker: WorkerRecord | None, measured: Mapping[GpuId, Mapping[str, Any]], drained: Reasons
+) -> dict[str, Any]:
     inventory = node.inventory
     worker = worker if inventory.name else None  # The tree may have grown over a former worker's rank.
     state, reason = DRAINED if None in drained else "up", drained.get(None)
@@ -54,8 +74,8 @@ def _available(node: Node, worker: WorkerRecord | None, used: UsedMemory, draine
     return {
         **_rank(inventory, worker, state, reason),
         "free_cores": from_thousandths(node.free.cores),
-        "free_mem": node.free.mem,
-        "gpus": [_gpu_of(node, index, used, drained) for index in range(len(inventory.gpus))],
+        "free_mem": max(node.free.mem, 0),
+        "gpus": [_gpu_of(node, index, measured, drained) for index in range(len(inventory.gpus))],
     }
 
 
@@ -98,7 +118,9 @@ def _rank(
     }
 
 
-def _gpu_of(node: Node, index: int, used: UsedMemory, drained: Reasons) -> dict[str, Any]:
+def _gpu_of(
+    node: Node, index: int, measured: Mapping[GpuId, Mapping[str, Any]], drained: Reasons
+) -> dict[str, Any]:
     jobs = sorted(node.jobs_on(index))
     state, reason = DRAINED, drained.get(index)
     if reason is None:
@@ -106,7 +128,7 @@ def _gpu_of(node: Node, index: int, used: UsedMemory, drained: Reasons) -> dict[
         state = "booked" if jobs else cause
     return {
         **_gpu(node.inventory, index, state, reason),
-        "used_memory": used[index] if used else None,
+        **measured.get((node.rank, index), {}),
         "booked": node.allocated_share(index),
         "jobs": jobs,
     }
@@ -119,7 +141,9 @@ def _gpu(inventory: Inventory, index: int, state: str, reason: str | None) -> di
         "uuid": gpu.uuid,
         "model": gpu.model,
         "memory": gpu.memory,
-        "used_memory": None,
+        **Gauge()._asdict(),
+        "idle_jobs": [],
+        "foreign_process": None,
         "booked": 0,
         "jobs": [],
         "state": state,

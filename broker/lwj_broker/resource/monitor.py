@@ -7,13 +7,16 @@ from typing import Any
 import trio
 
 from lwj.gpus import drivers
+from lwj.gpus.reading import Reading
 from lwj.host import hostlocks
 from lwj.resource.inventory import Inventory
 from lwj_broker.core.config import Config
 from lwj_broker.core.rounds import Rounds
 from lwj_broker.overlay.routing import Overlay, receives
 from lwj_broker.resource.probe import Prober
-from lwj_broker.resource.questions import ANSWERS, BUSY, QUESTIONS, Question, Unavailable
+from lwj_broker.resource.questions import ANSWERS, BUSY, QUESTIONS, Gauge, Outlook, Question, Unavailable
+
+_Found = tuple[list[Unavailable], Outlook | None]
 
 
 class GpuMonitor:
@@ -33,7 +36,7 @@ class GpuMonitor:
         # The URI outlives a broker, as do the locks that its shell holds.
         self._holder = hostlocks.holder_id(inventory.host + config.uri)
         self._driver = drivers.start()
-        self._used: list[int | None] = [None] * len(inventory.gpus)
+        self._gauges = [Gauge()] * len(inventory.gpus)
         self._prober = Prober(
             inventory,
             self._driver,
@@ -49,25 +52,33 @@ class GpuMonitor:
             lambda: self._look(Question(*members)), lambda result: self._hand_over(token, result.unwrap())
         )
 
-    def _look(self, question: Question) -> list[Unavailable] | str:
+    def _look(self, question: Question) -> _Found | str:
         try:
-            if not question.is_claim:  # A job is waiting for the answer to a claim.
-                gpus = self._inventory.gpus
-                self._used = [self._driver.used_memory(gpu.uuid) if gpu.uuid else None for gpu in gpus]
+            # A job is waiting for the answer to a claim, so that reads no more than it must.
+            for gpu in range(len(self._gauges)) if question.load else set().union(*question.claims):
+                self._gauges[gpu] = self._gauge(self._inventory.gpus[gpu].uuid, question.is_listing)
             return self._prober.look(question)
         except Exception:
             return traceback.format_exc()
 
-    def _hand_over(self, token: trio.lowlevel.TrioToken, result: list[Unavailable] | str) -> None:
+    def _gauge(self, uuid: str | None, by_process: bool) -> Gauge:
+        reading = self._driver.read(uuid, by_process) if uuid else Reading()
+        return Gauge(
+            reading.used_memory, reading.utilization, reading.tells_whose_memory() if by_process else None
+        )
+
+    def _hand_over(self, token: trio.lowlevel.TrioToken, result: _Found | str) -> None:
         try:
             token.run_sync_soon(self._answer, result)
         except trio.RunFinishedError:
             pass
 
-    def _answer(self, result: list[Unavailable] | str) -> None:
+    def _answer(self, result: _Found | str) -> None:
         if isinstance(result, str):
             self._log(f"looking at the GPUs failed\n{result}")
             gpus = range(len(self._inventory.gpus))
-            result = [Unavailable(gpu, BUSY, "could not be checked; see lwj dmesg") for gpu in gpus]
-        self._overlay.send([0], ANSWERS, self._inventory.rank, result, self._folder, self._holder, self._used)
+            result = [Unavailable(gpu, BUSY, "could not be checked; see lwj dmesg") for gpu in gpus], None
+        unavailable, outlook = result
+        rank = self._inventory.rank
+        self._overlay.send([0], ANSWERS, rank, unavailable, self._folder, self._holder, self._gauges, outlook)
         self._rounds.wake()

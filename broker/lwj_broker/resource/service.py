@@ -1,16 +1,24 @@
 """The resource service on rank 0: it feeds the scheduler, lists ranks and GPUs, and drains them."""
 
 import time
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
+from typing import Any
 
 from lwj.errors import LwjError, nearest, quoted
+from lwj.host.hostlocks import holder_id
 from lwj.idset import IdSet
 from lwj.resource.inventory import Inventory
 from lwj_broker.core.rounds import Rounds
 from lwj_broker.core.router import Effect, Request, handles
+from lwj_broker.job.model import Job
 from lwj_broker.overlay.membership import Membership
 from lwj_broker.resource import listing, worker_records
+from lwj_broker.resource.box import users
+from lwj_broker.resource.box.fair_share import Box
+from lwj_broker.resource.box.memory import HostMemory
+from lwj_broker.resource.box.notices import Notice
 from lwj_broker.resource.drains import Drains
 from lwj_broker.resource.sharing import Sharing
 from lwj_broker.sched.scheduler import Scheduler
@@ -19,17 +27,21 @@ PROBE_TIMEOUT = 5
 
 
 class ResourceService:
+    active_jobs: Mapping[int, Job]
+
     def __init__(
         self,
         scheduler: Scheduler,
         drains: Drains,
         sharing: Sharing,
+        memory: HostMemory,
         membership: Membership,
         rounds: Rounds,
     ) -> None:
         self._scheduler = scheduler
         self._drains = drains
         self._sharing = sharing
+        self._memory = memory
         self._membership = membership
         self._rounds = rounds
         self._store = drains.store
@@ -69,15 +81,45 @@ class ResourceService:
 
         Workers that have left are listed from the rank `first_former` up.
         """
-        watches = self._sharing.watches
-        unanswered = set(watches if probe else ())
 
         def reply() -> None:
-            used = {rank: watch.used_memory for rank, watch in watches.items()}
+            self._memory.look()
+            gauges = {rank: watch.gauges for rank, watch in self._sharing.watches.items()}
+            measured = listing.measurements(gauges, self.active_jobs.values() if gauges else ())
             nodes, workers = self._scheduler.nodes, worker_records.read(self._store, first_former)
             request.reply(
-                listing.describe(nodes, self._standby, workers, used, self._drains, self._membership)
+                listing.describe(nodes, self._standby, workers, measured, self._drains, self._membership)
             )
+
+        if probe:
+            self._after_probes(request, reply)
+        else:
+            reply()
+
+    @handles("resource.users")
+    def list_users(self, request: Request) -> None:
+        """Who holds and wants the GPUs of each host. Where they are not real, that is this instance alone."""
+
+        def reply() -> None:
+            watches = self._sharing.watches
+            by_host: dict[str, Sequence[dict[str, Any]]] = {}
+            for rank, node in self._scheduler.nodes.items():
+                if rank in watches:
+                    by_host[node.inventory.host] = watches[rank].outlook.users
+                elif node.inventory.gpus:
+                    by_host[node.inventory.label] = self._as_only_user(node.inventory)
+            request.reply([user for listed in by_host.values() for user in listed])
+
+        self._after_probes(request, reply)
+
+    def _as_only_user(self, inventory: Inventory) -> list[dict[str, Any]]:
+        holder, holdings = holder_id(""), self._sharing.loads.holdings(inventory.rank)
+        holders = {gpu: holder for holding in holdings for gpu in holding.gpus}
+        box = Box(time.time(), (), holders, (), {holder: Notice(holdings, self._scheduler.count_gpu_jobs())})
+        return users.describe(box, inventory.host, {gpu: gpu for gpu in holders})
+
+    def _after_probes(self, request: Request, reply: Callable[[], None]) -> None:
+        unanswered = set(self._sharing.watches)
 
         def answered(rank: int) -> None:
             unanswered.discard(rank)

@@ -2,24 +2,40 @@
 
 A job that the scheduler has placed on real GPUs is parked. Each of its ranks probes its GPUs, then
 that rank's shell locks them; if anything is in the way, the GPUs are blocked and the job is placed
-anew. While jobs wait, the probes repeat. When none does, they stop and the blocks are forgotten.
+anew. While jobs wait or may have to be preempted, the probes repeat. Otherwise a rank is only told when the
+load has changed, and the blocks are forgotten.
 """
 
 import itertools
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from lwj.messages.launch import Claim, Claimed, Hello, NodeAllocation, Unclaim
 from lwj.resource.inventory import Inventory
+from lwj.units import format_time
 from lwj_broker.core.rounds import Rounds, Timer
 from lwj_broker.launch.launcher import Launcher, hears
 from lwj_broker.overlay.routing import Overlay, receives
+from lwj_broker.resource.box.notices import Holding
 from lwj_broker.resource.drains import Drains
-from lwj_broker.resource.questions import ANSWERS, HELD, LOST, QUESTIONS, Question, Unavailable
+from lwj_broker.resource.loads import Loads
+from lwj_broker.resource.questions import (
+    ANSWERS,
+    HELD,
+    LOST,
+    QUESTIONS,
+    Gauge,
+    Load,
+    Outlook,
+    Question,
+    Unavailable,
+)
 from lwj_broker.sched.scheduler import Scheduler
 
 PROBE_SECONDS = 0.5
+_USAGE_SECONDS = 60  # How often the others hear how much a steady load has used.
 
 
 @dataclass(eq=False)
@@ -28,6 +44,7 @@ class _Claim:
     serial: int
     gpus: dict[int, set[int]]  # By rank.
     unlocked: set[int]  # The ranks whose shells have yet to answer.
+    is_whole: bool
 
 
 @dataclass
@@ -36,8 +53,11 @@ class _Watch:
 
     inventory: Inventory
     unavailable_gpus: dict[int, Unavailable] = field(default_factory=dict)
-    used_memory: Sequence[int | None] = ()  # By GPU.
+    gauges: Sequence[Gauge] = ()  # By GPU.
     question: Question = field(default_factory=Question)  # The latest.
+    load: Load = field(default_factory=lambda: Load((), 0, 0, 0, 0))  # The latest that was sent.
+    load_time: float = 0
+    outlook: Outlook = field(default_factory=Outlook)
     is_asking: bool = False
     had_turn: bool = False
     turn_was_open: bool = False
@@ -50,8 +70,15 @@ class _Watch:
 
 class Sharing:
     def __init__(
-        self, scheduler: Scheduler, drains: Drains, launcher: Launcher, overlay: Overlay, rounds: Rounds
+        self,
+        scheduler: Scheduler,
+        drains: Drains,
+        loads: Loads,
+        launcher: Launcher,
+        overlay: Overlay,
+        rounds: Rounds,
     ) -> None:
+        self.loads = loads
         self._scheduler = scheduler
         self._drains = drains
         self._launcher = launcher
@@ -83,7 +110,7 @@ class Sharing:
         gpus = {node.rank: set(node.all_gpus()) for node in placement if node.rank in self.watches}
         if not gpus:
             return True
-        claim = self._claims[job] = _Claim(job, next(self._serials), gpus, set(gpus))
+        claim = self._claims[job] = _Claim(job, next(self._serials), gpus, set(gpus), not placement[0].shares)
         for rank in gpus:
             self.watches[rank].unasked.append(claim)
         self._due.update(gpus)
@@ -107,50 +134,87 @@ class Sharing:
         watch.asked, watch.unasked = list(filter(self._is_live, watch.unasked)), []
         watch.on_this_answer, watch.on_next_answer = watch.on_next_answer, []
         question = self._question(rank, watch)
-        has_ticket = watch.question.needed
-        if question.needed or has_ticket or watch.on_this_answer or self._is_in_the_way(watch):
+        has_ticket = watch.question.needed or watch.question.claims
+        must_ask = question.needed or question.claims or has_ticket or watch.on_this_answer
+        load = self._load(rank, watch, question)
+        if must_ask or self._is_in_the_way(watch) or (load and self._is_news(watch, load)):
+            if load:
+                watch.load, watch.load_time = load, time.monotonic()
             watch.question, watch.is_asking, watch.had_turn = question, True, False
-            self._overlay.send([rank], QUESTIONS, *question)
+            self._overlay.send([rank], QUESTIONS, *question._replace(load=load))
             return
         if watch.unavailable_gpus:
             self._set_unavailable_gpus(rank, watch, {})
-        if question.allocated:  # A job may come that these keep from being placed, so that it claims nothing.
+        # A job may come that the allocated GPUs keep from being placed, so that it claims nothing.
+        if question.allocated or watch.load.holdings or watch.load.waiting:
             self._probe_later(rank, watch)
 
     def _question(self, rank: int, watch: _Watch) -> Question:
         node = self._scheduler.nodes[rank]
-        gpus = range(len(watch.inventory.gpus))
         starting = {claim.job for claim in watch.asked}
-        allocated = [gpu for gpu in gpus if set(node.jobs_on(gpu)) - starting]
-        if watch.asked:
-            first = watch.asked[0].gpus[rank]
-            return Question(allocated, len(first), sorted(first), watch.had_turn, is_claim=True)
-        count, suitable = self._scheduler.wanted_gpus(rank) or (0, frozenset())
-        most = self._scheduler.max_gpus
-        if most is not None and len(allocated) + count > most:
-            return Question(allocated)
+        held = (usage.gpu_shares for job, usage in node.usage_by_job.items() if job not in starting)
+        allocated = sorted({gpu for shares in held for gpu, _ in shares})
+        needed, suitable = self._scheduler.wanted_gpus(rank) or (0, frozenset())
         usable = [gpu for gpu in suitable if not self._drains.reason(rank, gpu)]
+        claims = [sorted(claim.gpus[rank]) for claim in watch.asked]
+        had_turn = watch.had_turn or (watch.turn_was_open and not claims)
+        return Question(allocated, needed, usable, had_turn, claims, is_listing=bool(watch.on_this_answer))
+
+    def _load(self, rank: int, watch: _Watch, question: Question) -> Load | None:
+        """A sweep's many claims do without, but the others' view of it is never older than a probe."""
+        is_posted = watch.load.holdings or watch.load.waiting
+        if is_posted and not question.is_listing and time.monotonic() - watch.load_time < PROBE_SECONDS:
+            return None
         # A job that lets its turn pass lacks something else, and must not keep GPUs from the others.
-        return Question(allocated, count, usable, watch.had_turn or watch.turn_was_open)
+        return self.loads.of(rank, wants_more=bool(question.claims) or not watch.turn_was_open)
+
+    def _is_news(self, watch: _Watch, load: Load) -> bool:
+        holdings = list(map(Holding._make, load.holdings))
+        if holdings != list(watch.load.holdings) or load.waiting != watch.load.waiting:
+            return True
+        may_have_to_yield = any(holding.preemptible_at is not None for holding in holdings)
+        return may_have_to_yield or (bool(holdings) and time.monotonic() - watch.load_time > _USAGE_SECONDS)
+
+    def place_in_line(self, job_id: int) -> str | None:
+        """For a job that waits for real GPUs."""
+        outlooks = [watch.outlook for watch in self.watches.values() if watch.outlook.place]
+        ahead = self._scheduler.gpu_jobs_ahead(job_id) if outlooks else None
+        if ahead is None:
+            return None
+        place = f"number {ahead + min(outlook.place for outlook in outlooks)} in line"
+        starts = [outlook.start for outlook in outlooks if outlook.start and not ahead]
+        return f"{place}, expected to start by {format_time(min(starts))}" if starts else place
 
     @receives(ANSWERS)
     def _answered(
-        self, rank: int, found: Iterable[Sequence[Any]], folder: str, holder: int, used: Sequence[int | None]
+        self,
+        rank: int,
+        found: Iterable[Sequence[Any]],
+        folder: str,
+        holder: int,
+        gauges: Iterable[Sequence[Any]],
+        outlook: Sequence[Any] | None = None,
     ) -> None:
         watch = self.watches.get(rank)
         if watch is None:
             return
-        watch.used_memory = used
+        watch.gauges = list(map(Gauge._make, gauges))
+        used = {gpu: gauge.used_memory for gpu, gauge in enumerate(watch.gauges) if gauge.used_memory}
+        self._scheduler.note_used_memory(rank, used)
+        if outlook:
+            watch.outlook = Outlook(*outlook)
+            for gpu, user in watch.outlook.to_vacate:
+                self.loads.vacate(rank, gpu, user)
         unavailable_gpus = {unavailable.gpu: unavailable for unavailable in map(Unavailable._make, found)}
         for gpu, cause, reason in unavailable_gpus.values():
             if cause == LOST and not self._drains.reason(rank, gpu):
                 self._drains.add(rank, gpu, reason)
         self._set_unavailable_gpus(rank, watch, unavailable_gpus)
         free = set(watch.question.suitable).difference(unavailable_gpus, watch.question.allocated)
-        watch.turn_was_open = not watch.asked and len(free) >= watch.question.needed
+        watch.turn_was_open = not watch.asked and 0 < watch.question.needed <= len(free)
         watch.is_asking = False
         for claim in filter(self._is_live, watch.asked):
-            if claim.gpus[rank].isdisjoint(unavailable_gpus):
+            if claim.gpus[rank].isdisjoint(unavailable_gpus) and self._has_room(claim, rank):
                 uuids = tuple(str(watch.inventory.gpus[gpu].uuid) for gpu in sorted(claim.gpus[rank]))
                 self._launcher.order([rank], Claim(claim.job, claim.serial, folder, holder, uuids))
             else:
@@ -160,6 +224,11 @@ class Sharing:
         if not self._is_in_the_way(watch):
             self._set_unavailable_gpus(rank, watch, {})
         self._probe_later(rank, watch)
+
+    def _has_room(self, claim: _Claim, rank: int) -> bool:
+        """A share may have been placed before it was known how much of its GPU is in use."""
+        free = self._scheduler.nodes[rank].free
+        return claim.is_whole or all(free.gpus[gpu] >= free.overused.get(gpu, 0) for gpu in claim.gpus[rank])
 
     @hears(Hello)
     def _meet_shell(self, hello: Hello) -> None:

@@ -137,6 +137,12 @@ class Pool:
             self.free_nodes.grown(node)
         self._forget_layouts()
 
+    def set_foreign_memory(self, rank: int, size: int) -> None:
+        node = self.nodes[rank]
+        node.free.mem += node.foreign_mem - size
+        node.foreign_mem = size
+        self.free_nodes.grown(node)
+
     def block(self, rank: int, gpu: int | None, cause: str, reason: str | None, passing: bool) -> bool:
         """As `Node.block`."""
         node = self.nodes.get(rank)
@@ -149,10 +155,18 @@ class Pool:
         return lasting
 
     def is_open(self, allocation: Allocation) -> bool:
-        """Whether nothing that it holds is blocked or gone."""
+        """Whether nothing that it holds is blocked, gone, or past what this instance may now have."""
         for usage in allocation.usages:
             node, closed = usage.node, usage.node.free.closed
             if not self.has(node) or (closed and closed & {None, *(gpu for gpu, _ in usage.gpu_shares)}):
+                return False
+            if node.free.mem < 0 < usage.mem:
+                return False
+            if (
+                node.max_gpus is not None
+                and usage.gpu_shares
+                and len(node.free.gpus_in_use()) > node.max_gpus
+            ):
                 return False
         return True
 
@@ -253,7 +267,8 @@ class Pool:
                     cores |= owned
                     usages[allocation.prefetch_queue[0].job_id] = usage
         free = node.free
-        assert (left.cores, left.mem, left.gpus) == (free.cores, free.mem, free.gpus), "an allocation leaked"
+        mem = free.mem + node.foreign_mem
+        assert (left.cores, left.mem, left.gpus) == (free.cores, mem, free.gpus), "an allocation leaked"
         assert min(left.cores, left.mem, *left.gpus) >= 0, f"rank {node.rank} is overallocated"
         assert cores == (1 << node.inventory.cores) - 1, f"rank {node.rank}: a core is lost"
         assert usages == node.usage_by_job

@@ -16,6 +16,7 @@ from sortedcontainers import SortedDict, SortedList
 from .request import Family, ResourceRequest
 
 DEPTH = 16
+_MOST_RUNS_COUNTED = 2000
 
 SortKey = tuple[int, int]
 """Minus the priority, then an id: the smallest goes first."""
@@ -164,6 +165,14 @@ class Queue:
                 passed += 1
             if passed < min(DEPTH, len(family)):
                 heapq.heappush(heap, (family[passed], passed, family))
+
+    def gpu_jobs_ahead(self) -> dict[Run, int]:
+        """For each run that wants GPUs, the jobs of such runs before it. Empty if there are very many."""
+        if len(self._runs) > _MOST_RUNS_COUNTED:
+            return {}
+        runs = sorted(run for run in self._runs.values() if run.bucket.request.gpus)
+        totals = itertools.accumulate((run.last - run.first + 1 for run in runs), initial=0)
+        return dict(zip(runs, totals, strict=False))
 
     def validate(self) -> None:
         buckets = [bucket for buckets in self.buckets.values() for bucket in buckets.values()]

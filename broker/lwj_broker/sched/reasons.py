@@ -70,8 +70,10 @@ def shortage(layout: Layout, nodes: Sequence[Node]) -> str:
     if request.gpus and sum(free.gpu_capacity(request.gpus) for free in candidates) < ntasks:
         lacking.append(_gpu_shortage(request.gpus, ntasks, [free.node for free in candidates]))
     if request.mem and sum(free.mem // request.mem for free in candidates) < ntasks:
-        left = format_size(sum(free.mem for free in candidates))
-        lacking.append(f"{_memory(ntasks * request.mem)}, {left} free")
+        left = format_size(sum(max(free.mem, 0) for free in candidates))
+        foreign = sum(node.foreign_mem for node in nodes)
+        others = f" ({format_size(foreign)} is reserved for other instances)" if foreign else ""
+        lacking.append(f"{_memory(ntasks * request.mem)}, {left} free{others}")
     cores = sum(free.cores for free in candidates)
     if layout.oversubscribed:
         if sum(free.cores == free.node.total.cores for free in candidates) < layout.nnodes:
@@ -178,21 +180,22 @@ def _too_few_gpus(request: ResourceRequest, nodes: Sequence[Node]) -> str | None
 def _gpu_shortage(wanted: GpuRequest, ntasks: int, nodes: Sequence[Node]) -> str:
     gpus = [(node, gpu, units) for node in nodes for gpu, units in node.suitable(wanted)]
     open_gpus = [(node, gpu) for node, gpu, _ in gpus if gpu not in node.blocks]
+    left = {node: node.free.left_for_shares() if wanted.shared else node.free.gpus for node in nodes}
     if not wanted.shared:
         idle = sum(node.free.is_idle(gpu) for node, gpu in open_gpus)
         amounts = f"{_gpus(ntasks * wanted.thousandths)}, {idle} free"
     elif wanted.memory:
-        most = max((node.free.gpus[gpu] // MILLI for node, gpu in open_gpus), default=0)
+        most = max((left[node][gpu] // MILLI for node, gpu in open_gpus), default=0)
         amounts = f"{_gpu_memory(ntasks * wanted.memory)}, at most {format_size(most)} free on a GPU"
     else:
-        most = max((node.free.gpus[gpu] * MILLI // node.gpu_sizes[gpu] for node, gpu in open_gpus), default=0)
+        most = max((left[node][gpu] * MILLI // node.gpu_sizes[gpu] for node, gpu in open_gpus), default=0)
         amounts = f"{_gpus(ntasks * wanted.thousandths)}, at most {from_thousandths(most)} free on a GPU"
     notes = [
         f"the setting [gpus] max is {node.max_gpus}"
         for node in nodes[:1]
         if node.max_gpus is not None and node.max_gpus < len(node.gpu_sizes)
     ]
-    taken = [(node, gpu) for node, gpu, units in gpus if gpu in node.blocks or node.free.gpus[gpu] < units]
+    taken = [(node, gpu) for node, gpu, units in gpus if gpu in node.blocks or left[node][gpu] < units]
     taken.sort(key=lambda device: device[1] not in device[0].blocks)  # Blocked GPUs are listed first.
     where = "{} " if len(nodes) > 1 else ""
     holders = (
@@ -206,7 +209,10 @@ def _why(node: Node, gpu: int | None) -> str:
     if gpu in node.blocks:
         return ", ".join(node.blocks[gpu].values())
     jobs = node.jobs_on(gpu)
-    return f"{'job' if len(jobs) == 1 else 'jobs'} {IdSet(jobs)}"
+    notes = [f"{'job' if len(jobs) == 1 else 'jobs'} {IdSet(jobs)}"] if jobs else []
+    if gpu is not None and gpu in node.free.overused:
+        notes.append(f"{format_size(node.free.overused[gpu] // MILLI)} more in use than reserved")
+    return ", ".join(notes)
 
 
 def _listed(notes: Iterable[str]) -> str:

@@ -1,6 +1,6 @@
 """A node, and its resources: what is left of its cores, its memory and each of its GPUs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ class NodeUsage(NamedTuple):
 
 
 class Resources:
-    __slots__ = ("closed", "cores", "gpus", "mem", "node")
+    __slots__ = ("closed", "cores", "gpus", "mem", "node", "overused")
 
     def __init__(
         self, node: "Node", cores: int, mem: int, gpus: list[int], closed: frozenset[int | None]
@@ -37,6 +37,8 @@ class Resources:
         self.gpus = gpus
         self.closed = closed
         """The GPUs on which nothing may start; None stands for the whole node."""
+        self.overused: Mapping[int, int] = {}
+        """By GPU, the units that are in use beyond those allocated. A copy is a plan, and has none."""
 
     def copy(self) -> "Resources":
         return Resources(self.node, self.cores, self.mem, self.gpus.copy(), self.closed)
@@ -44,7 +46,9 @@ class Resources:
     def within(self, other: "Resources") -> "Resources":
         """What is left in both."""
         gpus = list(map(min, self.gpus, other.gpus))
-        return Resources(self.node, min(self.cores, other.cores), min(self.mem, other.mem), gpus, self.closed)
+        both = Resources(self.node, min(self.cores, other.cores), min(self.mem, other.mem), gpus, self.closed)
+        both.overused = self.overused
+        return both
 
     def take(self, usage: NodeUsage) -> None:
         self.cores -= usage.cores
@@ -60,6 +64,13 @@ class Resources:
 
     def is_idle(self, gpu: int) -> bool:
         return self.gpus[gpu] == self.node.gpu_sizes[gpu]
+
+    def left_for_shares(self) -> list[int]:
+        """By GPU, going by the larger of what is allocated and what is in use."""
+        return [max(units - self.overused.get(gpu, 0), 0) for gpu, units in enumerate(self.gpus)]
+
+    def gpus_in_use(self) -> list[int]:
+        return [gpu for gpu, size in enumerate(self.node.gpu_sizes) if self.gpus[gpu] < size]
 
     def capacity(self, request: ResourceRequest, oversubscribed: bool = False) -> int:
         """How many of the job's tasks fit. Oversubscribed tasks need all the cores, however many they are."""
@@ -83,7 +94,8 @@ class Resources:
             if wanted.mask is None:
                 return TASKS_PER_JOB
             return len(wanted.mask) * tasks_per_placeholder(wanted) // wanted.per_task
-        return sum([self.gpus[index] // units for index, units in self._offered(wanted)]) // wanted.per_task
+        left = self.left_for_shares() if self.overused and wanted.shared else self.gpus
+        return sum([left[index] // units for index, units in self._offered(wanted)]) // wanted.per_task
 
     def usage(self, request: ResourceRequest, ntasks: int, oversubscribed: bool) -> NodeUsage:
         """What `ntasks` tasks would take of this node. They must fit."""
@@ -91,8 +103,9 @@ class Resources:
         gpu_shares: list[GpuShare] = []
         if request.gpus and not self.node.inventory.placeholders:
             count = ntasks * request.gpus.per_task
+            left = self.left_for_shares() if self.overused and request.gpus.shared else self.gpus
             for index, units in self._offered(request.gpus):
-                gpu_shares += [(index, units)] * min(self.gpus[index] // units, count - len(gpu_shares))
+                gpu_shares += [(index, units)] * min(left[index] // units, count - len(gpu_shares))
                 if len(gpu_shares) == count:
                     break
         return NodeUsage(self.node, ntasks, cores, ntasks * request.mem, tuple(gpu_shares))
@@ -101,6 +114,9 @@ class Resources:
         """The GPUs on which a task fits, in the order to fill them: the fullest, then the earliest."""
         node, left, sizes = self.node, self.gpus, self.node.gpu_sizes
         fitting = [it for it in node.suitable(wanted) if left[it[0]] >= it[1] and it[0] not in self.closed]
+        if self.overused and wanted.shared:
+            usable = self.left_for_shares()
+            fitting = [it for it in fitting if usable[it[0]] >= it[1]]
         if not fitting:
             return fitting
         shared, idle = [], fitting
@@ -112,7 +128,11 @@ class Resources:
             # A plan for later should count on the GPUs that are busy anyway, and leave idle ones to others.
             idle.sort(key=lambda it: node.free.is_idle(it[0]))
         if node.max_gpus is not None:
-            allowed = max(node.max_gpus - sum(map(int.__lt__, left, sizes)), 0)
+            in_use = self.gpus_in_use()
+            shared = [
+                it for it in shared if it[0] in in_use[: node.max_gpus]
+            ]  # The cap may have been lowered.
+            allowed = max(node.max_gpus - len(in_use), 0)
             if allowed < len(idle):
                 idle = sorted(idle, key=lambda it: -(sizes[it[0]] // it[1]))[:allowed]
         return shared + idle
@@ -142,6 +162,8 @@ class Node:
         self.allocatable = self.total.copy()
         """With no job, but without what is drained or used by a foreign process."""
         self.free = self.total.copy()
+        self.foreign_mem = 0
+        """What other instances have reserved. It has been taken off what is free, which may be below 0."""
         self.blocks: dict[int | None, dict[str, str]] = {}
         """By GPU, or None for the node: each cause and its reason."""
         self.passing: set[tuple[int | None, str]] = set()
@@ -149,6 +171,10 @@ class Node:
         self.unowned_cores = (1 << inventory.cores) - 1
         """A bit for each core that no job has to itself."""
         self.take_gpus(inventory)
+
+    @property
+    def reserved_mem(self) -> int:
+        return self.total.mem - self.free.mem - self.foreign_mem
 
     def take_gpus(self, inventory: Inventory) -> None:
         """Until now the node has had none. Its jobs keep their cores and memory."""

@@ -5,9 +5,10 @@ A job is *waiting* in the queue, *claiming* (allocated, while its GPUs are locke
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import filterfalse
+from itertools import chain, filterfalse
 
 from lwj.resource.inventory import Inventory
+from lwj.units import MILLI
 
 from . import reasons
 from .backfill import Backfill
@@ -18,9 +19,12 @@ from .pauses import Pauses
 from .pool import Allocation, Member, Pool
 from .preemption import Preemption
 from .prefetch import Prefetcher
-from .queue import Bucket, Queue
+from .queue import Bucket, Queue, Run
 from .request import GpuId, ResourceRequest
 from .resources import Node, NodeUsage
+
+# A GPU with nothing on it has some memory in use, and four quarters must still fit.
+_DRIVERS_OWN_BYTES = 1 << 30
 
 
 class Scheduler:
@@ -29,6 +33,8 @@ class Scheduler:
         """Asked before a job with GPUs starts. After False, the job waits for `confirm` or `refuse`."""
         self.unclaim: Callable[[int], object] = lambda job_id: None
         """Called when a job that waits for its GPU locks is withdrawn."""
+        self.admit_memory: Callable[[int], bool] = lambda size: True
+        """Asked before memory is reserved on rank 0. It may refuse only after `set_foreign_memory`."""
         self._pool = Pool()
         self._queue = Queue()
         self._limits = Limits(self._pool.running)
@@ -44,6 +50,7 @@ class Scheduler:
         self._changed = False
         self._now = 0.0
         self._reasons: dict[Bucket, str] = {}
+        self._jobs_ahead: dict[Run, int] | None = None
 
     # Nodes and limits
 
@@ -106,6 +113,29 @@ class Scheduler:
 
     def unblock(self, rank: int, gpu: int | None, cause: str) -> None:
         self._reconsider(self._pool.block(rank, gpu, cause, None, False))
+
+    def set_foreign_memory(self, rank: int, size: int) -> bool:
+        """Keep off what other instances have reserved. Returns whether that has changed."""
+        if has_changed := self.nodes[rank].foreign_mem != size:
+            self._pool.set_foreign_memory(rank, size)
+            self._reconsider(instance_changed=False)
+        return has_changed
+
+    def note_used_memory(self, rank: int, used: Mapping[int, int]) -> None:
+        """By GPU, the bytes in use. Jobs that wait for their locks have none of it yet."""
+        node = self.nodes[rank]
+        overused = {gpu: MILLI * (size - _DRIVERS_OWN_BYTES) for gpu, size in used.items()}
+        for job_id, usage in node.usage_by_job.items():
+            for gpu, units in () if self.awaits_locks(job_id) else usage.gpu_shares:
+                overused[gpu] = overused.get(gpu, 0) - units
+        overused = {gpu: units for gpu, units in overused.items() if units > 0}
+        if overused != node.free.overused:
+            node.free.overused = overused
+            self._reconsider(instance_changed=False)
+
+    def allocations_on(self, rank: int) -> Iterator[tuple[Allocation, NodeUsage]]:
+        for job_id, usage in self.nodes[rank].usage_by_job.items():
+            yield self._pool.allocation_of[job_id], usage
 
     def check(self, request: ResourceRequest) -> None:
         """Raise LwjError if even the idle instance, with nothing drained, could never hold the job."""
@@ -231,6 +261,21 @@ class Scheduler:
     def has_gpu_job_waiting(self) -> bool:
         return any(bucket.request.gpus for bucket in self._waiting_buckets())
 
+    def count_gpu_jobs(self) -> int:
+        """Of those that wait."""
+        buckets = (bucket for bucket in self._waiting_buckets() if bucket.request.gpus)
+        return sum(run.last - run.first + 1 for bucket in buckets for run in bucket.runs)
+
+    def gpu_jobs_ahead(self, job_id: int) -> int | None:
+        """How many jobs that want GPUs wait before this one, if it does too and that is quick to tell."""
+        run = self._queue.find(job_id)
+        if run is None or not run.bucket.request.gpus:
+            return None
+        if self._changed or self._jobs_ahead is None:
+            self._jobs_ahead = self._queue.gpu_jobs_ahead()
+        ahead = self._jobs_ahead.get(run)
+        return None if ahead is None else ahead + job_id - run.first
+
     def overdue(self, now: float) -> int | None:
         """A waiting job that it is too late to start, if there is one."""
         buckets = self._waiting_buckets()
@@ -238,10 +283,14 @@ class Scheduler:
         return next((bucket.head.first for bucket in late), None)
 
     def wanted_gpus(self, rank: int) -> tuple[int, frozenset[int]] | None:
-        """For the first waiting job that could use this rank's GPUs: how many it needs, and which suit."""
-        for bucket in self._queue.candidates():
+        """For the first waiting job that could use this rank's GPUs: how many it needs, and which suit.
+
+        An array that is at its limit comes last. It still needs the GPUs that its own jobs will free.
+        """
+        limited = (self._queue.buckets.get(group, {}).values() for group in self._limits.max_running)
+        for bucket in chain(self._queue.candidates(), chain.from_iterable(limited)):
             request = bucket.request
-            if request.gpus and not self._limits.is_full(bucket.group):
+            if request.gpus:
                 layout = self._pauses.layout(request, bucket.group)
                 if layout and (wanted := self._pool.wanted_gpus(layout, rank)):
                     return wanted
@@ -258,7 +307,10 @@ class Scheduler:
         while self._changed:  # `claim` may block a GPU or refuse a job, which calls for another pass
             self._changed = False
             self._reasons.clear()
+            self._jobs_ahead = None
             for bucket, usages in self._backfill.choices(now):
+                if bucket.request.mem and not usages[0].node.rank and not self.admit_memory(usages[0].mem):
+                    break
                 self._start(bucket, usages, started)
             started += self._confirmed.items()
             self._confirmed.clear()

@@ -28,12 +28,14 @@ _TREE = Option("tree", "add the jobs of instances inside this one: 3/1 is job 1 
     *selection.OPTIONS,
     Option("quiet", "print only the ids, one on each line", letter="q"),
     _TREE,
+    Option("all_users", "show instead which GPUs each user of the host holds, and how many jobs wait"),
     JSON,
     section=RUN_AND_WATCH,
     place=3,
     examples={
         "lwj jobs": "See what runs, what waits, and why",
         "lwj jobs --failed --name sweep": "List the failures of one sweep",
+        "lwj jobs --all-users": "See who else uses the box",
         "lwj jobs -q --state running": "Print the ids of the running jobs, for a script",
     },
 )
@@ -44,6 +46,17 @@ def main(given: Given) -> None:
     and with -q or --json, it shows every job that matches on its own.
     """
     chosen = selection.optional(given)
+    if given["all_users"]:
+        if chosen or given["quiet"] or given["tree"]:
+            raise LwjError("--all-users shows users, and no jobs; give it alone, or with --json")
+        from lwj_cmd import all_users
+
+        all_users.show(as_json=given["json"])
+    else:
+        _list(given, chosen)
+
+
+def _list(given: Given, chosen: Body | None) -> None:
     if given["quiet"] and (given["json"] or given["tree"]):
         raise LwjError("-q prints this instance's ids alone; leave out either -q, or --json and --tree")
     table = Table(*_TITLES)

@@ -5,6 +5,7 @@ from typing import Any
 from lwj.client import connect
 from lwj.idset import IdSet
 from lwj.units import format_size
+from lwj_cmd import job_text
 from lwj_cmd import ranks as rank_text
 from lwj_cmd.command import JSON, MACHINES, Given, command
 from lwj_cmd.table import CYAN, GREEN, RED, YELLOW, Styled, Table
@@ -13,7 +14,8 @@ from lwj_cmd.terminal import say, say_json
 COLOURS = {"up": GREEN, "free": GREEN, "booked": CYAN}
 COLOURS |= dict.fromkeys(("busy", "held", "leaving", "cleaning", "standby"), YELLOW)
 _RANK_TITLES = "RANK", "WORKER", "HOST", "STATE", "FREE-CORES", "FREE-MEM", "FREE-GPUS", "TIME-LEFT", "NOTE"
-_GPU_TITLES = "RANK", "WORKER", "GPU", "MODEL", "MEMORY", "STATE", "BOOKED", "JOBS", "NOTE"
+_MEASURED_TITLES = "USED", "UTIL"
+_GPU_TITLES = "RANK", "WORKER", "GPU", "MODEL", "MEMORY", "STATE", "BOOKED", *_MEASURED_TITLES, "JOBS", "NOTE"
 _WORKER_TITLES = "WORKER", "TIME-LEFT"
 
 
@@ -44,7 +46,8 @@ def main(given: Given) -> None:
     _say(_RANK_TITLES, rows, hidden)
     if gpus := [_gpu_row(rank, gpu) for rank in ranks for gpu in rank["gpus"]]:
         say("")
-        _say(_GPU_TITLES, gpus, hidden)
+        is_measured = any(gpu["utilization"] is not None for rank in ranks for gpu in rank["gpus"])
+        _say(_GPU_TITLES, gpus, hidden if is_measured else (*hidden, *_MEASURED_TITLES))
 
 
 def _say(titles: tuple[str, ...], rows: list[list[object]], hidden: tuple[str, ...]) -> None:
@@ -77,8 +80,10 @@ def _gpu_row(rank: dict[str, Any], gpu: dict[str, Any]) -> list[object]:
         format_size(gpu["memory"]) if gpu["memory"] else "-",
         _state(gpu["state"]),
         f"{gpu['booked']:.0%}",
+        "-" if gpu["used_memory"] is None else format_size(gpu["used_memory"]),
+        job_text.percent(gpu["utilization"]),
         str(IdSet(gpu["jobs"])) or "-",
-        gpu["reason"] or "",
+        rank_text.gpu_note(gpu),
     ]
 
 

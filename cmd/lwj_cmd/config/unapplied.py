@@ -12,5 +12,6 @@ from lwj_cmd.terminal import warn
 def warn_of_unapplied(prog: str) -> None:
     """With no instance there is nothing to say, and none is started."""
     with suppress(LwjError), Client(os.environ.get("FLUX_URI") or default_uri()) as client:
+        client.call("settings.reload")
         for warning in client.call("settings.unapplied", settings_paths.of_submitter()):
             warn(f"{prog}: warning: {printable(warning)}")

@@ -20,7 +20,7 @@ MOST_GPUS = 64  # With more, those of a worker are only summed up in its line.
 
 _GPU_COLOURS = {"free": GREEN, "booked": CYAN, "busy": YELLOW, "held": YELLOW}
 _JOB_TITLES = ("ID", "STATE", "GPUS", "CORES", "MEM", "PRI", "TIME", "NAME", "REASON")
-_GPU_TITLES = ("GPU", "MODEL", "BOOKED", "USED", "JOBS")
+_GPU_TITLES = ("GPU", "MODEL", "BOOKED", "USED", "UTIL", "JOBS")
 _WORKER_TITLES = ("WORKER", "STATE", "CORES", "GPUS", "TIME LEFT", "NOTE")
 _WORKER_COLOURS = {"up": GREEN, "leaving": YELLOW, "cleaning": YELLOW}
 
@@ -70,13 +70,14 @@ def gpus(seen: Snapshot, width: int) -> list[Text]:
             Text(printable(gpu["model"] or NOTHING)),
             _bar(gpu["booked"], 1, size, BLUE) + _allocated(gpu),
             _used(gpu, size),
+            Text(job_text.percent(gpu["utilization"]), YELLOW if gpu["idle_jobs"] else ""),
             _holders(gpu, rank, jobs),
         ]
         for rank in shown
         for gpu in rank["gpus"]
     ]
     most = {"GPU": width // 3 if has_workers else 14, "MODEL": width // 6}
-    for title, key in (("MODEL", "model"), ("USED", "used_memory")):
+    for title, key in (("MODEL", "model"), ("USED", "used_memory"), ("UTIL", "utilization")):
         if all(gpu[key] is None for rank in shown for gpu in rank["gpus"]):
             most[title] = 0
     return _aligned(_GPU_TITLES, rows, most) if rows else []
@@ -183,8 +184,10 @@ def _holders(gpu: Body, rank: Body, jobs: Mapping[int, Body]) -> Text:
         Text.assemble((str(held), f"bold {CYAN}"), f" {job_text.title(jobs[held])}" if held in jobs else "")
         for held in gpu["jobs"]
     ]
-    state, reason = (rank["state"], rank["reason"]) if rank["reason"] else (gpu["state"], gpu["reason"])
-    if reason or not parts:
+    state, reason = (rank["state"], rank["reason"]) if rank["reason"] else (gpu["state"], ranks.gpu_note(gpu))
+    if state == "booked" and reason:
+        parts.append(Text(printable(reason), YELLOW))
+    elif reason or not parts:
         parts.append(Text(printable(f"{state}: {reason}" if reason else state), _GPU_COLOURS.get(state, RED)))
     return Text("  ").join(parts)
 

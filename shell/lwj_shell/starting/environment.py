@@ -14,7 +14,7 @@ from lwj.messages.launch import NodeAllocation, StartRequest
 from lwj.resource.inventory import Gpu, Inventory
 from lwj.resource.share import SHARE_VARIABLE, Share
 from lwj.units import MILLI, from_thousandths, to_thousandths
-from lwj_shell.starting import place, pytorch
+from lwj_shell.starting import frameworks, place, pytorch
 
 Environ = dict[bytes, bytes]
 _Changes = Mapping[str, object]  # None unsets.
@@ -150,7 +150,8 @@ class Environments:
         if pytorch.wants_ranks(self._fields, node_allocation):
             own |= pytorch.of_task(task, here)
         if gpus:
-            own |= encode(_gpu_amounts(devices))
+            caps = frameworks.caps(devices[0].share, devices[0].memory)
+            own |= encode({**_gpu_amounts(devices), **frameworks.unless_set(caps, self._base)})
             if self._options.get("gpubind") == "per-task":
                 own |= encode(self._gpu_mask(gpus))
         return own
@@ -197,7 +198,7 @@ def _threads(millicores: int) -> str:
 
 def _submitted(environ: Mapping[str, str]) -> dict[str, str]:
     """The submitter's variables, less those that a shell made for the job in which the submitter ran."""
-    stale: list[str] = [*_ONLY_IN_SOME_JOBS]
+    stale: list[str] = [*_ONLY_IN_SOME_JOBS, *frameworks.set_by_lwj(environ)]
     stale += [name for name, value in _OPENMPI_ON_ITS_OWN.items() if environ.get(name) == value]
     if millicores := environ.get(SHARE_VARIABLE, "").partition(":")[0]:
         stale += pytorch.VARIABLES

@@ -76,12 +76,14 @@ class TimeLimits:
         self._timers.append(self._job.node.loop.call_later(when - time.time(), call))
 
     def _warn(self, number: int, seconds: float, deadline: float) -> None:
+        from lwj.workers import OUT_OF_TIME
+
         self._warned_of = deadline
         if "script" in self._job.fields:  # It passes the warning on as it sees fit, and its exit code counts.
             self._job.stopper.send(number, leader=True)
             return
         lost = deadline == self._allocation_end
-        cause = f"its allocation ended: {outcome.TIME_WAS_UP}" if lost else self._walltime_reason
+        cause = f"its allocation ended: {OUT_OF_TIME}" if lost else self._walltime_reason
         self._job.note_warning(f"{cause} (warned {format_duration(seconds)} before)", lost=lost)
         self._job.stopper.warn(number, deadline)
 

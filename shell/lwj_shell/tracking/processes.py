@@ -41,6 +41,11 @@ def birth(pid: int) -> int | None:
     return int(stat[19]) if stat else None
 
 
+def parent(pid: int) -> int:
+    stat = _stat(pid)
+    return int(stat[1]) if stat else 0
+
+
 def is_running(pid: int) -> bool:
     """A process shows as a zombie once its first thread has ended, though others may still hold a GPU."""
     stat = _stat(pid)

@@ -77,7 +77,8 @@ def _need(record: Mapping[str, Any]) -> int | None:
     peak: int = -(-(record["peak_mem"] or 0) // tasks_on_a_node)
     if record["outcome"] == outcome.SUCCEEDED:
         return peak
-    if record["outcome"] == outcome.OUT_OF_MEMORY:
+    is_of_gpu = (record.get("reason") or "").startswith(outcome.OUT_OF_GPU_MEMORY)
+    if record["outcome"] == outcome.OUT_OF_MEMORY and not is_of_gpu:
         limit: int = record["opts"]["mem"] or 0
         return max(peak, 2 * limit)
     return None
