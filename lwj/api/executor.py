@@ -1,164 +1,147 @@
-"""Python functions as jobs. The call and its outcome travel through the KVS; `worker.py` is the far end."""
+"""Python functions as jobs. `calls/` has the parts."""
 
 import concurrent.futures
-import os
-import pickle
-import sys
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
-from functools import partial
-from typing import Any, ParamSpec, TypeVar
+import operator
+import signal
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from lwj import extras
-from lwj.api import jobs, worker
-from lwj.api.job_watcher import JobWatcher
-from lwj.client import Client, connect, locate, look_up
-from lwj.errors import LwjError
-from lwj.job import outcome, states
+from lwj.api import submission
+from lwj.api.future import Future
+from lwj.api.job import current_uri
+from lwj.job.fields import BY_KEY
+from lwj.job.keywords import JOB_KEYWORDS
+
+if TYPE_CHECKING:
+    from lwj.api.calls.call import Invocation
+    from lwj.api.calls.workers import Workers
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
-
-class RemoteTraceback(Exception):  # noqa: N818
-    """The cause that is set on a function's exception, so that its traceback is printed with it."""
+IDLE_SECONDS = 30
+_DASK_CALLS = 1000  # How many calls Dask keeps submitted, where each is a job.
 
 
 class Executor(concurrent.futures.Executor):
-    """Runs each call as a job with these options, which are those of `lwj.submit`.
+    """Runs functions in jobs, and stands in for `concurrent.futures.ProcessPoolExecutor`.
 
-    A future raises the function's exception, or `LwjError` if the job ended without an outcome.
+    With `max_workers` it is a warm pool: up to that many jobs make one call after another. A worker leaves
+    after `max_tasks_per_child` calls, or when it has been idle for `idle_timeout` seconds. Another starts
+    when it is needed. Without `max_workers`, each call is a job of its own.
+
+    Every job runs `initializer(*initargs)` first. `python` names the jobs' interpreter, if that is not yours.
+    `mp_context` is ignored. The other keywords are the job options, as for `submit`, and hold for each job.
     """
 
-    def __init__(self, **options: object) -> None:
+    _imports_script = True
+
+    def __init__(
+        self,
+        max_workers: int | None = None,
+        mp_context: object = None,
+        initializer: Callable[..., object] | None = None,
+        initargs: Iterable[Any] = (),
+        *,
+        max_tasks_per_child: int | None = None,
+        idle_timeout: float = IDLE_SECONDS,
+        python: str | None = None,
+        **options: object,
+    ) -> None:
         with extras.needed("executor"):
-            import cloudpickle
-        if options.get("on"):
-            raise LwjError("an Executor cannot reach an engine's job; run the program under lwj start --on")
-        self._pickle = cloudpickle.dumps
-        self._options = options
-        self._uri = os.environ.get("FLUX_URI", "")
-        self._host = locate(self._uri)[0]
-        self._python = _python_on(self._host) if self._host else sys.executable
-        # A bad option is refused here, not at the first call.
-        jobs.request_for([self._python], options, self._uri)
-        self._watcher = JobWatcher(self._uri)
-        self._lock = threading.Lock()
-        self._pending: set[Future[Any]] = set()
-        self._is_shut_down = False
+            from lwj.api.calls import preparation, script
+            from lwj.api.calls.call import Packer
+            from lwj.api.calls.job_per_call import JobPerCall
+            from lwj.api.calls.pool import Limits, Pool
+        _check_count("max_workers", max_workers)
+        _check_count("max_tasks_per_child", max_tasks_per_child)
+        if not (isinstance(idle_timeout, int | float) and idle_timeout >= 0):
+            raise ValueError(f"idle_timeout must be a number of seconds, not {idle_timeout!r}")
+        if initializer is not None and not callable(initializer):
+            raise TypeError("initializer must be a callable")
+        submission.check_keywords(options, JOB_KEYWORDS)
+
+        packer = Packer(
+            script.find() if self._imports_script else None, by_name=bool(max_workers or initializer)
+        )
+        first_call: Invocation | None = initializer and (
+            preparation.initialize,
+            (initializer, tuple(initargs)),
+            {},
+        )
+        shared = (current_uri(), options, packer, first_call, python)
+        if max_workers:
+            retries = BY_KEY["retries"].check(options.get("retries") or 0)
+            self._workers: Workers = Pool(
+                Limits(max_workers, max_tasks_per_child, idle_timeout, retries), *shared
+            )
+        else:
+            self._workers = JobPerCall(*shared)
+        self._max_workers = max_workers or _DASK_CALLS  # Dask reads it.
+        weakref.finalize(self, self._workers.shutdown_soon).atexit = False
 
     def submit(
         self, fn: Callable[_Parameters, _Result], /, *args: _Parameters.args, **kwargs: _Parameters.kwargs
     ) -> Future[_Result]:
-        # The worker needs the path to unpickle the call, so it is sent apart. Another host has its own.
-        call = pickle.dumps((None if self._host else sys.path, self._pickle((fn, args, kwargs))))
-        key = f"{worker.INBOX}.{os.urandom(12).hex()}"
-        options = {"name": getattr(fn, "__name__", type(fn).__name__), **self._options}
-        request = jobs.request_for([self._python, "-P", "-m", worker.__name__, key], options, self._uri)
-        future: Future[_Result] = Future()
-        with self._lock:
-            if self._is_shut_down:
-                raise RuntimeError("cannot schedule new futures after shutdown")
-            job_id = self._queue(request, key, call)
-            self._pending.add(future)
-            # Still under the lock, or a shutdown in another thread would not wait for this call.
-            future.add_done_callback(partial(self._done, job_id))
-            self._watcher.watch(job_id, _Call(future, job_id, key))
-        return future
+        """Queue the call `fn(*args, **kwargs)`.
+
+        Its future raises the function's exception, with the job's traceback as the cause. If the job dies, it
+        raises an `LwjError` with the reason, which is a `BrokenProcessPool` too.
+        """
+        return self._workers.submit((fn, args, kwargs))
+
+    def map(
+        self,
+        fn: Callable[..., _Result],
+        *iterables: Iterable[Any],
+        timeout: float | None = None,
+        chunksize: int = 1,
+        **more: Any,
+    ) -> Iterator[_Result]:
+        """As the built-in `map`, with all calls queued at once. `chunksize` of them travel as one."""
+        if chunksize < 1:
+            raise ValueError("chunksize must be >= 1.")
+        if chunksize == 1:
+            return super().map(fn, *iterables, timeout=timeout, **more)
+        from lwj.api.calls.pickling import Chunked
+
+        arguments = zip(*iterables, strict=False)
+        chunks = iter(lambda: list(islice(arguments, chunksize)), [])
+        return _flattened(super().map(Chunked(fn), chunks, timeout=timeout, **more))
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        with self._lock:
-            self._is_shut_down = True
-            pending = list(self._pending)
-        if cancel_futures:
-            for future in pending:
-                future.cancel()
+        """Take no more calls, and let the jobs end. `cancel_futures` cancels the calls that have not begun.
+
+        Leaving a `with` block does this and waits, and so does the program's exit. After a Ctrl-C, both
+        cancel the jobs instead.
+        """
+        self._workers.shutdown(cancel_futures=cancel_futures)
         if wait:
-            self._watcher.join()
+            self._workers.join()
 
-    def _queue(self, request: dict[str, Any], key: str, call: bytes) -> int:
-        with connect(self._uri) as client:
-            client.call("kvs.commit", {"ops": [("put", key, call)]}, repeatable=True)
-            try:
-                return jobs.send(client, request)
-            except LwjError:
-                client.call("kvs.commit", {"ops": [("unlink", key, None)]})
-                raise
+    def terminate_workers(self) -> None:
+        """Shut down, and cancel all jobs at once. Calls that run are lost."""
+        self._workers.terminate()
 
-    def _done(self, job_id: int, future: Future[Any]) -> None:
-        with self._lock:
-            self._pending.discard(future)
-        if future.cancelled():
-            with connect(self._uri) as client:
-                client.call("job.cancel", {"jobs": {"ids": job_id}}, repeatable=True)
+    def kill_workers(self) -> None:
+        """As `terminate_workers()`, with SIGKILL in place of SIGTERM."""
+        self._workers.terminate(signal.SIGKILL)
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind and issubclass(kind, KeyboardInterrupt):
+            self.terminate_workers()
+        self.shutdown()
 
 
-class _Call:
-    """Keeps a future in step with its job."""
-
-    def __init__(self, future: Future[Any], job_id: int, key: str) -> None:
-        self._future = future
-        self._job_id = job_id
-        self._key = key
-        self._has_begun = False
-
-    def changed(self, job: dict[str, Any], client: Client) -> None:
-        if job["state"] not in states.WAITING:
-            self._begin()
-        if job["outcome"]:
-            outcomes = worker.read_outcomes(client, self._job_id)
-            keys = (self._key, worker.outcomes_key(self._job_id))
-            client.call("kvs.commit", {"ops": [("unlink", key, None) for key in keys]}, repeatable=True)
-            self._settle(lambda: _result(job, outcomes))
-
-    def lost(self, error: LwjError) -> None:
-        self._begin()
-        if not self._future.done():
-            self._future.set_exception(error)
-
-    def _begin(self) -> None:
-        if not self._has_begun:
-            self._has_begun = True
-            self._future.set_running_or_notify_cancel()
-
-    def _settle(self, get_result: Callable[[], object]) -> None:
-        if self._future.cancelled():
-            return
-        try:
-            result = get_result()
-        except BaseException as error:
-            self._future.set_exception(error)
-        else:
-            self._future.set_result(result)
+def _check_count(name: str, count: int | None) -> None:
+    """The errors are those of `ProcessPoolExecutor`."""
+    if count is not None and operator.index(count) < 1:
+        raise ValueError(f"{name} must be greater than 0")
 
 
-def _python_on(host: str) -> str:
-    """The one that has lwj there. Pickled code runs only on the version that pickled it."""
-    there = look_up(host, "installation")
-    theirs, ours = ("{}.{}".format(*version) for version in (there["python_version"], sys.version_info))
-    if theirs != ours:
-        cause = f"lwj on {host} has Python {theirs}, which cannot run functions of Python {ours}"
-        raise LwjError(f"{cause}; use the same version on both hosts")
-    if not there["has_cloudpickle"]:
-        remedy = f"run there: {there['python']} -m pip install cloudpickle"
-        raise LwjError(f"the executor extra is not installed on {host}; {remedy}")
-    return str(there["python"])
-
-
-def _result(job: dict[str, Any], outcomes: list[worker.Outcome]) -> object:
-    if outcomes and not job["exit_code"]:
-        return pickle.loads(outcomes[0][0])
-    for packed, trace in outcomes:
-        if trace is not None:
-            raise _unpickle_error(packed, trace) from RemoteTraceback(f"in job {job['id']}\n{trace}")
-    ends = ", ".join(words for _, words in outcome.task_groups(job["exit_status"]))
-    raise LwjError(f"job {job['id']} gave no result: {job['reason'] or ends}; see lwj logs {job['id']}")
-
-
-def _unpickle_error(packed: bytes, trace: str) -> BaseException:
-    try:
-        error: BaseException = pickle.loads(packed)
-    except Exception:
-        return LwjError(f"the function raised what cannot be pickled: {trace.strip().splitlines()[-1]}")
-    return error
+def _flattened(chunks: Iterator[list[_Result]]) -> Iterator[_Result]:
+    for chunk in chunks:
+        yield from chunk

@@ -3,7 +3,8 @@
 import os
 import select
 import threading
-from typing import Protocol
+from collections.abc import Callable
+from itertools import chain
 
 from lwj import wire
 from lwj.client import Body, Client, DisconnectedError, connect, refusal
@@ -11,41 +12,38 @@ from lwj.errors import LwjError
 from lwj.idset import IdSet
 from lwj.job import queries
 
-
-class Observer(Protocol):
-    """Called in the watcher's thread."""
-
-    def changed(self, job: Body, client: Client) -> None:
-        """`job` is the latest listing, and `client` is free for calls of its own."""
-
-    def lost(self, error: LwjError) -> None:
-        """The job, or the instance, has gone."""
+# It gets the job's latest listing, or the error that says that the job or its instance has gone.
+Observer = Callable[[Body | LwjError], None]
 
 
 class JobWatcher:
-    """The thread lives while there are jobs to follow, so the program waits for them before it exits."""
+    """Observers are called in its thread, which lives while there are jobs to follow."""
 
     def __init__(self, uri: str) -> None:
         self._uri = uri
         self._lock = threading.Lock()
-        self._observers: dict[int, Observer] = {}
+        self._observers: dict[int, list[Observer]] = {}
         self._unasked: list[int] = []
         self._thread: threading.Thread | None = None
         self._bell = -1
 
     def watch(self, job_id: int, observer: Observer) -> None:
         with self._lock:
-            self._observers[job_id] = observer
+            self._observers.setdefault(job_id, []).append(observer)
             self._unasked.append(job_id)
             if self._thread is None:
                 self._bell = os.eventfd(0)
-                self._thread = threading.Thread(target=self._run, name="lwj-watcher", daemon=False)
+                self._thread = threading.Thread(target=self._run, name="lwj-watcher", daemon=True)
                 self._thread.start()
             os.eventfd_write(self._bell, 1)
 
-    def join(self) -> None:
-        if (thread := self._thread) and thread is not threading.current_thread():
-            thread.join()
+    def unwatch(self, job_id: int, observer: Observer) -> None:
+        with self._lock:
+            if observer in (observers := self._observers.get(job_id, [])):
+                observers.remove(observer)
+                if not observers:
+                    del self._observers[job_id]
+                    os.eventfd_write(self._bell, 1)
 
     def _run(self) -> None:
         while not self._retire_if_idle():
@@ -55,8 +53,8 @@ class JobWatcher:
             except LwjError as error:
                 with self._lock:
                     lost, self._observers, self._unasked = self._observers, {}, []
-                for observer in lost.values():
-                    observer.lost(error)
+                for observer in chain.from_iterable(lost.values()):
+                    observer(error)
 
     def _retire_if_idle(self) -> bool:
         with self._lock:
@@ -105,18 +103,10 @@ class JobWatcher:
         ids = [job_id for job_id in ids if job_id in self._observers]
         listed = {job["id"]: job for job in queries.listings(client, {"ids": str(IdSet(ids))})} if ids else {}
         for job_id in ids:
-            if self._tell(job_id, listed.get(job_id), client):
-                with self._lock:
-                    del self._observers[job_id]
-
-    def _tell(self, job_id: int, job: Body | None, client: Client) -> bool:
-        """Returns whether that was the last of the job."""
-        observer = self._observers[job_id]
-        try:
-            if job is None:
-                raise LwjError(f"job {job_id} was purged before its result was read")
-            observer.changed(job, client)
-        except LwjError as error:
-            observer.lost(error)
-            return True
-        return job["outcome"] is not None
+            news = listed.get(job_id) or LwjError(f"job {job_id} has been purged, or never was")
+            with self._lock:
+                observers = list(self._observers.get(job_id, ()))
+                if isinstance(news, LwjError) or news["outcome"]:
+                    self._observers.pop(job_id, None)
+            for observer in observers:
+                observer(news)

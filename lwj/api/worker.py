@@ -1,64 +1,63 @@
-"""The task of an `Executor`'s job: fetch the call, make it, and leave its outcome in the job's record."""
+"""The task of an `Executor`'s job: `worker.py CALLER MODE` makes the calls that its caller sends.
 
-import errno
+With the mode `once`, the job stands for its call, and so fails if that raises. A reply holds the result and
+None, or the pickled exception and its traceback.
+"""
+
+import io
 import os
-import pickle
 import sys
 import traceback
+from contextlib import suppress
 
-from lwj.client import Client, connect
-from lwj.errors import LwjError
-
-INBOX = "lwj-calls"
-
-# A pickled result, or a pickled exception and its traceback.
-Outcome = tuple[bytes, str | None]
+from lwj.api.calls import connection, pickling
+from lwj.api.calls.connection import Message, SocketStream, Stream, Task
+from lwj.api.calls.script import main_module
 
 
-def outcomes_key(job_id: int | str) -> str:
-    return f"lwj.{job_id}.outcomes"
-
-
-def read_outcomes(client: Client, job_id: int) -> list[Outcome]:
-    """Task 0's outcome, if it left one, and the exceptions of the others, in task order."""
+def main(caller: str, mode: str) -> int | str:
+    task = Task.of_this_process()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
+    has_failed = False
     try:
-        entries = client.call("kvs.lookup", {"key": outcomes_key(job_id)}, repeatable=True)["entry"]
-    except LwjError as error:
-        if error.errno != errno.ENOENT:
-            raise
-        return []
-    return [pickle.loads(entries[task]) for task in sorted(entries, key=int)]
+        stream = _reach(caller, task)
+        while message := list(connection.receive(stream)):
+            reply, trace = _call(message, wants_result=task.rank == 0)
+            if has_failed := bool(trace and mode == "once"):
+                print(trace, end="", file=sys.stderr)
+            connection.send(stream, reply)
+            del reply  # An idle worker must not hold gigabytes.
+    except (EOFError, OSError):
+        return "lwj: the program that submitted this job has gone"
+    stream.close()
+    return int(has_failed)
 
 
-def main(key: str) -> int:
-    import cloudpickle
+def _reach(caller: str, task: Task) -> Stream:
+    if stream := SocketStream.dial(caller):
+        connection.send(stream, [str(task).encode()])
+        return stream
+    from lwj.api.calls.tunnel import Tunnel
 
-    task = os.environ["FLUX_TASK_RANK"]
-    own_key = f"{outcomes_key(os.environ['FLUX_JOB_ID'])}.{task}"
-    client = connect()
+    return Tunnel(os.environ["FLUX_URI"], caller, task, first_number=0)
 
-    def leave(packed: bytes, trace: str | None) -> None:
-        client.call("kvs.commit", {"ops": [("put", own_key, pickle.dumps((packed, trace)))]}, repeatable=True)
 
-    # An earlier attempt's exception must not pass for this one's.
-    client.call("kvs.commit", {"ops": [("unlink", own_key, None)]}, repeatable=True)
-    path, call = pickle.loads(client.call("kvs.lookup", {"key": key}, repeatable=True)["entry"])
-    sys.path[:] = [os.getcwd(), *sys.path] if path is None else path
+def _call(message: list[connection.Buffer], *, wants_result: bool) -> tuple[Message, str | None]:
     try:
-        function, args, kwargs = pickle.loads(call)
-        result = function(*args, **kwargs)
-        if task == "0":
-            leave(cloudpickle.dumps(result), None)
-    except BaseException as error:
-        traceback.print_exc()
         try:
-            packed = cloudpickle.dumps(error)
-        except Exception:
-            packed = b""
-        leave(packed, traceback.format_exc())
-        return 1
-    return 0
+            function, args, kwargs = pickling.load(message)
+        finally:
+            message.clear()
+            main_module.restore_own()
+        result = function(*args, **kwargs)
+        return pickling.ReplyPickler().message((result if wants_result else None, None)), None
+    except BaseException as error:
+        trace, packed = traceback.format_exc(), []
+        with suppress(Exception):
+            packed = list(map(bytes, pickling.ReplyPickler().message(error)))
+        return pickling.ReplyPickler().message((packed, trace)), trace
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]))
+    sys.exit(main(*sys.argv[1:]))

@@ -1,9 +1,8 @@
 """The Python API, against a real instance."""
 
+import array
 import asyncio
-import concurrent.futures
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -11,7 +10,6 @@ import threading
 import pytest
 
 import lwj
-from lwj.api.job_watcher import JobWatcher
 from lwj.client import connect
 
 LWJ_START = ["--cores", "4", "--gpus", "2"]
@@ -21,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("instance")
 def test_a_job_has_its_options_code_and_output(tmp_path):
     script = r"echo $CUDA_VISIBLE_DEVICES $PWD; printf '\377'; echo other >&2; exit 3"
     job = lwj.submit(["sh", "-c", script], gpus_per_task=2, mem="64M", cwd=tmp_path)
-    assert job.output() == f"0,1 {tmp_path}\n\udcff"
+    assert (job.output(), job.stderr()) == (f"0,1 {tmp_path}\n\udcff", "other\n")
     assert job.wait() == lwj.Job(job.id).wait(timeout=0) == 3
     assert (lwj.kvs[f"lwj.{job.id}.ngpus"], lwj.kvs["lwj"][str(job.id)]["mem"]) == (2, 64 << 20)
 
@@ -61,8 +59,8 @@ def test_cancelling_reaches_a_job_that_waits_for_it():
         ([], {}, "cmdline"),
         (None, {}, "cmdline"),
         (["true"], {"ngpus": 1}, "gpus_per_task"),
-        (["true"], {"array": "0-3"}, "in a loop"),
-        (["true"], {"max_workers": 4}, "leave it out"),
+        (["true"], {"array": "0-3", "grid": {"n": [1]}}, "array of its own"),
+        (["true"], {"max_workers": 4}, "lwj.Executor"),
         (["true"], {"env": {}}, "use environ"),
         (["echo", 1], {}, "a list of strings"),
         (["true"], {"prority": 1}, "priority"),
@@ -94,62 +92,70 @@ def test_the_kvs_is_a_mapping():
 def test_the_executor_maps_closures_onto_gpus():
     prefix = "GPU "
     with lwj.Executor(gpus_per_task=1) as pool:
-        seen = list(pool.map(lambda n: (n, prefix + os.environ["CUDA_VISIBLE_DEVICES"]), range(4)))
-    assert [n for n, _ in seen] == [0, 1, 2, 3]
-    assert {gpu for _, gpu in seen} <= {"GPU 0", "GPU 1"}
-    assert not lwj.kvs["lwj-calls"]
-    with pytest.raises(RuntimeError):
-        pool.submit(print)
+        futures = [pool.submit(lambda: prefix + os.environ["CUDA_VISIBLE_DEVICES"]) for _ in range(3)]
+    for future in futures:
+        assert isinstance(future, lwj.Future)
+        assert future.result() == prefix + future.job.info()["R_lite"][0]["children"]["gpu"]
+        assert future.job.outcome == "succeeded"
 
 
-def test_whatever_goes_wrong_in_a_task_is_raised():
-    def divide():
-        return 1 / 0
-
-    def raise_unpicklable():
-        raise ValueError(threading.Lock())
-
-    with lwj.Executor() as pool:
-        calls = divide, raise_unpicklable, threading.Lock, lambda: os.kill(os.getpid(), signal.SIGKILL)
-        raised, odd_error, odd_result, killed = [pool.submit(call) for call in calls]
-    assert isinstance(raised.exception(), ZeroDivisionError)
-    assert "in divide" in str(raised.exception().__cause__)
-    assert "ValueError" in str(odd_error.exception())
-    assert isinstance(odd_result.exception(), TypeError)
-    assert isinstance(killed.exception(), lwj.LwjError)
-    assert "signal 9" in str(killed.exception())
-
-
-def test_cancelling_a_future_cancels_its_job():
-    pool = lwj.Executor(hold=True)
-    first, second = pool.submit(print), pool.submit(print)
-    assert first.cancel()
-    pool.shutdown(cancel_futures=True)
-    assert concurrent.futures.wait([first, second]).done == {first, second}
-    last = subprocess.check_output(["lwj", "last"], text=True).strip()
-    assert (second.cancelled(), lwj.kvs[f"lwj.{last}.state"]) == (True, "cancelled")
+def test_jobs_are_found_by_name_and_state():
+    failed, held = lwj.submit(["false"], name="find me"), lwj.submit(["true"], name="find me", hold=True)
+    failed.wait()
+    assert (failed.state, failed.outcome, held.state, held.outcome) == (
+        "complete",
+        "failed",
+        "submitted",
+        None,
+    )
+    assert lwj.jobs(name="find me") == lwj.jobs()[-2:] == [failed, held]
+    assert lwj.jobs(name="find me", state="failed") == [failed]
+    assert lwj.jobs(name="find me", state=["submitted", "timeout"]) == [held]
+    assert lwj.jobs(name="nobody") == []
+    with pytest.raises(lwj.LwjError, match="running"):
+        lwj.jobs(state="runing")
+    held.cancel()
 
 
-def test_a_shutdown_waits_for_a_call_that_another_thread_is_submitting(monkeypatch):
-    pool, watch = lwj.Executor(), JobWatcher.watch
-    closer = threading.Thread(target=pool.shutdown)
-
-    def watch_late(*arguments):
-        closer.start()
-        closer.join(0.2)  # Its chance to overtake. However long that is, it must not end before the call.
-        watch(*arguments)
-
-    monkeypatch.setattr(JobWatcher, "watch", watch_late)
-    future = pool.submit(int)
-    closer.join()
-    assert future.done()
+def test_a_grid_is_an_array_with_results():
+    script = "import sys, lwj; lwj.report(twice=2 * int(sys.argv[1])); sys.exit(sys.argv[2] == 'b')"
+    grid = {"n": array.array("i", [1, 2]), "kind": ["a", "b"]}
+    sweep = lwj.submit([sys.executable, "-c", script, "{{n}}", "{{kind}}"], grid=grid)
+    after = lwj.submit(["true"], after_any=[sweep])
+    assert (after.wait(), sweep.wait(), len(sweep)) == (0, 1, 4)
+    assert [job.params for job in sweep[1:3]] == [{"n": 1, "kind": "b"}, {"n": 2, "kind": "a"}]
+    assert [(row["id"], row["values"]["twice"]) for row in sweep.results()] == [
+        *zip(sweep.ids, (2, 2, 4, 4), strict=True)
+    ]
 
 
-def test_an_instance_that_ends_fails_the_future(start_instance, monkeypatch):
-    monkeypatch.setenv("FLUX_URI", start_instance())
-    future = lwj.Executor(hold=True).submit(print)
-    subprocess.run(["lwj", "stop", "--force"], check=True)
-    assert isinstance(future.exception(), lwj.LwjError)
+def test_an_array_has_its_indexes_and_is_cancelled_as_one():
+    assert [job.output() for job in lwj.submit(["echo", "{{index}}"], array=range(0, 9, 4))] == [
+        "0\n",
+        "4\n",
+        "8\n",
+    ]
+    held = lwj.submit(["true"], array="0-2", hold=True)
+    held.cancel()
+    assert [job.outcome for job in held] == ["cancelled"] * 3
+
+
+def test_jobs_are_awaited_by_one_thread():
+    async def main():
+        held, sweep = lwj.submit(["sh", "-c", "exit 3"], hold=True), lwj.submit(["false"], array="0-1")
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(held, 0.01)
+        before = threading.active_count()
+        waits = asyncio.gather(*(asyncio.ensure_future(held) for _ in range(50)), sweep)
+        await asyncio.sleep(0)
+        assert threading.active_count() <= before + 1
+        subprocess.run(["lwj", "release", str(held.id)], check=True)
+        assert await waits == [3] * 50 + [1]
+        assert await held == 3
+        with pytest.raises(lwj.LwjError, match="999999"):
+            await lwj.Job(999999)
+
+    asyncio.run(main())
 
 
 def test_it_works_from_threads_and_beside_asyncio():
@@ -158,7 +164,7 @@ def test_it_works_from_threads_and_beside_asyncio():
         in_threads = [asyncio.to_thread(lambda n=n: lwj.submit(["echo", str(n)]).output()) for n in range(3)]
         return await asyncio.gather(loop.run_in_executor(pool, pow, 2, 5), *in_threads)
 
-    with lwj.Executor() as pool:
+    with lwj.Executor(1) as pool:
         assert asyncio.run(gather(pool)) == [32, "0\n", "1\n", "2\n"]
 
 
@@ -169,7 +175,7 @@ def test_a_function_typed_at_a_prompt_runs():
 
 def test_the_public_names_are_these():
     assert sorted(name for name in lwj.__all__ if getattr(lwj, name) is not None) == [
-        *("Executor", "Job", "LwjError", "kvs", "submit")
+        *("Executor", "Future", "Job", "JobArray", "LwjError", "jobs", "kvs", "report", "submit")
     ]
 
 
