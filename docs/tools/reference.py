@@ -1,11 +1,16 @@
 """Write pages of the reference from the declarations that lwj runs on: `reference.py FOLDER`."""
 
+import ast
+import inspect
 import re
 import sys
+import textwrap
 from collections.abc import Iterable, Iterator
 from inspect import cleandoc
+from itertools import pairwise
 from pathlib import Path
 
+import lwj
 from lwj.job import fields
 from lwj.job.queries import FILTERS
 from lwj.job.shell_options import ANY, SHELL_OPTIONS
@@ -53,6 +58,11 @@ ABOUT_SETTINGS = """\
 Settings are TOML, in which `gpus.max` is `max` under `[gpus]`. Besides those below, `[defaults]` takes any
 [job option](commands.md#job-options) by its long name. [Settings](../operating/settings.md) under Operating
 says how to change them, and which files they come from."""
+
+ABOUT_PYTHON = """\
+These are all the names of the package `lwj`. They have type annotations. [Submit from \
+Python](../guides/python.md) shows them in use."""
+PYTHON_ORDER = ("submit", "Job", "JobArray", "jobs", "report", "Executor", "Future", "kvs", "LwjError")
 
 
 def code(text: object) -> str:
@@ -185,10 +195,59 @@ def all_commands() -> Iterator[str]:
         yield from section
 
 
+def signature(name: str, function: ast.FunctionDef, namespace: dict[str, object]) -> str:
+    """As in the source, but with no `self`, and with the values of defaults that are constants."""
+    parameters = function.args
+    for group in (parameters.posonlyargs, parameters.args):
+        group[:] = [each for each in group if each.arg != "self"]
+    parameters.kw_defaults = [
+        ast.Constant(namespace[each.id]) if isinstance(each, ast.Name) else each
+        for each in parameters.kw_defaults
+    ]
+    returns = "" if function.name == "__init__" else f" -> {ast.unparse(function.returns)}"
+    text = re.sub(r"\b_(?=[A-Z])", "", f"{name}({ast.unparse(parameters)}){returns}")
+    text = text.replace("=", " = ")
+    return "\n".join(textwrap.wrap(text, 100, initial_indent=" " * 4, subsequent_indent=" " * 8))
+
+
+def members(body: list[ast.stmt]) -> Iterator[tuple[str, str]]:
+    """A class's public methods, properties and documented attributes, each with its docstring."""
+    for node, following in pairwise([*body, None]):
+        if isinstance(node, ast.AnnAssign) and isinstance(following, ast.Expr):
+            yield f"    {ast.unparse(node.target)}: {ast.unparse(node.annotation)}", following.value.value
+        elif isinstance(node, ast.FunctionDef) and node.name[0] != "_" and (doc := ast.get_docstring(node)):
+            is_property = bool(node.decorator_list)
+            yield (
+                f"    {node.name}: {ast.unparse(node.returns)}"
+                if is_property
+                else signature(node.name, node, {}),
+                doc,
+            )
+
+
+def python_api() -> Iterator[str]:
+    yield ABOUT_PYTHON
+    for name in sorted(lwj.__all__, key=PYTHON_ORDER.index):
+        value = getattr(lwj, name)
+        definition = value if callable(value) else type(value)
+        namespace = vars(inspect.getmodule(definition))
+        (node,) = ast.parse(inspect.getsource(definition)).body
+        yield f"## lwj.{name}"
+        constructors = (each for each in node.body if getattr(each, "name", None) == "__init__")
+        if callable(value) and (function := next(constructors, None) if inspect.isclass(value) else node):
+            yield signature(f"lwj.{name}", function, namespace)
+        yield from paragraphs(definition.__doc__)
+        for declaration, doc in members(node.body) if inspect.isclass(value) else ():
+            yield f"### {name}.{re.search(r'[a-z_]+', declaration)[0]}"
+            yield declaration
+            yield from paragraphs(doc)
+
+
 def main(folder: str) -> None:
     pages = {
         "commands.md": ("Commands", all_commands()),
         "fields.md": ("A job's fields", job_fields()),
+        "python.md": ("The Python API", python_api()),
         "settings.md": ("Settings", settings()),
     }
     for name, (title, blocks) in pages.items():
