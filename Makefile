@@ -16,7 +16,7 @@ install = test "$(VENV)/bin/$1" -nt pyproject.toml || { \
 	"$(VENV)/bin/python" -m pip install --quiet --disable-pip-version-check --editable '$2' && \
 	touch "$(VENV)/bin/$1"; }
 
-.PHONY: demo check check-quick check-torch chaos simulate lint docs site bench bench-full product tools bench-wheel
+.PHONY: demo check check-quick check-torch check-adapters chaos simulate lint docs site bench bench-full product tools bench-wheel
 
 demo: product
 	env -u FLUX_URI -u CUDA_VISIBLE_DEVICES -u ROCR_VISIBLE_DEVICES lwj start --fake-gpus 8 sh examples/demo.sh
@@ -32,6 +32,10 @@ check-torch: product
 	"$(VENV)/bin/python" -c 'import lightning' || "$(VENV)/bin/python" -m pip install --quiet lightning==2.6.6
 	t/torch.sh
 	t/torch-resume.sh
+
+check-adapters: tools
+	"$(VENV)/bin/python" -c 'import sklearn' || "$(VENV)/bin/python" -m pip install --quiet scikit-learn
+	TEST_TIMEOUT=900 t/adapters.sh
 
 chaos: product
 	CHAOS_KILLS=$(or $(KILLS),200) CHAOS_SEED=$(or $(SEED),1) TEST_TIMEOUT=3600 t/t7003-chaos.t -v
@@ -61,6 +65,7 @@ bench: bench-wheel
 # Unless BENCH_FLAGS says what to do, this rewrites the figures in the README and the manual.
 bench-full: bench-wheel
 	-build/bench/bin/pip install --quiet --disable-pip-version-check --only-binary :all: hyperqueue==0.27.0
+	-build/bench/bin/pip install --quiet --disable-pip-version-check --only-binary :all: ray
 	build/bench/bin/python bench/run.py --full $(or $(BENCH_FLAGS),--publish)
 
 product:
@@ -72,4 +77,4 @@ tools:
 # Figures come from a real install: an editable one starts more slowly.
 bench-wheel:
 	test -e build/bench/bin/pip || $(PYTHON) -m venv build/bench
-	build/bench/bin/pip install --quiet --disable-pip-version-check .
+	build/bench/bin/pip install --quiet --disable-pip-version-check '.[executor]' numpy

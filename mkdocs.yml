@@ -44,6 +44,7 @@ nav:
       - guides/kubernetes.md
       - guides/cron.md
       - guides/python.md
+      - guides/adapters.md
       - guides/remote.md
   - Operating:
       - operating/instances.md
@@ -71,6 +72,8 @@ nav:
       - reference/engines.md
       - reference/durability.md
       - reference/storage.md
+      - reference/python.md
+      - reference/executor.md
       - reference/kvs.md
       - reference/rest-api.md
       - reference/lua.md
