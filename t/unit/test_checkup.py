@@ -28,7 +28,7 @@ def test_the_state_folder(kind, free, status, said, tmp_path, monkeypatch):
 
 
 def test_ranks_that_are_alike_share_a_line():
-    gpu = {"model": "T4", "memory": 16 << 30, "reason": None}
+    gpu = {"model": "T4", "memory": 16 << 30, "reason": None, "tells_whose_memory": True}
     ranks = [{"rank": n, "gpus": [gpu] * 2, "gpu_source": "from the driver"} for n in range(3)]
     ranks.append({"rank": 3, "gpus": [], "gpu_source": "there is no GPU driver", "placeholders": True})
     assert [finding.found for finding in checkup.gpus(ranks)] == [

@@ -18,7 +18,7 @@ LOGIN = Inventory(0, "login", 2, 1 << 30, gpus=(Gpu("0"),))
 def service():
     db, scheduler = sqlite3.connect(":memory:"), Scheduler()
     store = mock.Mock(read=db.execute, write=db.execute, declare=db.execute, has_table=lambda _: False)
-    parts = mock.Mock(watches={}), mock.Mock(lost={}), mock.Mock()
+    parts = mock.Mock(watches={}), mock.Mock(), mock.Mock(lost={}), mock.Mock()
     yield ResourceService(scheduler, Drains(store, scheduler), *parts)
     db.close()
 

@@ -24,6 +24,7 @@ JOBS = st.fixed_dictionaries(
         "opts.gpus-per-task": st.sampled_from([0.25, 0.333, 0.5, 1, 1, 2]),
         "opts.mem": st.sampled_from([G // 2, G, 3 * G]),
         "walltime": st.sampled_from([1, 10, 100]),
+        "preemptible": st.booleans(),
     },
 )
 RARE = st.sampled_from(

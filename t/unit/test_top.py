@@ -185,9 +185,11 @@ def test_only_the_end_of_long_output_is_kept():
 def test_a_gpu_shows_allocated_and_used_memory_and_a_foreign_process():
     gpu = {"name": "0", "model": "T4", "memory": 16 << 30, "used_memory": 6 << 30, "booked": 0.25}
     gpu |= {"jobs": [7], "state": "booked", "reason": "in use by ann"}
+    gpu |= {"utilization": 0, "idle_jobs": [7], "foreign_process": None}
     seen = feed.Snapshot([{"rank": 0, "state": "up", "reason": None, "gpus": [gpu]}], [], {}, [])
     _, line = lines.gpus(seen, 80)
-    assert " ".join(line.plain.split()) == "0 T4 ━━────── 4G/16G ━━━───── 6G 7 booked: in use by ann"
+    shown = "0 T4 ━━────── 4G/16G ━━━───── 6G 0% 7 in use by ann; left idle by job 7"
+    assert " ".join(line.plain.split()) == shown
 
 
 def test_it_needs_a_terminal():
@@ -198,6 +200,7 @@ def test_it_needs_a_terminal():
 
 def worker(number, state="up", reason=None):
     gpu = {"model": None, "memory": None, "used_memory": None, "jobs": [], "state": "free", "reason": None}
+    gpu |= {"utilization": None, "idle_jobs": [], "foreign_process": None}
     gpus = [gpu | {"name": str(index), "booked": int(index < 2)} for index in range(8)]
     sizes = {"cores": 4, "free_cores": 3, "mem": 1 << 30, "free_mem": 0, "gpus": gpus}
     return {"rank": number, "name": f"w{number}", "state": state, "reason": reason, "end_time": None, **sizes}
