@@ -42,7 +42,7 @@ test_expect_success 'what is surely a slip is refused' '
 test_expect_success 'results are sorted, with the jobs that have no value last' '
     cat >fit.py <<-\END &&
 	import sys
-	from lwj.sweeps.reporting import report
+	from lwj import report
 	lr = float(sys.argv[1])
 	for step in range(20000 * (lr != 5)):
 	    report({"val.loss": lr if lr < 100 else float("nan")}, step=step)
@@ -75,7 +75,7 @@ test_expect_success 'no CSV cell is a formula, and numbers stay numbers' '
 '
 
 test_expect_success 'outside a job, reporting does no harm' '
-    python3 -c "from lwj.sweeps.reporting import report; report(loss=1)" &&
+    python3 -c "from lwj import report; report(loss=1)" &&
     lwj report loss=1 2>err.txt && test_grep "not in a job" err.txt &&
     test_refused "has no value" lwj report loss
 '

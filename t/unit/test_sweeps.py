@@ -128,7 +128,7 @@ def test_points_have_their_own_commands_and_parameters_also_when_rerun(instance,
 
 REPORTER = """
 import atexit, multiprocessing
-from lwj.sweeps.reporting import report
+from lwj import report
 
 class Tensor:
     def tolist(self):
