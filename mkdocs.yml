@@ -57,6 +57,7 @@ nav:
       - reference/fields.md
       - reference/settings.md
       - reference/jobs.md
+      - reference/sweeps.md
       - reference/input-and-output.md
       - reference/tasks.md
       - reference/scheduling.md

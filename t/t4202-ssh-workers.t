@@ -29,6 +29,13 @@ test_expect_success 'hosts join with no open port, and run jobs in the same fold
     (cd only-here/sub && ! wreckrun -N 2 -g 1 true 2>../../said) && test_grep "folder .*make it on worker lab2" said
 '
 
+test_expect_success 'hosts that lack the code get its snapshot' '
+    resumable lab --cores 1 && await_worker lab1 idle && await_worker lab2 idle &&
+    cd only-here/sub && echo "lwj report \$(hostname)=1" >script &&
+    id=$(LWJ_SNAPSHOT_DIR=../snapshots lwj submit --wait --snapshot -N 2 -g 1 sh script) &&
+    test_prints "$(lines lab1 lab2)" kvs ls -1 "lwj.$id.values"
+'
+
 test_expect_success 'the hosts come back after a restart, and a job outlasts the connection' '
     resumable lab --cores 1 && await_worker lab1 idle && await_worker lab2 idle &&
     id=$(lwj submit -N 2 -g 1 sh -c "gated across; hostname") && await_gate across 2 &&
