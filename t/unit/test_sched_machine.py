@@ -176,6 +176,10 @@ class Cluster(RuleBasedStateMachine):
             group = self.jobs[job_id][2]
             if group in self.limits:
                 assert sum(self.jobs[other][2] == group for other in self.running) <= self.limits[group]
+        for victim, urgent in self.scheduler.preempt():
+            (fields, priority, _), (_, higher, _) = self.jobs[victim], self.jobs[urgent]
+            assert fields["preemptible"] and priority < higher
+            assert victim in self.running and urgent in self.waiting
         self.scheduler.validate()
         for inventory in self.inventories:
             self.audit(inventory)
