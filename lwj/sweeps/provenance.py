@@ -23,6 +23,7 @@ _LARGEST_CHECKSUMMED = 256 << 10
 # A submitter waits for `git status` only where that is quick. The broker finds out the rest.
 _LARGEST_QUICK_INDEX = 128 << 10  # About 1,300 files.
 _QUICK_SECONDS = 0.25
+_HEAD_SECONDS = 10  # The commit is worth a wait, for by the time that the broker asks, it may be another.
 _SEPARATORS = str.maketrans(dict.fromkeys(";|&<()'\"`", " ") | {">": " > "})
 
 
@@ -33,9 +34,8 @@ def describe(cwd: str, commands: Sequence[list[str]], search_path: str) -> dict[
         fields["code_files"] = files
     if checkout := checkout_around(cwd):
         fields["checkout"] = checkout
-        git = Git(checkout, search_path, _QUICK_SECONDS)
-        status = git.status() if _has_small_index(checkout) else None
-        if commit := status.commit if status else git.head():
+        status = Git(checkout, search_path, _QUICK_SECONDS).status() if _has_small_index(checkout) else None
+        if commit := status.commit if status else Git(checkout, search_path, _HEAD_SECONDS).head():
             fields["git_commit"] = commit
         if status:
             fields["git_dirty"] = status.is_dirty(cwd, files)
