@@ -249,3 +249,17 @@ def test_a_step_whose_parent_has_ended_is_not_started_on_a_worker_that_returns(p
         yield from it.await_end(step)
 
     play(script, uses_rank_0=True)
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_a_step_keeps_its_core_through_a_restart_at_the_end_of_its_parent(play, is_committed):
+    def script(it):
+        parent = yield from it.run_job(1)
+        yield from it.run_job(inf, jobid=parent)
+        die_slowly(it.rank_0)
+        yield from it.submit(1)
+        yield from it.await_end(parent)
+        yield lambda: not is_committed or any(tasks.is_interrupted for tasks in it.rank_0.tasks)
+        yield from it.crash()
+
+    play(script, workers=0, uses_rank_0=True)

@@ -10,7 +10,7 @@ taken to hold its jobs until it says otherwise (`workers/recovery.py`).
 import os
 import signal
 import time
-from collections.abc import Callable, Collection, Container, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 
 from lwj import wire
 from lwj.host.processes import boot_id
@@ -152,8 +152,9 @@ class Recovery:
             self._fences.note(hello)
             for queue in hello.queues:
                 self._adopt(queue, hello.rank, found, allocated)
+        self._adopt_unqueued(found, allocated)
         for job in self._shells.jobs():
-            self._square(job, found, is_allocated=job.id in allocated)
+            self._square(job, found)
         self._fences.settle(unheard=self.workers)
         self._store.write("DELETE FROM shells")
         self._record(self._shell_ids.values())
@@ -188,7 +189,17 @@ class Recovery:
                 self._shells.adopt(job, after=before)
                 before = job_id
 
-    def _square(self, job: Job, found: _Findings, *, is_allocated: bool) -> None:
+    def _adopt_unqueued(self, found: _Findings, allocated: set[int]) -> None:
+        queued = [self._active[job_id] for job_id in allocated]
+        others = [job for job in self._shells.jobs() if job.id not in allocated]
+        on_workers = {
+            job.id: job for job in others if any(rank in self.workers for rank in job.attempt.ranks)
+        }
+        held = [job for job in others if job.id not in on_workers and found.holders(job, ())]
+        for job in (*on_workers.values(), *still_allocated(held, queued)):
+            self._shells.adopt(job, after=None)
+
+    def _square(self, job: Job, found: _Findings) -> None:
         holders = found.holders(job, self.workers)
         missing = [rank for rank in job.attempt.ranks if rank not in holders]
         replaced = [rank for rank in missing if rank not in found.survivors]
@@ -201,9 +212,6 @@ class Recovery:
         if not holders:
             self._launcher.hear(0, [loss or Revoked(job.id, job.attempt.number)])
             return
-        # A worker that returns has the whole allocation made again, so all of it must be kept.
-        if not is_allocated and ((missing and not loss) or any(rank in self.workers for rank in holders)):
-            self._shells.adopt(job, after=None)
         if loss:
             self._remember(job, loss)
             self._launcher.inherit(holders, job.id, job.attempt.number, loss)
@@ -217,6 +225,24 @@ class Recovery:
         """A shell unlocks GPUs for which no start request came, so another instance may have them by now."""
         locking = self._locking_ranks.intersection(ranks)
         return any(node.gpus and node.rank in locking for node in job.attempt.allocation)
+
+
+def still_allocated(unqueued: Iterable[Job], queued: Iterable[Job]) -> Iterator[Job]:
+    """A job that a shell no longer runs keeps its allocation until its end is heard, for steps may use it.
+
+    Only a prefetched job can have taken its place.
+    """
+
+    def place(job: Job) -> tuple[int, ...]:
+        return job.attempt.allocation[0].rank, *job.attempt.allocation[0].cores
+
+    taken = {place(job) for job in queued if not job.spec.parent}
+    for job in unqueued:
+        if job.spec.parent or len(job.attempt.allocation) > 1:
+            yield job
+        elif place(job) not in taken:
+            taken.add(place(job))
+            yield job
 
 
 def has_begun(job: Job) -> bool:

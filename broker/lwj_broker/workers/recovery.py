@@ -8,12 +8,12 @@ either broker and the death of the worker's shell all end in the same `square`.
 import signal
 import time
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 
 from lwj.messages.launch import Abort, Ended, Hello, Revoked, ShellId, Signal
 from lwj.messages.packing import Message
 from lwj_broker.executors.fences import Fences
-from lwj_broker.executors.recovery import Recovery, has_begun, is_known_unbegun
+from lwj_broker.executors.recovery import Recovery, has_begun, is_known_unbegun, still_allocated
 from lwj_broker.executors.shell import ShellExecutor
 from lwj_broker.job.lifecycle import Lifecycle
 from lwj_broker.job.model import Job, StopCause
@@ -57,7 +57,10 @@ class WorkerRecovery:
         jobs = {job.id: job for job in self._active.values() if rank in job.attempt.ranks}
         ours = {job.id: job for job in jobs.values() if (job.id, job.attempt.number) in held}
         queues = [[ours[job_id] for job_id in queue if job_id in ours] for queue in hello.queues]
-        queues += [[job] for job in _allocated_besides(queues, jobs)]
+        queued = {job.id: job for queue in queues for job in queue}
+        held_somewhere = (job for job in jobs.values() if job.id in ours or len(job.attempt.allocation) > 1)
+        unqueued = (job for job in held_somewhere if job.id not in queued)
+        queues += [[job] for job in still_allocated(unqueued, queued.values())]
         self._launcher.answer_for_shell(rank, [])  # First, for the worker drops all orders before it.
         self._shells.readopt(queues)
         self._recovery.disown_strays(hello)
@@ -157,15 +160,3 @@ class WorkerRecovery:
         self._shells.repeat_orders(job, [rank])
         if job.attempt.abort_reason or (job.id, job.attempt.number) in self._aborted:
             self._launcher.order([rank], Signal(job.id, signal.SIGTERM, then_kill=True))
-
-
-def _allocated_besides(queues: Iterable[list[Job]], jobs: Mapping[int, Job]) -> Iterator[Job]:
-    """Of the jobs that the worker's shell does not run, those that span others or have steps."""
-    queued = {job.id: job for queue in queues for job in queue}
-    parents = {job.spec.parent for job in jobs.values()}
-    taken = [job.attempt.allocation for job in queued.values() if not job.spec.parent]
-    for job in jobs.values():
-        allocation = job.attempt.allocation
-        # A prefetched job may have taken a parent's place.
-        if job.id not in queued and (len(allocation) > 1 or (job.id in parents and allocation not in taken)):
-            yield job
