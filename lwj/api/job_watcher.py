@@ -4,13 +4,14 @@ import os
 import select
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import chain
 
 from lwj import wire
 from lwj.client import Body, Client, DisconnectedError, connect, refusal
 from lwj.errors import LwjError
 from lwj.idset import IdSet
-from lwj.job import queries
+from lwj.job import outcome, queries
 
 # It gets the job's latest listing, or the error that says that the job or its instance has gone.
 Observer = Callable[[Body | LwjError], None]
@@ -104,6 +105,9 @@ class JobWatcher:
         listed = {job["id"]: job for job in queries.listings(client, {"ids": str(IdSet(ids))})} if ids else {}
         for job_id in ids:
             news = listed.get(job_id) or LwjError(f"job {job_id} has been purged, or never was")
+            if isinstance(news, dict) and news["outcome"] and news["outcome"] != outcome.SUCCEEDED:
+                with suppress(LwjError):
+                    queries.info(client, job_id)  # Else `lwj start` takes the failure for unseen.
             with self._lock:
                 observers = list(self._observers.get(job_id, ()))
                 if isinstance(news, LwjError) or news["outcome"]:

@@ -16,6 +16,7 @@ import lwj.joblib
 
 LWJ_START = ["--cores", "4", "--gpus", "2"]
 pytestmark = pytest.mark.usefixtures("instance")
+with_hydra = pytest.mark.skipif(sys.version_info >= (3, 14), reason="Hydra 1.3 does not start on this Python")
 
 
 def wait_until(condition):
@@ -63,6 +64,7 @@ HYDRA_PROGRAM = """
 HYDRA = ("-m", "hydra/launcher=lwj", "hydra.launcher.gpus_per_task=1")
 
 
+@with_hydra
 def test_a_hydra_sweep_is_one_array_whose_params_are_its_overrides(tmp_path):
     with start(tmp_path, HYDRA_PROGRAM, *HYDRA, "+lr=0.1,bad", "+model.sizes=[1,2]") as program:
         printed = program.stdout.read()
@@ -111,7 +113,7 @@ INTERRUPTED = {
 }
 
 
-@pytest.mark.parametrize("name", INTERRUPTED)
+@pytest.mark.parametrize("name", [pytest.param("hydra", marks=with_hydra), "joblib", "submitit"])
 def test_ctrl_c_cancels_the_jobs(tmp_path, name):
     with start(tmp_path, *INTERRUPTED[name]) as program:
         wait_until(lambda: len(list(tmp_path.glob("arrived.*"))) == 2 or program.poll())

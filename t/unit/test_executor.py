@@ -428,6 +428,28 @@ def test_the_jobs_of_a_caller_that_is_killed_or_interrupted_end(tmp_path, max_wo
     assert sorted(os.listdir(tmp_path)) == ["busy", "program.py"]
 
 
+def test_lwj_start_keeps_nothing_that_the_program_has_seen():
+    source = """if True:
+        import os, lwj
+        with lwj.Executor(1) as pool:
+            pool.submit(print, "shown").result(), pool.submit(os._exit, 1).exception()
+    """
+    ran = subprocess.run(["lwj", "start", sys.executable, "-c", source], capture_output=True, text=True)
+    assert (ran.returncode, ran.stdout, ran.stderr) == (0, "shown\n", "")
+
+
+@both_modes
+def test_a_call_outlasts_a_restart_of_the_broker(start_instance, monkeypatch, tmp_path, gate, max_workers):
+    with monkeypatch.context() as patch:
+        patch.setenv("FLUX_URI", start_instance("--state-dir", tmp_path / "state", "--gpus", "1"))
+        with lwj.Executor(max_workers, gpus_per_task=1) as pool:
+            running, waiting = pool.submit(gate.function), pool.submit(gate.function)
+            gate.await_arrivals(1)
+            subprocess.run(["lwj", "restart"], check=True)
+            gate.open()
+    assert (running.result()[1], waiting.result()[1]) == ("0", "0")
+
+
 def test_a_callback_may_submit_and_shut_down():
     pool, results = lwj.Executor(1), []
 

@@ -16,7 +16,9 @@ def echo(uri: str, job_id: int) -> None:
     """Returns when the job has ended. If this fails, the output is still in `lwj logs`."""
     streams = Streams(partial(_write, "stdout"), partial(_write, "stderr"), ntasks=_SEVERAL)
     with suppress(LwjError, OSError, ValueError), Client(uri) as client:
-        Follower(client, job_id).run(streams)
+        follower = Follower(client, job_id)
+        follower.run(streams)
+        follower.mark_seen()
 
 
 def _write(name: str, pieces: list[Any]) -> None:
