@@ -10,6 +10,7 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobReturn, JobStatus, configure_log, filter_overrides, run_job, setup_globals
+from hydra.errors import CompactHydraException
 from omegaconf import open_dict
 
 from lwj import extras
@@ -37,6 +38,12 @@ class Sweep:
     options: dict[str, Any]
 
     def launch(self, job_overrides: Sequence[Sequence[str]], first_number: int) -> list[JobReturn]:
+        try:
+            return self._launch(job_overrides, first_number)
+        except LwjError as error:
+            raise CompactHydraException(f"lwj: {error}") from None  # Hydra prints this with no traceback.
+
+    def _launch(self, job_overrides: Sequence[Sequence[str]], first_number: int) -> list[JobReturn]:
         setup_globals()
         configure_log(self.config.hydra.hydra_logging, self.config.hydra.verbose)
         os.makedirs(self.config.hydra.sweep.dir, exist_ok=True)

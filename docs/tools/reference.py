@@ -69,6 +69,10 @@ def code(text: object) -> str:
     return f"`{text}`"
 
 
+def fenced(text: str) -> str:
+    return f"```text\n{text}\n```"
+
+
 def prose(text: str) -> str:
     """Help is plain text: keep Markdown from reading anything into it, outside its own code spans."""
     parts = text.split("`")
@@ -207,18 +211,18 @@ def signature(name: str, function: ast.FunctionDef, namespace: dict[str, object]
     returns = "" if function.name == "__init__" else f" -> {ast.unparse(function.returns)}"
     text = re.sub(r"\b_(?=[A-Z])", "", f"{name}({ast.unparse(parameters)}){returns}")
     text = text.replace("=", " = ")
-    return "\n".join(textwrap.wrap(text, 100, initial_indent=" " * 4, subsequent_indent=" " * 8))
+    return "\n".join(textwrap.wrap(text, 100, subsequent_indent=" " * 4))
 
 
 def members(body: list[ast.stmt]) -> Iterator[tuple[str, str]]:
     """A class's public methods, properties and documented attributes, each with its docstring."""
     for node, following in pairwise([*body, None]):
         if isinstance(node, ast.AnnAssign) and isinstance(following, ast.Expr):
-            yield f"    {ast.unparse(node.target)}: {ast.unparse(node.annotation)}", following.value.value
+            yield f"{ast.unparse(node.target)}: {ast.unparse(node.annotation)}", following.value.value
         elif isinstance(node, ast.FunctionDef) and node.name[0] != "_" and (doc := ast.get_docstring(node)):
             is_property = bool(node.decorator_list)
             yield (
-                f"    {node.name}: {ast.unparse(node.returns)}"
+                f"{node.name}: {ast.unparse(node.returns)}"
                 if is_property
                 else signature(node.name, node, {}),
                 doc,
@@ -235,11 +239,11 @@ def python_api() -> Iterator[str]:
         yield f"## lwj.{name}"
         constructors = (each for each in node.body if getattr(each, "name", None) == "__init__")
         if callable(value) and (function := next(constructors, None) if inspect.isclass(value) else node):
-            yield signature(f"lwj.{name}", function, namespace)
+            yield fenced(signature(f"lwj.{name}", function, namespace))
         yield from paragraphs(definition.__doc__)
         for declaration, doc in members(node.body) if inspect.isclass(value) else ():
             yield f"### {name}.{re.search(r'[a-z_]+', declaration)[0]}"
-            yield declaration
+            yield fenced(declaration)
             yield from paragraphs(doc)
 
 

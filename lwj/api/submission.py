@@ -1,6 +1,8 @@
 """From keywords to a submission."""
 
 import os
+import sys
+import traceback
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, overload
@@ -70,8 +72,13 @@ def plan(command: Sequence[object], options: Mapping[str, object], uri: str) -> 
 def send(client: Client, planned: sweeps.Plan) -> range:
     reply = planned.submit(client)
     for warning in reply["warnings"]:
-        warnings.warn(warning, stacklevel=3)
+        warnings.warn(warning, stacklevel=_frames_to_user())
     return range(reply["first"], reply["last"] + 1)
+
+
+def _frames_to_user() -> int:
+    names = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return next((level for level, name in enumerate(names, 1) if not name.startswith("lwj.")), 1)
 
 
 def _remedy(name: str, known: Collection[str]) -> str:

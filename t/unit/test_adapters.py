@@ -81,6 +81,13 @@ def test_a_hydra_sweep_is_one_array_whose_params_are_its_overrides(tmp_path):
     assert len(list(tmp_path.glob("multirun/*/*/[01]/.hydra/config.yaml"))) == 2
 
 
+@with_hydra
+def test_hydra_refuses_a_bad_option_with_no_traceback(tmp_path):
+    with start(tmp_path, HYDRA_PROGRAM, *HYDRA, "hydra.launcher.mem=lots") as program:
+        printed = program.stdout.read()
+    assert (program.returncode, printed[:15], "Traceback" in printed) == (1, "lwj: mem takes ", False)
+
+
 BLOCK = """
     import os, signal, time
     signal.signal(signal.SIGINT, signal.default_int_handler)
