@@ -14,7 +14,7 @@ from lwj.errors import quoted
 from lwj.output import spool
 
 _SPOOL = os.path.basename(spool.folder_in(""))
-_SPOOL_FILE = re.compile(rf"{_SPOOL}/[0-9]+(\.more/[0-9]+)?")
+_SPOOL_FILE = re.compile(rf"{_SPOOL}/[0-9]+(\.more/[0-9]+|-[0-9]+)?")
 # The last member holds a checksum of the others' contents, for tar has none. Before lwj 0.2.0 it was empty.
 _END = "end-of-dump"
 _GZIP_MAGIC = b"\x1f\x8b"

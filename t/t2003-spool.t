@@ -54,6 +54,27 @@ test_expect_success 'purging a job frees its spool' '
     wait_until test_prints "" ls state/spool
 '
 
+test_expect_success 'small outputs share files, and a purge takes out just its own' '
+    lwj submit --wait --array 1-130 echo "line {{index}}." &&
+    last=$(lwj last) &&
+    test_prints 3 eval "ls state/spool | wc -l" &&
+    lwj purge $((last - 1)) &&
+    test_must_fail grep -r "line 129[.]" state/spool &&
+    test_prints "line 128." lwj logs $((last - 2)) &&
+    test_prints "line 130." lwj logs $last
+'
+
+test_expect_success 'a running job keeps its shared file through a purge, and the last purge frees that' '
+    id=$(lwj submit gated quiet echo late) &&
+    await_gate quiet &&
+    lwj purge --all &&
+    test_prints 128-191 ls state/spool &&
+    open_gate quiet &&
+    test_prints late lwj attach $id &&
+    lwj purge $id &&
+    test_prints "" ls state/spool
+'
+
 test_expect_success 'a stalled reader holds back its own job alone, and gets all' '
     stall slow &&
     test_prints other wreckrun echo other &&

@@ -10,7 +10,7 @@ in_copy() { lwj start --state-dir copy "$@"; }
 test_expect_success 'setup: jobs that ended, run and wait' '
     kvs put a.b=1 && kvs link a.b alias &&
     lwj submit --wait seq 50000 &&
-    test_expect_code 3 wreckrun sh -c "exit 3" &&
+    test_expect_code 3 wreckrun sh -c "echo short; exit 3" &&
     lwj submit -c 4 gated work true && await_state 3 running &&
     lwj submit touch waited &&
     test_expect_code 1 lwj logs 1 >output 2>&1
@@ -28,7 +28,15 @@ test_expect_success 'a restored instance has the keys, records, output and next 
     lwj restore --state-dir copy saved.tgz 2>said &&
     test_prints "" find copy -perm /077 &&
     test_prints "$(printf "1\n3\n5")" in_copy sh -c "kvs get alias lwj.2.exit_code; ! lwj wait 3 && lwj submit true" &&
-    test_expect_code 1 in_copy lwj logs 1 >restored 2>&1 && test_cmp output restored
+    test_expect_code 1 in_copy lwj logs 1 >restored 2>&1 && test_cmp output restored &&
+    test_prints short in_copy lwj logs 2
+'
+
+test_expect_success 'output of jobs that are newer than the store is not left for those that get their ids' '
+    cp state/spool/1 state/spool/5 &&
+    test_when_finished "rm state/spool/5" &&
+    lwj dump - | lwj restore --state-dir overtaken - &&
+    test_prints "0-63 1 1.more" eval "ls overtaken/spool | xargs"
 '
 
 test_expect_success 'no job runs twice for it, until its user says so' '

@@ -1,1 +1,1 @@
-"""A job's output: `spool` is how it is kept, `follower` reads it, and `lines` merges that of tasks."""
+"""A job's output: `spool` and `packs` keep it, `follower` reads it, and `lines` merges that of tasks."""

@@ -4,8 +4,8 @@
     streams = Streams(write_stdout, write_stderr, ntasks=follower.job["ntasks"])
     follower.run(streams)
 
-The broker only says when there is more. A client that can see the spool reads it itself; any other gets
-the records in the broker's reply. Either resumes at its offset after the broker has been restarted.
+The broker only says when there is more. A client that can see a spool's file reads it itself. Otherwise the
+records come in the broker's reply. Either way it resumes at its offset after the broker has been restarted.
 """
 
 from __future__ import annotations

@@ -3,15 +3,18 @@
 A spool is a sequence of records: a header (kind, task, length), then that many bytes just as the task
 wrote them. An offset into that sequence is all the state that a reader has.
 
-The sequence starts in the file `ID`, made at the first byte. A long one goes on in segments,
-`ID.more/OFFSET`, the oldest of which the writer deletes to keep to its limit; `ID` stays. A record never
-spans two files, and a file is never rewritten, so readers need no lock.
+A short sequence lies in the job's slot of a pack. One that outgrows that is copied to the file `ID`, which
+counts from when it is not empty. A long one goes on in segments, `ID.more/OFFSET`, the oldest of which the
+writer deletes to keep to its limit; `ID` stays. A record never spans two files, and none is ever rewritten,
+so readers need no lock.
 """
 
 from __future__ import annotations
 
 import os
 from _struct import Struct
+
+from lwj.output import packs
 
 STDOUT, STDERR = 1, 2
 NOTE = 3  # A line of lwj's own, which says that output is missing here, and why.
@@ -66,8 +69,32 @@ def segment_starts(path: str) -> list[int]:
         return []
 
 
+def has_file(path: str) -> bool:
+    """Whether the spool has outgrown its slot."""
+    try:
+        return os.stat(path).st_size > 0
+    except FileNotFoundError:
+        return False
+
+
+def job_ids(folder: str) -> set[int]:
+    """The jobs that have a spool."""
+    found = set()
+    for name in os.listdir(folder) if os.path.isdir(folder) else ():
+        first, is_pack, _ = name.partition("-")
+        if first.isdecimal() and is_pack:
+            found |= {
+                job_id for job_id in packs.ids_beside(int(first)) if packs.read(path_of(folder, job_id))
+            }
+        elif first.isdecimal():
+            found.add(int(first))
+    return found
+
+
 def size(path: str) -> int:
     """The offset of the spool's end."""
+    if not has_file(path):
+        return len(packs.read(path))
     while True:
         start = max(segment_starts(path), default=0)
         try:
@@ -79,6 +106,8 @@ def size(path: str) -> int:
 
 def read(path: str, offset: int, stop: int, sink: Sink) -> int:
     """Give `sink` the whole records that start from `offset` and before `stop`; return the next offset."""
+    if not has_file(path):
+        return _read_slot(packs.read(path), offset, stop, sink)
     starts = [0, *segment_starts(path)]
     for start, following in zip(starts, [*starts[1:], None], strict=True):
         if following is not None and following <= offset:
@@ -90,6 +119,16 @@ def read(path: str, offset: int, stop: int, sink: Sink) -> int:
             sink.write(*note(f"{following - offset} bytes of output are left out here ([output] limit)"))
             offset = following
     return offset
+
+
+def _read_slot(records: bytes, position: int, stop: int, sink: Sink) -> int:
+    while position < stop and (body := position + HEADER.size) <= len(records):
+        kind, task, length = HEADER.unpack_from(records, position)
+        if body + length > len(records) or not STDOUT <= kind <= NOTE:  # Torn by a power cut.
+            break
+        position = body + length
+        sink.write(kind, task, records[body:position])
+    return position
 
 
 def _read_file(path: str, position: int, stop: int, sink: Sink) -> int:
@@ -119,7 +158,7 @@ def _read_file(path: str, position: int, stop: int, sink: Sink) -> int:
 
 
 def remove(path: str) -> None:
-    """Delete a spool, if there is one."""
+    """Delete a spool, if there is one. Its pack stays."""
     try:
         os.unlink(path)
         for name in os.listdir(f"{path}.more"):
@@ -127,6 +166,7 @@ def remove(path: str) -> None:
         os.rmdir(f"{path}.more")
     except FileNotFoundError:
         pass
+    packs.erase(path)
 
 
 def viewpoint() -> list[object]:

@@ -7,11 +7,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from lwj.output import spool
+from lwj.output import packs, spool
 from lwj.output.spool import NOTE, STDERR, STDOUT
 from lwj_shell.stdio.spool_writer import SpoolWriter
 
 LIMIT = 1 << 16
+LONG = b"too long for a slot" * 100
 
 
 class Records(list, spool.Sink):
@@ -83,32 +84,84 @@ def test_what_a_reader_needs_is_kept(path, writer):
     assert read_all(path).text(STDOUT) == bytes(10 * LIMIT)
 
 
-def test_a_full_disk_loses_whole_records_and_leaves_a_mark(path, writer):
-    writer.append(STDOUT, 0, b"before")
-    with disk_of(writer.size + 12):
+@pytest.mark.parametrize(
+    ("before", "disk"),
+    [(b"in a slot", 10), (LONG, len(LONG) + 21)],
+    ids=["no room to copy the slot", "in a file"],
+)
+def test_a_full_disk_loses_whole_records_and_leaves_a_mark(path, writer, before, disk):
+    writer.append(STDOUT, 0, before)
+    with disk_of(disk):
         writer.append(STDOUT, 0, b"does not fit")
         writer.append(STDERR, 0, b"nor this")
     writer.append(STDOUT, 0, b"after")
     assert writer.lost == 20
     assert [data for _, _, data in read_all(path)] == [
-        b"before",
+        before,
         b"lwj: 20 bytes of output were lost here: File too large\n",
         b"after",
     ]
 
 
 def test_a_retry_goes_on_after_a_record_that_a_crash_tore(path, writer):
-    writer.append(STDOUT, 0, b"whole ")
+    writer.append(STDOUT, 0, LONG)
     writer.append(STDOUT, 0, b"torn")
     os.truncate(path, writer.size - 1)
     retry = SpoolWriter(path, LIMIT)
     retry.append(STDOUT, 0, b"again")
     retry.close()
-    assert read_all(path).text(STDOUT) == b"whole again"
+    assert read_all(path).text(STDOUT) == LONG + b"again"
+
+
+@pytest.mark.parametrize("attempts", [False, True])
+def test_a_reader_keeps_its_place_as_the_spool_outgrows_its_slot(tmp_path, path, writer, attempts):
+    written, records, offset = [], Records(), 0
+    for n in range(40):
+        written.append((STDOUT, n, os.urandom(50)))
+        writer.append(*written[-1])
+        if attempts:
+            writer.close()
+            writer = SpoolWriter(path, LIMIT)
+        offset = spool.read(path, offset, sys.maxsize, records)
+        assert (records, offset) == (written, spool.size(path))
+        assert spool.has_file(path) == (offset > packs.ROOM)
+    assert read_all(path) == written
+
+
+def test_a_crash_between_making_the_file_and_filling_it_loses_nothing(path, writer):
+    writer.append(STDOUT, 0, b"first ")
+    open(path, "w").close()
+    assert read_all(path).text(STDOUT) == b"first "
+    writer.append(STDOUT, 0, b"second")
+    assert read_all(path).text(STDOUT) == b"first second"
+
+
+def test_a_record_that_half_fits_on_the_disk_in_its_slot_goes_to_a_file(path, writer):
+    writer.append(STDOUT, 0, b"first ")
+    with disk_of(os.path.getsize(f"{os.path.dirname(path)}/0-63") + 3):
+        writer.append(STDOUT, 0, b"second")
+    assert read_all(path).text(STDOUT) == b"first second"
+
+
+def test_full_slots_share_files_and_do_not_touch_each_other(tmp_path):
+    folder = str(tmp_path)
+    outputs = {job: os.urandom(packs.ROOM - spool.HEADER.size) for job in range(128, 60, -1)}
+    for job, data in outputs.items():
+        SpoolWriter(spool.path_of(folder, job), LIMIT).append(STDOUT, 0, data)
+    spool.remove(spool.path_of(folder, 100))
+    del outputs[100]
+    assert set(os.listdir(folder)) == {"0-63", "64-127", "128-191"}
+    assert {
+        job: read_all(spool.path_of(folder, job)).text(STDOUT) for job in spool.job_ids(folder)
+    } == outputs
 
 
 def test_removing_leaves_nothing(tmp_path, path, writer):
+    writer.append(STDOUT, 0, b"secret")
     writer.append(STDOUT, 0, bytes(LIMIT))
+    packs.remove_if_empty(path)
     spool.remove(path)
+    assert set((tmp_path / "0-63").read_bytes()) == {0}
+    packs.remove_if_empty(path)
     spool.remove(path)
     assert list(tmp_path.iterdir()) == []

@@ -34,11 +34,12 @@ def restore(source: BufferedReader, name: str, state_dir: str) -> int:
             dumps.unpack(source, draft, _STORE_FILES)
             if not os.path.exists(store_file.path_in(draft)):
                 raise tarfile.ReadError("it holds no store")
-            held = _hold_waiting_jobs(draft)
+            held, last_id = _hold_waiting_jobs(draft)
         except (*dumps.DAMAGE, sqlite3.DatabaseError) as error:
             raise LwjError(f"{quoted(name)} is no whole dump ({error}); make one with lwj dump") from None
         except LwjError as error:
             raise LwjError(str(error).replace(store_file.path_in(draft), name), error.errno) from None
+        _drop_output_after(last_id, spool.folder_in(draft))
         store_file.set_leftovers_aside(state_dir)
         os.rename(spool.folder_in(draft), spool.folder_in(state_dir))
         os.rename(store_file.path_in(draft), path)
@@ -46,19 +47,30 @@ def restore(source: BufferedReader, name: str, state_dir: str) -> int:
     return held
 
 
-def _hold_waiting_jobs(folder: str) -> int:
-    """They may have run since the dump was made, and a job must not run twice unasked."""
+def _hold_waiting_jobs(folder: str) -> tuple[int, int]:
+    """They may have run since the dump was made, and a job must not run twice unasked.
+
+    Returns their number, and the highest id that was given out.
+    """
     store = Store(folder)
     (result,) = store.read("PRAGMA quick_check(1)").fetchone()
     if result != "ok":
         raise sqlite3.DatabaseError(result.splitlines()[-1])
-    held = JobTable(store).hold_all()
+    table = JobTable(store)
+    held = table.hold_all()
     store.commit()
     store.close()
     if store.failure or os.path.exists(store_file.log_of(store.path)):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), os.path.dirname(folder))
     store_file.sync(store.path)
-    return held
+    return held, table.last_id
+
+
+def _drop_output_after(last_id: int, folder: str) -> None:
+    """Those jobs were submitted while the dump was being made, and new ones will get their ids."""
+    for job_id in spool.job_ids(folder):
+        if job_id > last_id:
+            spool.remove(spool.path_of(folder, job_id))
 
 
 def main(prog: str, path: str, state_dir: str) -> str | int:

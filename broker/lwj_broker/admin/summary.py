@@ -3,7 +3,6 @@
 instance.summary    The ids of the `failed` jobs that nobody waited for, and the number of `unrun` ones.
 """
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -48,8 +47,6 @@ class Summary:
                 self._lifetime.kept_dir = kept.new_folder()
 
     def _has_unread_output(self) -> bool:
-        folder = spool.folder_in(self._config.state_dir)
-        names = (name.partition(".")[0] for name in (os.listdir(folder) if os.path.isdir(folder) else ()))
-        unread = {int(name) for name in names if name.isdecimal()} - self._unreported.fully_read
+        unread = spool.job_ids(spool.folder_in(self._config.state_dir)) - self._unreported.fully_read
         files = (job.spec.fields.get(STDOUT_KEY) for job in filter(None, map(self._table.find, unread)))
         return any(file is None or file.startswith(KVS_SCHEME) for file in files)

@@ -204,10 +204,10 @@ class Following:
                 request.fail(LwjError(f"the job's output cannot be read: {error}"))
 
     def _answer(self, request: Request, *, ended: bool) -> None:
-        """Point to the spool, or send records. `last` says that nothing will follow them."""
+        """Point to the spool's file, or send records. `last` says that nothing will follow them."""
         path, offset = spool.path_of(self._folder, request.body["id"]), request.body["offset"]
         reply: dict[str, Any] = {} if request.body["wait"] else {"size": spool.size(path)}
-        if self._sees_spools(request.body["reader"]):
+        if self._sees_spools(request.body["reader"]) and spool.has_file(path):
             request.reply(reply | {"path": path, "last": ended})
             return
         taken, stop = _Records(), offset + _MOST_IN_A_REPLY

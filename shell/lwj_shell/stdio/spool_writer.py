@@ -3,7 +3,7 @@
 import os
 from collections import deque
 
-from lwj.output import spool
+from lwj.output import packs, spool
 from lwj.output.lines import write_all
 
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
@@ -13,7 +13,7 @@ class SpoolWriter:
     """Keeps the first quarter of `limit` for good, and the latest three quarters."""
 
     def __init__(self, path: str, limit: int) -> None:
-        self.size = 0
+        self.size = 0  # It stays 0 while the spool is in a pack.
         self.lost = 0
         self.loss_cause = ""
         self._path = path
@@ -64,22 +64,31 @@ class SpoolWriter:
             self._fd, self._room = -1, 0
 
     def _write(self, kind: int, task: int, data: bytes | memoryview) -> None:
+        header = spool.HEADER.pack(kind, task, len(data))
         if self._room <= 0:
+            may_fit = not self.size and len(data) < packs.ROOM and not os.access(self._path, os.F_OK)
+            if may_fit and packs.append(self._path, header + data):
+                return
             self._open_next_file()
+        self._write_to_file(header, data)
+
+    def _write_to_file(self, *parts: bytes | memoryview) -> None:
         try:
-            write_all(self._fd, [spool.HEADER.pack(kind, task, len(data)), data])
+            write_all(self._fd, list(parts))
         except OSError:
             os.ftruncate(self._fd, self.size - self._file_start)
             raise
-        self.size += spool.HEADER.size + len(data)
-        self._room -= spool.HEADER.size + len(data)
+        written = sum(map(len, parts))
+        self.size += written
+        self._room -= written
 
     def _open_next_file(self) -> None:
         self.close()
         if not self.size:
             self._fd = os.open(self._path, _APPEND, 0o600)
             if not os.fstat(self._fd).st_size:
-                self._room = self._head_size
+                self._write_to_file(packs.read(self._path))
+                self._room = self._head_size - self.size
                 return
             # An earlier attempt wrote here. A crash may have torn its last record, so leave its file be.
             self.close()
