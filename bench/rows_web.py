@@ -29,12 +29,13 @@ def tools():
 
 @contextmanager
 def showing(browser, web, path):
-    """Each page has a context of its own, as if it were in another person's browser."""
+    """Each page has a context of its own, as in another person's browser. Yields its milliseconds to load."""
     with browser.new_context() as context:
         page = context.new_page()
+        began = time.perf_counter()
         page.goto(web.link_to(path))
-        page.wait_for_selector(VIEWS[path])
-        yield
+        page.wait_for_function("selector => document.querySelector(selector)", arg=VIEWS[path])
+        yield (time.perf_counter() - began) * 1000
 
 
 @row("Short jobs while five web pages are open, whose browser shares the cores", "none open", at_least=0.95)
@@ -61,9 +62,8 @@ def first_views(effort):
     """Of the million, a few thousand have run and the rest wait. Each view is loaded with an empty cache."""
 
     def milliseconds(web, path):
-        began = time.perf_counter()
-        with showing(browser, web, path):
-            return (time.perf_counter() - began) * 1000
+        with showing(browser, web, path) as elapsed:
+            return elapsed
 
     with ExitStack() as stack:
         browser, lwj_web = stack.enter_context(tools())

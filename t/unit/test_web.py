@@ -4,12 +4,14 @@ import csv
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import threading
 from contextlib import contextmanager
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 from browser import CHROMIUM, chromium, lwj_web
@@ -75,8 +77,8 @@ def watched_page(browser):
 def page(browser, instance):
     with watched_page(browser) as watched:
         yield watched
-    lwj("cancel", "--all")
-    subprocess.run(["lwj", "wait", "--all"], capture_output=True)
+    lwj("cancel", "--all", FLUX_URI=instance)
+    subprocess.run(["lwj", "wait", "--all"], capture_output=True, env=os.environ | {"FLUX_URI": instance})
 
 
 def card(page, title):
@@ -141,6 +143,29 @@ def test_the_overview_follows_gpus_sweeps_and_reasons(page, server):
     page.go_back()
     card(page, "Sweeps").get_by_role("link", name="2 waiting").click()
     expect(column(page, 3)).to_have_text(["slow [3]", "slow [2]"])
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="the stand-in for NVML needs a C compiler")
+def test_what_the_driver_measures_and_a_preemption_are_shown(page, start_instance, tmp_path, monkeypatch):
+    source = Path(__file__).parents[1] / "fake_nvml.c"
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", tmp_path / "libnvidia-ml.so.1"], check=True)
+    (tmp_path / "gpus").write_text("80 0 H100\n")
+    monkeypatch.delenv("LWJ_HIDE_GPU_DRIVER")
+    monkeypatch.setenv("FAKE_NVML", str(tmp_path))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    monkeypatch.setenv("FLUX_URI", start_instance("--cores", "2"))
+    train = f"cd {tmp_path}; echo 73 >0.util; echo 30720 >0.used; echo $$ 30720 73 >0.pids; exec sleep 600"
+    lwj("submit", "-J", "train", "-g", "1", "--preemptible", "sh", "-c", train)
+    with lwj_web() as web:
+        page.goto(web.link)
+        gpu = page.get_by_role("group", name="GPU 0")
+        expect(gpu).to_contain_text("H100Reserved80G / 80GUsed30G / 80GBusy73%train")
+        expect(page.locator(".tiles")).to_contain_text("1 of 1, 73% busy")
+        gpu.get_by_role("link").click()
+        expect(card(page, "Usage")).to_contain_text(re.compile(r"GPUs busy\d+%Peak GPU memory30G"))
+        lwj("submit", "-g", "1", "--priority", "5", "sleep", "600")
+        expect(column(page, 2)).to_have_text(["preempted"])
+    lwj("stop", "--force")
 
 
 def test_the_overview_shows_allocations_that_are_coming(page, start_instance, tmp_path, monkeypatch):
@@ -209,6 +234,18 @@ def test_the_timeline_zooms_and_opens_jobs(page, start_instance):
         chart.press("ArrowDown")
         chart.press("Enter")
         expect(column(page, 1)).to_have_text(["1", "2"])  # Its attempts.
+
+
+def test_the_timeline_has_each_node_and_loads_earlier_jobs(page, start_instance):
+    there = {"FLUX_URI": start_instance("--size", "2", "--cores", "2")}
+    lwj("submit", "--wait", "--array", "1-1010", "true", **there)
+    with lwj_web(**there) as web:
+        page.goto(web.link_to("/timeline"))
+        expect(page.locator(".lanes li")).to_have_count(4)
+        press(page, "Load earlier jobs")
+        expect(page.get_by_text("are not loaded")).to_have_count(0)
+        page.get_by_label("Node").select_option("1")
+        expect(page.locator(".lanes strong")).to_have_text(["core 0", "core 1"])
 
 
 def test_jobs_are_searched_filtered_sorted_and_paged(page, server):

@@ -26,7 +26,7 @@ _IDS_IN_A_SLICE = 20_000
 _VALUES = {
     "id": "id",
     "name": "coalesce(name, x'')",
-    "state": "coalesce(outcome, printf('%02d', state))",  # Active jobs first, in the order of their life.
+    "state": "coalesce(outcome, char(state))",  # Active jobs first, in the order of their life.
     "exit_code": "coalesce(exit_code, -1)",
     "end_time": "coalesce(ended, 0)",
 }

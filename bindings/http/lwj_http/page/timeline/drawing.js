@@ -56,6 +56,7 @@ function drawBar(ctx, attempt, [left, top, width, height], colours) {
   ctx.fillRect(left, top, width, height);
   ctx.fillStyle = colours.ground;
   if (width > 4) ctx.fillRect(left, top, 1, height); // The seam between two jobs, which is no idle time.
+  if (height > 4) ctx.fillRect(left, top, width, 1); // And that between two shares.
   if (width < LABEL_PX.width || height < LABEL_PX.height) return;
   ctx.save();
   ctx.beginPath();

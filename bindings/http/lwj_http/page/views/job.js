@@ -94,7 +94,7 @@ function usageOf(job) {
     ["CPU time", job.cpu_time !== null && duration(job.cpu_time)],
     ["Peak memory", job.peak_mem !== null && size(job.peak_mem)],
     ["GPU time", job.gpu_seconds > 0 && duration(job.gpu_seconds)],
-    ["GPUs busy", Number.isFinite(job.gpu_utilization) && format.percent(job.gpu_utilization / 100)],
+    ["GPUs busy", job.gpu_utilization !== null && format.percent(job.gpu_utilization / 100)],
     ["Peak GPU memory", job.peak_gpu_mem > 0 && size(job.peak_gpu_mem)],
   ];
 }

@@ -71,13 +71,13 @@ function metersOf({ booked, memory, used_memory: used, utilization }) {
     const tone = booked && used > booked * memory ? "bad" : "good";
     meters.push({ name: "Used", part: used, whole: memory, text: ofMemory(used), tone });
   }
-  if (Number.isFinite(utilization)) {
+  if (utilization !== null) {
     meters.push({ name: "Busy", part: utilization, whole: 100, text: `${utilization}%`, tone: "good" });
   }
   return meters;
 }
 
-function warningsOf({ state, reason, idle_jobs: idle = [], foreign_process: foreign }) {
+function warningsOf({ state, reason, idle_jobs: idle, foreign_process: foreign }) {
   const isUsual = ["free", "booked"].includes(state) && !reason;
   const warnings = isUsual ? [] : [[state, reason].filter(Boolean).join(": ")];
   if (foreign && !reason?.includes(foreign)) warnings.push(`in use by ${foreign}`);

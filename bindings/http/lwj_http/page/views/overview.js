@@ -33,29 +33,37 @@ export default function Overview() {
 }
 
 function Totals({ counts, ranks }) {
-  const gpus = ranks.flatMap((rank) => rank.gpus);
-  const cores = sum(ranks.map((rank) => rank.cores));
-  const reserved = gpus.length
-    ? ["GPUs reserved", sum(gpus.map((gpu) => gpu.booked)), gpus.length]
-    : ["Cores reserved", cores - sum(ranks.map((rank) => rank.free_cores)), cores];
   const tiles = [
     ["/jobs?state=running", "Running", counts.running],
     ["/jobs?state=waiting", "Waiting", counts.waiting],
     ["/jobs?sort=-end_time", "Ended", counts.ended],
-    ["/timeline", ...reserved],
+    ["/timeline", ...reservedOf(ranks)],
   ];
   return html`
     <div class="tiles">
       ${tiles.map(
-        ([href, name, number, whole]) => html`
+        ([href, name, number, rest]) => html`
           <a class="card tile" href=${href}>
             <span>${name}</span>
-            <strong>${count(number)}${whole >= 0 && html`<small> of ${count(whole)}</small>`}</strong>
+            <strong>${count(number)} <small>${rest}</small></strong>
           </a>
         `,
       )}
     </div>
   `;
+}
+
+function reservedOf(ranks) {
+  const total = (things, name) => sum(things.map((thing) => thing[name]));
+  const gpus = ranks.flatMap((rank) => rank.gpus);
+  if (!gpus.length) {
+    const cores = total(ranks, "cores");
+    return ["Cores reserved", cores - total(ranks, "free_cores"), `of ${count(cores)}`];
+  }
+  const measured = gpus.filter((gpu) => gpu.utilization !== null);
+  const mean = Math.round(total(measured, "utilization") / measured.length);
+  const busy = measured.length ? `, ${mean}% busy` : "";
+  return ["GPUs reserved", total(gpus, "booked"), `of ${count(gpus.length)}${busy}`];
 }
 
 function Work({ counts, running, submissions, more }) {

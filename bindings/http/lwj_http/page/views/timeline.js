@@ -121,7 +121,7 @@ function Picture({ record, query, loadEarlier }) {
       <div class="entry legend">
         <span class="key idle">idle</span>
         <span class="key bad">failed</span>
-        <span class="key neutral">stopped</span>
+        <span class="key neutral">cancelled or preempted</span>
         <span class="outlook">
           ${format.duration(length)} until ${query.to ? format.moment(span.to) : "now"}
         </span>
