@@ -192,5 +192,5 @@ class FakeWorker(FakeNode):
     def _start_afresh(self):
         if self.has_joined:
             self._former_ranks.add(self.inventory.rank)
-            self._due[self._remove_former_selves] = self.world.now + 5 * self._timeout
+            self._due.setdefault(self._remove_former_selves, self.world.now + 5 * self._timeout)
         self.secret, self.has_joined = self.world.random.randbytes(8), False
