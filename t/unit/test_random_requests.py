@@ -16,14 +16,17 @@ from lwj.client import connect
 from lwj.job import states
 from lwj.job.fields import REQUEST_FIELDS
 from lwj.job.queries import CRITERIA
+from lwj_broker.core.router import conforms
 
 pytestmark = pytest.mark.usefixtures("instance")
 LWJ_START = ("--cores", "2", "--gpus", "1")
 TRIES = 150
 SECRET = "hunter2"
 
-# These would end the instance, signal other processes or start random commands, so they get ill-typed bodies.
-ONLY_ILL_TYPED = ("instance.stop", "exec.run", "stdio.follow")
+# These would end the instance, signal other processes, start random commands, or reach for other hosts and
+# engines, so they get ill-typed bodies.
+ONLY_ILL_TYPED = ("instance.stop", "exec.run", "stdio.follow", "workers.add-ssh", "workers.add")
+NOT_SENT = ("workers.invite",)  # It opens a port, and has no body to get wrong.
 # No text here is the name of a program or a file, and tasks have nowhere to start.
 TEXTS = (
     "",
@@ -50,7 +53,13 @@ SAMPLES = {
     bytes: (b"", b"1", b"\xff\0"),
     types.NoneType: (None,),
 }
-NAMES = (*(name for name in REQUEST_FIELDS if name != "on"), *CRITERIA, "schedule", "parents", "jobid")
+NAMES = (
+    *(name for name in REQUEST_FIELDS if name not in ("on", "notify")),
+    *CRITERIA,
+    "schedule",
+    "parents",
+    "jobid",
+)
 
 
 def handlers():
@@ -94,7 +103,9 @@ def body_for(topic, draw):
     if isinstance(body.get("fields"), dict) and topic not in ("job.update", "job.rerun"):
         body["fields"] = {"cmdline": ["zq"], "environ": {"KEY": SECRET}, **body["fields"], "cwd": NOWHERE}
     if topic in ONLY_ILL_TYPED:
-        body[draw.choice([each.name for each in parameters])] = [[{}]]
+        body[draw.choice([each.name for each in parameters if not conforms([[{}]], each.annotation)])] = [
+            [{}]
+        ]
     return body
 
 
@@ -102,7 +113,7 @@ def test_the_handlers_were_found():
     assert {"job.add", "kvs.commit", "cron.define", *ONLY_ILL_TYPED} <= HANDLERS.keys()
 
 
-@pytest.mark.parametrize("topic", sorted(HANDLERS))
+@pytest.mark.parametrize("topic", sorted(HANDLERS.keys() - NOT_SENT))
 def test_random_bodies_get_only_clean_answers(topic):
     draw = random.Random(topic)
     with connect() as client:
