@@ -18,7 +18,7 @@ compare() {
 }
 
 test_expect_success 'variables' 'compare variables 18'
-test_expect_success 'files' 'compare files 35'
+test_expect_success 'files' 'compare files 36'
 test_expect_success 'exit codes' 'compare exit-codes 37'
 test_expect_success 'steps' 'compare steps 16'
 test_expect_success 'signals' 'compare signals 13'

@@ -1,6 +1,7 @@
 #!/bin/sh
 test_description='lwj slurm, in what cannot be compared with the private Slurm of t6100'
 . "$(dirname "$0")/harness.sh"
+. "$TEST_DIR/mpi/programs.sh"
 test_under_lwj --size 2 --cores 4 --mem 4G --gpus 2 --state-dir "$TEST_SCRATCH/state"
 PATH=$(lwj slurm printenv PATH) || exit 1
 
@@ -24,7 +25,7 @@ test_expect_success 'sacct shows jobs with their steps, as a table or for progra
 	1.1               false                   lab          1     FAILED      1:0
 	END
     sed "s/ \$//" out | test_cmp expected - &&
-    test_prints "1|fir+|" eval "sacct -nXp --name first -o jobidraw,jobname | sed s/first/fir+/" &&
+    test_prints "1|1:0|billing=1,cpu=1,gres/gpu=1,node=1|" sacct -nXp --name first -o jobidraw,derived,alloctres &&
     test_prints "fir+ FAILED   " sacct -nX -j 1 -o JobName%4,state%-8 &&
     test_prints "1.1|1:0" sacct -nP -j 1.1 -o JobID,ExitCode &&
     test_prints 4 sacct -nXP -s CD -S now-1hour -E now -o JobID &&
@@ -117,9 +118,21 @@ test_expect_success 'a script as Windows saves it runs like any other' '
     sbatch -W windows.sh && test_prints fine cat windows.out
 '
 
-test_expect_success 'srun --pty gives a terminal, and lwj rerun repeats a batch job' '
+test_expect_success 'srun --pty gives a terminal, and lwj rerun repeats a batch job but not its steps' '
     on_terminal "srun --pty sh -c \"test -t 0 && echo at a terminal\"" >out && test_grep "at a terminal" out &&
-    id=$(lwj rerun 1) && test_expect_code 3 lwj wait "$id" && test -e "slurm-$id.out"
+    id=$(lwj rerun 1-3) && test_expect_code 3 lwj wait "$id" && test -e "slurm-$id.out" &&
+    test_prints "$(lines first batch true false)" sacct -nP -o JobName -j "$id"
+'
+
+for mpi in MPICH OPENMPI4 OPENMPI5; do
+    test_expect_success $mpi "srun runs a program of $mpi on two nodes" '
+        sums 4 srun -N 2 -n 4 "$(program_of $mpi)"
+    '
+done
+
+test_expect_success OPENMPI4 'mpirun in a script takes its number of tasks from the job' '
+    sbatch -W -n 3 -o mpirun.out --wrap "mpirun.openmpi --allow-run-as-root ./openmpi4" && sums 3 cat mpirun.out &&
+    sbatch -W -N 2 -o alone.out --wrap ./openmpi4 && sums 1 cat alone.out
 '
 
 test_expect_success 'what would change the result is refused by name, and nothing is submitted' '

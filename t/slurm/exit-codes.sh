@@ -18,7 +18,7 @@ exit 5
 END
 submit --wrap 'kill -SEGV $$' && crashed=$id
 run steps.sh
-anonymous <steps.out
+without_remarks steps.out
 ending "$id"
 await "$crashed" FAILED && ending "$crashed"
 run -a 0-2 --wrap 'exit $((SLURM_ARRAY_TASK_ID % 2 * 9))'

@@ -8,7 +8,7 @@ submit --hold copied.sh && plain=$id
 echo 'echo changed' >copied.sh
 scontrol write batch_script "$plain" -
 scontrol release "$plain"
-submit -J 'a b' -o 'p-%x-%u-%5j-%%j-%t-%a.out' -e 'p-%A.err' --wrap 'echo out; echo err >&2' && patterned=$id
+submit -J 'a b' -o 'p-%x-%u-%5j-%%j-%t-%a.out' -e 'p-%A-.err' --wrap 'echo out; echo err >&2' && patterned=$id
 sbatch -Q -D there -i in -o appended --open-mode=append --wrap 'cat; basename "$PWD"'
 sbatch -Q -D there -o emptied --wrap 'cat; echo new'
 sbatch -Q -o 'back\slash-%j' --wrap 'echo literal'
@@ -25,6 +25,7 @@ wait_until test_prints '' squeue -h
 
 cat "slurm-$plain.out"
 for file in p-*.err p-*.out; do echo "$file: $(cat "$file")"; done | anonymous "$patterned" | sort
+test -e "p-a b-$(id -un)-$(printf %05d "$patterned")-%j-0-4294967294.out" && echo padded
 cat there/appended there/emptied 'backslash-%j' python.out
 cat "slurm-${array}_1.out" "slurm-${array}_4.out" "slurm-${array}_7.out"
 test "$(sort -u ./*.id)" = "$array" && echo one array

@@ -29,8 +29,11 @@ await() { wait_until eval "has_state $1 $2 || ! sleep 0.3"; }
 # ending ID: what scontrol says of how the job has ended.
 ending() { scontrol show job "$1" | grep -oE '\b(JobState|ExitCode|Restarts)=[^ ]*' | xargs; }
 
-# anonymous [ID]: copy stdin, with a word in place of the job's id, and without Slurm's own remarks.
-anonymous() { sed -E -e '/^(srun|slurmstepd[^ ]*|lwj): /d' -e "s/(^|[^0-9])0*${1:-$id}([^0-9]|$)/\\1ID\\2/g"; }
+# without_remarks FILE: what the job itself has written there.
+without_remarks() { grep -vE '^(srun|slurmstepd[^ ]*|lwj): ' "$1"; }
+
+# anonymous ID: copy stdin, with a word in place of the id where - or _ follows it.
+anonymous() { sed -E "s/(^|[^0-9])(0*)$1([-_])/\\1ID\\3/g"; }
 
 # variables NAME...: a command that prints these variables, with SLURM_ before their names, on one line.
 variables() {

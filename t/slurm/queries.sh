@@ -15,7 +15,7 @@ wait_until eval 'test "$(squeue -h -o %r | grep -c Dependency)" = 4'
 squeue -S j,t -o 'x %.10j|%4j|%T %t %r %D %C %c %m %l %a %k %b %K %u %U %g %P %y %q'
 squeue -n runs -t R -O 'Name:6,State:.9,NumTasks:|,cpus-per-task,BatchFlag:3x,Requeue,RestartCnt,TimeLimit'
 squeue -j "$array" | tr -s ' ' | anonymous "$array"
-squeue -h -r -n array -o '%i %F %K' | anonymous "$array"
+squeue -h -r -n array -o '%i %F- %K' | anonymous "$array"
 squeue -h -j "${array}_7" -o %i | anonymous "$array"
 squeue -h -A lab -u "$(id -un)" -p main -o %j
 squeue -h -n nothing

@@ -47,5 +47,5 @@ submit -o again.out --open-mode=append --wrap 'echo run ${SLURM_RESTART_COUNT-fi
     test -n "$SLURM_RESTART_COUNT" && exit; scontrol requeue $SLURM_JOB_ID; exit 255'
 # Slurm lets a requeued job wait for two minutes.
 wait_until eval "has_state $id COMPLETED || { scontrol update JobId=$id StartTime=now; sleep 0.3; false; }"
-anonymous <again.out
+without_remarks again.out
 ending "$id"

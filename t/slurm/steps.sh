@@ -24,12 +24,12 @@ srun --gpus-per-task=1 sh -c 'echo task $SLURM_PROCID has $CUDA_VISIBLE_DEVICES'
 srun -n 1 --gres=none sh -c 'echo $SLURM_STEP_GPUS no GPUs'
 END
 run -o out job.sh
-grep -v '^srun' out
+without_remarks out
 
 submit -N 2 -o nodes.out --wrap 'srun -N 1 -n 1 -r 1 sh -c "echo \$SLURM_NODEID \$SLURM_STEP_NUM_NODES"
     srun sh -c "echo \$SLURM_NODEID" | sort; touch ready; sleep 1000'
 wait_until test -e ready
-srun --jobid "$id" --overlap -N 2 -n 2 sh -c 'echo from outside $SLURM_JOB_ID' | anonymous
+srun --jobid "$id" --overlap -N 2 -n 2 sh -c 'echo from outside, $SLURM_JOB_ID-' | anonymous "$id"
 cat nodes.out
 scancel "$id"
 await "$id" CANCELLED

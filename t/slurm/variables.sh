@@ -23,7 +23,7 @@ export MASTER_ADDR=mine WORLD_SIZE=9
 srun -N1 -n1 sh -c 'echo \$SLURM_STEP_ID \$SLURM_NTASKS \$SLURM_NNODES \$MASTER_ADDR \$WORLD_SIZE \${RANK-}'
 END
 run -o out job.sh 'a  b' "it's {{index}} \$HOME"
-anonymous <out
+without_remarks out
 
 echo 'flags override variables, which override the script'
 printf '#!/bin/sh\n#SBATCH -J script -A script --comment=script\n%s\n' "$(variables JOB_NAME JOB_ACCOUNT NTASKS)" >order.sh

@@ -121,10 +121,11 @@ class Finder:
 
     def named_steps(self, job: Job, ids: list[JobId]) -> list[Job]:
         """All of them, unless the ids that name this job name steps."""
+        steps = job.steps or self.steps(job)
         if not any(job_id.step for job_id in ids):
-            return self.steps(job)
+            return steps
         named = {job_id.step for job_id in ids if job.id in (each.id for each in self.by_id(job_id))}
-        return [step for step in self.steps(job) if None in named or step.step in named]
+        return [step for step in steps if None in named or step.step in named]
 
     def _list(self, which: Body) -> Iterator[Job]:
         return map(Job, queries.listings(self.client, which))

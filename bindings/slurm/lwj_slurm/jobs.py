@@ -69,6 +69,7 @@ class Job:
     def __init__(self, listing: Body, parent: Job | None = None) -> None:
         self.listing = listing
         self.parent = parent
+        self.steps: list[Job] = []  # If they have been looked up.
         self.id: int = listing["id"]
         self.array: int | None = listing["array"]
         self.indexes: list[int] = [] if self.array is None else [listing["array_index"]]
@@ -151,8 +152,8 @@ class Job:
     def state(self) -> str:
         state, ending = self.listing["state"], self.listing["outcome"]
         if state in states.ENDED:
-            if self.parent and ending == outcome.TIMEOUT and self.step == BATCH:
-                return "CANCELLED"
+            if self.parent and ending in (outcome.FAILED, outcome.TIMEOUT) and os.WIFSIGNALED(self.status):
+                return "CANCELLED"  # Slurm's word for any step that a signal has ended.
             return _STATES.get(ending) or str(ending).upper().replace("-", "_")
         return PENDING if state in states.WAITING else COMPLETING if state == states.COMPLETING else RUNNING
 
@@ -256,7 +257,7 @@ class Job:
     def gpus(self) -> float:
         parts = self.listing["parts"]
         total: float = sum(part["gpus"] for part in parts) if parts else self.listing["ngpus"]
-        return total
+        return total // len(self.job.layout) if self.step == BATCH else total
 
     @property
     def mem_per_node(self) -> int:
@@ -267,5 +268,6 @@ class Job:
     def tres(self) -> str:
         nodes = len(self.layout)
         mem = self.mem_per_node and values.show_size(self.mem_per_node * nodes)
-        amounts = {"cpu": self.cpus, "mem": mem, "node": nodes, "billing": self.cpus, "gres/gpu": self.gpus}
+        billing = 0 if self.parent else self.cpus
+        amounts = {"cpu": self.cpus, "mem": mem, "node": nodes, "billing": billing, "gres/gpu": self.gpus}
         return ",".join(f"{name}={amount}" for name, amount in amounts.items() if amount)

@@ -25,11 +25,7 @@ class Given(dict[str, str]):
     """Options by name, in the order of their last use."""
 
     def read(self, name: str, parse: Callable[[str], Value]) -> Value | None:
-        """`parse` raises `ValueError` with what the option takes."""
-        try:
-            return parse(self[name]) if name in self else None
-        except ValueError as error:
-            raise LwjError(f"--{name} takes {error}, not {quoted(self[name])}") from None
+        return read(self[name], parse, f"--{name}") if name in self else None
 
     def words(self, name: str) -> list[str]:
         return [word for word in map(str.strip, self.get(name, "").split(",")) if word]
@@ -152,6 +148,14 @@ class Syntax:
                 text = fill(listed, 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
                 lines += ["", f"{title}:", text]
         return "\n".join(lines)
+
+
+def read(text: str, parse: Callable[[str], Value], subject: str) -> Value:
+    """`parse` raises `ValueError` with what it takes."""
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise LwjError(f"{subject} takes {error}, not {quoted(text)}") from None
 
 
 def unsupported(what: str, remedy: str) -> LwjError:

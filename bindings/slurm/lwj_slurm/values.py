@@ -14,16 +14,14 @@ from math import prod
 
 from lwj import limits
 from lwj.idset import IdSet
-from lwj.units import SIZE_UNITS, TIME_UNITS, parse_duration, scale_up
+from lwj.units import SIZE_UNITS, parse_duration, scale_up
 
 MEGABYTE = SIZE_UNITS["M"]
 _NO_LIMIT = ("infinite", "unlimited", "-1")
 _MOST_HOSTS = 1 << 16
 _TIME_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400}
-_MOMENTS = (
-    *("%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M", "%Y-%m-%d", "%Y-%m-%d-%H:%M:%S", "%Y-%m-%d-%H:%M"),
-    *("%m/%d/%y", "%m/%d/%y-%H:%M", "%m/%d/%y-%H:%M:%S", "%m%d%y", "%m.%d.%y"),
-)
+_DAYS = {"today": 0, "midnight": 0, "tomorrow": 1}
+_MOMENTS = ("%Y-%m-%d", *(f"%Y-%m-%d{then}{clock}" for then in "T-" for clock in ("%H:%M", "%H:%M:%S")))
 
 
 def count(text: str) -> int:
@@ -64,22 +62,19 @@ def megabytes(text: str) -> int:
 
 
 def moment(text: str) -> float:
-    """In epoch seconds."""
-    now = time.time()
-    if relative := re.fullmatch(
-        r"now(?:([-+][0-9]{1,10})(?:(second|minute|hour|day|week)s?)?)?", text.lower()
-    ):
-        return now + int(relative[1] or 0) * _TIME_UNITS[relative[2] or "second"]
-    today, year = time.strftime("%Y-%m-%d"), time.strftime("%y")
-    days = {"today": 0, "midnight": 0, "tomorrow": 1}
-    if text.lower() in days:
-        return time.mktime(time.strptime(today, "%Y-%m-%d")) + days[text.lower()] * TIME_UNITS["d"]
-    for whole, form in product((f"{text}{year}", text, f"{today}T{text}", f"{text}/{year}"), _MOMENTS):
-        if whole != f"{text}{year}" or (len(text), form) == (4, "%m%d%y"):
-            try:
-                return time.mktime(time.strptime(whole, form))
-            except (ValueError, OverflowError):
-                continue
+    """In epoch seconds. A time of day is today's, and a day without its year is this year's."""
+    if later := re.fullmatch(rf"now(?:([-+][0-9]{{1,10}})(?:({'|'.join(_TIME_UNITS)})s?)?)?", text.lower()):
+        return time.time() + int(later[1] or 0) * _TIME_UNITS[later[2] or "second"]
+    today = time.strftime("%Y-%m-%d")
+    if text.lower() in _DAYS:
+        return moment(today) + _DAYS[text.lower()] * _TIME_UNITS["day"]
+    if day := re.fullmatch(r"([0-9]{2})[./]?([0-9]{2})(?:[./]?([0-9]{2}))?(?:[-T]([0-9]+:[0-9:]+))?", text):
+        text = f"{f'20{day[3]}' if day[3] else today[:4]}-{day[1]}-{day[2]}T{day[4] or '00:00'}"
+    for form in _MOMENTS:
+        try:
+            return time.mktime(time.strptime(text if "-" in text else f"{today}T{text}", form))
+        except (ValueError, OverflowError):
+            continue
     raise ValueError("a time such as 2030-01-31T08:00, 08:00 or now-2hours")
 
 

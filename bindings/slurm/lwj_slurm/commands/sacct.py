@@ -12,7 +12,7 @@ from lwj.job import outcome
 from lwj.places import INVENTED_CLUSTER
 from lwj_slurm import finding, values
 from lwj_slurm.finding import Finder
-from lwj_slurm.jobs import OPEN_STATES, PENDING, RUNNING, Job, group, user
+from lwj_slurm.jobs import BATCH, OPEN_STATES, PENDING, RUNNING, Job, group, user
 from lwj_slurm.options import Given, Syntax
 from lwj_slurm.values import show_duration, show_moment, show_size
 
@@ -38,6 +38,26 @@ _FORMATS = {
 }
 _FORMAT = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode"
 _WIDEST = 4096
+# By their widths. They stay empty, as on a Slurm that does not gather them.
+_UNMEASURED = {
+    6: "QOSRAW",
+    7: "AssocID",
+    8: "MaxPages ReservationId",
+    9: "Layout",
+    10: """AveCPU AveCPUFreq AvePages AveRSS AveVMSize DBIndex MaxRSSNode MaxRSSTask MaxVMSize MinCPU
+        MinCPUNode MinCPUTask Planned ReqCPUFreq Reserved ResvCPU ResvCPURAW SystemCPU UserCPU WCKeyID""",
+    12: "MaxDiskRead MaxDiskWrite MaxPagesNode McsLabel",
+    13: "ReqCPUFreqGov ReqCPUFreqMax ReqCPUFreqMin",
+    14: """AveDiskRead AveDiskWrite ConsumedEnergy MaxPagesTask MaxVMSizeNode MaxVMSizeTask TRESUsageInAve
+        TRESUsageInMax TRESUsageInMin TRESUsageInTot""",
+    15: """AdminComment MaxDiskReadNode MaxDiskReadTask SystemComment TRESUsageOutAve TRESUsageOutMax
+        TRESUsageOutMin TRESUsageOutTot""",
+    16: "BlockID MaxDiskWriteNode MaxDiskWriteTask",
+    17: "ConsumedEnergyRaw",
+    18: "TRESUsageInMaxNode TRESUsageInMaxTask TRESUsageInMinNode TRESUsageInMinTask",
+    19: "Container Flags TRESUsageOutMaxNode TRESUsageOutMaxTask TRESUsageOutMinNode TRESUsageOutMinTask",
+    20: "SubmitLine",
+}
 
 
 class Size(int):
@@ -66,8 +86,14 @@ def _exit_code(job: Job) -> str:
     return "0:0" if ending in (outcome.CANCELLED, outcome.TIMEOUT) and not job.parent else job.exit_code
 
 
+def _derived_exit_code(job: Job) -> str:
+    """That of the worst step."""
+    steps = [step for step in job.steps if step.step != BATCH]
+    return max(steps, key=lambda step: step.status).exit_code if steps else "0:0"
+
+
 def _cpu_time(job: Job) -> str:
-    seconds = job.listing["cpu_time"] or 0
+    seconds = sum(each.listing["cpu_time"] or 0 for each in job.steps or [job])
     shown = show_duration(seconds)
     return f"{shown[3:]}.{int(seconds % 1 * 1000):03}" if 0 < seconds < 3600 else shown
 
@@ -88,6 +114,7 @@ FIELDS = (
     Field("Constraints", 19, _option("constraint")),
     Field("CPUTime", 10, lambda job: show_duration(job.elapsed * job.cpus)),
     Field("CPUTimeRAW", 10, lambda job: job.elapsed * job.cpus),
+    Field("DerivedExitCode", 15, _of_job(_derived_exit_code)),
     Field("Elapsed", 10, lambda job: show_duration(job.elapsed)),
     Field("ElapsedRaw", 10, lambda job: job.elapsed),
     Field("Eligible", 19, lambda job: show_moment(job.submit_time)),
@@ -111,7 +138,7 @@ FIELDS = (
     Field("ReqMem", 10, _of_job(lambda job: Size(job.mem_per_node * len(job.layout)))),
     Field("ReqNodes", 8, lambda job: len(job.layout)),
     Field("ReqTRES", 10, _of_job(lambda job: ",".join(sorted(job.tres.split(","))))),
-    Field("Reservation", 11, _option("reservation")),
+    Field("Reservation", 20, _option("reservation")),
     Field("Restarts", 8, _of_job(lambda job: job.listing["attempt"] - 1)),
     Field("Start", 19, lambda job: show_moment(job.start_time)),
     Field("State", 10, lambda job: job.state),
@@ -121,23 +148,13 @@ FIELDS = (
     Field("Submit", 19, lambda job: show_moment(job.submit_time)),
     Field("Suspended", 10, lambda _: show_duration(0)),
     Field("Timelimit", 10, _of_job(lambda job: job.show_time_limit())),
-    Field("TimelimitRaw", 12, _of_job(lambda job: -(-job.time_limit // 60) or "UNLIMITED")),
+    Field("TimelimitRaw", 10, _of_job(lambda job: -(-job.time_limit // 60) or "UNLIMITED")),
     Field("TotalCPU", 10, _cpu_time),
     Field("UID", 6, _of_job(lambda _: os.geteuid())),
     Field("User", 9, _of_job(lambda _: user())),
     Field("WCKey", 10, _option("wckey")),
     Field("WorkDir", 20, _of_job(lambda job: job.listing["cwd"])),
-    # lwj does not measure these. Slurm leaves them empty too where it does not.
-    *(
-        Field(name, max(len(name), 10))
-        for name in """AdminComment AssocID AveCPU AveCPUFreq AveDiskRead AveDiskWrite AvePages AveRSS
-        AveVMSize ConsumedEnergy ConsumedEnergyRaw Container DBIndex DerivedExitCode Flags Layout MaxDiskRead
-        MaxDiskReadNode MaxDiskReadTask MaxDiskWrite MaxDiskWriteNode MaxDiskWriteTask MaxPages MaxPagesNode
-        MaxPagesTask MaxRSSNode MaxRSSTask MaxVMSize MaxVMSizeNode MaxVMSizeTask McsLabel MinCPU MinCPUNode
-        MinCPUTask Planned QOSRAW ReqCPUFreq ReservationId Reserved ResvCPU SubmitLine SystemComment SystemCPU
-        TRESUsageInAve TRESUsageInMax TRESUsageInMin TRESUsageInTot TRESUsageOutAve TRESUsageOutMax
-        TRESUsageOutMin TRESUsageOutTot UserCPU WCKeyID""".split()  # noqa: SIM905
-    ),
+    *(Field(name, width) for width, names in _UNMEASURED.items() for name in names.split()),
 )
 
 
@@ -188,13 +205,15 @@ def _rows(finder: Finder, given: Given) -> list[Job]:
     states = given.read("state", finding.parse_states)
     start, end = (given.read(option, values.moment) for option in ("starttime", "endtime"))
     if start is None:
-        start = 0 if ids else values.moment("today")
+        start = 0 if ids else values.moment("now" if states else "today")
     jobs = (
         job
         for job in finder.matching(given, ids, start)
         if _is_selected(job, states, start, end or time.time())
     )
     shown = list(jobs) if "array" in given else finding.with_arrays_folded(jobs)
+    for job in shown:
+        job.steps = finder.steps(job)
     if "allocations" in given:
         return shown
     return [row for job in shown for row in _with_steps(finder, job, ids)]

@@ -51,7 +51,7 @@ def main(argv: list[str]) -> int:
         with job.in_slurms_words("Batch job submission failed"):
             if "test-only" in given:
                 return _try_out(client, request)
-            reply = submit(client, request, array=array and str(array))
+            reply = submit(client, request, array=array and array.id_set)
         if "quiet" not in given:
             for warning in reply["warnings"]:
                 print(f"sbatch: warning: {warning}", file=sys.stderr)

@@ -12,7 +12,7 @@ from lwj_slurm import finding, nodes, values
 from lwj_slurm.commands.squeue import FIELDS, MIN_JOB_AGE
 from lwj_slurm.finding import Finder
 from lwj_slurm.jobs import OPEN_STATES, PARTITION, PENDING, Job, group, user
-from lwj_slurm.options import VERSION, Given, Syntax, unsupported
+from lwj_slurm.options import VERSION, Given, Syntax, read, unsupported
 from lwj_slurm.values import show_duration, show_moment, show_size
 
 _SYNTAX = Syntax(
@@ -26,6 +26,13 @@ _SYNTAX = Syntax(
     refused={"json? yaml?": "use --oneliner, or lwj info --json", "uid,u=": "leave it out"},
 )
 _SQUEUE_FIELDS = {field.name: field for field in FIELDS}
+# What `update` takes, with the job's field for each.
+_UPDATES: dict[str, tuple[str, Callable[[str], int]]] = {
+    "timelimit": ("walltime", values.time_limit),
+    "priority": ("priority", values.integer),
+    "nice": ("priority", lambda text: -values.integer(text)),
+    "arraytaskthrottle": ("max_running", lambda text: values.integer(text) or limits.JOBS_PER_ARRAY),
+}
 
 Record = list[Mapping[str, object]]  # Its lines.
 
@@ -67,7 +74,7 @@ def _show(entity: str, name: str, given: Given) -> None:
 
 
 def _show_hosts(entity: str, text: str) -> None:
-    hosts = Given(hosts=text).read("hosts", values.hosts)
+    hosts = read(text, values.hosts, f"show {entity}")
     if not hosts:
         raise LwjError("host list is empty; give one, or run this in a job")
     if entity == "hostlistsorted":
@@ -138,7 +145,7 @@ def _job(job: Job) -> Record:
 
 
 def _nodes(finder: Finder, name: str) -> Iterable[Record]:
-    found, wanted = nodes.of(finder.client), Given(node=name).read("node", values.hosts) or ()
+    found, wanted = nodes.of(finder.client), read(name, values.hosts, "show node")
     if missing := set(wanted) - {node.name for node in found}:
         raise LwjError(f"Node {quoted(min(missing))} not found; sinfo lists the nodes")
     for node in found:
@@ -202,45 +209,29 @@ def _requeue(finder: Finder, words: list[str]) -> None:
 
 
 def _update(finder: Finder, words: list[str]) -> None:
-    given = Given((key.lower(), value) for key, _, value in (word.partition("=") for word in words))
-    target = given.pop("jobid", None) or given.pop("job", None)
-    known = ("timelimit", "timelimit+", "timelimit-", "nice", "priority", "arraytaskthrottle")
-    if not target or not given.keys() <= set(known):
-        what = next(
-            (word for word in words if word.lower().partition("=")[0] in given.keys() - set(known)), ""
-        )
-        remedy = "it changes a JobId's TimeLimit, Nice, Priority and ArrayTaskThrottle"
-        raise unsupported(f"scontrol update {what}".rstrip(), remedy)
-    nice = given.read("nice", values.integer)
-    changes = {
-        "priority": given.read("priority", values.integer) if nice is None else -nice,
-        "max_running": given.read(
-            "arraytaskthrottle", lambda text: values.integer(text) or limits.JOBS_PER_ARRAY
-        ),
-    }
-    by_limit: dict[int | None, list[Job]] = {}
-    for job in _open_jobs(finder, [target]):
-        by_limit.setdefault(_new_time_limit(given, job), []).append(job)
+    targets = [word for word in words if word.lower().startswith(("jobid=", "job="))]
+    fields: dict[str, int] = {}
+    extension = 0
+    for word in words:
+        name, _, text = word.replace("+=", "=+").replace("-=", "=-").partition("=")
+        if name.lower() == "timelimit" and text.startswith(("+", "-")):
+            extension = read(text[1:], values.time_limit, name) * (1 if text[0] == "+" else -1)
+        elif name.lower() in _UPDATES:
+            field, parse = _UPDATES[name.lower()]
+            fields[field] = read(text, parse, name)
+        elif word not in targets:
+            remedy = "it changes a job's TimeLimit, Nice, Priority and ArrayTaskThrottle"
+            raise unsupported(f"scontrol update {quoted(name)}", remedy)
+    by_limit: dict[int, list[Job]] = {}
+    for job in _open_jobs(finder, targets):
+        if extension and not (job.time_limit and job.time_limit + extension > 0):
+            raise LwjError(f"job {job.full_id} has the time limit {job.show_time_limit()}; give a new one")
+        by_limit.setdefault(job.time_limit, []).append(job)
     for limit, jobs in by_limit.items():
-        fields = changes | {"walltime": limit}
-        finder.client.call("job.update", {"jobs": finding.selection(jobs), "fields": fields}, repeatable=True)
-
-
-def _new_time_limit(given: Given, job: Job) -> int | None:
-    """`TimeLimit=+30` and `TimeLimit+=30` add to it."""
-    for key, text in given.items():
-        if key.startswith("timelimit"):
-            signed = key.removeprefix("timelimit") + text
-            seconds = Given(TimeLimit=signed.lstrip("+-")).read("TimeLimit", values.time_limit) or 0
-            if not signed.startswith(("+", "-")):
-                return seconds
-            changed = job.time_limit + (seconds if signed.startswith("+") else -seconds)
-            if not job.time_limit or changed <= 0:
-                raise LwjError(
-                    f"job {job.full_id} has the time limit {job.show_time_limit()}; give a whole new one"
-                )
-            return changed
-    return None
+        changes = fields | ({"walltime": limit + extension} if extension else {})
+        finder.client.call(
+            "job.update", {"jobs": finding.selection(jobs), "fields": changes}, repeatable=True
+        )
 
 
 def _write(finder: Finder, words: list[str]) -> None:

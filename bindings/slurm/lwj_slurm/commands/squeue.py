@@ -61,6 +61,10 @@ def _time_left(job: Job) -> str:
     return show_duration(job.time_limit - job.elapsed, short=True) if job.time_limit else "UNLIMITED"
 
 
+def _min_cpus(job: Job) -> int:
+    return job.cpus_per_task * (job.options.read("ntasks-per-node", count) or 1)
+
+
 def _min_memory(job: Job) -> str:
     is_per_cpu = "mem-per-cpu" in job.options
     return show_size(job.mem_per_node // (max(job.cpus_by_node) if is_per_cpu else 1))
@@ -74,7 +78,7 @@ def _pending_time(job: Job) -> int:
 FIELDS: list[Field[Job]] = [
     Field("Account", "a", "ACCOUNT", _option("account")),
     Field("tres-per-node", "b", "TRES_PER_NODE", _gres("gres", "gpus-per-node")),
-    Field("MinCpus", "c", "MIN_CPUS", lambda job: job.cpus_per_task),
+    Field("MinCpus", "c", "MIN_CPUS", _min_cpus),
     Field("MinTmpDisk", "d", "MIN_TMP_DISK", _option("tmp", "0")),
     Field("EndTime", "e", "END_TIME", lambda job: show_moment(job.end_time or job.deadline, _NOT_APPLICABLE)),
     Field("Feature", "f", "FEATURES", _option("constraint")),

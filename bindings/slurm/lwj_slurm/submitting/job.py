@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import re
 import time
@@ -19,6 +18,7 @@ from lwj.idset import IdSet
 from lwj.job import arrays
 from lwj.job.fields import LOCAL
 from lwj.job.submitter import build_request, filtered_environ
+from lwj.kinds import Integer
 from lwj_slurm import jobs, nodes, values
 from lwj_slurm.finding import Finder
 from lwj_slurm.options import Given, unsupported
@@ -57,21 +57,20 @@ class EarlyWarning(NamedTuple):
 
 class Array(NamedTuple):
     indexes: Sequence[int]
+    id_set: str  # The same, as the broker takes them.
     max_running: int
 
     @classmethod
     def parse(cls, text: str) -> Array:
-        indexes, percent, limit = text.partition("%")
+        spans, percent, limit = text.partition("%")
         try:
-            return cls(arrays.indexes(arrays.Indexes().check(indexes)), int(limit) if percent else 0)
+            indexes = arrays.indexes(arrays.Indexes().check(spans))
+            id_set = str(IdSet(indexes)) if ":" in spans else spans
+            return cls(indexes, id_set, Integer().parse(limit) if percent else 0)
         except ValueError:
             raise ValueError(
-                "indexes such as 0-99, 1,5,10-19 or 0-100:5, and perhaps a limit such as %4"
+                "indexes such as 0-99, 1,5,10-19 or 0-100:5, and perhaps a limit: 0-99%4"
             ) from None
-
-    def __str__(self) -> str:
-        is_whole = isinstance(self.indexes, range) and self.indexes.step == 1
-        return str(IdSet([self.indexes] if is_whole else self.indexes))  # type: ignore[list-item]
 
 
 def request(client: Client, given: Given, script: Script, arguments: list[str], *, is_batch: bool) -> Body:
@@ -106,15 +105,13 @@ def request(client: Client, given: Given, script: Script, arguments: list[str], 
 
 @contextmanager
 def in_slurms_words(failure: str) -> Iterator[None]:
-    """The instance's refusal speaks of lwj's own request, whose tasks are the job's nodes."""
+    """The remedy for a job that is too large would name lwj's options."""
     try:
         yield
     except LwjError as error:
         cause = str(error)
-        if error.errno == errno.EINVAL:
-            cause = (
-                re.sub(r"\b(task)(s?)\b", r"node\2", cause.partition(";")[0]) + "; sinfo -Nl lists the nodes"
-            )
+        if cause.startswith("the job needs"):
+            cause = f"{cause.partition(';')[0]}; sinfo -No '%N %c %m %G' lists the nodes"
         raise LwjError(f"{failure}: {cause}", error.errno) from None
 
 
@@ -124,14 +121,15 @@ def _listed(counts: list[int]) -> str:
 
 def _folder(given: Given) -> str:
     try:
-        folder = os.path.normpath(os.path.join(os.getcwd(), given.get("chdir", "")))
+        return os.path.normpath(os.path.join(os.getcwd(), given.get("chdir", "")))
     except FileNotFoundError:
         raise LwjError("the current folder has been removed; cd to one that exists") from None
-    return folder
 
 
 def _environ(given: Given, script: Script) -> dict[str, str]:
-    kept = {name: os.environ[name] for name in ("SLURM_CONF", "SLURM_TIME_FORMAT") if name in os.environ}
+    # Outside a job, Slurm's variables are the user's wishes. Inside, nearly all describe that job.
+    wished = "SLURM_CONF" if "SLURM_JOB_ID" in os.environ else "SLURM_"
+    kept = {name: value for name, value in os.environ.items() if name.startswith(wished)}
     front = variables.front_folder()
     environ = with_front(variables.exported(given.get("export", ""), filtered_environ() | kept), front)
     if script.is_login_shell:  # Its profile may set PATH afresh, and bash reads this file after that.
@@ -153,6 +151,7 @@ def _resources(given: Given, needs: shape.Shape) -> Body:
     gpus = max(needs.gpus)
     return {
         "nnodes": len(needs.tasks),
+        "ntasks": len(needs.tasks),
         "cores_per_task": max(needs.cpus),
         "gpus_per_task": gpus,
         "gpu_model": shape.Wishes(given).gpu_model if gpus else None,

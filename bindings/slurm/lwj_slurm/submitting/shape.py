@@ -14,7 +14,7 @@ from lwj.errors import LwjError, counted, quoted
 from lwj_slurm import values
 from lwj_slurm.jobs import deal
 from lwj_slurm.nodes import Node
-from lwj_slurm.options import Given, unsupported
+from lwj_slurm.options import Given, read, unsupported
 
 _GPUS_PER_NODE = ("gres", "gpus-per-node", "gpus-per-socket")  # A node has one socket.
 
@@ -147,7 +147,7 @@ def _gpus_per_node(given: Given) -> Gpus | None:
     kind, _, amount = given[name].removeprefix("gres:").removeprefix("gres/").partition(":")
     if kind != "gpu" or "," in amount:
         raise unsupported(f"--gres {quoted(given[name])}", "it has only gpu[:TYPE][:NUMBER]")
-    return Given(gres=amount).read(name, _gpus)
+    return read(amount, _gpus, "--gres gpu:")
 
 
 def _refuse_other_orders(given: Given) -> None:

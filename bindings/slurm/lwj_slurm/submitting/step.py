@@ -100,8 +100,7 @@ def _places(job: Job, given: Given) -> list[int]:
 
 def _shape(job: Job, own: Given, given: Given, most_nodes: int) -> Shape:
     wishes, asked = Wishes(given), Wishes(own)
-    wishes.least_cpus = 1
-    if asked.nodes and asked.nodes[0] > most_nodes:
+    if asked.nodes and min(asked.nodes[0], asked.ntasks or asked.nodes[0]) > most_nodes:
         raise refusal(job, f"Only {most_nodes} of its nodes can be used, and {asked.nodes[0]} were asked for")
     nnodes = min(asked.nodes[-1], most_nodes) if asked.nodes else most_nodes
     # What the job was given for all of its nodes yields to what the step says.
