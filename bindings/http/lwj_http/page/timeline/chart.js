@@ -1,6 +1,7 @@
 // The lanes as a chart that can be zoomed, and whose bars open their jobs, by pointer or by key.
 
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import uPlot from "uplot";
 import { go } from "../address.js";
 import { axis, useChart } from "../charts.js";
 import { duration, moment, percent } from "../format.js";
@@ -17,9 +18,10 @@ const DAY = 86400;
 // By the least step between ticks, in seconds.
 const TICK_LABELS = [
   [DAY, "{MMM} {D}"],
+  [3 * 3600, "{WWW} {HH}:{mm}"],
   [60, "{HH}:{mm}"],
   [1, "{HH}:{mm}:{ss}"],
-  [0.001, "{mm}:{ss}.{fff}"],
+  [0, "{mm}:{ss}.{fff}"],
 ];
 
 /** `span` is `{from, to}`. `onKey` gets the keys that choose no bar, and returns whether it used one. */
@@ -97,7 +99,7 @@ function options(laneCount, scene) {
     series: [{}, {}],
     scales: { x: { time: true, auto: false }, y: { range: [0, 1] } },
     axes: [
-      axis({ side: 0, size: AXIS_PX, space: 90, values: TICK_LABELS, filter: withRoom }),
+      axis({ side: 0, size: AXIS_PX, space: 90, values: tickLabels }),
       { show: false },
     ],
     cursor: {
@@ -110,10 +112,11 @@ function options(laneCount, scene) {
   };
 }
 
-/** The label of a tick at either end would be cut off. */
-function withRoom(chart, ticks) {
+/** A tick at either end gets none, since it would be cut off. */
+function tickLabels(chart, ticks, _axis, _space, step) {
+  const write = uPlot.fmtDate(TICK_LABELS.find(([least]) => step >= least)[1]);
   const hasRoom = (left) => left > LABEL_PX / 2 && left < chart.width - LABEL_PX / 2;
-  return ticks.map((tick) => (hasRoom(chart.valToPos(tick, "x")) ? tick : null));
+  return ticks.map((tick) => (hasRoom(chart.valToPos(tick, "x")) ? write(new Date(1000 * tick)) : null));
 }
 
 function LaneLabel({ lane, span, hasNodes }) {

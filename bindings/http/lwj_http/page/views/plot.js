@@ -1,6 +1,7 @@
 // Any value of a sweep against any parameter, with a point for each job.
 
 import { useLayoutEffect, useMemo, useState } from "preact/hooks";
+import uPlot from "uplot";
 import { adjust, go } from "../address.js";
 import { SERIES_COLOURS, axis, colourOf, useChart } from "../charts.js";
 import * as format from "../format.js";
@@ -157,7 +158,7 @@ function options({ categories, groups, isLog, ticks, titles }) {
     data: [[], ...groups.map(() => [])],
     height: HEIGHT_PX,
     series: [{}, ...groups.map(series)],
-    scales: { x: { time: false, ...scaleOptions(isLog.x) }, y: scaleOptions(isLog.y) },
+    scales: { x: { time: false, ...scaleOptions(isLog.x, ticks) }, y: scaleOptions(isLog.y) },
     axes: [
       axis({
         label: format.printable(titles[0]),
@@ -172,12 +173,14 @@ function options({ categories, groups, isLog, ticks, titles }) {
 }
 
 /** With a margin, so that no point sits on the edge. */
-function scaleOptions(isLog) {
+function scaleOptions(isLog, ticks = null) {
   const [there, back] = isLog ? [Math.log, Math.exp] : [Number, Number];
   function range(_, least, most) {
     const [low, high] = [there(least ?? 1), there(most ?? 1)];
     const margin = MARGIN * (high - low) || MARGIN * Math.abs(high) || 1;
-    return [back(low - margin), back(high + margin)];
+    const ends = [back(low - margin), back(high + margin)];
+    // The ticks of a logarithmic axis start at its end, which must then be a round number.
+    return isLog && !ticks ? uPlot.rangeLog(...ends, 10, false) : ends;
   }
   return { distr: isLog ? 3 : 1, range };
 }
