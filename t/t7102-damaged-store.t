@@ -54,7 +54,7 @@ test_expect_success 'the default instance says so to whichever command would sta
 test_expect_success 'a store that was deleted leaves no output for the next job 1' '
     fresh && rm state/store.sqlite &&
     test_prints new lwj start --state-dir state sh -c "lwj submit --wait echo new >/dev/null && lwj logs 1" &&
-    test_grep old state/spool.before-*/1
+    test_grep old state/spool.before-*/0-63
 '
 
 test_expect_success 'an instance whose folder is removed says so, and no second one takes its sockets' '
