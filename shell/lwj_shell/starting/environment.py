@@ -108,7 +108,7 @@ class Environments:
         size = self._fields["ntasks"]
         millicores = self._millicores(node_allocation)
         defaults = {"OMP_NUM_THREADS": _threads(millicores), **_MPIRUN_UNBOUND}
-        if size == 1:
+        if size == 1 or "script" in self._fields:  # A script runs once, whatever nodes it has.
             defaults |= _OPENMPI_ON_ITS_OWN
         changes: dict[str, object] = {
             "FLUX_JOB_SIZE": size,

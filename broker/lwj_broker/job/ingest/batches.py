@@ -47,6 +47,8 @@ def batches_of(ids: IdSet, table: JobTable) -> list[Batch]:
     batches: dict[tuple[int, bytes], Batch] = {}
     by_overrides: dict[tuple[int, bytes | None], Batch] = {}
     for spec, span in _by_submission(ids, table):
+        if "parts" in table.spec(spec).fields:  # A step runs again only as part of its parent's script.
+            continue
         for some, index, line, packed in _alike(span, table):
             if (batch := by_overrides.get((spec, packed))) is None:
                 own = views.request_of(wire.unpack(packed)) if packed else {}
