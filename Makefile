@@ -16,7 +16,7 @@ install = test "$(VENV)/bin/$1" -nt pyproject.toml || { \
 	"$(VENV)/bin/python" -m pip install --quiet --disable-pip-version-check --editable '$2' && \
 	touch "$(VENV)/bin/$1"; }
 
-.PHONY: demo check check-quick check-torch check-adapters chaos simulate lint docs site bench bench-full product tools bench-wheel
+.PHONY: demo check check-quick check-torch check-adapters check-slurm-tools chaos simulate lint docs site bench bench-full product tools bench-wheel
 
 demo: product
 	env -u FLUX_URI -u CUDA_VISIBLE_DEVICES -u ROCR_VISIBLE_DEVICES lwj start --fake-gpus 8 sh examples/demo.sh
@@ -37,6 +37,10 @@ check-adapters: tools
 	"$(VENV)/bin/python" -c 'import sklearn' || "$(VENV)/bin/python" -m pip install --quiet scikit-learn
 	TEST_TIMEOUT=900 t/adapters.sh
 
+check-slurm-tools: product
+	"$(VENV)/bin/python" -m pip install --quiet submitit==1.5.4 dask-jobqueue==0.9.0 snakemake==9.27.2 snakemake-executor-plugin-slurm==2.8.0
+	TEST_TIMEOUT=900 t/slurm-tools.sh
+
 chaos: product
 	CHAOS_KILLS=$(or $(KILLS),200) CHAOS_SEED=$(or $(SEED),1) TEST_TIMEOUT=3600 t/t7003-chaos.t -v
 
@@ -50,7 +54,7 @@ lint: tools
 	env mypy
 	env lint-imports
 	env shellcheck --external-sources $(SHELL_SCRIPTS)
-	env shellcheck --exclude SC1091 t/*.t
+	env shellcheck --exclude SC1091 t/*.t t/slurm/*.sh
 
 docs: product
 	"$(VENV)/bin/python" docs/tools/reference.py docs/reference

@@ -41,6 +41,7 @@ nav:
       - guides/mpi.md
       - guides/workers.md
       - guides/slurm.md
+      - guides/sbatch.md
       - guides/kubernetes.md
       - guides/cron.md
       - guides/python.md
@@ -71,6 +72,7 @@ nav:
       - reference/workers.md
       - reference/sources.md
       - reference/engines.md
+      - reference/slurm-commands.md
       - reference/durability.md
       - reference/storage.md
       - reference/python.md

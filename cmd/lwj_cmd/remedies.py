@@ -14,7 +14,8 @@ from lwj.options import UnknownOptionError
 COMMANDS = {
     "lwj": {
         "srun": "use lwj run",
-        "sbatch batch bsub qsub add enqueue": "use lwj submit",
+        "sbatch": "use lwj submit, or lwj slurm sbatch for a script with #SBATCH lines",
+        "batch bsub qsub add enqueue": "use lwj submit",
         "salloc": "use lwj run --pty bash for a shell with resources, or lwj start --on slurm",
         "alloc": "use lwj workers add for allocations on demand, or lwj run --pty bash for a shell",
         "squeue sacct bjobs qstat list ls ps queue": "use lwj jobs",
