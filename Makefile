@@ -81,4 +81,4 @@ tools:
 # Figures come from a real install: an editable one starts more slowly.
 bench-wheel:
 	test -e build/bench/bin/pip || $(PYTHON) -m venv build/bench
-	build/bench/bin/pip install --quiet --disable-pip-version-check '.[executor]' numpy
+	build/bench/bin/pip install --quiet --disable-pip-version-check '.[executor,http]' numpy playwright

@@ -64,6 +64,7 @@ nav:
       - reference/scheduling.md
       - reference/cron-jobs.md
       - reference/watching.md
+      - reference/web.md
       - reference/gpus.md
       - reference/sharing.md
       - reference/usage.md

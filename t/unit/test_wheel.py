@@ -33,6 +33,12 @@ def test_wheel_has_every_lua_module(wheel):
     assert {"wreck.lua"} <= {path.name for path in (SOURCE / "bindings/lua").rglob("*.lua")} <= packed
 
 
+def test_wheel_has_the_web_page(wheel):
+    package = SOURCE / "bindings/http"
+    files = {str(path.relative_to(package)) for path in package.glob("lwj_http/page/**/*") if path.is_file()}
+    assert {"lwj_http/page/vendor/preact/LICENSE"} <= files <= set(zipfile.ZipFile(wheel).namelist())
+
+
 def test_installed_wheel_runs_the_demo(wheel, tmp_path):
     venv.create(tmp_path)
     scripts = tmp_path / "bin"
