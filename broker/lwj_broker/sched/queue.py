@@ -87,8 +87,9 @@ class Queue:
             if bucket is None:
                 bucket = buckets[request] = Bucket(request, group)
             run = self._runs.get(first - 1)
-            if run and run.bucket is bucket and run.priority == priority:
+            if run and run.bucket is bucket and run.priority == priority and not bucket.emptied:
                 # Jobs that come one by one, as released ones do, then cost no more than an array.
+                # A run that grew past an emptied one would be out of place in the heap.
                 self._runs[last] = self._runs.pop(run.last)
                 run.order, run.last = (-priority, last), last
             else:
