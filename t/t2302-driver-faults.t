@@ -76,8 +76,8 @@ for driver in 24:_v3 32:_v3 32:_v2 16:; do
         echo "$size" >nvml/entry-size &&
         run_as Xorg && desktop=$! &&
         run_as trainer &&
-        echo "$desktop $desktop $desktop" >nvml/0.pids &&
-        echo "$desktop $!" >nvml/1.pids &&
+        lines "$desktop" "$desktop" "$desktop" >nvml/0.pids &&
+        lines "$desktop" $! >nvml/1.pids &&
         LD_LIBRARY_PATH=$PWD/other:$LD_LIBRARY_PATH lwj start lwj resources >table &&
         test_grep "^0 +0 .* free" table &&
         test_grep "^0 +1 .* busy .*process $!, trainer" table

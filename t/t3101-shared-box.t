@@ -110,7 +110,8 @@ test_expect_success 'lwj start finishes a job that waits for another instance' '
     wait_until waiting_instances 1 &&
     open_gate everything &&
     wait $! &&
-    test -e finished
+    test -e finished &&
+    wait_until test_prints "" find "$LWJ_LOCK_DIR" -name "notice-*"
 '
 
 test_expect_success 'a job of two GPUs gets its turn in the middle of a sweep' '
@@ -131,6 +132,24 @@ test_expect_success 'two sweeps never meet on a GPU' '
     lwj submit --wait --array 1-5 "$@" &&
     other lwj wait "$theirs" &&
     settle
+'
+
+test_expect_success 'nor do two sweeps of jobs that are quick enough to be prefetched, and each holds its lock' '
+    set -- -g 1 sh -c "set -C && : >on\$CUDA_VISIBLE_DEVICES &&
+        ls -l /proc/self/fd | grep -q card-GPU-fake\$CUDA_VISIBLE_DEVICES && rm on\$CUDA_VISIBLE_DEVICES" &&
+    theirs=$(other lwj submit --array 1-300 "$@") &&
+    lwj submit --wait --array 1-300 "$@" &&
+    other lwj wait "$theirs" &&
+    settle
+'
+
+test_expect_success 'a sweep of quick jobs leaves a GPU to a notebook of its own user' '
+    sweep=$(lwj submit --array 1-20000 -g 1 sh -c "echo >>ran\$CUDA_VISIBLE_DEVICES") &&
+    wait_until awk "END { exit NR < 50 }" ran0 &&
+    compute_as late-notebook 0 &&
+    wait_until eval "gpu-column state | grep ^busy" &&
+    lwj cancel "$sweep" && ! lwj wait "$sweep" &&
+    rm nvml/0.pids && settle
 '
 
 test_expect_success 'a cancelled job gives up its turn' '

@@ -1,12 +1,12 @@
 """Jobs and arrays, as a program holds them."""
 
-import math
 import os
 import time
 from collections.abc import Generator, Iterator, Sequence
 from functools import cache
 from typing import Any, overload
 
+from lwj.api.connections import borrowed
 from lwj.api.job_watcher import JobWatcher
 from lwj.client import Body, connect
 from lwj.errors import LwjError
@@ -63,12 +63,15 @@ class Job:
 
     def info(self) -> dict[str, Any]:
         """All that `lwj info --json` shows."""
-        with connect(self._uri) as client:
+        with borrowed(self._uri) as client:
             return queries.info(client, self.id)
 
     def wait(self, timeout: float | None = None) -> int:
         """Wait until the job has ended, and return its exit code. Past `timeout`, raise `TimeoutError`."""
-        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        if timeout is None:
+            with borrowed(self._uri) as client:
+                return int(queries.wait(client, {"ids": str(self.id)})["exit_code"])
+        deadline = time.monotonic() + timeout
         with connect(self._uri) as client:
             follower = Follower(client, self.id, output=False)
             while follower.job.get("exit_code") is None:

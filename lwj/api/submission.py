@@ -7,8 +7,9 @@ import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, overload
 
+from lwj.api.connections import borrowed
 from lwj.api.job import Job, JobArray, current_uri
-from lwj.client import Client, connect
+from lwj.client import Client
 from lwj.errors import LwjError, nearest, quoted
 from lwj.idset import IdSet
 from lwj.job import submitter, views
@@ -50,7 +51,7 @@ def submit(command: Command, /, **options: object) -> Job | JobArray:
     if isinstance(command, str | bytes):
         raise LwjError(f"the command {quoted(command)} is one string; give a list, such as ['sh', '-c', ...]")
     planned = plan(command, options, current_uri())
-    with connect() as client:
+    with borrowed(current_uri()) as client:
         ids = send(client, planned)
     return JobArray(ids) if planned.size else Job(ids[0])
 

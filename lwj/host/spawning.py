@@ -10,7 +10,9 @@ from __future__ import annotations
 import _signal
 import errno
 import os
+from _operator import is_not
 from ctypes import CDLL, byref, c_char, c_char_p, c_int
+from itertools import compress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     FileActions = Sequence[tuple[Any, ...]]  # As `os.posix_spawn` takes them.
 
 _SETSIGDEF, _SETSIGMASK, _SETSID = 0x04, 0x08, 0x80
+_MOST_ACTIONS_KEPT = 16
 _Opaque = c_char * 512  # Room for any of the C library's structures that are used here.
 
 _libc = CDLL(None)
@@ -40,6 +43,10 @@ class Spawner:
             each for each in _signal.valid_signals() if _signal.getsignal(each) == _signal.SIG_IGN
         ]
         self._variables = _Variables()
+        self._command: object = None  # The latest, which `_c_command` is.
+        self._actions: dict[object, Array[c_char]] = {}
+        self._pid = c_int()
+        self._pid_pointer = byref(self._pid)
         self._attributes = _Opaque()
         _libc.posix_spawnattr_init(self._attributes)
         _libc.posix_spawnattr_setsigdefault(self._attributes, signal_set(self._ignored))
@@ -59,23 +66,31 @@ class Spawner:
         """Returns the pid. `before_exec` runs in the child, at the price of a fork. Raises `OSError`."""
         if before_exec or self.must_fork:
             return self._fork(path, argv, environ, actions, before_exec)
-        words, variables = _strings(list(map(os.fsencode, argv))), self._variables.of(environ)
-        pid, c_actions = c_int(), _Opaque()
-        _libc.posix_spawn_file_actions_init(c_actions)
-        try:
-            for kind, *operands in actions:
-                if kind == os.POSIX_SPAWN_OPEN:
-                    operands[1] = os.fsencode(operands[1])
-                if failure := _ADD_ACTION[kind](c_actions, *operands):
-                    raise OSError(failure, os.strerror(failure))
-            failure = _libc.posix_spawn(
-                byref(pid), os.fsencode(path), c_actions, self._attributes, words, variables
-            )
-        finally:
-            _libc.posix_spawn_file_actions_destroy(c_actions)
+        if (path, argv) != self._command:
+            self._c_command = os.fsencode(path), _strings(list(map(os.fsencode, argv)))
+            self._command = path, list(argv)
+        c_path, words = self._c_command
+        c_actions = self._actions.get(key := tuple(actions)) or self._prepare(key)
+        variables = self._variables.of(environ)
+        failure = _libc.posix_spawn(self._pid_pointer, c_path, c_actions, self._attributes, words, variables)
         if failure:
             raise OSError(failure, os.strerror(failure), path)
-        return pid.value
+        return self._pid.value
+
+    def _prepare(self, actions: tuple[tuple[Any, ...], ...]) -> Array[c_char]:
+        """One job after another gets the same descriptors, so these are kept."""
+        if len(self._actions) >= _MOST_ACTIONS_KEPT:
+            _libc.posix_spawn_file_actions_destroy(self._actions.pop(next(iter(self._actions))))
+        c_actions = _Opaque()
+        _libc.posix_spawn_file_actions_init(c_actions)
+        for kind, *operands in actions:
+            if kind == os.POSIX_SPAWN_OPEN:
+                operands[1] = os.fsencode(operands[1])
+            if failure := _ADD_ACTION[kind](c_actions, *operands):
+                _libc.posix_spawn_file_actions_destroy(c_actions)
+                raise OSError(failure, os.strerror(failure))
+        self._actions[actions] = c_actions
+        return c_actions
 
     def _fork(
         self,
@@ -139,15 +154,14 @@ class _Variables:
 
     def of(self, environ: Mapping[bytes, bytes]) -> Array[c_char_p]:
         """Valid until the next call."""
-        names, values = list(environ), self._values
+        names, values = list(environ), list(environ.values())
         if names != self._names:
             self._array = _strings(list(map(b"=".join, environ.items())))
-            self._names, self._values = names, list(environ.values())
-            return self._array
-        for index, value in enumerate(environ.values()):
-            if value != values[index]:
-                _refuse_nul(value)
-                self._array[index], values[index] = names[index] + b"=" + value, value
+        else:
+            for index in compress(range(len(names)), map(is_not, values, self._values)):
+                _refuse_nul(values[index])
+                self._array[index], self._values[index] = names[index] + b"=" + values[index], values[index]
+        self._names, self._values = names, values
         return self._array
 
 

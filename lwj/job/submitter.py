@@ -7,6 +7,7 @@ function takes a `uri`, that names the instance, and None stands for `FLUX_URI`.
 from __future__ import annotations
 
 import os
+import posix
 
 from lwj import settings_paths
 from lwj.client import locate, look_up
@@ -39,14 +40,18 @@ _SLURM_CLIENT_NAMES = (
     "SLURM_JWT",
     "SLURM_SACK_SOCKET",
 )
+_decoded: tuple[dict[bytes, bytes], dict[str, str]] = {}, {}
 
 
 def filtered_environ(*, keep_jobids: bool = False, uri: str | None = None) -> dict[str, str]:
     if host := locate(uri)[0]:
         return dict(look_up(host, "environ", keep_jobids=keep_jobids))
+    global _decoded
+    if _decoded[0] != posix.environ:  # This holds the bytes behind `os.environ`, which is slow to decode.
+        _decoded = posix.environ.copy(), dict(os.environ)
     return {
         name: value
-        for name, value in os.environ.items()
+        for name, value in _decoded[1].items()
         if (name and name not in _LOCAL_NAMES and not name.startswith(_LOCAL_PREFIXES))
         or (keep_jobids and name.endswith("_JOBID"))
     }
@@ -148,7 +153,8 @@ def find_folder(path: str) -> tuple[str, bool]:
 
 def _stand_ins_folder() -> str | None:
     """Where `flux` and `lua` are, if this process runs under `lwj compat`."""
-    for folder in os.environ.get("PATH", "").split(os.pathsep):
+    path = os.environ.get("PATH", "")
+    for folder in path.split(os.pathsep) if STAND_INS_PREFIX in path else ():
         if os.path.basename(folder).startswith(STAND_INS_PREFIX) and os.path.islink(f"{folder}/flux"):
             return folder
     return None

@@ -91,6 +91,7 @@ class Configure(NamedTuple):
     helper_journal: str | None = None  # Set when it is a shell that configures a helper shell of its own.
     keeps_results: bool = False  # If the broker dies for good, `state_dir` is to be moved to the kept ones.
     is_worker: bool = False  # Then the silence ends only the jobs that may run again.
+    lock_dir: str = ""  # Where prefetched jobs lock their GPUs.
 
 
 @message("Quit")

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import stat
+import time
 
 from lwj.job import templates
 from lwj.sweeps.git import Git, checkout_around
@@ -24,6 +25,8 @@ _LARGEST_CHECKSUMMED = 256 << 10
 _LARGEST_QUICK_INDEX = 128 << 10  # About 1,300 files.
 _QUICK_SECONDS = 0.25
 _HEAD_SECONDS = 10  # The commit is worth a wait, for by the time that the broker asks, it may be another.
+_MOST_IN_A_BURST, _BURST_SECONDS = 10, 5
+_asked_at: list[float] = []
 _SEPARATORS = str.maketrans(dict.fromkeys(";|&<()'\"`", " ") | {">": " > "})
 
 
@@ -34,6 +37,7 @@ def describe(cwd: str, commands: Sequence[list[str]], search_path: str) -> dict[
         fields["code_files"] = files
     if checkout := checkout_around(cwd):
         fields["checkout"] = checkout
+    if checkout and _may_ask_git():
         status = Git(checkout, search_path, _QUICK_SECONDS).status() if _has_small_index(checkout) else None
         if commit := status.commit if status else Git(checkout, search_path, _HEAD_SECONDS).head():
             fields["git_commit"] = commit
@@ -89,6 +93,16 @@ def changed_files(job: Mapping[str, Any], starting_time: float) -> list[str]:
     differing = [names for since, names in job["code-changes"] if since <= starting_time][-1:]
     own = set(named_files(templates.command_line(job))) if any(differing) else ()
     return [name for names in differing for name in names if name in own]
+
+
+def _may_ask_git() -> bool:
+    """git takes longer than a submission, so a program that submits in a loop leaves it to the broker."""
+    now = time.monotonic()
+    _asked_at[:] = [then for then in _asked_at if then > now - _BURST_SECONDS]
+    if len(_asked_at) < _MOST_IN_A_BURST:
+        _asked_at.append(now)
+        return True
+    return False
 
 
 def _has_small_index(checkout: str) -> bool:

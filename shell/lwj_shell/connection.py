@@ -11,7 +11,6 @@ from lwj import wire
 from lwj.messages.packing import Message, frames_of, unpack_messages
 from lwj_shell.loop import Loop, Timer
 
-_BATCH_TIME = 0.02
 _FINISH_TIMEOUT = 10.0
 
 
@@ -33,6 +32,7 @@ class Connection:
         self._batch: list[Message] = []
         self._is_flush_due = False
         self._batch_timer: Timer | None = None
+        self._batch_seconds = 0.0
         self._unsent = bytearray()
         peer.setblocking(False)
         loop.add_reader(peer.fileno(), self._read)
@@ -44,10 +44,12 @@ class Connection:
             self._is_flush_due = True
             self._loop.defer(self._flush)
 
-    def post_soon(self, message: Message) -> None:
-        """Send it a moment later, so that others can join its batch."""
-        if not self._batch:
-            self._batch_timer = self._loop.call_later(_BATCH_TIME, self._flush)
+    def post_soon(self, message: Message, seconds: float) -> None:
+        """Send it within so long, so that others can join its batch."""
+        if not self._batch or seconds < self._batch_seconds:
+            if self._batch_timer:
+                self._batch_timer.cancel()
+            self._batch_timer, self._batch_seconds = self._loop.call_later(seconds, self._flush), seconds
         self._batch.append(message)
 
     def drain(self) -> None:

@@ -6,9 +6,10 @@ The shell holds them, because it outlives a broker. Its tasks inherit them, beca
 from __future__ import annotations
 
 import os
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
-from lwj.messages.launch import Claim
+from lwj.messages.launch import Claim, Configure, StartRequest
+from lwj.resource.inventory import Inventory
 
 
 class GpuLocks:
@@ -18,22 +19,19 @@ class GpuLocks:
 
     def claim(self, order: Claim) -> str | None:
         """Lock a job's GPUs, or return why not."""
+        return self._lock(order.job, order.folder, order.holder, order.uuids)
+
+    def claim_for(self, request: StartRequest, configuration: Configure, inventory: Inventory) -> bool:
+        """Lock those of a prefetched job, if the job before it could not hand its locks on."""
         from lwj.host import hostlocks
 
-        self.release(order.job)
-        held = self.descriptors[order.job] = []
-        try:
-            with hostlocks.shared_folder(order.folder) as folder:
-                for uuid in order.uuids:
-                    descriptor = hostlocks.lock_gpu(folder, uuid, order.holder)
-                    if descriptor is None:
-                        self.release(order.job)
-                        return "just taken by another instance"
-                    held.append(descriptor)
-        except OSError as error:
-            self.release(order.job)
-            return hostlocks.explain(order.folder, error)
-        return None
+        uuids = [str(inventory.gpus[gpu].uuid) for gpu in request.allocation[0].all_gpus()]
+        holder = hostlocks.holder_id(inventory.host + configuration.uri)
+        return self._lock(request.job, configuration.lock_dir, holder, uuids) is None
+
+    def hand_on(self, job: int, successor: int) -> None:
+        if job in self.descriptors:
+            self.descriptors[successor] = self.descriptors.pop(job)
 
     def pass_on(self, job: int, inheritable: bool) -> None:
         """Say whether processes that are spawned from now on inherit this job's locks."""
@@ -49,3 +47,21 @@ class GpuLocks:
     def release(self, job: int) -> None:
         for descriptor in self.descriptors.pop(job, ()):
             os.close(descriptor)
+
+    def _lock(self, job: int, path: str, holder: int, uuids: Iterable[str]) -> str | None:
+        from lwj.host import hostlocks
+
+        self.release(job)
+        held = self.descriptors[job] = []
+        try:
+            with hostlocks.shared_folder(path) as folder:
+                for uuid in uuids:
+                    descriptor = hostlocks.lock_gpu(folder, uuid, holder)
+                    if descriptor is None:
+                        self.release(job)
+                        return "just taken by another instance"
+                    held.append(descriptor)
+        except OSError as error:
+            self.release(job)
+            return hostlocks.explain(path, error)
+        return None

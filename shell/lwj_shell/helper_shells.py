@@ -69,6 +69,8 @@ class HelperShells:
         number = cores[0] * self._shells // self._cores if cores else 0
         if not 0 < number < self._shells:
             return False
+        if prefetched_job.allocation[0].shares and self._node.has_real_gpus:
+            return False  # One shell must see all the jobs on a GPU, to protect their shares.
         if number not in self._started:
             self._prefetched_jobs_kept += 1
             if self._prefetched_jobs_kept >= _WORTH_A_SHELL:
@@ -140,8 +142,8 @@ class HelperShells:
             self._results[attempt] = self.started.pop(report.job, None), report
             self._unacknowledged[attempt] = helper
             self._start_requests.end(report.job)
-        elif isinstance(report, Revoked):
-            self._start_requests.revoke(report.job)
+        elif isinstance(report, Revoked) and not self._start_requests.revoke(report.job):
+            self._start_requests.revoke_first(report.job, report.attempt)
         self._node.report(report)
 
     def _ended(self, helper: HelperShell) -> None:

@@ -47,10 +47,10 @@ class BrokerLink:
         if self._broker:
             self._broker.post(report)
 
-    def report_soon(self, report: Message) -> None:
+    def report_soon(self, report: Message, seconds: float) -> None:
         """Let a report wait a moment for others: each batch costs the broker an fsync."""
         if self._broker:
-            self._broker.post_soon(report)
+            self._broker.post_soon(report, seconds)
 
     def close(self) -> None:
         if self._connection:

@@ -58,4 +58,5 @@ class NodeContext:
         """Take a new broker's settings."""
         self.configuration = configuration
         self.inventory = inventory
+        self.has_real_gpus = inventory.has_real_gpus
         self.submissions = Submissions(configuration.uri, inventory)

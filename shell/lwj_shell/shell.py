@@ -42,6 +42,8 @@ _QUIT_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _RELAY_SECONDS = 5  # Time enough for a command that was warned with this shell to pass the warning on.
 # A prefetch queue that is down to so many start requests lasts about as long as it takes to fetch more.
 _LOW_QUEUE = 5
+_BATCH_SECONDS = 0.05
+_START_SECONDS = 0.003  # The shortest jobs end by then, and their start and end take one commit.
 
 
 class Shell:
@@ -302,7 +304,20 @@ class Shell:
         if self._is_quitting and (start_request.job, start_request.attempt) not in self._start_requests.held:
             self._link.report(launch.Revoked(start_request.job, start_request.attempt))
         elif self._start_requests.add(start_request):
-            self._start(start_request)
+            is_prefetched = start_request.after is not None or self._configuration.helper_journal
+            (self._start_prefetched if is_prefetched else self._start)(start_request)
+
+    def _start_prefetched(self, request: StartRequest) -> None:
+        """The locks may have lapsed before it came. If another instance has them now, its queue goes back."""
+        node = self._node
+        lacks_locks = node.has_real_gpus and request.job not in node.gpu_locks.descriptors
+        if not (lacks_locks and request.allocation[0].gpus) or node.gpu_locks.claim_for(
+            request, self._configuration, node.inventory
+        ):
+            self._start(request)
+            return
+        for each in self._start_requests.revoke_queue(request.job):
+            self._link.report(launch.Revoked(each.job, each.attempt))
 
     def _start(self, start_request: StartRequest) -> None:
         is_noted = True
@@ -318,31 +333,35 @@ class Shell:
         if refusal := start_request.own.get("refusal"):
             job.fail(refusal)
         else:
-            if job.node_allocation.gpus and self._node.inventory.has_real_gpus:
+            if job.node_allocation.gpus and self._node.has_real_gpus:
                 self._gpu_watch.wake()
             stages.add_to(job)
             job.prepare()
 
     def _end(self, job: ShellJob, ended: Ended) -> None:
         del self._jobs[ended.job]
-        self._node.gpu_locks.release(ended.job)
         self._results[ended.job, ended.attempt] = job.started, ended
         if job.postscripts:
             self._owing_postscript[ended.job, ended.attempt] = job
         self._report_progress(ended)
         prefetched_job = self._start_requests.end(ended.job)
         if prefetched_job and not self._helpers.take_queue(prefetched_job):
-            self._start(prefetched_job)
+            self._node.gpu_locks.hand_on(ended.job, prefetched_job.job)
+            self._start_prefetched(prefetched_job)
+        else:
+            self._node.gpu_locks.release(ended.job)
         if self._is_quitting:
             self._exit_if_done()
 
     def _report_progress(self, report: launch.Started | Ended) -> None:
         """Hurry only when the prefetch queue runs low, and when it has no job left to take the allocation."""
         length = self._start_requests.length_of_queue(report.job)
-        if length == 1 or (length == _LOW_QUEUE and isinstance(report, Ended)):
+        if isinstance(report, Ended) and length in (1, _LOW_QUEUE):
             self._link.report(report)
+        elif length == 1:
+            self._link.report_soon(report, _START_SECONDS)
         else:
-            self._link.report_soon(report)
+            self._link.report_soon(report, _BATCH_SECONDS)
 
     def _revoke(self, job_id: int) -> None:
         if start_request := self._start_requests.revoke(job_id):
@@ -358,8 +377,7 @@ class Shell:
         request = job.start_request
         self._postponed.jobs.remove(job)
         del self._jobs[request.job]
-        self._start_requests.end(request.job)
-        self._start_requests.forget(request.job, request.attempt)
+        self._start_requests.revoke_first(request.job, request.attempt)
         self._link.report(launch.Revoked(request.job, request.attempt))
 
     def _signal(self, order: launch.Signal) -> None:

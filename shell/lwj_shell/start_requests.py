@@ -77,6 +77,17 @@ class StartRequests:
             del self.held[job, request.attempt]
         return request
 
+    def revoke_queue(self, job: int) -> list[StartRequest]:
+        """Take back a job whose turn has come, but which has not started, and all that wait for it."""
+        requests = list(self._queues[job])
+        for request in requests:
+            self.revoke_first(request.job, request.attempt)
+        return requests
+
+    def revoke_first(self, job: int, attempt: int) -> None:
+        self.end(job)
+        self.forget(job, attempt)
+
     def end(self, job: int) -> StartRequest | None:
         """Note that every process of a job is gone. Returns the start request to start in its place."""
         queue = self._queues[job]

@@ -14,7 +14,7 @@ import pytest
 
 JOBS = 1000
 # Each is about a tenth above what was last measured. Lower it when the path gets shorter.
-CEILINGS = {"lwj_broker": 152, "lwj_shell": 139}
+CEILINGS = {"lwj_broker": 62, "lwj_shell": 139}
 
 COUNTER = """
 import mmap, sys, threading, time

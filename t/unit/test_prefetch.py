@@ -24,14 +24,14 @@ def prefetched_after(*durations):
     for ran_for in durations:
         first, second = begin(queues, spec)
         queues.leave(first, ran_for)
-    for tail in queues.open_tails():
+    for tail, _ in queues.open_tails():
         if tail is second or tail.phase is Phase.PENDING:
-            queues.append(tail, Job(tail.id + 1, spec, spec, Phase.PENDING, Attempt()))
+            queues.extend(tail, [Job(tail.id + 1, spec, spec, Phase.PENDING, Attempt())])
     return len(queues.behind(second.id))
 
 
 @pytest.mark.parametrize(
-    ("ran_for", "ahead"), [(-1, 31), (0, 31), (0.001, 31), (0.019, 9), (0.049, 3), (10, 0)]
+    ("ran_for", "ahead"), [(-1, 127), (0, 127), (0.001, 127), (0.019, 9), (0.049, 3), (10, 0)]
 )
 def test_the_quicker_jobs_end_the_more_are_prefetched(ran_for, ahead):
     assert prefetched_after(*[ran_for] * 9) == ahead

@@ -16,7 +16,7 @@ from lwj.client import connect
 from lwj.job import states
 from lwj.job.fields import REQUEST_FIELDS
 from lwj.job.queries import CRITERIA
-from lwj_broker.core.router import conforms
+from lwj_broker.core.router import check_for
 
 pytestmark = pytest.mark.usefixtures("instance")
 LWJ_START = ("--cores", "2", "--gpus", "1")
@@ -103,7 +103,7 @@ def body_for(topic, draw):
     if isinstance(body.get("fields"), dict) and topic not in ("job.update", "job.rerun"):
         body["fields"] = {"cmdline": ["zq"], "environ": {"KEY": SECRET}, **body["fields"], "cwd": NOWHERE}
     if topic in ONLY_ILL_TYPED:
-        body[draw.choice([each.name for each in parameters if not conforms([[{}]], each.annotation)])] = [
+        body[draw.choice([each.name for each in parameters if not check_for(each.annotation)([[{}]])])] = [
             [{}]
         ]
     return body

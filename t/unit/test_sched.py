@@ -391,21 +391,34 @@ def test_reasons_name_the_resource_and_its_holders():
 def test_prefetched_jobs_inherit_in_order():
     box = Box(node(cores=1))
     box.add(4)
-    assert (box.prefetch(1), box.prefetch(2), box.recall()) == (2, 3, [])
+    assert (list(box.prefetch(1, 2)), box.recall()) == ([2, 3], [])
     box.release(2, 0)
     box.enqueue([2], request(), 0)
     assert (box.recall(), box.end(1), box.end(3)) == ([3], [], [2])
 
 
+def test_locked_gpus_are_passed_on_only_for_a_moment():
+    box = Box(node(gpus=1))
+    box.claim = lambda job_id, placement: False
+    box.add(9, g=1)
+    box.confirm(1)
+    box.schedule(0.4)
+    assert list(box.prefetch(1, 2)) == [2, 3]
+    box.schedule(0.6)
+    assert (list(box.prefetch(3)), box.recall()) == ([], [])
+    box.schedule(1.1)
+    assert box.recall() == [2, 3]
+
+
 def test_prefetched_jobs_give_way_to_a_better_job_a_block_and_free_room():
     box = Box(node(gpus=2))
     box.add(9, g=1)
-    assert box.prefetch(1) == 3
+    assert list(box.prefetch(1)) == [3]
     box.add(g=2, priority=1)
-    assert (box.prefetch(2), box.recall()) == (None, [3])
+    assert (list(box.prefetch(2)), box.recall()) == ([], [3])
     box.withdraw(10)
     box.block(0, 0, "drain", "drained")
-    assert (box.prefetch(3), box.recall()) == (None, [3])
+    assert (list(box.prefetch(3)), box.recall()) == ([], [3])
     box.unblock(0, 0, "drain")
     for job_id in range(4, 10):
         box.withdraw(job_id)

@@ -148,7 +148,7 @@ class Cluster(RuleBasedStateMachine):
     @rule()
     def prefetch(self):
         for holder, placement in self.running.items():
-            if prefetched_job := self.scheduler.prefetch([holder, *self.prefetched_jobs[holder]][-1]):
+            for prefetched_job in self.scheduler.prefetch([holder, *self.prefetched_jobs[holder]][-1], 2):
                 self.check_start(prefetched_job, placement)
                 assert ResourceRequest.of(self.jobs[prefetched_job][0]) == ResourceRequest.of(
                     self.jobs[holder][0]

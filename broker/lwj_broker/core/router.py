@@ -145,45 +145,60 @@ class Router:
         return self._handlers.get(topic)
 
 
+Check = Callable[[Any], bool]
+
+
 class _Handler:
     def __init__(self, method: Callable[..., Any], effect: Effect | None) -> None:
         self.method = method
         self.effect = effect
 
     @cached_property
-    def _parameters(self) -> dict[str, inspect.Parameter]:
+    def _parameters(self) -> list[inspect.Parameter]:
         _request, *payload = inspect.signature(self.method, eval_str=True).parameters.values()
-        return {parameter.name: parameter for parameter in payload}
+        return payload
+
+    @cached_property
+    def _checks(self) -> dict[str, tuple[Check, Any]]:
+        named = (each for each in self._parameters if each.kind is not each.VAR_KEYWORD)
+        return {each.name: (check_for(each.annotation), each.annotation) for each in named}
+
+    @cached_property
+    def _required(self) -> list[str]:
+        return [
+            each.name for each in self._parameters if each.default is each.empty and each.name in self._checks
+        ]
 
     def check(self, request: Request) -> None:
-        takes_any = False
-        for name, parameter in self._parameters.items():
-            if parameter.kind is parameter.VAR_KEYWORD:
-                takes_any = True
-            elif name in request.body:
-                if not conforms(request.body[name], parameter.annotation):
-                    wanted = inspect.formatannotation(parameter.annotation)
-                    raise LwjError(f"{request.topic}: {name} must be {wanted}", errno.EPROTO)
-            elif parameter.default is parameter.empty:
+        for name in self._required:
+            if name not in request.body:
                 raise LwjError(f"{request.topic}: {name} is missing", errno.EPROTO)
-        for name in request.body:
-            if not isinstance(name, str) or not (takes_any or name in self._parameters):
+        for name, value in request.body.items():
+            if name in self._checks:
+                conforms, annotation = self._checks[name]
+                if not conforms(value):
+                    wanted = inspect.formatannotation(annotation)
+                    raise LwjError(f"{request.topic}: {name} must be {wanted}", errno.EPROTO)
+            elif not isinstance(name, str) or len(self._checks) == len(self._parameters):
                 raise LwjError(f"{request.topic}: there is no field {quoted(name)}", errno.EPROTO)
 
 
-def conforms(value: object, annotation: Any) -> bool:
-    if type(value) is int and not -_INTEGERS <= value < _INTEGERS:
-        return False
-    if type(value) is annotation or annotation in (Any, object):
-        return True
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+def check_for(annotation: Any) -> Check:
+    """Whether a value has this type. Reading an annotation is slow, so that is done once."""
+    origin = typing.get_origin(annotation)
+    members = [check_for(argument) for argument in typing.get_args(annotation)]
     if origin in (types.UnionType, typing.Union):
-        return any(conforms(value, choice) for choice in arguments)
+        return lambda value: any(conforms(value) for conforms in members)
     if origin is list:
-        return isinstance(value, list) and all(conforms(item, arguments[0]) for item in value)
+        return lambda value: isinstance(value, list) and all(map(members[0], value))
     if origin is dict:
-        key_type, value_type = arguments
-        return isinstance(value, dict) and all(
-            conforms(key, key_type) and conforms(item, value_type) for key, item in value.items()
+        keys, values = members
+        return lambda value: (
+            isinstance(value, dict) and all(map(keys, value)) and all(map(values, value.values()))
         )
-    return annotation is float and type(value) is int
+    is_any = annotation in (Any, object)
+    if is_any or annotation in (int, float):
+        return lambda value: (
+            -_INTEGERS <= value < _INTEGERS if type(value) is int else is_any or type(value) is annotation
+        )
+    return lambda value: type(value) is annotation

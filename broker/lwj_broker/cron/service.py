@@ -18,7 +18,7 @@ from lwj.job import outcome, views
 from lwj.options import Option
 from lwj.settings import Settings
 from lwj_broker.core.rounds import Rounds, Timer
-from lwj_broker.core.router import Effect, Request, conforms, handles
+from lwj_broker.core.router import Effect, Request, check_for, handles
 from lwj_broker.cron import redefinition
 from lwj_broker.cron.cron_job import CronJob, Definition, Run
 from lwj_broker.cron.runner import JobRunner
@@ -82,7 +82,7 @@ class CronJobs:
     ) -> str | None:
         """Add or replace a cron job. `definition` has the fields of `Definition`. The reply is a warning."""
         for name, value in definition.items():
-            if name not in _DEFINABLE or not conforms(value, _DEFINABLE[name]):
+            if name not in _DEFINABLE or not check_for(_DEFINABLE[name])(value):
                 raise LwjError(f"a cron job cannot have {quoted(name)} as given", errno.EPROTO)
         cron_job = CronJob(
             **definition, created=time.time(), user_file=user_file, site_files=site_files or []

@@ -154,9 +154,9 @@ class ShellExecutor:
             self._recall(table.active[job_id])
         for job_id, urgent in scheduler.preempt() if scheduler.may_preempt else ():
             self.preempt(job_id, f"job {urgent}")
-        for tail in self._prefetched.open_tails():
-            if tail.id not in self._steps.by_parent and (next_id := scheduler.prefetch(tail.id)) is not None:
-                self._prefetch(table.get(next_id), tail)
+        for tail, room in self._prefetched.open_tails():
+            if tail.id not in self._steps.by_parent and (ids := scheduler.prefetch(tail.id, room)):
+                self._prefetch(table.get_queued(ids), tail)
 
     def preempt(self, job_id: int, for_whom: str) -> None:
         job = self._table.active.get(job_id)  # Its steps may be all that is left of it.
@@ -230,11 +230,13 @@ class ShellExecutor:
         self._lifecycle.allocate(job, phase, allocation, tuple(hosts), tuple(gpus))
         self._launcher.order(job.attempt.ranks, self.start_requests.write(job))
 
-    def _prefetch(self, job: Job, tail: Job) -> None:
-        before = tail.attempt
-        self._lifecycle.allocate(job, Phase.PENDING, before.allocation, before.hosts, before.gpus, tail.id)
-        self._launcher.order(before.ranks, self.start_requests.write(job))
-        self._prefetched.append(tail, job)
+    def _prefetch(self, jobs: Sequence[Job], tail: Job) -> None:
+        place, ranks, follows = tail.attempt, tail.attempt.ranks, tail.id
+        for job in jobs:
+            self._lifecycle.allocate(job, Phase.PENDING, place.allocation, place.hosts, place.gpus, follows)
+            self._launcher.order(ranks, self.start_requests.write(job))
+            follows = job.id
+        self._prefetched.extend(tail, jobs)
 
     def _recall(self, job: Job) -> None:
         """Ask for a start request back. If the job has not started, it will be queued again."""

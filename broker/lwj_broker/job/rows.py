@@ -4,11 +4,14 @@ from dataclasses import fields
 from operator import attrgetter
 from typing import Any
 
+import msgpack
+
 from lwj import wire
 from lwj.messages.launch import NodeAllocation
 from lwj_broker.job.model import Attempt, EngineProgress, Event, Job, Phase, Result, StopCause
 
 _members = attrgetter(*(member.name for member in fields(Attempt)))
+_pack = msgpack.Packer(unicode_errors="surrogateescape").pack  # Only the broker's own thread writes rows.
 
 
 def pack_attempt(attempt: Attempt) -> bytes:
@@ -21,7 +24,8 @@ def unpack_attempt(packed: bytes) -> Attempt:
 
 def pack_job(job: Job) -> bytes:
     """All that its submission and its other columns do not say."""
-    return wire.pack((job.phase, _members(job.attempt), job.retries_used, job.losses, job.events))
+    packed: bytes = _pack((job.phase, _members(job.attempt), job.retries_used, job.losses, job.events))
+    return packed
 
 
 def unpack_into(job: Job, packed: bytes, overrides: bytes | None) -> None:

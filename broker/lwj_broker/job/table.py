@@ -54,8 +54,10 @@ _INSERT_ONE = f"{_INSERT} VALUES (?, ?, ?, ?, ?, ?)"
 _INSERT_RANGE = f"""WITH RECURSIVE counter (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM counter LIMIT ?7)
     {_INSERT} SELECT ?1, ?2, ?3, CASE high.n + low.n WHEN 0 THEN ?1 END, ?5 + (high.n * ?7 + low.n) * ?6, NULL
     FROM counter AS high CROSS JOIN counter AS low LIMIT ?4"""
-_UPDATE = """UPDATE jobs SET state = ?, outcome = ?, exit_code = ?, ended = ?, stop = ?, name = ?, own = ?,
-    overrides = ? WHERE id = ?"""
+# It leaves `ended` alone, so that SQLite need not touch the indexes.
+_UPDATE = "UPDATE jobs SET state = ?, name = ?, own = ?, overrides = ? WHERE id = ?"
+_UPDATE_ENDED = """UPDATE jobs SET state = ?, outcome = ?, exit_code = ?, ended = ?, stop = ?,
+    name = ?, own = ?, overrides = ? WHERE id = ?"""
 _ROW_BYTES = 40  # Of a job that waits, with its entry in the index.
 _RESERVED = states.NUMBERS[states.RESERVED]
 _COLUMNS = "id, spec, state, array_index, line, own, overrides"
@@ -92,7 +94,7 @@ class JobTable:
         ids = range(first, first + (1 if indexes is None else len(indexes)))
         plain = wire.pack({key: value for key, value in fields.items() if key != "environ"})
         environ = wire.pack(fields["environ"]) if "environ" in fields else b""
-        name = _name_column(fields.get("name"))
+        name = to_blob(fields["name"]) if fields.get("name") is not None else None
         check_size(len(plain) + len(environ) + max(map(len, lines or [""])))
         row_bytes = len(ids) * (_ROW_BYTES + len(name or b"")) + sum(map(len, lines or ()))
         self._store.require_room(len(plain) + len(environ) + row_bytes)
@@ -172,6 +174,10 @@ class JobTable:
             raise LwjError(f"there is no job {job_id}; lwj jobs lists them", errno.ENOENT)
         return job
 
+    def get_queued(self, ids: range) -> list[Job]:
+        found = self._store.read(f"SELECT {_COLUMNS} FROM jobs WHERE id BETWEEN ? AND ?", (ids[0], ids[-1]))
+        return [self.unwritten.get(row[0]) or self._job(*row) for row in found.fetchall()]
+
     def select(self, clauses: str, values: Sequence[Any] = ()) -> Iterator[Job]:
         """The jobs that `SELECT ... FROM jobs <clauses>` finds."""
         for row in self.query(f"SELECT {_COLUMNS} FROM jobs {clauses}", values):
@@ -183,9 +189,24 @@ class JobTable:
         return self._store.read(sql, values)
 
     def flush(self) -> None:
-        if self.unwritten:
-            self._store.write_many(_UPDATE, map(_columns, self.unwritten.values()))
-            self.unwritten.clear()
+        if not self.unwritten:
+            return
+        unended: list[tuple[Any, ...]] = []
+        ended: list[tuple[Any, ...]] = []
+        for job in self.unwritten.values():
+            attempt, name = job.attempt, job.spec.name
+            overrides = wire.pack(job.overrides) if job.overrides else None
+            rest = None if name is None else to_blob(name), rows.pack_job(job), overrides, job.id
+            if job.phase is Phase.DONE and (result := attempt.result):
+                # Queries ask whether a user has stopped the job. Where lwj decides to, it gives a reason.
+                stop = None if attempt.stop_reason else attempt.stop
+                state = states.NUMBERS[result.state]
+                ended.append((state, result.outcome, result.exit_code, attempt.end_time, stop, *rest))
+            else:
+                unended.append((states.NUMBERS[STATES[job.phase]], *rest))
+        self._store.write_many(_UPDATE, unended)
+        self._store.write_many(_UPDATE_ENDED, ended)
+        self.unwritten.clear()
 
     def remove(self, job: Job) -> None:
         """Delete a job, and with the last of their users its spec and environment."""
@@ -257,18 +278,3 @@ def check_size(size: int) -> None:
     if size > JOB_BYTES:
         cause = f"the job's command and environment pass the limit of {format_size(JOB_BYTES)}"
         raise LwjError(f"{cause}; put its data in a file", errno.E2BIG)
-
-
-def _name_column(name: str | None) -> bytes | None:
-    return None if name is None else to_blob(name)
-
-
-def _columns(job: Job) -> tuple[Any, ...]:
-    attempt, overrides = job.attempt, wire.pack(job.overrides) if job.overrides else None
-    rest = _name_column(job.spec.name), rows.pack_job(job), overrides, job.id
-    if job.phase is Phase.DONE and (result := attempt.result):
-        state = states.NUMBERS[result.state]
-        # Queries ask whether a user has stopped the job. Where lwj decides to, it gives a reason.
-        stop = None if attempt.stop_reason else attempt.stop
-        return state, result.outcome, result.exit_code, attempt.end_time, stop, *rest
-    return states.NUMBERS[STATES[job.phase]], None, None, None, None, *rest

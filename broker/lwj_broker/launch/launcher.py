@@ -33,6 +33,7 @@ class Launcher:
     ) -> None:
         self._overlay = overlay
         self._rank = overlay.rank
+        self._only_here = [overlay.rank]
         self._is_worker = overlay.topology.is_worker
         self.tell_shell = tell_shell
         self._uplink = Uplink(self._send_up, call_later)
@@ -49,6 +50,9 @@ class Launcher:
 
     def order(self, ranks: Iterable[int], order: Message) -> None:
         """Send an order to the shells of these ranks, once this round is committed."""
+        if ranks == self._only_here:
+            self.tell_shell(order)
+            return
         routes = self._overlay.topology.split(ranks)
         branches = list(routes)
         if routes.pop(self._rank, None):

@@ -66,8 +66,9 @@ class ShellLink:
         if self.retired.shells and self._has_met_a_shell and self.retired.relay(order):
             return
         if self._orders is not None:
+            if not self._orders:
+                self._rounds.wake()
             self._orders.append(order)
-            self._rounds.wake()
 
     def resume(self) -> None:
         """Rank 0 has answered the shell's `Hello`."""
@@ -232,6 +233,7 @@ class ShellLink:
             siblings=_one_by_one(self.siblings),
             shells=config.settings["instance.shells"],
             is_worker=config.is_worker,
+            lock_dir=config.lock_dir,
         )
 
     def _configuration_of_retired(self) -> Configure:

@@ -383,7 +383,7 @@ def _add_root_services(
         lambda: table.active or shells.awaits_shells or scheduler.expects_start or retry_delay.delayed,
         lambda: store.shortage and table.open_count,
         engines.has_jobs,
-        sharing.jobs_wait_for_others,
+        sharing.is_unsettled,
     ]
     lifetime.on_stop = [*lifetime.on_stop, summary.take_stock, queue.halt, shells.shut_down]
 

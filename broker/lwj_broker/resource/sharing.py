@@ -67,6 +67,11 @@ class _Watch:
     on_this_answer: list[Callable[[], object]] = field(default_factory=list)
     timer: Timer | None = None
 
+    @property
+    def is_posted(self) -> bool:
+        """Whether the other instances there see a notice of this one."""
+        return bool(self.load.holdings or self.load.waiting)
+
 
 class Sharing:
     def __init__(
@@ -123,12 +128,17 @@ class Sharing:
                 del self._claims[claim.job]
             elif self._is_live(claim):  # Nothing may start for now.
                 self._give_up(claim)
+        for rank, watch in self.watches.items():
+            if watch.is_posted and not (
+                self._scheduler.nodes[rank].usage_by_job or self._scheduler.expects_start
+            ):
+                self._due.add(rank)  # The instance may be about to end, and its last usage is not logged yet.
         for rank in list(self._due):
-            watch = self.watches.get(rank)
-            if watch is None or not watch.is_asking:
+            if rank not in self.watches:
                 self._due.remove(rank)
-                if watch:
-                    self._probe(rank, watch)
+            elif not self.watches[rank].is_asking:
+                self._due.remove(rank)
+                self._probe(rank, self.watches[rank])
 
     def _probe(self, rank: int, watch: _Watch) -> None:
         watch.asked, watch.unasked = list(filter(self._is_live, watch.unasked)), []
@@ -146,7 +156,7 @@ class Sharing:
         if watch.unavailable_gpus:
             self._set_unavailable_gpus(rank, watch, {})
         # A job may come that the allocated GPUs keep from being placed, so that it claims nothing.
-        if question.allocated or watch.load.holdings or watch.load.waiting:
+        if question.allocated or watch.is_posted:
             self._probe_later(rank, watch)
 
     def _question(self, rank: int, watch: _Watch) -> Question:
@@ -162,8 +172,8 @@ class Sharing:
 
     def _load(self, rank: int, watch: _Watch, question: Question) -> Load | None:
         """A sweep's many claims do without, but the others' view of it is never older than a probe."""
-        is_posted = watch.load.holdings or watch.load.waiting
-        if is_posted and not question.is_listing and time.monotonic() - watch.load_time < PROBE_SECONDS:
+        is_busy = watch.is_posted and (question.allocated or question.needed or question.claims)
+        if is_busy and not question.is_listing and time.monotonic() - watch.load_time < PROBE_SECONDS:
             return None
         # A job that lets its turn pass lacks something else, and must not keep GPUs from the others.
         return self.loads.of(rank, wants_more=bool(question.claims) or not watch.turn_was_open)
@@ -273,8 +283,9 @@ class Sharing:
         may_clear = any(unavailable.cause != LOST for unavailable in watch.unavailable_gpus.values())
         return may_clear and self._scheduler.has_gpu_job_waiting()
 
-    def jobs_wait_for_others(self) -> bool:
-        return bool(self._claims) or any(map(self._is_in_the_way, self.watches.values()))
+    def is_unsettled(self) -> bool:
+        watches = self.watches.values()
+        return bool(self._claims) or any(watch.is_asking or self._is_in_the_way(watch) for watch in watches)
 
     def _is_live(self, claim: _Claim) -> bool:
         return self._claims.get(claim.job) is claim

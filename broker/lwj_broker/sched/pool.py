@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -39,8 +40,8 @@ class Allocation:
     walltime: float
     serial: int
     """How many allocations were made before it."""
-    claimed: bool = False
-    """Its GPUs had to be locked first. The locks belong to one job, so none can be prefetched behind it."""
+    claimed_at: float = math.inf
+    """When its GPUs were locked against other instances, if they had to be."""
     is_stopping: bool = False
     """Its job has been told to stop, so it is as good as free."""
 
@@ -221,9 +222,10 @@ class Pool:
             allocation.owned_cores.append(listed & usage.node.unowned_cores)
             usage.node.unowned_cores &= ~listed
 
-    def join(self, allocation: Allocation, prefetched_job: Member) -> None:
-        allocation.prefetch_queue.append(prefetched_job)
-        self.allocation_of[prefetched_job.job_id] = allocation
+    def join(self, allocation: Allocation, prefetched_jobs: Iterable[Member]) -> None:
+        for job in prefetched_jobs:
+            allocation.prefetch_queue.append(job)
+            self.allocation_of[job.job_id] = allocation
         self.with_prefetched.add(allocation)
 
     def leave(self, allocation: Allocation, job_id: int, now: float) -> None:

@@ -1,9 +1,15 @@
 """Which job may be queued behind a running one for its allocation, and when it should be recalled."""
 
+from itertools import repeat
+
 from .limits import Limits
 from .pauses import Pauses
 from .pool import Allocation, Member, Pool
 from .queue import Queue
+
+# A claim looks for other users and foreign processes. So long after it, no more jobs are queued on its GPUs,
+# and after twice as long those that still wait are recalled. The next job then makes a claim of its own.
+PREFETCH_SECONDS_PER_CLAIM = 0.5
 
 
 class Prefetcher:
@@ -13,20 +19,20 @@ class Prefetcher:
         self._queue = queue
         self._limits = limits
 
-    def prefetch(self, job_id: int, now: float) -> int | None:
+    def prefetch(self, job_id: int, most: int, now: float) -> range:
         allocation = self._pool.allocation_of.get(job_id)
-        if allocation is None or allocation.claimed:
-            return None
-        bucket = self._queue.buckets.get(allocation.group, {}).get(allocation.request)
-        if bucket is None or not self._may_pass_on(allocation, len(allocation.prefetch_queue) + 1, now):
-            return None
+        bucket = allocation and self._queue.buckets.get(allocation.group, {}).get(allocation.request)
+        if not (allocation and bucket) or now > allocation.claimed_at + PREFETCH_SECONDS_PER_CLAIM:
+            return range(0)
         run = bucket.head
-        job = Member(run.first, run.priority)
-        if self._outranked([job], allocation.group):
-            return None
-        self._queue.remove(run, job.job_id)
-        self._pool.join(allocation, job)
-        return job.job_id
+        count = min(most, run.last - run.first + 1)
+        while count and not self._may_pass_on(allocation, len(allocation.prefetch_queue) + count, now):
+            count //= 2
+        if not count or self._outranked([Member(run.first, run.priority)], allocation.group):
+            return range(0)
+        ids = self._queue.take(run, count)
+        self._pool.join(allocation, map(Member, ids, repeat(run.priority)))
+        return ids
 
     def recall(self, now: float) -> list[int]:
         recalled = []
@@ -43,6 +49,7 @@ class Prefetcher:
         limits = self._limits
         return (
             limits.in_time(end)
+            and now <= allocation.claimed_at + 2 * PREFETCH_SECONDS_PER_CLAIM
             and not limits.is_overfull(allocation.group)
             and self._pool.is_open(allocation)
             and (not self._pool.ends or self._pool.lasts(allocation, length))
@@ -55,7 +62,7 @@ class Prefetcher:
         if group in self._limits.max_running:  # Its buckets are set aside while it is full.
             buckets += self._queue.buckets.get(group, {}).values()
         best = min([(bucket.head.order[0], bucket.head.first) for bucket in buckets if bucket], default=None)
-        return [job for job in jobs if best and best < (-job.priority, job.job_id)]
+        return [job for job in jobs if best < (-job.priority, job.job_id)] if best else []
 
     def _fits_elsewhere(self, allocation: Allocation) -> bool:
         if not self._pool.free_cores or self._limits.is_full(allocation.group):

@@ -122,6 +122,13 @@ class Queue:
         if not self.buckets[bucket.group]:
             del self.buckets[bucket.group]
 
+    def take(self, run: Run, count: int) -> range:
+        """Take out so many of its first jobs."""
+        ids = range(run.first, run.first + count)
+        run.first = ids[-1]
+        self.remove(run, run.first)
+        return ids
+
     def set_aside(self, bucket: Bucket) -> None:
         """Hide a bucket from `candidates`, so that jobs which cannot start do not count towards `DEPTH`."""
         if bucket.listed is not None:

@@ -400,14 +400,14 @@ class Scheduler:
         """Allocate what a job held before a restart, or make it the prefetched job of `after` again."""
         member = Member(job_id, priority)
         if after is not None and (allocation := self._pool.allocation_of.get(after)):
-            self._pool.join(allocation, member)
+            self._pool.join(allocation, [member])
         else:
             self._pool.adopt(member, request, placement, group, started)
         self._reconsider(instance_changed=False)
 
-    def prefetch(self, job_id: int) -> int | None:
-        """Queue the next job behind this one, if it has the same request and group, and return its id."""
-        return self._prefetcher.prefetch(job_id, self._now)
+    def prefetch(self, job_id: int, most: int = 1) -> range:
+        """Queue the next jobs behind this one, if they have its request and group, and return their ids."""
+        return self._prefetcher.prefetch(job_id, most, self._now)
 
     def recall(self) -> list[int]:
         """The prefetched jobs that are no longer the best choice, or that could start elsewhere now.
@@ -457,7 +457,7 @@ class Scheduler:
         if self.claim and bucket.request.gpus:
             self._claiming.add(job_id)
             if not self.claim(job_id, allocation.placement):
-                allocation.claimed = True
+                allocation.claimed_at = self._now
                 return
             self._claiming.remove(job_id)
         started.append((job_id, allocation.placement))

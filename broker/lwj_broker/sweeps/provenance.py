@@ -23,6 +23,7 @@ _MOST_CHANGES = 100
 # A file's times come from a coarse clock. Without this, a job's own write could seem to precede its start.
 _CLOCK_TICK = 0.01
 _GIT_SECONDS = 300
+_GIT_PAUSE_SECONDS = 0.1
 
 
 class CodeChanges:
@@ -56,7 +57,7 @@ class CodeChanges:
 
 
 class Checkouts:
-    """Asks git what the submitter did not wait for: in a large repository, and for a rerun."""
+    """Asks git what the submitter did not wait for: in a large repository, in a loop, and for a rerun."""
 
     def __init__(self, table: JobTable, rounds: Rounds, nursery: trio.Nursery) -> None:
         self._table = table
@@ -82,6 +83,8 @@ class Checkouts:
                 for spec in specs:
                     self._table.amend(spec.ids[0], _git_fields(spec, status))
                 self._rounds.wake()
+            if self._waiting[checkout]:  # Submissions keep coming, and git must not take a core for itself.
+                await trio.sleep(_GIT_PAUSE_SECONDS)
         del self._waiting[checkout]
 
 

@@ -13,7 +13,7 @@ import trio
 from lwj import __version__, wire
 from lwj.client import refusal
 from lwj.errors import LwjError, quoted
-from lwj_broker.core.router import conforms
+from lwj_broker.core.router import check_for
 
 _MOST_BYTES = 1 << 20
 
@@ -68,7 +68,7 @@ async def receive(stream: trio.abc.Stream, kind: type[_Message]) -> _Message:
 
 
 def _fit(members: Mapping[Any, Any], types: Mapping[str, Any]) -> bool:
-    return members.keys() == types.keys() and all(conforms(members[name], types[name]) for name in types)
+    return members.keys() == types.keys() and all(check_for(types[name])(members[name]) for name in types)
 
 
 async def _read(stream: trio.abc.Stream, size: int) -> bytes:

@@ -19,6 +19,7 @@ class SettingsFiles:
     def __init__(self, config: Config) -> None:
         """The file of `lwj start --config` takes the place of every submitter's own."""
         self._config = config
+        self.unapplied = lru_cache(16)(self._unapplied)
         self._own_user_file = config.settings_file or settings_paths.user_file()
 
     def load(
@@ -38,7 +39,7 @@ class SettingsFiles:
     ) -> list[str]:
         return self.unapplied(self.load(user_file, site_files, contents))
 
-    def unapplied(self, wanted: Settings) -> list[str]:
+    def _unapplied(self, wanted: Settings) -> list[str]:
         """A warning for each setting that this instance has read otherwise at its start."""
         held, warnings = self._config.settings, []
         for name in READ_AT_START:
