@@ -50,7 +50,7 @@ def watched(effort):
                 return settled_rate()
 
         def settled_rate():
-            time.sleep(2)  # A browser is busy for a while after it has opened or closed a page.
+            time.sleep(6)  # A browser is busy for a while after it has opened or closed a page.
             return array_rate(count)
 
         array_rate(count)

@@ -17,7 +17,7 @@ from lwj_http.calls import Call
 TICK_SECONDS = 3
 # Each event makes its readers ask for more. So the more jobs change, the rarer the events: nobody can follow
 # a thousand jobs a second, and watching must not slow them down.
-_SHORTEST_PAUSE, _LONGEST_PAUSE, _PAUSE_FOR_EACH_JOB = 0.4, 4, 0.01
+_SHORTEST_PAUSE, _LONGEST_PAUSE, _PAUSE_FOR_EACH_JOB = 0.4, 5, 0.01
 
 
 def events(call: Call) -> Response:
