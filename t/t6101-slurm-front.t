@@ -46,6 +46,18 @@ test_expect_success 'the queries of Nextflow and submitit follow an array' '
     test_prints "$(lines COMPLETED COMPLETED CANCELLED)" sacct -nXP -o State -j "${id}_[0-2]"
 '
 
+test_expect_success 'the first job of an array requeues itself alone' '
+    cat >again.sh <<-\END &&
+	#!/bin/sh
+	#SBATCH -a 0-1 -o /dev/null
+	test "$SLURM_ARRAY_TASK_ID$SLURM_RESTART_COUNT" = 0 || exec gated others
+	gated first scontrol requeue "$SLURM_JOB_ID"
+	exit 1
+	END
+    id=$(sbatch --parsable again.sh) && await_gate others && open_gate first && await_gate others 2 &&
+    open_gate others && lwj wait --all && test_prints "$(lines 1 0)" sacct -nXP -o Restarts -j "$id"
+'
+
 test_expect_success 'aftercorr runs each job whose counterpart has succeeded' '
     first=$(sbatch --parsable -o /dev/null -a 0-1 --wrap "exit \$SLURM_ARRAY_TASK_ID") &&
     id=$(sbatch --parsable -o corr.%a -a 0-1 -d "aftercorr:$first" --wrap "echo ran") &&

@@ -35,21 +35,25 @@ def main(argv: list[str]) -> int:
     with connect() as client:
         finder = Finder(client)
         jobs = [job for job in finder.matching(given, ids, None) if job.state in states]
-        named_whole = {job.id for job_id in ids if not job_id.step for job in finder.by_id(job_id)}
-        whole = [job for job in jobs if not ids or job.id in named_whole]
-        steps = [
-            step for job in jobs if ids and job.id not in named_whole for step in finder.named_steps(job, ids)
-        ]
-        if number in (None, signal.SIGKILL):
-            _cancel(client, whole, signal.SIGTERM)
+        whole, steps = _split(finder, jobs, ids)
+        if number is None or number == signal.SIGKILL:
+            is_at_once = number and ("batch" in given or "full" in given)
+            _cancel(client, whole, signal.SIGKILL if is_at_once else signal.SIGTERM)
             _cancel(client, steps, signal.SIGKILL)
-        else:
-            assert number
-            _notify(finder, given, whole, steps, number)
-        missed = [
-            job_id for job_id in ids if not any(job.state in OPEN_STATES for job in finder.by_id(job_id))
-        ]
-    return _report(missed, given, is_error=number not in (None, signal.SIGKILL))
+            if "verbose" in given:  # To cancel a job that has ended is no error, but to signal one is.
+                _report_ended(finder, ids)
+            return 0
+        _notify(finder, given, whole, steps, number)
+        return 0 if "quiet" in given else _report_ended(finder, ids)
+
+
+def _split(finder: Finder, jobs: list[Job], ids: list[JobId]) -> tuple[list[Job], list[Job]]:
+    """The jobs that are meant as a whole, and the steps that are meant of the others."""
+    if not ids:
+        return jobs, []
+    whole = {job.id for job_id in ids if not job_id.step for job in finder.by_id(job_id)}
+    steps = [step for job in jobs if job.id not in whole for step in finder.named_steps(job, ids)]
+    return [job for job in jobs if job.id in whole], steps
 
 
 def _signal(text: str) -> int:
@@ -78,17 +82,12 @@ def _notify(finder: Finder, given: Given, whole: list[Job], steps: list[Job], nu
             groups += (step for step in finder.steps(job) if step.step != BATCH or "full" in given)
     for jobs, leader in (groups, False), (scripts, True):
         if jobs:
-            finder.client.call(
-                "job.notify", {"jobs": finding.selection(jobs), "signal": number, "leader": leader}
-            )
+            body = {"jobs": finding.selection(jobs), "signal": number, "leader": leader}
+            finder.client.call("job.notify", body)
 
 
-def _report(missed: list[JobId], given: Given, *, is_error: bool) -> int:
-    """To cancel a job that has ended is no error, but to signal one is."""
-    if "quiet" not in given and (is_error or "verbose" in given):
-        for job_id in missed:
-            print(
-                f"scancel: error: Kill job error on job id {job_id.text}: {finding.INVALID_ID}",
-                file=sys.stderr,
-            )
-    return int(is_error and bool(missed) and "quiet" not in given)
+def _report_ended(finder: Finder, ids: list[JobId]) -> int:
+    ended = [each.text for each in ids if not any(job.state in OPEN_STATES for job in finder.by_id(each))]
+    for text in ended:
+        print(f"scancel: error: Kill job error on job id {text}: {finding.INVALID_ID}", file=sys.stderr)
+    return int(bool(ended))

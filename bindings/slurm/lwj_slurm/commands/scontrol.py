@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from lwj import limits
 from lwj.client import connect
 from lwj.errors import LwjError, printable, quoted
-from lwj.places import INVENTED_CLUSTER
+from lwj.places import INVENTED_CLUSTER, is_slurm_invented
 from lwj_slurm import finding, nodes, values
 from lwj_slurm.commands.squeue import FIELDS, MIN_JOB_AGE
 from lwj_slurm.finding import Finder
@@ -100,7 +100,7 @@ def _show_config() -> None:
 
 
 def _jobs(finder: Finder, name: str) -> Iterable[Record]:
-    ids = finding.parse_ids([name])
+    ids = finding.parse_ids([_without_its_array(name)])
     for job_id in ids:
         finder.require(job_id)
     return map(_job, finding.with_arrays_folded(finder.matching(Given(), ids, time.time() - MIN_JOB_AGE)))
@@ -181,6 +181,13 @@ def _partitions(finder: Finder, name: str) -> Iterable[Record]:
     ]
 
 
+def _without_its_array(word: str) -> str:
+    """The first job of an array has the array's id. When it names itself, it does not mean the others."""
+    index = os.environ.get("SLURM_ARRAY_TASK_ID")
+    is_itself = is_slurm_invented() and word.rpartition("=")[2] == os.environ.get("SLURM_JOB_ID")
+    return f"{os.environ.get('SLURM_ARRAY_JOB_ID')}_{index}" if index and is_itself else word
+
+
 def _open_jobs(finder: Finder, words: list[str]) -> list[Job]:
     ids = finding.parse_ids(word.lower().removeprefix("jobid=").removeprefix("job=") for word in words)
     if not ids:
@@ -201,7 +208,7 @@ def _release(finder: Finder, words: list[str]) -> None:
 
 
 def _requeue(finder: Finder, words: list[str]) -> None:
-    jobs = _open_jobs(finder, words)
+    jobs = _open_jobs(finder, list(map(_without_its_array, words)))
     if barred := next((job for job in jobs if job.options and not job.listing["requeue"]), None):
         cause = "has --no-requeue" if barred.is_batch else "is no batch job"
         raise LwjError(f"Requested operation is presently disabled for job {barred.full_id}, which {cause}")
@@ -223,7 +230,7 @@ def _update(finder: Finder, words: list[str]) -> None:
             remedy = "it changes a job's TimeLimit, Nice, Priority and ArrayTaskThrottle"
             raise unsupported(f"scontrol update {quoted(name)}", remedy)
     by_limit: dict[int, list[Job]] = {}
-    for job in _open_jobs(finder, targets):
+    for job in _open_jobs(finder, list(map(_without_its_array, targets))):
         if extension and not (job.time_limit and job.time_limit + extension > 0):
             raise LwjError(f"job {job.full_id} has the time limit {job.show_time_limit()}; give a new one")
         by_limit.setdefault(job.time_limit, []).append(job)
