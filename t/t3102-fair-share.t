@@ -19,8 +19,8 @@ bob() { as $BOB "$@"; }
 
 chmod 711 .. && chmod 777 . && chmod 1777 "$LWJ_LOCK_DIR" && umask 000
 for uid in $ANN $BOB; do
-    install -d -m 700 -o $uid $uid && echo 'gpus.preempt-after = 0' >$uid/settings.toml &&
-        uri=$(as $uid lwj start --detach --cores 16 --config $uid/settings.toml) && echo "$uri" >$uid/uri || exit 1
+    install -d -m 700 -o "$uid" "$uid" && echo 'gpus.preempt-after = 0' >"$uid"/settings.toml &&
+        uri=$(as "$uid" lwj start --detach --cores 16 --config "$uid"/settings.toml) && echo "$uri" >"$uid"/uri || exit 1
     test_at_exit "as $uid lwj stop --force 2>/dev/null"
 done
 
