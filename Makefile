@@ -69,7 +69,7 @@ bench: bench-wheel
 # Unless BENCH_FLAGS says what to do, this rewrites the figures in the README and the manual.
 bench-full: bench-wheel
 	-build/bench/bin/pip install --quiet --disable-pip-version-check --only-binary :all: hyperqueue==0.27.0
-	-build/bench/bin/pip install --quiet --disable-pip-version-check --only-binary :all: ray
+	-build/bench/bin/pip install --quiet --disable-pip-version-check --only-binary :all: ray distributed
 	build/bench/bin/python bench/run.py --full $(or $(BENCH_FLAGS),--publish)
 
 product:

@@ -35,7 +35,7 @@ class Effort:
 
     share: float = 1
     full: bool = False  # With the peers and the million-job rows.
-    patience: float = 180  # Seconds for which the million jobs may run.
+    patience: float = 60  # Seconds for which the million jobs may run.
 
     def of(self, amount: int) -> int:
         return max(1, round(amount * self.share))

@@ -55,7 +55,21 @@ def ray_tasks():
             ray.shutdown()
 
 
+@contextmanager
+def dask_tasks():
+    from distributed import Client
+
+    with tempfile.TemporaryDirectory(prefix="dask.") as folder:
+        local = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": folder}
+        with Client(n_workers=WORKERS, threads_per_worker=1, **local) as client:
+            yield lambda function, count, *given: client.gather(
+                [client.submit(function, *given, pure=False) for _ in range(count)]
+            )
+
+
 def open_pool(name):
+    if name == "dask":
+        return dask_tasks()
     if name == "ray":
         return ray_tasks()
     if name == "stdlib":

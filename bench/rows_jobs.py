@@ -9,7 +9,7 @@ import gpus
 import peers
 from baselines import spawn_limit
 from measure import CORES, Samples, array_rate, at, instance, output, rate, rotate, row, scratch
-from usage import broker_pid, cpu_milliseconds, family
+from usage import broker_pid, cpu_milliseconds, family, megabytes
 
 JOBS = 20_000
 LIMIT, ARRAY, EACH, GPUS = "spawn limit", "lwj --array", "lwj --each", "lwj -g 1 --mem 10M"
@@ -93,3 +93,26 @@ _compare(f"{JOBS:,} jobs with -g 1, on 8 GPUs of the stand-in for the driver", R
 _compare(f"{LOOP_JOBS:,} jobs by lwj.submit, one for each call", LOOP, ARRAY, at_least=0.5)
 _cost("The broker's CPU time for each of these jobs", "broker", "a ceiling of {:,.0f} jobs/s", at_most=0.08)
 _cost("A shell's CPU time for each of these jobs", "shells", "a ceiling of {:,.0f} jobs/s for each shell")
+
+
+@cache
+def tenfold(effort):
+    """Each size runs in a new instance. The smaller runs before and after the larger."""
+
+    def measure(count):
+        with instance():
+            return array_rate(count), megabytes(*family(broker_pid()), peak=True)
+
+    count = effort.of(JOBS)
+    before, large, after = measure(count), measure(10 * count), measure(count)
+    return [
+        (Samples([large[place]], unit), Samples([before[place], after[place]], unit))
+        for place, unit in enumerate(("jobs/s", "MB"))
+    ]
+
+
+_TENFOLD = f"{10 * JOBS:,} jobs by --array"
+row(_TENFOLD, f"{JOBS:,} jobs", at_least=0.9, full=True)(lambda effort: tenfold(effort)[0])
+row(f"{_TENFOLD}: the instance's peak memory", f"{JOBS:,} jobs", at_most=1.25, full=True)(
+    lambda effort: tenfold(effort)[1]
+)
