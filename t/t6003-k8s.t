@@ -2,43 +2,10 @@
 test_description='jobs and instances on a real Kubernetes'
 . "$(dirname "$0")/harness.sh"
 . "$TEST_DIR/engines/common.sh"
-
-test_have_prereq ROOT,NAMESPACES || skip_engine 'a private Kubernetes needs root'
-have_programs etcd kube-apiserver kube-scheduler kube-controller-manager kubelet kubectl \
-    containerd runc /usr/lib/cni/bridge socat busybox openssl ip pgrep ||
-    skip_engine 'Kubernetes is not installed'
-python3 -c 'from importlib.util import find_spec; exit(not find_spec("kubernetes"))' ||
-    skip_engine 'the k8s extra is not installed'
-test "$(getconf _NPROCESSORS_ONLN)" -ge 2 || test_skip_all 'an instance of two pods needs two cores'
-engine_up k8s-up K8S_UP_PORT
+. "$TEST_DIR/engines/k8s.sh"
 test_under_lwj --state-dir "$TEST_SCRATCH/home"
 
 ENGINE=k8s CORES=0.25 TWO_GPUS=0,1 KILLED='(its Job|a pod) was deleted'
-ADMIN=$KUBECONFIG
-as_admin() { kubectl --kubeconfig "$ADMIN" "$@"; }
-engine_is_idle() {
-    test_prints '' as_admin get jobs -o name &&
-        wait_until test_prints '' as_admin get pods -o name
-}
-engine_kill() { as_admin delete job "$1"; }
-
-# The one image is busybox, so this Python and this lwj come from the host.
-python3 - >pod.json <<'EOF'
-import json, os, sys
-wanted = {"/usr", sys.prefix, sys.base_prefix, os.environ["TEST_SCRATCH"], os.environ["TEST_DIR"], *sys.path}
-folders = sorted(path for path in wanted if os.path.isdir(path))
-folders = [path for path in folders if not any(path.startswith(f"{other}/") for other in folders)]
-variables = {
-    "PATH": f"{os.path.dirname(sys.executable)}:{os.environ['TEST_DIR']}/bin:/usr/bin",
-    "TEST_SCRATCH": os.environ["TEST_SCRATCH"],
-}
-container = {
-    "env": [{"name": name, "value": value} for name, value in variables.items()],
-    "volumeMounts": [{"name": f"v{n}", "mountPath": path} for n, path in enumerate(folders)],
-}
-volumes = [{"name": f"v{n}", "hostPath": {"path": path}} for n, path in enumerate(folders)]
-print(json.dumps({"spec": {"containers": [container], "volumes": volumes}}))
-EOF
 settings() {
     printf '%s\n' '[engines.k8s]' "pod-template = '$TEST_SCRATCH/pod.json'" "$@"
 }
@@ -54,11 +21,7 @@ settings "$IMAGE" "service-account = 'lwj-pods'" >config.toml
 export LWJ_CONFIG="$TEST_SCRATCH/config.toml"
 
 test_expect_success 'setup: lwj has no more rights than deploy/rbac.yaml gives' '
-    as_admin apply -f "$TEST_SOURCE/deploy/rbac.yaml" &&
-    token=$(as_admin create token lwj-submitter) &&
-    sed "s/token: \"[^\"]*\"/token: \"$token\"/" "$ADMIN" >kubeconfig &&
-    export KUBECONFIG="$PWD/kubeconfig" &&
-    wait_until kubectl get jobs,nodes &&
+    use_least_rights &&
     wait_until as_admin auth can-i patch pods --as system:serviceaccount:default:lwj-pods &&
     test_must_fail kubectl get secrets
 '
