@@ -7,8 +7,9 @@ from collections.abc import Callable
 
 from lwj_shell.loop import Loop
 
-# A wake-up passes through the broker, so a job that writes without pause causes no more than one this often.
-_WAKE_INTERVAL = 0.008
+# A wake-up passes through the broker, so a job that writes without pause soon causes only one in 8 ms.
+# The first few come sooner, so that a short burst is read while it is being written.
+_FIRST_INTERVAL, _LAST_INTERVAL = 0.001, 0.008
 
 
 class Readers:
@@ -18,6 +19,7 @@ class Readers:
         self._loop = loop
         self._wake = wake
         self._next_wake = 0.0
+        self._interval = _FIRST_INTERVAL
 
     def wake(self) -> None:
         """Tell the readers that there is more, if any has asked since the last time."""
@@ -29,7 +31,8 @@ class Readers:
             self._wake()
         else:
             self._loop.call_later(self._next_wake - now, self._wake)
-        self._next_wake = max(now, self._next_wake) + _WAKE_INTERVAL
+        self._next_wake = max(now, self._next_wake) + self._interval
+        self._interval = min(2 * self._interval, _LAST_INTERVAL)
 
     def needs_from(self) -> int:
         return min((offset for offset, pid in self.readers.values() if pid), default=sys.maxsize)
