@@ -33,9 +33,6 @@ class Collectors:
     def attempts(self) -> tuple[tuple[int, int], ...]:
         return tuple((job_id, collector.attempt) for job_id, collector in self._open.items())
 
-    def target(self, job_id: int, attempt: int, job: Mapping[str, Any], tasks: range) -> Target:
-        return _LocalTarget(self, job_id, attempt, job, tasks)
-
     def collector(self, job_id: int, attempt: int, job: Mapping[str, Any]) -> "Collector":
         collector = self._open.get(job_id)
         if collector is None or collector.attempt < attempt:
@@ -169,8 +166,10 @@ class Collector:
         self.make_room()
 
 
-class _LocalTarget(Target):
+class LocalTarget(Target):
     """The way from rank 0's own tasks to their collector, which a silent job never gets."""
+
+    _collector: Collector | None = None
 
     def __init__(self, owner: Collectors, job_id: int, attempt: int, job: Mapping[str, Any], tasks: range):
         self.errors = []
@@ -179,7 +178,6 @@ class _LocalTarget(Target):
         self._attempt = attempt
         self._job = job
         self._tasks = tasks
-        self._collector: Collector | None = None
 
     def start(self) -> None:
         if has_files(self._job) and (files := self._connect().files):

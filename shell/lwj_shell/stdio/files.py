@@ -36,7 +36,8 @@ class Files:
                 continue
             path = os.path.join(self._folder, name)
             if path not in self._by_path:
-                self._refuse_input(path, name, empties)
+                if os.access(path, os.F_OK):
+                    self._refuse_old(path, name, empties)
                 label = job.get(output_names.LABEL_KEY, False)
                 file = OutputFile(self._create(path, name), name, shared=shared, label=label)
                 self._by_path[path] = file
@@ -51,15 +52,17 @@ class Files:
                 file.mark_gap(spool.text_of_note(data))
 
     def errors(self) -> list[str]:
-        return [file.error for file in self if file.error]
+        return [error for file in self._by_path.values() if (error := file.error)]
 
     def close(self, note: str | None) -> None:
         """The note ends the files that take stderr, or all of them if none does."""
-        with_stderr = {file for (kind, _), file in self._by_source.items() if kind == spool.STDERR}
+        if note:
+            with_stderr = {file for (kind, _), file in self._by_source.items() if kind == spool.STDERR}
+            for file in with_stderr or self:
+                file.close(f"lwj: job {self._job_id}: {note}")
         self._by_source.clear()
-        for file in self:
-            is_noted = note and (file in with_stderr or not with_stderr)
-            file.close(f"lwj: job {self._job_id}: {note}" if is_noted else None)
+        for file in self._by_path.values():
+            file.close(None)
 
     def _claim(self, file: OutputFile, empty_if_before: float) -> None:
         try:
@@ -70,8 +73,11 @@ class Files:
             for same in filter(file.is_same, self._of_all_jobs()):
                 same.lines.shared = True
 
-    def _refuse_input(self, path: str, name: str, empties: bool) -> None:
+    def _refuse_old(self, path: str, name: str, empties: bool) -> None:
+        """A name that exists may be a pipe, or the job's input."""
         found = _status(path)
+        if found and stat.S_ISFIFO(found.st_mode):
+            raise LwjError(f"output: {name} is a pipe; name a file, or pipe the output of wreckrun")
         if found is None or not stat.S_ISREG(found.st_mode):
             return
         sources = (route["src"] for route in self._job.get("input.config", ()) if route["src"] != STDIN)
@@ -91,20 +97,16 @@ class Files:
         own_umask = os.umask(self._job.get("umask", 0o022))
         try:
             try:
-                fd = os.open(path, flags, 0o666)
+                return os.open(path, flags, 0o666)
             except FileNotFoundError:
                 if path.startswith(os.path.join(self._folder, "")) and not os.path.isdir(self._folder):
                     raise LwjError(f"output: {name}: the job's folder {self._folder} is gone") from None
                 os.makedirs(os.path.dirname(path), exist_ok=True)
-                fd = os.open(path, flags, 0o666)
+                return os.open(path, flags, 0o666)
         except OSError as error:
             raise LwjError(f"output: {name}: {error.strerror}", error.errno or 0) from None
         finally:
             os.umask(own_umask)
-        if stat.S_ISFIFO(os.fstat(fd).st_mode):
-            os.close(fd)
-            raise LwjError(f"output: {name} is a pipe; name a file, or pipe the output of wreckrun")
-        return fd
 
 
 def _status(path: str) -> os.stat_result | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import termios
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from lwj.errors import LwjError
@@ -17,6 +17,8 @@ from lwj_shell.stdio.output_pipes import OutputPipes, Pump, Target
 from lwj_shell.stdio.stdin_pipes import StdinPipes
 
 FileAction = tuple[Any, ...]
+
+_OUTPUTS = ((spool.STDOUT, 1), (spool.STDERR, 2))  # Each kind of record, and its descriptor in a task.
 
 
 class RankStdio:
@@ -32,6 +34,12 @@ class RankStdio:
 
 
 class JobStdio:
+    # What most jobs never change.
+    stdin_pipes: StdinPipes | None = None
+    errors: Sequence[str] = ()  # What could not be written, once the job has finished.
+    _sources: dict[int, str] | None = None  # What each task reads, if anything; None if all read stdin.
+    _terminals: tuple[int, ...] = ()
+
     def __init__(
         self,
         stdio: RankStdio,
@@ -43,13 +51,12 @@ class JobStdio:
     ) -> None:
         self.target = target
         self.output_pipes = OutputPipes(stdio.pump, target)
-        self.stdin_pipes: StdinPipes | None = None
         self._stdio = stdio
         self._job_id = job_id
         self._job = job
         self._task_ends: list[int] = []
-        self._terminals: list[int] = []
-        self._sources = _sources(job, tasks)
+        if "input.config" in job:
+            self._sources = _sources(job["input.config"], tasks)
         if job.get("stdin") and attempt == 1:  # An earlier attempt has used the input up.
             self.stdin_pipes = StdinPipes(stdio.loop, stdio.report, stdio.rank, job_id)
 
@@ -65,11 +72,14 @@ class JobStdio:
         """For `posix_spawn` with `setsid`. Call `spawned` afterwards, even if this or the spawn failed."""
         if self._job.get("pty"):
             return self._terminal_actions(task)
-        return [
-            (os.POSIX_SPAWN_DUP2, self._input(task), 0),
-            (os.POSIX_SPAWN_DUP2, self._output(spool.STDOUT, task), 1),
-            (os.POSIX_SPAWN_DUP2, self._output(spool.STDERR, task), 2),
-        ]
+        stdin = self._input(task) if self._sources or self.stdin_pipes else self._stdio.null
+        actions = [(os.POSIX_SPAWN_DUP2, stdin, 0)]
+        for kind, number in _OUTPUTS:
+            ours, theirs = os.pipe()
+            self._task_ends.append(theirs)
+            self.output_pipes.add(ours, kind, task)
+            actions.append((os.POSIX_SPAWN_DUP2, theirs, number))
+        return actions
 
     def spawned(self) -> None:
         while self._task_ends:
@@ -84,25 +94,16 @@ class JobStdio:
         self.output_pipes.drain()
         if self.stdin_pipes:
             self.stdin_pipes.close()
-        while self._terminals:
-            os.close(self._terminals.pop())
+        for terminal in self._terminals:
+            os.close(terminal)
+        self._terminals = ()
 
         def spooled() -> None:
+            self.errors = self.target.errors
             del self._stdio.jobs[self._job_id]
             done()
 
         self.target.finish(note, spooled)
-
-    @property
-    def errors(self) -> list[str]:
-        """What could not be written; complete once the job has finished."""
-        return self.target.errors
-
-    def _output(self, kind: int, task: int) -> int:
-        ours, theirs = os.pipe()
-        self._task_ends.append(theirs)
-        self.output_pipes.add(ours, kind, task)
-        return theirs
 
     def _input(self, task: int) -> int:
         source = STDIN if self._sources is None else self._sources.get(task)
@@ -130,7 +131,7 @@ class JobStdio:
 
     def _terminal_actions(self, task: int) -> list[FileAction]:
         ours, theirs = os.openpty()
-        self._terminals.append(ours)
+        self._terminals += (ours,)
         self._task_ends.append(theirs)
         self.resize(self._job.get("terminal-rows", 24), self._job.get("terminal-columns", 80))
         self.output_pipes.add(os.dup(ours), spool.STDOUT, task)
@@ -144,12 +145,9 @@ class JobStdio:
         ]
 
 
-def _sources(job: Mapping[str, Any], tasks: range) -> dict[int, str] | None:
-    """What each task reads, if anything; None if all read stdin."""
-    if "input.config" not in job:
-        return None
+def _sources(routes: Sequence[Mapping[str, str]], tasks: range) -> dict[int, str]:
     sources: dict[int, str] = {}
-    for route in job["input.config"]:
+    for route in routes:
         readers = tasks if route["dst"] == EVERY_TASK else IdSet.parse(route["dst"])
         for task in tasks:
             if task in readers:

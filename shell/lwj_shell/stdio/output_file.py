@@ -30,8 +30,10 @@ class OutputFile:
 
     @property
     def error(self) -> str | None:
+        if not self._loss_cause:
+            return None
         amount = f"{self._lost} bytes were lost" if self._lost else "some was lost"
-        return f"{OUTPUT_FILE_ERROR}{self.name}: {amount}: {self._loss_cause}" if self._loss_cause else None
+        return f"{OUTPUT_FILE_ERROR}{self.name}: {amount}: {self._loss_cause}"
 
     def is_same(self, other: "OutputFile") -> bool:
         return os.path.samestat(self._status, other._status)

@@ -57,7 +57,7 @@ class Pump:
 
     def watch(self, output_pipes: "OutputPipes", *, at_once: bool) -> None:
         if at_once:
-            output_pipes.resume()
+            self.loop.defer(output_pipes.begin)
             return
         if not (self._young or self._grown):
             self.loop.call_later(_WATCH_DELAY, self._age)
@@ -74,7 +74,8 @@ class Pump:
 
     def _age(self) -> None:
         for output_pipes in self._grown:
-            output_pipes.resume()
+            if output_pipes.sources:
+                output_pipes.begin()
         self._grown, self._young = self._young, []
         if self._grown:
             self.loop.call_later(_WATCH_DELAY, self._age)
@@ -84,72 +85,79 @@ class OutputPipes:
     """The read ends of one job's stdout and stderr."""
 
     observer: Callable[[memoryview], object] | None = None  # Sees the output, except that of a busy pipe.
+    _watched = False
 
     def __init__(self, pump: Pump, target: Target) -> None:
+        self.sources: dict[int, tuple[int, int]] = {}  # A record's kind and task, by open descriptor.
         self._pump = pump
         self._target = target
-        self._sources: dict[int, tuple[int, int]] = {}  # A record's kind and task, by descriptor.
         self._in_mid_line: set[int] = set()
-        self._watched = False
 
     def add(self, fd: int, kind: int, task: int) -> None:
-        self._sources[fd] = (kind, task)
+        """Every pipe comes before `begin`, which the pump calls only after the spawn."""
+        self.sources[fd] = (kind, task)
         os.set_blocking(fd, False)
-        if self._watched:
-            self._pump.loop.add_reader(fd, partial(self._on_readable, fd))
 
-    def resume(self) -> None:
-        if self._target.full:
-            self._pause()
-        elif not self._watched:
-            self._watched = True
-            for fd in self._sources:
-                self._pump.loop.add_reader(fd, partial(self._on_readable, fd))
+    def begin(self) -> None:
+        """Watch the pipes that need it. Of a wide job, many tasks have ended when the last is spawned."""
+        if not self._watched:
+            for fd in list(self.sources):
+                if not self._target.full:
+                    self._read(fd)
+            self._resume()
 
     def drain(self) -> None:
         """Take what is there, whether or not the target is full, and close."""
-        for fd in list(self._sources):
-            for _ in range(_MOST_LAST_READS):
-                if not self._read(fd):
-                    break
-            self._close(fd)
+        for fd in list(self.sources):
+            reads = 1
+            while self._read(fd) and reads < _MOST_LAST_READS:
+                reads += 1
+            if fd in self.sources:
+                self._close(fd)
+
+    def _resume(self) -> None:
+        if self._watched:
+            return
+        if self._target.full:
+            self._target.on_room = self._resume
+            return
+        self._watched = True
+        for fd in self.sources:
+            self._pump.loop.add_reader(fd, partial(self._on_readable, fd))
 
     def _on_readable(self, fd: int) -> None:
-        count = self._read(fd)
-        if count == 0:
-            self._close(fd)
-        elif count == _PLAIN_PIPE:
-            self._pump.widen(fd)
+        self._read(fd)
         if self._target.full:
-            self._pause()
+            self._watched = False
+            self._target.on_room = self._resume
+            for each in self.sources:
+                self._pump.loop.remove_reader(each)
 
-    def _pause(self) -> None:
-        self._watched = False
-        self._target.on_room = self.resume
-        for fd in self._sources:
-            self._pump.loop.remove_reader(fd)
-
-    def _read(self, fd: int) -> int | None:
-        """Pass on one chunk. Returns its length: 0 at the end, None if there is nothing yet."""
+    def _read(self, fd: int) -> int:
+        """Pass on one chunk, or close a pipe that is at its end. Returns the chunk's length."""
         buffer = self._pump.buffer
         try:
             count = os.readv(fd, (buffer,))
         except BlockingIOError:
-            return None
-        except OSError:  # This is how a terminal ends.
             return 0
-        if count:
-            self._target.write(*self._sources[fd], buffer[:count])
-            if self.observer and count < _PLAIN_PIPE:
-                self.observer(buffer[:count])
-            if buffer[count - 1] == ord("\n"):
-                self._in_mid_line.discard(fd)
-            else:
-                self._in_mid_line.add(fd)
+        except OSError:  # This is how a terminal ends.
+            count = 0
+        if not count:
+            self._close(fd)
+            return 0
+        if count == _PLAIN_PIPE:  # First, so that the task can go on meanwhile.
+            self._pump.widen(fd)
+        self._target.write(*self.sources[fd], buffer[:count])
+        if self.observer and count < _PLAIN_PIPE:
+            self.observer(buffer[:count])
+        if buffer[count - 1] == ord("\n"):
+            self._in_mid_line.discard(fd)
+        else:
+            self._in_mid_line.add(fd)
         return count
 
     def _close(self, fd: int) -> None:
-        kind, task = self._sources.pop(fd)
+        kind, task = self.sources.pop(fd)
         if self._watched:
             self._pump.loop.remove_reader(fd)
         self._pump.wide_pipes.discard(fd)

@@ -6,7 +6,7 @@ from typing import Any
 from lwj.messages.stdio import CloseOutput, Follow, Input, InputTaken, Output, OutputTaken, Resize, Unfollow
 from lwj.output import spool
 from lwj_shell.loop import Loop
-from lwj_shell.stdio.collector import Collectors
+from lwj_shell.stdio.collector import Collectors, LocalTarget
 from lwj_shell.stdio.job_stdio import JobStdio, RankStdio
 from lwj_shell.stdio.output_pipes import Target
 from lwj_shell.stdio.relay import OutputRelay
@@ -29,7 +29,7 @@ class ShellStdio(RankStdio):
         """Prepare for a job's `tasks` on this rank."""
         target: Target
         if self.rank == 0:
-            target = self._collectors.target(job_id, attempt, job, tasks)
+            target = LocalTarget(self._collectors, job_id, attempt, job, tasks)
         else:
             target = OutputRelay(self.loop, self.report, self.rank, job_id, attempt, job, tasks)
             target.is_cut_off = self._is_cut_off
