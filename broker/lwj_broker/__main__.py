@@ -1,4 +1,9 @@
-"""`python -m lwj_broker`, which `lwj start` and the default instance's first client run."""
+"""`python -m lwj_broker`, which `lwj start` and the default instance's first client run.
+
+Imports come late, so that the broker has forked, and its job shell is loading, before the slow ones.
+"""
+
+from __future__ import annotations
 
 import errno
 import gc
@@ -12,14 +17,13 @@ from lwj.errors import LwjError, printable
 from lwj.given_environ import undo_locale_coercion
 from lwj.host.signals import survive_warnings
 from lwj.instance import BROKER_OPTIONS
-from lwj_broker.core.config import Config
-from lwj_broker.launch import shell_process
-from lwj_broker.main import startup
-from lwj_broker.overlay.wiring import Wiring
+from lwj_broker.main.detaching import leave_the_starter_behind
 
 if TYPE_CHECKING:
+    from lwj_broker.core.config import Config
     from lwj_broker.core.lifetime import Lifetime
     from lwj_broker.core.log import Log
+    from lwj_broker.overlay.wiring import Wiring
 
 
 class _Starter:
@@ -38,6 +42,8 @@ class _Starter:
 
 def _serve(config: Config, wiring: Wiring, starter: _Starter) -> tuple[int, bool]:
     """Returns the exit code, and whether the state has been kept."""
+    from lwj_broker.launch import shell_process
+
     shell = shell_process.find_or_start(config.runtime_dir)
     import trio
 
@@ -84,7 +90,7 @@ def _serve(config: Config, wiring: Wiring, starter: _Starter) -> tuple[int, bool
         raise
 
 
-def _hand_over_results(config: Config, lifetime: "Lifetime", log: "Log") -> None:
+def _hand_over_results(config: Config, lifetime: Lifetime, log: Log) -> None:
     from lwj_broker.admin import nesting
 
     if lifetime.kept_dir:
@@ -95,7 +101,9 @@ def _hand_over_results(config: Config, lifetime: "Lifetime", log: "Log") -> None
 
 
 def _run(given: dict[str, Any], starter: _Starter) -> int:
-    startup.leave_the_starter_behind(given)
+    leave_the_starter_behind(given)
+    from lwj_broker.main import startup
+
     config, wiring = startup.take_place(given)
     try:
         code, is_kept = _serve(config, wiring, starter)
@@ -109,7 +117,7 @@ def _run(given: dict[str, Any], starter: _Starter) -> int:
 
 
 def _run_worker(given: dict[str, Any]) -> int:
-    startup.leave_the_starter_behind(given)
+    leave_the_starter_behind(given)
     try:
         from lwj_broker.main import worker
 

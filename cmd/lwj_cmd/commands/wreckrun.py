@@ -13,8 +13,6 @@ from lwj.job.fields import JOB_OPTIONS, REQUEST_FIELDS, RUN_OPTIONS
 from lwj.job.submitter import SKIP_ENV, build_request, submission
 from lwj.kinds import Choice, Text
 from lwj.options import Option
-from lwj.output.follower import Follower
-from lwj_cmd.attached.session import AttachedSession, has_reached
 from lwj_cmd.command import COMPATIBILITY, DRY_RUN, command
 from lwj_cmd.terminal import STDERR, say, warn
 
@@ -22,6 +20,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from lwj.output.follower import Follower
+    from lwj_cmd.attached.session import AttachedSession
     from lwj_cmd.command import Given
 
 _SIGPIPE = 13
@@ -72,12 +72,17 @@ def run(given: Given, request: dict[str, Any], *, as_wreck: bool = False) -> int
         from lwj_cmd.dry_run import show_plan
 
         return show_plan(client, request)
+    # This loads while the broker takes the connection, and the session while the job starts.
+    from lwj.output.follower import Follower
+
     stays = not (given["detach"] or "wait_until" in given)
     interrupts = Interrupts(client.uri, kill_at_once=as_wreck)
     try:
         body = submission(request, reserve="pre_launch_hook" in given)
         follower = Follower(client, submission=body, output=stays, attached=stays)
         interrupts.aim_at(follower.id)
+        from lwj_cmd.attached.session import AttachedSession
+
         label = bool(given["label_io"] if as_wreck else follower.job.get(REQUEST_FIELDS["label_io"].key))
         session = AttachedSession(given.prog, follower, label=label, verbose=bool(given["verbose"]))
         _announce(given, follower, session, id_fd)
@@ -159,6 +164,8 @@ def _stay(session: AttachedSession, uri: str, job_id: int, *, as_wreck: bool) ->
 
 
 def _wait(session: AttachedSession, follower: Follower, state: str) -> int:
+    from lwj_cmd.attached.session import has_reached
+
     if state != states.RESERVED:
         session.follow(until=lambda job: has_reached(job, state))
     if follower.job["state"] in (states.FAILED, states.CANCELLED):
