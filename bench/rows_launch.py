@@ -12,7 +12,7 @@ TASKS = 256
 LIMIT, WRECKRUN = "spawn limit", "lwj wreckrun"
 
 
-@row("wreckrun, instance running", "bare Python", at_most=3)
+@row("wreckrun, instance running", "bare Python", at_most=2)
 def one_job(effort):
     with instance():
         return alternate(lambda: run("wreckrun", "/bin/true"), bare_python, effort.of(41))
@@ -42,7 +42,7 @@ def _compare(baseline, **how):
     declare(lambda effort: (experiment(effort)[WRECKRUN], experiment(effort)[baseline]))
 
 
-_compare(LIMIT, at_most=2)
+_compare(LIMIT, at_most=1.5)
 _compare(peers.MPIEXEC, at_most=1, full=True)
 _compare(peers.SLURM, full=True)
 

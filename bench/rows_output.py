@@ -1,13 +1,14 @@
-"""Output through `wreckrun`, into a reader that takes every byte."""
+"""Output through `wreckrun`, into a reader that takes every byte, and from many short jobs."""
 
 import os
 import statistics
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
-from measure import Samples, instance, rotate, row, run, scratch
+from measure import Samples, instance, rate, rotate, row, run, scratch
 from usage import broker_pid, family, megabytes
 
 _MEGABYTE = (b"x" * 99 + b"\n") * 10_000
@@ -59,6 +60,37 @@ _compare("Output of a million short lines", short_lines, "wreckrun", 21, at_most
 _compare("Output of a million short lines, with -l", short_lines, "wreckrun -l", 21, at_most=4)
 _compare("Output of 1 GB", gigabyte, "wreckrun", 5, at_most=2)
 _compare("Output of 1 GB, with -l", gigabyte, "wreckrun -l", 5, at_most=4)
+
+
+@cache
+def short_jobs(effort) -> dict[str, Samples]:
+    """The silent jobs run the same program, so that only the line makes a difference."""
+    count = effort.of(5000)
+
+    def array(*words):
+        def jobs_a_second():
+            with scratch() as folder:
+                return rate(count, "lwj", "submit", "--wait", f"--array=1-{count}", f"--cwd={folder}", *words)
+
+        return jobs_a_second
+
+    cases = {
+        "silent": array("/bin/echo", "-n"),
+        "line": array("/bin/echo", "a line"),
+        "file": array("-O", "{{index}}.out", "/bin/echo", "a line"),
+    }
+    with instance():
+        return rotate(cases, 5, "jobs/s")
+
+
+@row("Jobs that print one line", "silent ones", at_least=0.85)
+def one_line(effort):
+    return short_jobs(effort)["line"], short_jobs(effort)["silent"]
+
+
+@row("Jobs that print one line, each to its -O file", "silent ones", at_least=0.85)
+def one_line_to_a_file(effort):
+    return short_jobs(effort)["file"], short_jobs(effort)["silent"]
 
 
 @row("Output of 1 GB, with -l: peak memory of wreckrun and the instance", "budget", at_most=1)

@@ -14,7 +14,7 @@ FANOUT = Settings()["instance.fanout"]
 ONE_LEVEL = 1 + FANOUT
 
 
-@row("The first wreckrun, which starts the instance", "import trio", at_most=3)
+@row("The first wreckrun, which starts the instance", "import trio", at_most=1.3)
 def first_wreckrun(effort):
     def from_nothing():
         with (
