@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 
@@ -17,6 +18,7 @@ PIPE_CLOSED = 141
 
 def main(prog: str) -> NoReturn:
     sys.unraisablehook = _on_unraisable
+    gc.set_threshold(50_000)  # Imports make many objects and no garbage, so most commands never collect.
     if sys.platform != "linux":
         sys.exit(f"{prog}: lwj runs on Linux only, not on {sys.platform}; try WSL, a container or a VM")
     if "PYTHONPATH" in os.environ:
