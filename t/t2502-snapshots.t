@@ -31,7 +31,7 @@ test_expect_success 'it has the tracked and the new files with their edits, and 
 
 test_expect_success 'contents are stored once and read-only, in a folder for each submission' '
     cd first && lwj submit --wait --snapshot true && second=$(field 2 snapshot) &&
-    test "$second" != "$folder" && test_prints "$(stat -c "%i 444" "$folder/train.py")" stat -c "%i %a" "$second/train.py"
+    test "$second" != "$folder" && test_prints "$(stat -c "%i 444" "$folder/.gitignore")" stat -c "%i %a" "$second/.gitignore"
 '
 
 test_expect_success 'a rerun has the same snapshot, which goes with its last job' '
@@ -45,6 +45,14 @@ test_expect_success 'what a job wrote is purged only when asked' '
     project writing && id=$(lwj submit --wait --snapshot touch result) && folder=$(field "$id" snapshot) &&
     lwj purge "$id" 2>../err && test_grep "kept $folder" ../err && test -e "$folder/result" &&
     test_prints "removed 1 snapshot" lwj purge --snapshots && test ! -e "$folder"
+'
+
+test_expect_success ROOT 'root overwrites an old result in its own snapshot alone' '
+    project rooted && echo old >"edited one" && commit && mkdir runs && echo older | tee "edited one" >runs/new &&
+    reader=$(lwj submit --hold --snapshot cat "edited one" runs/new) &&
+    writer=$(lwj submit --wait --snapshot sh -c "echo new | tee edited?one runs/new") &&
+    lwj release "$reader" && lwj wait "$reader" && test_prints "$(lines older older)" lwj logs "$reader" &&
+    lwj purge --snapshots "$reader,$writer"
 '
 
 test_expect_success 'a submission that does not come about leaves none' '
@@ -105,6 +113,13 @@ test_expect_success UNSHARE 'a worker that shares no folder gets the snapshot' '
         sh -c "python3 $PWD/train.py && python3 -m module && cksum <numbers && mkdir -p outputs && pwd") &&
     test_prints "$(lines old old "$(cksum <numbers)")" head -3 log3 && test_grep "^$TEST_SCRATCH/own/.*/project$" log3 &&
     test_prints 1 eval "find ../../own -name .manifest | wc -l"
+'
+
+test_expect_success UNSHARE 'its next fetch removes the copies of purged snapshots, unless a job wrote in them' '
+    ON="unshare -m sh $PWD/apart" worker further --cores 2 && lwj drain 0 && test_when_finished "lwj undrain 0" &&
+    project far/next && copies() { find ../../own -name .manifest | wc -l; } && lwj purge "$ids" &&
+    written=$(lwj submit --wait --snapshot touch result) && test_prints 1 copies &&
+    lwj submit --wait --snapshot true && lwj purge "$written" && lwj submit --wait --snapshot true && test_prints 3 copies
 '
 
 test_done

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Collection
 
 _OF_A_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+_FIELDS_BEFORE_PATH = {"1": 8, "u": 10}  # In the status of a changed file, and of an unmerged one.
 
 
 def checkout_around(folder: str) -> str | None:
@@ -30,7 +31,7 @@ class GitStatus:
     def __init__(self, checkout: str, printed: str) -> None:
         """From `git status --porcelain=v2 --branch -z`."""
         self.commit: str | None = None
-        self.has_edits = False
+        self.edited: list[str] = []
         self.untracked: list[str] = []
         for entry in printed.split("\0"):
             if entry.startswith("# branch.oid ") and not entry.endswith("(initial)"):
@@ -38,11 +39,12 @@ class GitStatus:
             elif entry.startswith("? "):
                 self.untracked.append(os.path.join(checkout, entry[2:].rstrip("/")))
             elif entry[:1] not in "#":
-                self.has_edits = True
+                path = entry.split(" ", _FIELDS_BEFORE_PATH.get(entry[0], 1))[-1]
+                self.edited.append(os.path.join(checkout, path))
 
     def is_dirty(self, cwd: str, named: Collection[str]) -> bool:
         """An untracked file counts only if the command names it, since most are logs and results."""
-        if self.has_edits or not self.commit:
+        if self.edited or not self.commit:
             return True
         paths = [os.path.realpath(os.path.join(cwd, name)) for name in named] if self.untracked else []
         return any(is_within(path, other) for path in paths for other in self.untracked)

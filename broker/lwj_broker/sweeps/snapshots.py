@@ -1,11 +1,14 @@
 """The snapshots of this instance's jobs.
 
 snapshot.read {id, offset}   A piece of the job's snapshot, for a host that lacks it. See `transfer.read`.
+snapshot.source              What such a host notes in its copies, to tell them from those of other instances.
+snapshot.names               Of the snapshots that jobs still have. That host purges its copies of the others.
 snapshot.purge {force}       Remove those of which no job is left. Replies with the number `removed`, and the
                              folders that are `kept` since jobs wrote in them, which `force` removes too.
 """
 
 import errno
+import os
 from functools import partial
 from typing import Any
 
@@ -19,6 +22,7 @@ from lwj_broker.job.table import JobTable
 from lwj_broker.storage.store import Store, to_blob, to_text
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS snapshots (spec INTEGER PRIMARY KEY, folder BLOB NOT NULL)"
+_USED = "SELECT DISTINCT folder FROM snapshots JOIN specs ON spec = id"
 _UNUSED = "SELECT folder FROM snapshots LEFT JOIN specs ON spec = id GROUP BY folder HAVING count(id) = 0"
 
 
@@ -42,6 +46,16 @@ class Snapshots:
         if not (folder := self._table.get(id).spec.fields.get("snapshot")):
             raise LwjError(f"job {id} has no snapshot", errno.ENOENT)
         return transfer.read(folder, offset)
+
+    @handles("snapshot.source")
+    def source(self, request: Request) -> str:
+        return f"{os.uname().nodename}:{self._store.path}"
+
+    @handles("snapshot.names")
+    def names(self, request: Request) -> list[str]:
+        from lwj.sweeps.snapshots import store
+
+        return [store.name_of(to_text(folder)) for (folder,) in self._store.read(_USED)]
 
     @handles("snapshot.purge")
     def purge(self, request: Request, force: bool = False) -> dict[str, Any]:

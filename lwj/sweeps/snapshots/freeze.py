@@ -60,13 +60,15 @@ def _freeze(request: Body, how: Body, commands: list[list[str]]) -> tuple[Body, 
     return request, how
 
 
-def _read(project: scan.Project) -> Iterator[tuple[str, bytes, bool]]:
+def _read(project: scan.Project) -> Iterator[tuple[store.File, bytes]]:
+    committed = project.committed_files()
     for path in project.files:
         file = Path(project.root, path)
         try:
-            yield path, file.read_bytes(), bool(file.stat().st_mode & 0o100)
+            data, is_executable = file.read_bytes(), bool(file.stat().st_mode & 0o100)
         except FileNotFoundError:  # Such as an editor's temporary file.
             continue
+        yield store.File(path, len(data), store.digest(data), is_executable, path in committed), data
 
 
 def _with_command(fields: Body, redirects: Redirects) -> Body:

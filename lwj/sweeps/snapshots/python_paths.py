@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -45,9 +45,8 @@ def frozen_path(
             continue
         is_needed = True
         entries += map(redirects.inside, folders)
-        for name, place in _probe(python, {**environ, "PYTHONPATH": os.pathsep.join(entries)})[
-            "modules"
-        ].items():
+        redirected = _probe(python, {**environ, "PYTHONPATH": os.pathsep.join(entries)})
+        for name, place in redirected["modules"].items():
             if _in_project(project, [place]):
                 cause = (
                     f"{quoted(python)} would still import {name} from {quoted(place)}, which is not frozen"
@@ -100,6 +99,6 @@ def _probe(python: str, environ: Mapping[str, str]) -> dict[str, Any]:
         return {"path": [], "modules": {}}
 
 
-def _in_project(project: Project, places: Any) -> list[str]:
+def _in_project(project: Project, places: Iterable[str | None]) -> list[str]:
     real = (os.path.realpath(place) for place in places if place and os.path.isabs(place))
     return [place for place in real if project.is_frozen(place)]

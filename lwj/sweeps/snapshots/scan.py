@@ -4,6 +4,7 @@ import heapq
 import os
 from dataclasses import dataclass, field
 from errno import EFBIG
+from pathlib import Path
 
 from lwj import limits, places
 from lwj.errors import LwjError, quoted
@@ -32,6 +33,14 @@ class Project:
             return False
         parts = os.path.relpath(path, self.root).split("/")
         return not any("/".join(parts[: count + 1]) in self.linked for count in range(len(parts)))
+
+    def committed_files(self) -> set[str]:
+        """Those that are as in the commit."""
+        if not self.status:
+            return set()
+        others = {Path(path) for path in (*self.status.edited, *self.status.untracked)}
+        paths = ((name, Path(self.root, name)) for name in self.files)
+        return {name for name, path in paths if path not in others and others.isdisjoint(path.parents)}
 
 
 def scan(cwd: str, search_path: str, snapshots_root: str) -> Project:

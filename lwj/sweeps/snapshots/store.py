@@ -28,6 +28,7 @@ class File(NamedTuple):
     size: int
     digest: str
     is_executable: bool
+    is_committed: bool
 
     @property
     def mode(self) -> int:
@@ -41,11 +42,12 @@ class Manifest(NamedTuple):
     folders: list[str]
     files: list[File]
     links: dict[str, str]
+    source: str  # Of a copy, the instance from which it was fetched.
 
     @classmethod
     def unpack(cls, packed: bytes) -> Self:
-        start, folders, files, links = wire.unpack(packed)
-        return cls(start, folders, list(map(File._make, files)), links)
+        start, folders, files, links, source = wire.unpack(packed)
+        return cls(start, folders, list(map(File._make, files)), links, source)
 
 
 def root() -> str:
@@ -58,6 +60,11 @@ def new_folder(project_root: str) -> str:
     return os.path.join(root(), f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}", project)
 
 
+def name_of(folder: str) -> str:
+    """It is the same on every host. The draft of a copy has a suffix."""
+    return Path(folder).parent.stem
+
+
 def manifest_path(folder: str) -> Path:
     return Path(folder).with_name(_MANIFEST)
 
@@ -66,10 +73,11 @@ def create(
     folder: str,
     start: str,
     folders: list[str],
-    files: Iterable[tuple[str, bytes, bool]],
+    files: Iterable[tuple[File, bytes]],
     links: dict[str, str],
+    source: str = "",
 ) -> None:
-    """Each of `files` is a path, its contents, and whether it is executable. Raises `OSError`."""
+    """Raises `OSError`."""
     contents = _contents(folder)
     os.makedirs(contents.parent, 0o700, exist_ok=True)
     contents.mkdir(0o700, exist_ok=True)
@@ -79,10 +87,20 @@ def create(
         stored = [_add(contents, Path(folder), *file) for file in files]
         for path, target in links.items():
             os.symlink(target, os.path.join(folder, path))
-        manifest_path(folder).write_bytes(wire.pack(Manifest(start, folders, stored, links)))
+        manifest_path(folder).write_bytes(wire.pack(Manifest(start, folders, stored, links, source)))
     except BaseException:
         shutil.rmtree(os.path.dirname(folder), ignore_errors=True)
         raise
+
+
+def copies_from(source: str) -> list[str]:
+    """The working folders of the snapshots that this host has fetched from there."""
+    copies = []
+    for path in Path(root()).glob(f"*/{_MANIFEST}"):
+        with suppress(OSError, ValueError):
+            if Manifest.unpack(path.read_bytes()).source == source:
+                copies += [str(folder) for folder in path.parent.iterdir() if folder != path][:1]
+    return copies
 
 
 def digest(data: bytes) -> str:
@@ -121,19 +139,20 @@ def _stored(contents: Path, file: File) -> Path:
     return contents / f"{file.digest}-{file.mode:o}"
 
 
-def _add(contents: Path, folder: Path, path: str, data: bytes, is_executable: bool) -> File:
-    file = File(path, len(data), digest(data), is_executable)
-    stored, own = _stored(contents, file), folder / path
+def _add(contents: Path, folder: Path, file: File, data: bytes) -> File:
+    stored, own = _stored(contents, file), folder / file.path
+    # Permissions do not stop root, and what is not committed may be a result that a job will write again.
+    is_shared = file.is_committed or os.geteuid() != 0
     with suppress(OSError):
-        # Nothing stops root from writing to it, so it is checked.
-        if stored.read_bytes() == data:
+        if is_shared and stored.read_bytes() == data:  # Root may have written to it.
             os.link(stored, own)
             return file
     own.write_bytes(data)
     own.chmod(file.mode)
-    with suppress(OSError):  # On a file system without hard links, each snapshot has a copy.
-        stored.unlink(missing_ok=True)
-        os.link(own, stored)
+    if is_shared:
+        with suppress(OSError):  # On a file system without hard links, each snapshot has a copy.
+            stored.unlink(missing_ok=True)
+            os.link(own, stored)
     return file
 
 

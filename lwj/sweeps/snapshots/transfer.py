@@ -53,7 +53,7 @@ def fetch(client: Client, job_id: int, folder: str) -> None:
     def ask(offset: int) -> bytes:
         return bytes(client.call("snapshot.read", {"id": job_id, "offset": offset}, repeatable=True))
 
-    def files() -> Iterator[tuple[str, bytes, bool]]:
+    def files() -> Iterator[tuple[File, bytes]]:
         received, offset = bytearray(), 0
         for file in manifest.files:
             while len(received) < file.size:
@@ -63,18 +63,27 @@ def fetch(client: Client, job_id: int, folder: str) -> None:
             del received[: file.size]
             if store.digest(data) != file.digest:
                 raise LwjError(f"{quoted(file.path)} has been changed since it was frozen; submit anew")
-            yield file.path, data, file.is_executable
+            yield file, data
 
+    source = client.call("snapshot.source", repeatable=True)
+    _purge_copies(client, source)
     manifest = Manifest.unpack(ask(_MANIFEST))
     # Without the link to a folder that this host lacks, a job can make that folder.
     links = {path: to for path, to in manifest.links.items() if not os.path.isabs(to) or os.path.exists(to)}
     holder, name = os.path.split(folder)
     draft = f"{holder}.{os.urandom(4).hex()}"
-    store.create(os.path.join(draft, name), manifest.start, manifest.folders, files(), links)
+    store.create(os.path.join(draft, name), manifest.start, manifest.folders, files(), links, source)
     try:
         os.rename(draft, holder)
     except OSError:  # Another shell of this host has been quicker.
         shutil.rmtree(draft)
+
+
+def _purge_copies(client: Client, source: str) -> None:
+    """Remove this host's copies of the snapshots that the instance has purged, unless a job wrote in them."""
+    copies = store.copies_from(source)  # First, so that one which arrives meanwhile is not taken for purged.
+    kept = set(client.call("snapshot.names", repeatable=True))
+    store.purge([folder for folder in copies if store.name_of(folder) not in kept], force=False)
 
 
 def main(uri: str, job_id: str, folder: str) -> str | None:

@@ -51,9 +51,8 @@ def _enter(job: ShellJob, folder: str) -> None:
         fields["cmdline"] = [word.replace(original, folder) for word in fields["cmdline"]]
         old, new = (os.fsencode(os.path.dirname(path)) for path in (original, folder))
         job.environ = {name: value.replace(old, new) for name, value in job.environ.items()}
-    if not fields["cwd"].startswith(
-        folder
-    ):  # A worker with its own environment has put its own folder there.
+    # A worker with its own environment has put its own folder there.
+    if not fields["cwd"].startswith(folder):
         start = store.Manifest.unpack(store.manifest_path(folder).read_bytes()).start
         fields["cwd"] = os.path.normpath(os.path.join(folder, start))
     job.prepare()
