@@ -16,7 +16,9 @@ from omegaconf import open_dict
 from lwj import extras
 from lwj.api.future import Future
 from lwj.api.job import current_uri
+from lwj.api.submission import check_keywords
 from lwj.errors import LwjError, counted
+from lwj.job.keywords import ARRAY_KEYWORDS
 from lwj.job.params import Params
 
 with extras.needed("hydra"):
@@ -51,6 +53,7 @@ class Sweep:
             return []
         options = {name: value for name, value in self.options.items() if value is not None}
         python = options.pop("python", None)
+        check_keywords(options, ARRAY_KEYWORDS)
         # Hydra's decorator has replaced the task function in its script, so that can only go by value.
         jobs = JobPerCall(current_uri(), options, Packer(None, by_name=False), None, python)
         numbered = list(enumerate(map(list, job_overrides), first_number))

@@ -82,10 +82,18 @@ def test_a_hydra_sweep_is_one_array_whose_params_are_its_overrides(tmp_path):
 
 
 @with_hydra
-def test_hydra_refuses_a_bad_option_with_no_traceback(tmp_path):
-    with start(tmp_path, HYDRA_PROGRAM, *HYDRA, "hydra.launcher.mem=lots") as program:
+@pytest.mark.parametrize(
+    ("option", "said"),
+    [("hydra.launcher.mem=lots", "mem takes"), ("+hydra.launcher.snapshot=true", "there is no job option")],
+)
+def test_hydra_refuses_a_bad_option_with_no_traceback(tmp_path, option, said):
+    with start(tmp_path, HYDRA_PROGRAM, *HYDRA, option) as program:
         printed = program.stdout.read()
-    assert (program.returncode, printed[:15], "Traceback" in printed) == (1, "lwj: mem takes ", False)
+    assert (program.returncode, printed.startswith(f"lwj: {said}"), "Traceback" in printed) == (
+        1,
+        True,
+        False,
+    )
 
 
 BLOCK = """
