@@ -1,4 +1,1 @@
-"""The Python API. Each call opens its own connection, so it is safe among threads and after a fork.
-
-Those to another host share one ssh.
-"""
+"""The Python API. No two calls share a connection at once, so it is safe among threads and after a fork."""

@@ -12,8 +12,9 @@ _spare: dict[str, Client] = {}  # By URI. Taking one out is atomic, so no two th
 
 
 @contextmanager
-def borrowed(uri: str) -> Iterator[Client]:
+def borrowed(uri: str | None = None) -> Iterator[Client]:
     """As `connect`. Leave no request open on it."""
+    uri = os.environ.get("FLUX_URI", "") if uri is None else uri
     key = uri or default_uri()
     client = _spare.pop(key, None)
     if client and not _is_quiet(client):

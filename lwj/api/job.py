@@ -11,7 +11,7 @@ from lwj.api.job_watcher import JobWatcher
 from lwj.client import Body, connect
 from lwj.errors import LwjError
 from lwj.idset import IdSet
-from lwj.job import queries
+from lwj.job import queries, states
 from lwj.job.fields import BY_KEY
 from lwj.output.follower import Follower, Streams
 from lwj.output.spool import Sink
@@ -82,7 +82,7 @@ class Job:
 
     def cancel(self) -> None:
         """End the job, whatever its state. One that runs gets SIGTERM, and later SIGKILL."""
-        with connect(self._uri) as client:
+        with borrowed(self._uri) as client:
             client.call("job.cancel", {"jobs": {"ids": self.id}}, repeatable=True)
 
     def output(self) -> str:
@@ -167,26 +167,37 @@ class JobArray(Sequence[Job]):
     def __await__(self) -> Generator[Any, None, int]:
         return self._wait_under_asyncio().__await__()
 
-    def wait(self) -> int:
-        """Wait until all have ended, and return the highest exit code."""
-        with connect(self._uri) as client:
+    def wait(self, timeout: float | None = None) -> int:
+        """Wait until all have ended, and return the highest exit code. `timeout` is as for a `Job`."""
+        if timeout is not None:
+            deadline = time.monotonic() + timeout
+            while job := self._last_open_job():
+                job.wait(deadline - time.monotonic())
+        with borrowed(self._uri) as client:
             return int(queries.wait(client, self._selection)["exit_code"])
 
     def cancel(self) -> None:
         """End all that have not ended."""
-        with connect(self._uri) as client:
+        with borrowed(self._uri) as client:
             client.call("job.cancel", {"jobs": self._selection}, repeatable=True)
 
     def results(self) -> list[dict[str, Any]]:
         """What `lwj results --json` shows now: for each job its `id`, `params`, `values` and `outcome`."""
         from lwj.sweeps import results
 
-        with connect(self._uri) as client:
+        with borrowed(self._uri) as client:
             return results.fetch(client, self._selection)
 
     @property
     def _selection(self) -> Body:
         return {"ids": str(IdSet([self.ids]))}
+
+    def _last_open_job(self) -> Job | None:
+        """It is the likeliest to end last."""
+        body = {"jobs": {**self._selection, "state": list(states.OPEN)}, "sort": "-id", "limit": 1}
+        with borrowed(self._uri) as client:
+            found = client.call("job.search", body, repeatable=True)["jobs"]
+        return job_at(self._uri, found[0]["id"]) if found else None
 
     async def _wait_under_asyncio(self) -> int:
         return max([await job for job in self])
@@ -203,7 +214,7 @@ def jobs(*, name: str | None = None, state: str | Sequence[str] | None = None) -
     if state is not None:
         listed = state.split(",") if isinstance(state, str) else list(state)
         selection["state"] = queries.CRITERIA["state"].check(listed)
-    with connect() as client:
+    with borrowed() as client:
         return [Job(listing["id"]) for listing in queries.listings(client, selection)]
 
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, MutableMapping
 from typing import Any
 
-from lwj.client import connect
+from lwj.api.connections import borrowed
 from lwj.errors import LwjError
 
 
@@ -54,7 +54,7 @@ class Directory(MutableMapping[str, Any]):
         return key if self._path == "." else f"{self._path}.{key}"
 
     def _ask(self, key: str, topic: str, body: dict[str, Any]) -> Any:
-        with connect() as client:
+        with borrowed() as client:
             try:
                 return client.call(topic, body, repeatable=True)
             except LwjError as error:

@@ -51,7 +51,7 @@ def submit(command: Command, /, **options: object) -> Job | JobArray:
     if isinstance(command, str | bytes):
         raise LwjError(f"the command {quoted(command)} is one string; give a list, such as ['sh', '-c', ...]")
     planned = plan(command, options, current_uri())
-    with borrowed(current_uri()) as client:
+    with borrowed() as client:
         ids = send(client, planned)
     return JobArray(ids) if planned.size else Job(ids[0])
 

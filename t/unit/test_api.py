@@ -43,6 +43,15 @@ def test_a_wait_may_be_of_any_length(timeout):
     assert lwj.submit(["true"]).wait(timeout) == 0
 
 
+def test_the_wait_for_an_array_has_a_timeout_too():
+    sweep = lwj.submit(["true"], array=range(3), hold=True)
+    sweep[2].cancel()
+    with pytest.raises(TimeoutError, match=f"job {sweep[1].id} is still"):
+        sweep.wait(timeout=0.01)
+    sweep.cancel()
+    assert sweep.wait(timeout=0) == 1
+
+
 def test_cancelling_reaches_a_job_that_waits_for_it():
     parent = lwj.submit(["true"], hold=True)
     child = lwj.submit(["true"], after=[parent])
