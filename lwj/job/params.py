@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     Axes = Mapping[str, str | list[Any]]
 
 BUILT_IN = ("id", "taskid", "cmd", "index")  # The placeholders that lwj fills in itself.
-_POINT_MARK = "\0"  # A job's row holds a point in the place of its line of `--each`, which has no NUL.
+POINT_MARK = "\0"  # A job's row holds a point in the place of its line of `--each`, which has no NUL.
 
 
 class Params(Kind):
@@ -95,12 +95,12 @@ def at(grid: Axes, index: int) -> dict[str, Any]:
 
 
 def as_line(point: Mapping[str, Any]) -> str:
-    return _POINT_MARK + wire.pack(point).decode(errors="surrogateescape")
+    return POINT_MARK + wire.pack(point).decode(errors="surrogateescape")
 
 
 def fields_of_line(line: str) -> dict[str, Any]:
     """What a job has of its own, from its line of `--each` or from `as_line`."""
-    if line.startswith(_POINT_MARK):
+    if line.startswith(POINT_MARK):
         return dict(wire.unpack(line[1:].encode(errors="surrogateescape")))
     return {"cmdline": ["sh", "-c", line]}
 

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
+_MOST_SHELL_OPTIONS = 16
 
 
 def fill(template: str, values: Mapping[str, object]) -> str:
@@ -41,16 +42,16 @@ def command_line(job: Mapping[str, Any]) -> list[str]:
 
 
 def is_script(words: list[str], place: int) -> bool:
-    """Whether this word follows `sh -c`, `bash -o pipefail -ec` or the like."""
-    option = words[place - 1] if place else ""
-    if not (option[:1] == "-" and option[1:].isalpha() and "c" in option):
-        return False
-    for at in reversed(range(place - 1)):
-        if words[at].rpartition("/")[2] in _SHELLS:
-            return True
+    """Whether this word follows `sh -c`, `bash -o pipefail -ec`, `bash -c -e --` or the like."""
+    has_c = False
+    for at in reversed(range(max(place - _MOST_SHELL_OPTIONS, 0), place)):
+        word = words[at]
+        if word.rpartition("/")[2] in _SHELLS:
+            return has_c
         is_option_name = at > 0 and words[at - 1].startswith("-") and words[at - 1].endswith(("o", "O"))
-        if not (words[at].startswith("-") or is_option_name):
+        if not (word.startswith("-") or is_option_name):
             break  # In `bash train.sh -c WORD`, the option is the script's.
+        has_c |= word[:1] == "-" and word[1:].isalpha() and "c" in word
     return False
 
 

@@ -27,6 +27,9 @@ _QUICK_SECONDS = 0.25
 _HEAD_SECONDS = 10  # The commit is worth a wait, for by the time that the broker asks, it may be another.
 _MOST_IN_A_BURST, _BURST_SECONDS = 10, 5
 _asked_at: list[float] = []
+_heads: dict[
+    str, tuple[object, str | None]
+] = {}  # By checkout, the state of its reflog, and its commit then.
 _SEPARATORS = str.maketrans(dict.fromkeys(";|&<()'\"`", " ") | {">": " > "})
 
 
@@ -37,9 +40,10 @@ def describe(cwd: str, commands: Sequence[list[str]], search_path: str) -> dict[
         fields["code_files"] = files
     if checkout := checkout_around(cwd):
         fields["checkout"] = checkout
-    if checkout and _may_ask_git():
-        status = Git(checkout, search_path, _QUICK_SECONDS).status() if _has_small_index(checkout) else None
-        if commit := status.commit if status else Git(checkout, search_path, _HEAD_SECONDS).head():
+        may_ask = _may_ask_git()
+        is_quick = may_ask and _has_small_index(checkout)
+        status = Git(checkout, search_path, _QUICK_SECONDS).status() if is_quick else None
+        if commit := status.commit if status else _head(checkout, search_path, may_ask=may_ask):
             fields["git_commit"] = commit
         if status:
             fields["git_dirty"] = status.is_dirty(cwd, files)
@@ -95,8 +99,21 @@ def changed_files(job: Mapping[str, Any], starting_time: float) -> list[str]:
     return [name for names in differing for name in names if name in own]
 
 
+def _head(checkout: str, search_path: str, *, may_ask: bool) -> str | None:
+    """git adds to the reflog whenever the commit changes, so a loop need not ask again until it has."""
+    git = Git(checkout, search_path, _HEAD_SECONDS)
+    try:
+        reflog = os.stat(f"{checkout}/.git/logs/HEAD")
+    except OSError:  # Such as in a worktree.
+        return git.head() if may_ask else None
+    state = reflog.st_size, reflog.st_mtime_ns
+    if may_ask or checkout not in _heads or _heads[checkout][0] != state:
+        _heads[checkout] = state, git.head()
+    return _heads[checkout][1]
+
+
 def _may_ask_git() -> bool:
-    """git takes longer than a submission, so a program that submits in a loop leaves it to the broker."""
+    """git takes longer than a submission, so a program that submits in a loop leaves most to the broker."""
     now = time.monotonic()
     _asked_at[:] = [then for then in _asked_at if then > now - _BURST_SECONDS]
     if len(_asked_at) < _MOST_IN_A_BURST:

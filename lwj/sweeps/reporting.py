@@ -12,8 +12,8 @@ from lwj import limits
 from lwj.client import Client, DisconnectedError
 from lwj.errors import LwjError, quoted
 from lwj.kvs_values import to_json
+from lwj.sweeps.value_keys import key_of
 
-DIRECTORY = "values"
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 1.0  # Seconds between commits.
 _PAUSE_PER_WAIT = 20
 
@@ -31,18 +31,18 @@ def report(values: Mapping[str, object] | None = None, /, **more: object) -> Non
 
 
 def job_of_this_process() -> tuple[str, str] | None:
-    """Its instance's URI, and its directory in the KVS."""
+    """Its instance's URI, and its id."""
     uri, job_id = os.environ.get("FLUX_URI"), os.environ.get("FLUX_JOB_ID")
-    return (uri, f"lwj.{job_id}") if uri and job_id else None
+    return (uri, job_id) if uri and job_id else None
 
 
-def commit(client: Client, job_directory: str, values: Mapping[str, object]) -> None:
-    ops = [("put", f"{job_directory}.{DIRECTORY}.{name}", to_json(value)) for name, value in values.items()]
+def commit(client: Client, job_id: str, values: Mapping[str, object]) -> None:
+    ops = [("put", key_of(job_id, name), to_json(value)) for name, value in values.items()]
     client.call("kvs.commit", {"ops": ops}, repeatable=True)
 
 
 def checked_name(name: object) -> str:
-    if not isinstance(name, str) or "" in name.split(".") or len(name) > limits.NAME_CHARACTERS:
+    if not (isinstance(name, str) and 0 < len(name) <= limits.NAME_CHARACTERS):
         raise LwjError(f"{quoted(name)} cannot name a value; use a short word such as loss or val/loss")
     return name
 
@@ -104,10 +104,10 @@ class _Sender:
 
     def _send(self, values: dict[str, object], *, may_retry: bool) -> None:
         assert self._job
-        uri, directory = self._job
+        uri, job_id = self._job
         try:
             self._client = self._client or Client(uri)
-            commit(self._client, directory, values)
+            commit(self._client, job_id, values)
         except (LwjError, OSError, ValueError) as error:
             # A worker may be cut off from its instance for a while.
             is_passing = not self._client or isinstance(error, DisconnectedError | OSError)

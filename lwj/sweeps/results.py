@@ -4,6 +4,7 @@ A row has `id`, `name`, `params`, `values`, `state`, `outcome`, `exit_code`, `ti
 has run), `git_commit`, `git_dirty` and `code_changed`.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -17,13 +18,18 @@ _GROUPS = ("params", "values")
 
 def fetch(client: Client, selection: Body) -> list[Body]:
     """The rows of the selected jobs, in the order of their submission."""
+    return fetch_some(client, selection, math.inf)[0]
+
+
+def fetch_some(client: Client, selection: Body, enough: float) -> tuple[list[Body], bool]:
+    """Stops after the page that brings `enough` rows. It also tells whether there may be more."""
     rows: dict[int, Body] = {}
     after = 0
-    while after is not None:
+    while after is not None and len(rows) < enough:
         page = client.call("job.results", {"jobs": selection, "after": after}, repeatable=True)
         rows.update((row["id"], row) for row in page["rows"])
         after = page["next"]
-    return list(rows.values())
+    return list(rows.values()), after is not None
 
 
 def columns(rows: Sequence[Body]) -> dict[str, tuple[str, str]]:

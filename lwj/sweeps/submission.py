@@ -13,8 +13,8 @@ from __future__ import annotations
 import os
 from itertools import islice
 
-from lwj.client import DisconnectedError, look_up
-from lwj.errors import LwjError
+from lwj.client import DisconnectedError, locate, look_up
+from lwj.errors import LwjError, quoted
 from lwj.idset import IdSet
 from lwj.job import params, submitter, templates, typos
 from lwj.job.fields import SUBMIT_OPTIONS, SWEEPS
@@ -103,7 +103,14 @@ def resolve(request: Mapping[str, Any], sweep: Mapping[str, Any], uri: str | Non
     if makers and (variables := _templated_variables(request, ["index", *names])):
         request["templated_variables"] = variables
     typos.check(request, is_array=bool(makers), lines=how.get("lines", ()), parameters=names, uri=uri)
+    _check_points(how.get("points", []), request.get("cmdline", []))
+    check_notify(request, uri)
     return Plan(request, how)
+
+
+def check_notify(request: Mapping[str, Any], uri: str | None = None) -> None:
+    if urls := request.get("notify"):
+        _on_host(locate(uri)[0], "check_urls", urls=urls)
 
 
 class Plan:
@@ -122,25 +129,23 @@ class Plan:
 
     def commands(self) -> Iterator[list[str]]:
         """What each job will run."""
-        if not self.size:
-            yield self.request.get("cmdline", [])
-        for place, index in enumerate(
-            IdSet.parse(self.how["array"]) if "array" in self.how else range(self.size)
-        ):
-            job = {"cmdline": self.request.get("cmdline", []), "array-index": index}
-            yield templates.command_line(job | self._own_fields(place))
+        return map(templates.command_line, self._jobs())
 
     def shell_lines(self) -> Iterator[str]:
-        """The same, as one would type it."""
+        """The same as one would type it, after the variables that differ from job to job."""
         import shlex
 
-        return (words[-1] if "lines" in self.how else shlex.join(words) for words in self.commands())
+        for job in self._jobs():
+            words, values = templates.command_line(job), templates.values_of(job)
+            variables = "".join(
+                f"{name}={shlex.quote(templates.fill(self.request['environ'][name], values))} "
+                for name in self.request.get("templated_variables", ())
+            )
+            yield variables + (words[-1] if "lines" in self.how else shlex.join(words))
 
     def submit(self, client: Client) -> Body:
         request, how = self.request, dict(self.how)
         commands = list(islice(self.commands(), provenance.MOST_COMMANDS))
-        if urls := request.get("notify"):
-            _on_host(client.host, "check_urls", urls=urls)
         if not how.pop(SNAPSHOT.name, False):
             return submitter.submit(client, request | code_of(request, commands, client.host), **how)
         request, how = _on_host(client.host, "freeze", request=request, how=how, commands=commands)
@@ -154,6 +159,15 @@ class Plan:
             _on_host(client.host, "discard", folder=request["snapshot"])
             return reply
         return reply | {"snapshot": request["snapshot"]}
+
+    def _jobs(self) -> Iterator[Body]:
+        """The fields, by key, from which each job's command follows."""
+        common = {"cmdline": self.request.get("cmdline", [])}
+        if not self.size:
+            yield common
+        indexes = IdSet.parse(self.how["array"]) if "array" in self.how else range(self.size)
+        for place, index in enumerate(indexes):
+            yield common | {"array-index": index} | self._own_fields(place)
 
     def _own_fields(self, place: int) -> Body:
         if grid := self.request.get("grid"):
@@ -212,6 +226,15 @@ def _indexes(text: str, request: Body) -> str:
 
 def _common_names(points: list[Body]) -> set[str]:
     return set.intersection(*(set(point.get("params", ())) for point in points)) if points else set()
+
+
+def _check_points(points: list[Body], cmdline: list[str]) -> None:
+    """A point must not lack a parameter that the others have, and that its command uses."""
+    uneven = {name for point in points for name in point.get("params", ())} - _common_names(points)
+    for place, point in enumerate(points if uneven else ()):
+        for name in templates.names_in(" ".join(point.get("cmdline", cmdline))):
+            if name in uneven and name not in point.get("params", ()):
+                raise LwjError(f"point {place} lacks {quoted(name)}, which its command uses; give it a value")
 
 
 def _templated_variables(request: Mapping[str, Any], names: list[str]) -> list[str]:

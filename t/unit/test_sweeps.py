@@ -1,9 +1,12 @@
 """Grids, points, quoting and CSV, and reporting from Python."""
 
 import itertools
+import os
 import random
 import subprocess
 import sys
+import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,7 +15,9 @@ from lwj.client import connect
 from lwj.errors import LwjError
 from lwj.job import params, queries, templates
 from lwj.job.submitter import build_request
-from lwj.sweeps import results, submission
+from lwj.sweeps import provenance, results, submission
+from lwj_broker.job.model import Phase
+from lwj_broker.sweeps import provenance as watching
 
 
 @pytest.mark.parametrize(
@@ -87,6 +92,10 @@ def test_a_value_in_a_script_is_one_word_whatever_the_quotes(shell):
     [
         ("sh -c", True),
         ("env /bin/bash -euo pipefail -c", True),
+        ("bash -c -e --", True),
+        ("bash -c -o pipefail", True),
+        ("bash -e", False),
+        ("sh -c script", False),
         ("bash train.sh -c", False),
         ("gcc -c", False),
     ],
@@ -124,6 +133,78 @@ def test_points_have_their_own_commands_and_parameters_also_when_rerun(instance,
         assert (tmp_path / "a b").exists()
         with pytest.raises(LwjError, match="would overwrite"):
             run(client, [], points=points[:1] * 2, output="{{+db}}")
+
+
+def test_a_point_must_have_what_its_command_uses():
+    with pytest.raises(LwjError, match="point 1 lacks 'a'"):
+        submission.resolve({"cmdline": ["echo", "{{a}}"]}, {"points": [{"params": {"a": 1}}, {}]})
+
+
+def test_a_plan_shows_the_variables_of_each_job_and_refuses_a_bad_url():
+    request = {"cmdline": ["env"], "environ": {"RATE": "{{lr}}"}}
+    plan = submission.resolve(request, {"grid": {"lr": ["1", "a b"]}})
+    assert list(plan.shell_lines()) == ["RATE=1 env", "RATE='a b' env"]
+    with pytest.raises(LwjError, match="Apprise"):
+        submission.resolve({"cmdline": ["true"]}, {"notify": ["nothing://secret"]})
+
+
+def test_no_name_of_a_value_displaces_another(instance):
+    values = {"loss": 1, "loss.std": 2, "loss%2Estd": 3, ".": 4, "top.5": 5, "top": 6}
+    with connect() as client:
+        chosen = run(client, ["lwj", "report", *(f"{name}={value}" for name, value in values.items())])
+        assert results.fetch(client, chosen)[0]["values"] == values
+
+
+def test_a_search_finds_parameters_as_they_are_listed(instance):
+    def found(chosen, text):
+        return [job["params"] for job in client.call("job.search", {"jobs": chosen, "text": text})["jobs"]]
+
+    with connect() as client:
+        grid = run(client, ["true", "{{é}}{{n}}{{z}}"], grid={"é": "Adam,\"s'é", "n": "-1..1", "z": [None]})
+        assert found(grid, "adam n=-1 z=none") == [{"é": "Adam", "n": -1, "z": None}]
+        assert [each["n"] for each in found(grid, "é=\"s'é")] == [-1, 0, 1]
+        assert found(grid, "n=2") == []
+        points = run(client, ["true"], points=[{"params": {"lr": 0.1}}, {"params": {"lr": 0.2}}, {}])
+        assert found(points, "lr=0.2") == [{"lr": 0.2}]
+
+
+def test_a_loop_has_the_commit_of_each_moment_and_seldom_asks_git(tmp_path, monkeypatch):
+    def git(*words):
+        return subprocess.check_output(["git", "-C", tmp_path, *words], text=True).strip()
+
+    asked, ask = [], provenance.Git._run
+    monkeypatch.setattr(provenance.Git, "_run", lambda *words: asked.append(words) or ask(*words))
+    monkeypatch.setattr(provenance, "_may_ask_git", lambda: False)
+    git("init", "-q")
+    for _ in range(2):
+        git("-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "--allow-empty", "-qm", "a")
+        commits = {provenance.describe(str(tmp_path), [], os.environ["PATH"])["git_commit"] for _ in range(9)}
+        assert commits == {git("rev-parse", "HEAD")}
+    assert len(asked) == 2
+
+
+def test_a_mount_that_hangs_holds_up_neither_the_broker_nor_other_folders(monkeypatch):
+    class Submission:
+        def __init__(self, first, cwd):
+            self.ids, self.fields = [first], {"cwd": cwd, "code-files": {"train.py": "1 0"}}
+
+    def start(spec):
+        job = SimpleNamespace(submission=spec, attempt=SimpleNamespace(starting_time=1))
+        watcher.hear(SimpleNamespace(transitions=[(job, Phase.DISPATCHED, Phase.RUNNING)]))
+
+    def hear_until(count):
+        while len(changed) < count:
+            watcher.hear(SimpleNamespace(transitions=[]))
+
+    is_back, changed = threading.Event(), []
+    monkeypatch.setattr(watching, "_change_time", lambda path: path.startswith("/hung/") and is_back.wait())
+    watcher = watching.CodeChanges(SimpleNamespace(amend=lambda first, _: changed.append(first)))
+    for first, cwd in enumerate(["/hung", "/hung", "/sound"]):
+        start(Submission(first, cwd))
+    hear_until(1)
+    is_back.set()
+    hear_until(3)
+    assert changed == [2, 0, 1]
 
 
 REPORTER = """

@@ -28,7 +28,9 @@ ID = Option("id", "the job's number", Integer(1))
 AFTER = Option("after", "start after this job: the last page's next", Integer(), default=0)
 LIMIT = Option("limit", "the most jobs on a page", Integer(1, 500), default=100)
 FILTERS = (queries.IDS, queries.CRITERIA["name"], queries.CRITERIA["state"])
-SEARCH = Option("search", "only jobs whose name or command holds this text", Text(empty=True), default="")
+SEARCH = Option(
+    "search", "only jobs with this in their name, command or params", Text(empty=True), default=""
+)
 
 
 def submit(call: Call) -> Response:

@@ -17,18 +17,12 @@ SORT = Option("sort", "order by a value, a parameter or time; a leading - revers
 
 def results_table(call: Call) -> dict[str, Any]:
     """Read the results of the first 10,000 selected jobs. `more` says whether any are left out."""
-    rows: dict[int, Body] = {}
-    after = 0
-    while after is not None and len(rows) < MOST_ROWS:
-        page = call.client.call("job.results", {"jobs": selection(call), "after": after}, repeatable=True)
-        rows.update((row["id"], row) for row in page["rows"])
-        after = page["next"]
-    found = list(rows.values())
+    rows, has_more = results.fetch_some(call.client, selection(call), MOST_ROWS)
     columns = [
         {"title": title, "group": group, "name": name}
-        for title, (group, name) in results.columns(found).items()
+        for title, (group, name) in results.columns(rows).items()
     ]
-    return {"columns": columns, "rows": _sorted(call, found), "more": after is not None}
+    return {"columns": columns, "rows": _sorted(call, rows), "more": has_more}
 
 
 def results_csv(call: Call) -> Response:

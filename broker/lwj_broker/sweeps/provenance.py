@@ -6,7 +6,10 @@ change is noted in its spec with its time. A job's `code_changed` follows from t
 
 import os
 import time
-from functools import lru_cache
+from collections.abc import Mapping
+from concurrent.futures import Future, wait
+from functools import lru_cache, partial
+from typing import Any
 
 import trio
 
@@ -22,37 +25,59 @@ _FILES, _CHANGES = "code-files", "code-changes"
 _MOST_CHANGES = 100
 # A file's times come from a coarse clock. Without this, a job's own write could seem to precede its start.
 _CLOCK_TICK = 0.01
+_PATIENCE_SECONDS = 0.25
 _GIT_SECONDS = 300
 _GIT_PAUSE_SECONDS = 0.1
 
+_Look = dict[
+    str, tuple[float, bool]
+]  # By file, when it last changed, and whether it differs from its fingerprint.
+
 
 class CodeChanges:
+    """It waits for a look, so that a change is noted before the job ends. But briefly: a mount may hang."""
+
     def __init__(self, table: JobTable) -> None:
         self._table = table
+        # By folder: the submission whose look is late, that look, and those that wait for their own.
+        self._late: dict[str, tuple[Spec, Future[_Look], set[Spec]]] = {}
 
     def hear(self, changes: Changes) -> None:
-        started = {
+        due = {
             job.submission
             for job, before, after in changes.transitions
             if _FILES in job.submission.fields
             and before < Phase.RUNNING <= after
             and job.attempt.starting_time
         }
-        for spec in started:
-            self._look(spec)
+        for cwd, (late_spec, look, specs) in list(self._late.items()):
+            if look.done():
+                del self._late[cwd]
+                self._note(late_spec, look.result())
+                due |= specs
+        for spec in due:
+            self._look_at(spec)
 
-    def _look(self, spec: Spec) -> None:
-        cwd, noted = spec.fields.get("cwd", "/"), spec.fields.get(_CHANGES, [])
-        paths = {name: os.path.join(cwd, name) for name in spec.fields[_FILES]}
-        times = {name: _change_time(path) for name, path in paths.items()}
-        differing = [
-            name
-            for name, mark in spec.fields[_FILES].items()
-            if _fingerprint(paths[name], times[name]) != mark
-        ]
+    def _look_at(self, spec: Spec) -> None:
+        cwd = spec.fields.get("cwd", "/")
+        if cwd in self._late:
+            self._late[cwd][-1].add(spec)
+            return
+        look: Future[_Look] = Future()
+        trio.lowlevel.start_thread_soon(
+            partial(_look, cwd, spec.fields[_FILES]), lambda outcome: look.set_result(outcome.unwrap())
+        )
+        if wait([look], _PATIENCE_SECONDS).done:
+            self._note(spec, look.result())
+        else:
+            self._late[cwd] = spec, look, set()
+
+    def _note(self, spec: Spec, look: _Look) -> None:
+        differing = [name for name, (_, differs) in look.items() if differs]
+        noted = spec.fields.get(_CHANGES, [])
         last_time, before = noted[-1] if noted else (0, [])
         if (news := set(differing) ^ set(before)) and len(noted) < _MOST_CHANGES:
-            since = min(max(last_time, *(times[name] + _CLOCK_TICK for name in news)), time.time())
+            since = min(max(last_time, *(look[name][0] + _CLOCK_TICK for name in news)), time.time())
             self._table.amend(spec.ids[0], {_CHANGES: [*noted, [since, differing]]})
 
 
@@ -79,22 +104,35 @@ class Checkouts:
         while specs := self._waiting[checkout]:
             self._waiting[checkout] = []
             git = Git(checkout, specs[0].fields.get("environ", {}).get("PATH", DEFAULT_PATH), _GIT_SECONDS)
-            if status := await trio.to_thread.run_sync(git.status, abandon_on_cancel=True):
-                for spec in specs:
-                    self._table.amend(spec.ids[0], _git_fields(spec, status))
-                self._rounds.wake()
+            for first, news in await trio.to_thread.run_sync(_ask_git, git, specs, abandon_on_cancel=True):
+                self._table.amend(first, news)
+            self._rounds.wake()
             if self._waiting[checkout]:  # Submissions keep coming, and git must not take a core for itself.
                 await trio.sleep(_GIT_PAUSE_SECONDS)
         del self._waiting[checkout]
 
 
-def _git_fields(spec: Spec, status: GitStatus) -> dict[str, object]:
+def _ask_git(git: Git, specs: list[Spec]) -> list[tuple[int, dict[str, Any]]]:
+    status = git.status()
+    return [(spec.ids[0], _git_fields(spec, status)) for spec in specs] if status else []
+
+
+def _git_fields(spec: Spec, status: GitStatus) -> dict[str, Any]:
     commit = spec.fields.get("git_commit", status.commit)
     # A commit that was made meanwhile may have taken the changes in.
     is_dirty = commit != status.commit or status.is_dirty(
         spec.fields.get("cwd", "/"), spec.fields.get(_FILES, ())
     )
     return {"git_dirty": is_dirty} | ({"git_commit": commit} if commit else {})
+
+
+def _look(cwd: str, marks: Mapping[str, str]) -> _Look:
+    look = {}
+    for name, mark in marks.items():
+        path = os.path.join(cwd, name)
+        changed_at = _change_time(path)
+        look[name] = changed_at, _fingerprint(path, changed_at) != mark
+    return look
 
 
 @lru_cache(1024)

@@ -4,21 +4,18 @@ job.results {jobs, after}  ->  {rows, next}
 """
 
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from lwj.idset import LARGEST_ID, IdSet
 from lwj.kvs_values import decoded, to_json
+from lwj.sweeps.value_keys import DIRECTORY, key_of, name_of
 from lwj_broker.core.router import Request, handles
 from lwj_broker.job.describe import attempts_of, fields_of
 from lwj_broker.job.model import Fields, Job
 from lwj_broker.job.selection import PAGE, Selection
 from lwj_broker.job.table import JobTable
-from lwj_broker.kvs.keys import Path
 from lwj_broker.kvs.service import Kvs
-
-VALUES = "values"
 
 
 class Results:
@@ -38,9 +35,7 @@ class Results:
 
     def keep(self, job: Job, values: Fields) -> None:
         """Take over what a job has reported to the instance that ran it, on an engine's nodes."""
-        self._kvs.commit(
-            [("put", f"lwj.{job.id}.{VALUES}.{name}", to_json(value)) for name, value in values.items()]
-        )
+        self._kvs.commit([("put", key_of(job.id, name), to_json(value)) for name, value in values.items()])
 
     def _latest_run(self, job: Job, selection: Selection) -> Job | None:
         """None if that is not in a state that was asked for."""
@@ -57,7 +52,7 @@ class Results:
             "id": job.id,
             "name": job.spec.name,
             "params": fields.get("params", {} if job.index is None else {"index": job.index}),
-            "values": dict(sorted(self._values(("lwj", str(job.id), VALUES)))),
+            "values": self._values(job),
             "state": job.state,
             "outcome": fields.get("outcome"),
             "exit_code": fields.get("exit_code"),
@@ -67,21 +62,16 @@ class Results:
             "code_changed": fields.get("code_changed", False),
         }
 
-    def _values(self, directory: Path, prefix: str = "") -> Iterator[tuple[str, Any]]:
-        """A name with dots has become directories."""
-        for name, entry in self._kvs.stored.children(directory).items():
-            if isinstance(entry, dict):
-                yield from self._values((*directory, name), f"{prefix}{name}.")
-            elif isinstance(entry, bytes):
-                yield prefix + name, _scalar(entry)
+    def _values(self, job: Job) -> dict[str, object]:
+        entries = sorted(self._kvs.stored.children(("lwj", str(job.id), DIRECTORY)).items())
+        return {name_of(key): _scalar(entry) for key, entry in entries if isinstance(entry, bytes)}
 
 
 def _scalar(entry: bytes) -> object:
     """Anybody may have put anything there."""
     value = decoded(entry)
-    is_too_large = isinstance(value, int | float) and not abs(value) < (
-        1e308 if type(value) is float else 1 << 63
-    )
+    largest = 1e308 if isinstance(value, float) else 1 << 63
+    is_too_large = isinstance(value, int | float) and not abs(value) < largest
     return entry.decode(errors="surrogateescape") if is_too_large or isinstance(value, list | dict) else value
 
 

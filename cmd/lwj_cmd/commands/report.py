@@ -26,9 +26,9 @@ def main(given: Given) -> None:
     """
     values = dict(map(_parsed, given.operands))
     if job := reporting.job_of_this_process():
-        uri, directory = job
+        uri, job_id = job
         with Client(uri) as client:
-            reporting.commit(client, directory, values)
+            reporting.commit(client, job_id, values)
     else:  # A job's script must also work when it is run by hand.
         warn(f"{given.prog}: this is not in a job, so nothing is recorded")
 

@@ -5,6 +5,7 @@ from lwj.errors import LwjError
 from lwj.job import queries, typos
 from lwj.job.fields import SUBMIT_OPTIONS
 from lwj.job.submitter import settings_files
+from lwj.sweeps.submission import check_notify
 from lwj_cmd import job_options, selection
 from lwj_cmd.command import MANAGE, WAIT, Given, command
 from lwj_cmd.terminal import say, warn
@@ -35,6 +36,7 @@ def main(given: Given) -> int:
     fixed is not repeated. --failed skips the jobs that you cancelled; --state cancelled selects those.
     """
     values = job_options.chosen(given)
+    check_notify(values)
     chosen = selection.of(given)
     body = {
         "jobs": chosen,

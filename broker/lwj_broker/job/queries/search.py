@@ -1,4 +1,4 @@
-"""A page of jobs in some order, perhaps only of those whose name or command holds a text.
+"""A page of jobs in some order, perhaps only of those whose name, command or parameters hold a text.
 
 No index serves this, since each would slow every job. So the table is read a slice at a time, between which
 other clients are served, and only the best rows so far are kept.
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lwj import wire
+from lwj.job import params
 from lwj.job.paging import SORT
 from lwj_broker.core.rounds import Rounds
 from lwj_broker.core.router import Request, handles
@@ -18,7 +19,7 @@ from lwj_broker.job.describe import listing_of
 from lwj_broker.job.queue import JobQueue
 from lwj_broker.job.selection import PAGE, Selection
 from lwj_broker.job.table import JobTable
-from lwj_broker.storage.store import to_blob
+from lwj_broker.storage.store import to_blob, to_text
 
 Place = tuple[Any, int]  # Of a job in the order: its value, and its id.
 
@@ -31,7 +32,10 @@ _VALUES = {
     "end_time": "coalesce(ended, 0)",
 }
 _HAS_TEXT = """(instr(lower(name), ?) OR instr(lower(line), ?)
-    OR spec IN (SELECT value FROM json_each(?)) OR id = ?)"""
+    OR spec IN (SELECT value FROM json_each(?)) OR id IN (SELECT value FROM json_each(?)))"""
+_SPECS = """SELECT id, last, fields FROM specs
+    WHERE id >= coalesce((SELECT max(id) FROM specs WHERE id <= ?), 0) AND id < ?"""
+_GRID_KEY = wire.pack("grid")
 
 
 @dataclass(frozen=True)
@@ -69,9 +73,15 @@ class _Query(Selection):
         more_values = [part for place in conditions.values() for part in place]
         if self.text:
             needle = to_blob(self.text).lower()
-            job_id = int(needle) if needle.isdigit() and len(needle) < 18 else 0
+            ids = [int(needle)] if needle.isdigit() and len(needle) < 18 else []
+            ids += [*_grid_jobs_with(table, needle, within), *_points_with(table, needle, within)]
             more += f" AND {_HAS_TEXT}"
-            more_values += [needle, needle, json.dumps(list(_specs_with(table, needle, within))), job_id]
+            more_values += [
+                needle,
+                needle,
+                json.dumps(list(_specs_with(table, needle, within))),
+                json.dumps(ids),
+            ]
         order = f"ORDER BY {value} {direction}, id {direction} LIMIT {size}"
         for where, values in self._scans(table, within):
             yield from table.query(
@@ -82,14 +92,48 @@ class _Query(Selection):
 def _specs_with(table: JobTable, needle: bytes, within: range) -> Iterator[int]:
     """The submissions whose command holds this text. Their other fields may hold secrets, and never match."""
     word = max(needle.split(b" "), key=len)
-    query = """SELECT id, fields FROM specs
-        WHERE id >= coalesce((SELECT max(id) FROM specs WHERE id <= ?), 0) AND id < ?"""
-    for spec, packed in table.query(query, (within.start, within.stop)):
+    for spec, _, packed in table.query(_SPECS, (within.start, within.stop)):
         if (
             word in packed.lower()
             and needle in to_blob(" ".join(wire.unpack(packed).get("cmdline", ()))).lower()
         ):
             yield spec
+
+
+def _grid_jobs_with(table: JobTable, needle: bytes, within: range) -> Iterator[int]:
+    """Those whose `params.label` holds this text. SQLite spells the labels, since a grid may be huge."""
+    with_grids = table.query(f"{_SPECS} AND instr(fields, ?)", (within.start, within.stop, _GRID_KEY))
+    for first, last, packed in with_grids.fetchall():
+        if grid := wire.unpack(packed).get("grid"):
+            label, values = _label_in_sql(grid)
+            query = f"SELECT id FROM jobs WHERE instr(lower({label}), ?) AND id BETWEEN ? AND ?"
+            bounds = max(first, within.start), min(last, within[-1])
+            yield from (job_id for (job_id,) in table.query(query, [*values, needle, *bounds]))
+
+
+def _label_in_sql(grid: dict[str, Any]) -> tuple[str, list[object]]:
+    """The expression, and the values that it takes."""
+    parts: list[str] = []
+    values: list[object] = []
+    stride = params.size(grid)
+    for name, axis in grid.items():
+        choices = params.values_of(axis)
+        stride //= len(choices)
+        place = f"array_index / {stride} % {len(choices)}"
+        if isinstance(choices, range):
+            parts.append(f"? || ({choices.start} + {place})")
+            values.append(f"{name}=")
+        else:
+            parts.append(f"json_extract(?, '$[' || ({place}) || ']')")
+            values.append(json.dumps([params.label({name: choice}) for choice in choices]))
+    return " || ' ' || ".join(parts), values
+
+
+def _points_with(table: JobTable, needle: bytes, within: range) -> Iterator[int]:
+    query = "SELECT id, line FROM jobs WHERE id >= ? AND id < ? AND substr(line, 1, 1) = ?"
+    for job_id, line in table.query(query, (within.start, within.stop, to_blob(params.POINT_MARK))):
+        if needle in to_blob(params.label(params.fields_of_line(to_text(line)).get("params", {}))).lower():
+            yield job_id
 
 
 class Search:

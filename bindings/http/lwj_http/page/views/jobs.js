@@ -115,7 +115,7 @@ function Filters({ query }) {
         type="search"
         aria-label="Search"
         placeholder="Search"
-        title="By name, command or id"
+        title="By name, command, parameters or id"
         onInput=${searchSoon}
       />
       <${Select}
