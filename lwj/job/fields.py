@@ -228,6 +228,11 @@ FIELDS = (
           MESSAGE | _SHOWN | FIRST_RUN_ONLY | LOCAL_ONLY),
     Field("overlap", "its parts may share cores and GPUs with other steps", SWITCH,
           MESSAGE | FIRST_RUN_ONLY | LOCAL_ONLY),
+    Field("not_before", "its earliest start, in epoch seconds; a lost attempt sets it too", _NUMBER,
+          MESSAGE | FIRST_RUN_ONLY | STAYS_HERE),
+    Field("conditions", "it waits until these hold: start:IDS, end:IDS, succeed:IDS or fail:IDS",
+          Words(empty=False), MESSAGE | FIRST_RUN_ONLY | STAYS_HERE),
+    Field("any_condition", "one of its conditions is enough", SWITCH, MESSAGE | FIRST_RUN_ONLY | STAYS_HERE),
 
     # Which code it runs.
     Field("checkout", "the git checkout in which it was submitted", Text(), _OF_CODE),
@@ -284,7 +289,6 @@ FIELDS = (
     # What the broker keeps for itself.
     Field("output_limit", "bytes of its output to keep, if the settings say", Integer(1), 0),
     Field("notes", "a state, and what the record shows in it in place of the truth", Json("array"), 0),
-    Field("not_before", "when the tasks of its lost attempt must be dead", _NUMBER, 0),
     Field("avoided_gpus", "where its last run failed at once, as [rank, index]", Json("array"), 0),
     Field("allocation_tmpdir", "the TMPDIR of the batch allocation in which it was submitted", Text(), 0),
     Field("allocation_end", "when the first of its attempt's nodes stops running jobs", _NUMBER, 0),

@@ -40,10 +40,11 @@ from lwj_broker.executors.unrunnable import Unrunnable
 from lwj_broker.job.control.stopping import Stopping
 from lwj_broker.job.control.updates import Updates
 from lwj_broker.job.feed import ChangeFeed
+from lwj_broker.job.gates.conditions import Conditions
+from lwj_broker.job.gates.delays import Delays
 from lwj_broker.job.gates.dependencies import Dependencies
 from lwj_broker.job.gates.holds import Holds
 from lwj_broker.job.gates.restrictions import Restrictions
-from lwj_broker.job.gates.retry_delay import RetryDelay
 from lwj_broker.job.ingest import checkpoints
 from lwj_broker.job.ingest.advice import Advice
 from lwj_broker.job.ingest.checks import Checks
@@ -55,6 +56,7 @@ from lwj_broker.job.lifecycle import Lifecycle
 from lwj_broker.job.queries.attempts import Attempts
 from lwj_broker.job.queries.changes import ChangeLog
 from lwj_broker.job.queries.counts import Counts
+from lwj_broker.job.queries.folded import FoldedListings
 from lwj_broker.job.queries.history import Histories
 from lwj_broker.job.queries.listings import Listings
 from lwj_broker.job.queries.search import Search
@@ -186,7 +188,7 @@ def _add_root_services(
     submitters_gpus.on_found = [*broker.on_discovery, broker.shell.take_gpus, resources.take_gpus]
 
     # The way out of the queue: through each gate, to an executor.
-    dependencies, retry_delay = Dependencies(lifecycle), RetryDelay(queue, rounds)
+    dependencies, conditions, delays = Dependencies(lifecycle), Conditions(lifecycle), Delays(queue, rounds)
     holds, restrictions = (
         Holds(lifecycle, rounds),
         Restrictions(table, broker.make_way, is_default=config.is_default),
@@ -195,7 +197,7 @@ def _add_root_services(
     shells = ShellExecutor(lifecycle, scheduler, launcher, start_requests, steps, rounds, sched=config.sched)
     engines = ExternalExecutor(lifecycle, launcher, rounds, broker.nursery, log)
     max_fails = MaxFails(lifecycle, counts, rounds, scheduler.change_limit)
-    queue.gates = [max_fails, dependencies, retry_delay, holds, restrictions, steps]
+    queue.gates = [max_fails, dependencies, conditions, delays, holds, restrictions, steps]
     queue.shells, queue.engines, queue.fits = shells, engines, shells.fits
     shells.place_in_line, loads.preempt = sharing.place_in_line, shells.preempt
     fences = Fences(table, launcher)
@@ -208,7 +210,10 @@ def _add_root_services(
     gpu_cap = GpuCap(scheduler, partial(settings_files.load, None, []), rounds)
     checks = Checks(
         settings_files,
-        [gpu_cap.check, queue.check, unrunnable.check, dependencies.check, check_streams, checkpoints.check],
+        [
+            *(gpu_cap.check, queue.check, unrunnable.check, dependencies.check, conditions.check),
+            *(check_streams, checkpoints.check),
+        ],
     )
     records = JobKeys(table, queue)
     kvs = Kvs(store, rounds, records, partial(JobEdits, lifecycle, records, checks))
@@ -286,7 +291,7 @@ def _add_root_services(
             Attached(lifecycle, ingest, stopping, launcher),
             Notifying(lifecycle, launcher),
         ),
-        *(Search(table, queue, rounds), Attempts(table), WorkerUse(store)),
+        *(Search(table, queue, rounds), FoldedListings(table, queue), Attempts(table), WorkerUse(store)),
         *(kvs, wreck, resources, maintenance, lifetime, book, Barriers(), callers),
         UsageReports(ledger, config.lock_dir, rounds, broker.nursery),
         *(settings_files, gpu_cap, summary, Restart(config, rounds, lifetime, broker.shell)),
@@ -315,6 +320,7 @@ def _add_root_services(
         notifications.hear,  # These two read the counts.
         max_fails.hear,
         dependencies.hear,
+        conditions.hear,
         GpuFailures(scheduler, rounds).hear,
         loads.hear,
         ledger.hear,
@@ -380,7 +386,7 @@ def _add_root_services(
         lambda: store.failure or notifications.under_way,
     ]
     lifetime.unsettled_while = [
-        lambda: table.active or shells.awaits_shells or scheduler.expects_start or retry_delay.delayed,
+        lambda: table.active or shells.awaits_shells or scheduler.expects_start or delays.delayed,
         lambda: store.shortage and table.open_count,
         engines.has_jobs,
         sharing.is_unsettled,
