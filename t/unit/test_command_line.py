@@ -36,6 +36,7 @@ COMMANDS = {prog: member for prog, member in MEMBERS.items() if not isinstance(m
 def parse(words):
     """The name of the command that these words after `lwj` run, and what it is given."""
     prog, member = "lwj", LWJ
+    words = words[2:] if words[:1] == ["--host"] else words
     while isinstance(member, Group):
         if default := member.default_for(words):
             name, member = member.default, default

@@ -183,6 +183,7 @@ async def test_a_job_that_ends_while_its_cancel_fails_is_seen_to_end(nursery):
         mock.Mock(errors=()),
         mock.Mock(),
         rounds,
+        lambda job, values: None,
         is_inherited=True,
     )
     with trio.fail_after(60):

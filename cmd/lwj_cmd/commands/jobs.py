@@ -35,7 +35,6 @@ _TREE = Option("tree", "add the jobs of instances inside this one: 3/1 is job 1 
     examples={
         "lwj jobs": "See what runs, what waits, and why",
         "lwj jobs --failed --name sweep": "List the failures of one sweep",
-        "lwj jobs --all-users": "See who else uses the box",
         "lwj jobs -q --state running": "Print the ids of the running jobs, for a script",
     },
 )
