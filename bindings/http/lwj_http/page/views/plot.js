@@ -84,7 +84,8 @@ function pictureOf(rows, x, y, colour, scale) {
   const logarithmic = (name) => {
     const numbers = points.map((point) => point[name]);
     const [least, most] = [Math.min(...numbers), Math.max(...numbers)];
-    const isCount = numbers.every(Number.isInteger) && most - least < numbers.length; // Such as a seed.
+    // Such as seeds, of which some may have no value yet.
+    const isCount = numbers.every(Number.isInteger) && most - least < 4 * numbers.length;
     const isSpread = most / least >= LOGARITHMIC_FROM && !isCount;
     return least > 0 && (scale ? scale === "log" : isSpread);
   };
