@@ -55,6 +55,13 @@ test_expect_success ROOT 'root overwrites an old result in its own snapshot alon
     lwj purge --snapshots "$reader,$writer"
 '
 
+test_expect_success 'a placeholder does not keep an ignored folder from being linked' '
+    project placeholders && mkdir runs logs docs && touch runs/.gitkeep runs/earlier docs/README.md &&
+    lines "runs/*" "!.gitkeep" >>.gitignore && lines "*" "!.gitignore" >logs/.gitignore && commit &&
+    id=$(lwj submit --wait --snapshot touch runs/new logs/new docs/new) &&
+    test -e runs/new && test -e logs/new && test ! -e docs/new && lwj purge --snapshots "$id"
+'
+
 test_expect_success 'a submission that does not come about leaves none' '
     project refused && test_refused "cores" lwj submit --snapshot -c 99 true && test_prints 0 snapshots &&
     lwj submit --once -J one --snapshot true && lwj submit --once -J one --snapshot true && test_prints 1 snapshots

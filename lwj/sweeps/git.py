@@ -74,6 +74,10 @@ class Git:
             return None
         return [os.path.join(self._checkout, path.rstrip("/")) for path in printed.split("\0") if path]
 
+    def ignores(self, path: str) -> bool:
+        """It need not exist."""
+        return self._run("check-ignore", "--quiet", "--", path) is not None
+
     def _run(self, *arguments: str) -> str | None:
         """Without `subprocess`, whose import would take longer than git does."""
         programs = (os.path.join(folder, "git") for folder in self._search_path.split(os.pathsep))

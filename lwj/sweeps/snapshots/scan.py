@@ -14,6 +14,7 @@ from lwj.units import format_size
 BYTECODE = "__pycache__"
 _GIT_SECONDS = 300
 _LARGEST_NAMED = 5
+_PLACEHOLDERS = {".gitkeep", ".keep", ".gitignore", "README.md"}
 
 
 @dataclass
@@ -82,6 +83,8 @@ def _walk(project: Project, not_code: set[str], search_path: str) -> None:
                 project.symlinks[path] = os.readlink(entry)
             elif entry.is_file():
                 project.files[path] = entry.stat().st_size
+            elif project.status and _is_held_open(entry.path, not_code, search_path):
+                project.linked.add(path)
             else:
                 if os.path.lexists(f"{entry.path}/.git"):  # A submodule ignores files of its own.
                     not_code.update(_ignored(entry.path, search_path))
@@ -100,6 +103,12 @@ def _is_code(entry: os.DirEntry[str], *, in_git: bool) -> bool:
         is_environment = any(os.path.lexists(f"{entry.path}/{mark}") for mark in ("pyvenv.cfg", "conda-meta"))
         return not is_environment and (in_git or not entry.name.startswith("."))
     return entry.is_file() and (in_git or entry.stat().st_size <= limits.SNAPSHOT_SMALL_FILE_BYTES)
+
+
+def _is_held_open(folder: str, ignored: set[str], search_path: str) -> bool:
+    """Whether git ignores all in it, new files too, but for a placeholder such as `outputs/.gitkeep`."""
+    others = {entry.name for entry in os.scandir(folder) if entry.path not in ignored}
+    return bool(others) and others <= _PLACEHOLDERS and Git(folder, search_path, _GIT_SECONDS).ignores("new")
 
 
 def _too_large(project: Project, excess: str) -> LwjError:
