@@ -41,7 +41,8 @@ test_expect_success OPENMPI5 'behind a script, it never runs as singletons, and 
     test_must_fail wreckrun -n 2 sh -c ./openmpi5 >out 2>err && test_grep ! "^rank" out &&
     test_grep "MPI_Init failed; add -o mpi=pmix" err &&
     wreckrun -n 2 -o mpi=openmpi sh -c "./openmpi5 2>&1 | cat" >out 2>err && test_grep ! "^rank" out &&
-    test_grep "MPI_Init failed; .* -o mpi=pmix" err
+    test_grep "MPI_Init failed; .* -o mpi=pmix" err &&
+    test_must_fail wreckrun -n 2 sh -c "./openmpi5 >>log 2>&1" 2>err && test_grep "add -o mpi=pmix" err
 '
 
 test_expect_success OPENMPI5 'with the option, a script runs programs in turn' '
@@ -105,6 +106,15 @@ test_expect_success OPENMPI5 'the server outlives the signals of a batch system,
     id=$(with_openmpi5 lwj submit -N 1 -n 2 -o mpi=pmix gated killed) && await_gate killed 2 &&
     kill -KILL "$(server_of killed)" && test_expect_code 1 lwj wait "$id" &&
     test_prints "the PMIx server exited with signal 9" reason
+'
+
+test_expect_success OPENMPI5 'the next job removes the shared memory that a killed shell has left, and no other' '
+    noted="echo \$PMIX_SERVER_TMPDIR >\$0.scratch; exec gated \$0" &&
+    with_openmpi5 lwj submit -N 1 -n 2 -c 0.5 -o mpi=pmix sh -c "$noted" living && await_gate living 2 &&
+    test_when_finished "open_gate living" && resumable orphaning --cores 2 &&
+    id=$(with_openmpi5 lwj submit -n 2 -o mpi=pmix sh -c "$noted" orphan) && await_gate orphan 2 &&
+    kill_now "$(shell_pid)" && test_must_fail lwj wait "$id" && sums 2 wreckrun -n 2 ./openmpi5 &&
+    test -d "$(cat living.scratch)" && test ! -e "$(cat orphan.scratch)"
 '
 
 test_expect_success OPENMPI5 'a fence lasts through a crash of the broker' '

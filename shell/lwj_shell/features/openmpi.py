@@ -129,7 +129,7 @@ def _bring_pmi_library(job: ShellJob) -> None:
         "PMIX_MCA_gds": f"{MPI_MARK}-has-no-PMIx-server",
     }
     job.environ |= environment.encode(variables)
-    job.pmi.advice = "if this is Open MPI 5, give -o mpi=pmix"
+    job.pmi.advice = "give -o mpi=pmix for Open MPI 5"
     if os.path.exists(library):
         job.prepare()
     else:
@@ -145,13 +145,12 @@ def _library_path(job: ShellJob) -> str:
 
 
 def _make_scratch(job: ShellJob) -> str:
-    import tempfile
+    from lwj_shell.mpi.scratch import Scratch
 
-    in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
-    scratch = tempfile.TemporaryDirectory(prefix=f"{MPI_MARK}-", dir=in_memory, ignore_cleanup_errors=True)
-    job.cleanups += (scratch.cleanup,)
-    job.environ |= environment.encode(dict.fromkeys(_SCRATCH_SETTINGS, scratch.name))
-    return scratch.name
+    scratch = Scratch(MPI_MARK)
+    job.cleanups += (scratch.remove,)
+    job.environ |= environment.encode(dict.fromkeys(_SCRATCH_SETTINGS, scratch.path))
+    return scratch.path
 
 
 def _build(job: ShellJob, library: str) -> None:

@@ -18,6 +18,7 @@ from lwj_shell.starting.environment import PMI_FD, wants_pmi_socket
 from lwj_shell.stdio import JobStdio
 
 _FAILED_INIT = re.compile(rb"An error occurred in MPI_Init")  # In every version of Open MPI.
+_STATUS_OF_FAILED_INIT = 14 << 8  # Of Open MPI 5. Older versions exit with 1, which tells nothing.
 
 
 class PmiJob(Protocol):
@@ -57,6 +58,8 @@ class PmiSession:
         if self._server:
             self._channels[task].read()
             self._server.task_exited(task)
+        elif self.job.statuses[task] == _STATUS_OF_FAILED_INIT:  # Its output may have gone to a file.
+            self._advise("exit code 14 may mean that MPI_Init failed")
 
     def close(self) -> None:
         """Every process of the job is gone."""
@@ -96,7 +99,11 @@ class PmiSession:
 
     def _advise_on_failed_init(self, output: memoryview) -> None:
         if self.advice and _FAILED_INIT.search(output):
-            self.job.complain(f"MPI_Init failed; {self.advice}")
+            self._advise("MPI_Init failed")
+
+    def _advise(self, cause: str) -> None:
+        if self.advice:
+            self.job.complain(f"{cause}; {self.advice}")
             self.advice = None
 
     def _trace(self, task: int, speaker: str, data: bytes) -> None:
