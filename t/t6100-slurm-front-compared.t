@@ -17,13 +17,14 @@ compare() {
         test_line_count "$2" "$1.real/printed"
 }
 
-test_expect_success 'variables' 'compare variables 18'
+test_expect_success 'variables' 'compare variables 20'
 test_expect_success 'files' 'compare files 36'
 test_expect_success 'exit codes' 'compare exit-codes 37'
 test_expect_success 'steps' 'compare steps 16'
 test_expect_success 'signals' 'compare signals 13'
 test_expect_success 'warnings' 'compare warnings 5'
 test_expect_success 'queries' 'compare queries 49'
+test_expect_success 'waiting' 'compare waiting 8'
 
 test_expect_success '--on slurm reaches the real Slurm from under the front, and from inside its jobs' '
     test_prints test lwj slurm wreckrun --on slurm printenv SLURM_CLUSTER_NAME &&

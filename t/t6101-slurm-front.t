@@ -66,6 +66,53 @@ test_expect_success 'aftercorr runs each job whose counterpart has succeeded' '
     test_prints corr.0 grep -l ran corr.*
 '
 
+test_expect_success 'the waiting jobs of a large array are shown, held and cancelled by index' '
+    id=$(sbatch --parsable -J large -a 0-24999 --begin=now+1day --wrap true) &&
+    scancel "${id}_23000" && scontrol hold "${id}_7" && scontrol update job "${id}_8" Nice=1 &&
+    test_prints "$(lines "0-6,8-22999,23001-24999" 7)" squeue -h -n large -o %K -S K &&
+    test_prints "${id}_[5-6,20000-20002]" squeue -h -j "${id}_[5-6,20000-20002],${id}_5" -o %i &&
+    test_prints "$(lines "$((id + 22999))|PENDING" "$((id + 23000))|CANCELLED")" \
+        sacct -nP --array -o JobIDRaw,State -j "${id}_[22999-23000]" &&
+    test_when_finished "scancel -n large" && squeue -h -r -n large -o %K | sort -u >out && test_line_count 24999 out
+'
+
+test_expect_success 'an index is found in an array with gaps, in a rerun of part of it, and in one of lwj submit' '
+    id=$(sbatch --parsable -o /dev/null -a 2-8:3 --wrap "exit \$((SLURM_ARRAY_TASK_ID > 2))") && ! lwj wait --all &&
+    again=$(lwj rerun "$((id + 1))-$((id + 2))") && plain=$(lwj submit --array 4,9 true) && ! lwj wait --all &&
+    test_prints "$(lines $((id + 1)) $((id + 4)) $((id + 6)))" \
+        sacct -nXP -o JobIDRaw -j "${id}_[3-5,99],${again%-*}_8,${plain%-*}_9"
+'
+
+test_expect_success 'a begin time and conditions last through a restart of the broker' '
+    first=$(sbatch --parsable -H -o /dev/null --wrap "gated parent-of-three false") &&
+    late=$(sbatch --parsable -a 1-2 --begin=2099-01-01T08:00 --wrap true) &&
+    started=$(sbatch --parsable -o /dev/null -a 1-3 -d "after:$first" --wrap true) &&
+    either=$(sbatch --parsable -o /dev/null -d "afterany:$late?afternotok:$first" --wrap true) &&
+    neither=$(sbatch --parsable -d "afterok:$first?afterok:${late}_1" --wrap true) &&
+    lwj restart && scancel "${started}_3" &&
+    test_prints "BeginTime 2099-01-01T08:00:00" squeue -h -j "$late" -o "%r %S" &&
+    test_prints "$(lines Dependency Dependency)" squeue -h -j "$started,$either" -o %r &&
+    scontrol release "$first" && lwj wait "$started-$((started + 1))" &&
+    open_gate parent-of-three && lwj wait "$either" && test_prints PD squeue -h -j "$neither" -o %t &&
+    scancel "$late" && test_must_fail lwj wait "$neither" 2>err &&
+    lwj info "$neither" >out && test_grep "in vain for job $first to succeed, or job $late to succeed" out
+'
+
+test_expect_success 'a job with --requeue makes way for another, and its script is warned' '
+    cat >yields.sh <<-\END &&
+	#!/bin/sh
+	#SBATCH -N 2 --exclusive --requeue --signal=B:USR1@60 -t 10 -o yields.out --open-mode=append
+	test -z "$SLURM_RESTART_COUNT" || exec echo resumed
+	trap "echo saved; exit 1" USR1
+	srun gated yields &
+	wait
+	END
+    id=$(sbatch --parsable yields.sh) && await_gate yields 2 &&
+    sbatch -W --priority=1 -o /dev/null --wrap true && lwj wait "$id" &&
+    test_prints "$(lines saved resumed)" grep -E "^(saved|resumed)" yields.out &&
+    test_prints "COMPLETED|1" sacct -nXP -o State,Restarts -j "$id"
+'
+
 test_expect_success 'a job at its time limit or its memory limit says so in its file' '
     id=$(sbatch --parsable -t 5 -a 4 --wrap "gated slow") && await_gate slow &&
     lwj update --walltime 1 "$id" && test_expect_code 143 lwj wait "$id" &&
@@ -138,9 +185,14 @@ test_expect_success 'srun --pty gives a terminal, and lwj rerun repeats a batch 
 
 for mpi in MPICH OPENMPI4 OPENMPI5; do
     test_expect_success $mpi "srun runs a program of $mpi on two nodes" '
-        sums 4 srun -N 2 -n 4 "$(program_of $mpi)"
+        sums 4 srun -N 2 -n 4 "$(program_of $mpi)" && sums 1 srun "$(program_of $mpi)"
     '
 done
+
+test_expect_success OPENMPI5 'srun names its own option for an Open MPI behind a script' '
+    test_must_fail srun -n 2 sh -c ./openmpi5 2>err && test_grep "^srun: error: .*add --mpi=pmix" err &&
+    sums 2 srun -n 2 --mpi=pmix sh -c ./openmpi5
+'
 
 test_expect_success OPENMPI4 'mpirun in a script takes its number of tasks from the job' '
     sbatch -W -n 3 -o mpirun.out --wrap "mpirun.openmpi --allow-run-as-root ./openmpi4" && sums 3 cat mpirun.out &&
@@ -149,10 +201,12 @@ test_expect_success OPENMPI4 'mpirun in a script takes its number of tasks from 
 
 test_expect_success 'what would change the result is refused by name, and nothing is submitted' '
     last=$(lwj last) &&
-    for words in --begin=now+1hour --deadline=12:00 --nodelist=elsewhere "--exclude=$(uname -n)" --container=x \
-        --gres=scratch:10 --distribution=cyclic --dependency=after:1 "--dependency=afterok:1?afterok:4"; do
+    for words in --deadline=12:00 --nodelist=elsewhere "--exclude=$(uname -n)" --container=x \
+        --gres=scratch:10 --distribution=plane=2 --dependency=after:1+5; do
         test_refused "does not support .*${words%%=*}" sbatch "$words" --wrap true || return 1
     done &&
+    test_refused "does not support --distribution" sbatch -m cyclic -N 2 -n 4 --wrap true &&
+    test_refused "both . and a comma" sbatch -d "afterok:1?afterok:4,afterany:1" --wrap true &&
     printf "#!/bin/sh\n#SBATCH -n 1\n#SBATCH hetjob\n" >het.sh &&
     test_refused "line 3: .*heterogeneous" sbatch het.sh &&
     test_refused "multi-prog" srun --multi-prog list &&
@@ -161,7 +215,7 @@ test_expect_success 'what would change the result is refused by name, and nothin
     test_refused "Invalid job id" scancel 1x &&
     test_refused "No job identification" scancel -n "" &&
     test_refused "needs 5 cores" sbatch --test-only -c 5 --wrap true &&
-    sbatch --test-only --wrap true && test_prints "$last" lwj last
+    sbatch --test-only -m cyclic -n 4 --gres= --wrap true && test_prints "$last" lwj last
 '
 
 test_expect_success 'sinfo and scontrol show the nodes' '

@@ -33,7 +33,8 @@ echo 'export'
 export KEPT=kept DROPPED=dropped
 listed='echo ${KEPT-} ${DROPPED-} ${ADDED-}; srun sh -c "echo step \${KEPT-} \${DROPPED-}"'
 sbatch -Q -o all.out --export=ALL,ADDED=a=b --wrap "$listed"
+sbatch -Q -o last.out '--export=ADDED="a,b",ALL' --wrap "$listed"
 sbatch -Q -o some.out --export=KEPT,PATH --wrap "$listed"
 bash -c 'greet() { echo a function; }; export -f greet; printf "#!/bin/bash\ngreet\n" | sbatch -Q -o function.out'
 wait_until test_prints '' squeue -h
-cat order.out all.out some.out function.out
+cat order.out all.out last.out some.out function.out

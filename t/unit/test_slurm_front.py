@@ -82,6 +82,16 @@ def test_moments(text):
     assert values.moment(text) == time.mktime((2031, 2, 3, 4, 5, 0, 0, 0, -1))
 
 
+@pytest.mark.parametrize(
+    ("text", "clock"), [("midnight", "00:00"), ("teatime", "16:00"), ("1:30 PM", "13:30"), ("0:01", "00:01")]
+)
+def test_a_time_of_day_to_begin_at_is_the_next(text, clock):
+    before = time.time()
+    found = values.next_moment(text)
+    assert before <= found <= time.time() + 25 * 3600
+    assert time.strftime("%H:%M", time.localtime(found)) == clock
+
+
 @pytest.mark.parametrize("text", ["a", "n[1-3,7],login", "n[098-101]", "n[9-10],m1", "vm,vm", "n[2,1,1]"])
 def test_a_list_of_hosts_comes_back_as_it_was(text):
     assert values.show_hosts(values.hosts(text)) == text

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, takewhile
+from itertools import chain
 
 from lwj.client import Client
 from lwj.errors import LwjError, quoted
-from lwj.idset import LARGEST_ID, IdSet
-from lwj.job import arrays, queries, states
+from lwj.idset import IdSet
+from lwj.job import arrays, states
 from lwj_slurm import values
 from lwj_slurm.jobs import OPEN_STATES, PENDING, STATE_CODES, Job, user
 from lwj_slurm.options import Given
@@ -66,29 +67,22 @@ def parse_states(text: str) -> frozenset[str]:
 
 
 def selection(jobs: Iterable[Job]) -> Body:
-    return {"ids": str(IdSet(job.id for job in jobs))}
+    return {"ids": str(IdSet(job.ids for job in jobs))}
 
 
 class Finder:
     def __init__(self, client: Client) -> None:
         self.client = client
-        self._arrays: dict[int, list[Job]] = {}
+        self._found: dict[JobId, list[Job]] = {}
 
     def get(self, job_id: int) -> Job | None:
         return next(self._list({"ids": str(job_id)}), None)
 
     def by_id(self, job_id: JobId) -> list[Job]:
         """The jobs that it names, whatever step of theirs it does."""
-        number = job_id.number
-        if number not in self._arrays:
-            first = self.get(number)
-            if first is None or first.listing["jobid"]:
-                return []
-            self._arrays[number] = self._rest_of_array(first) if first.array == number else [first]
-        jobs, wanted = self._arrays[number], job_id.indexes
-        if wanted is None:
-            return jobs
-        return [job for job in jobs if job.array == number and job.indexes[0] in wanted]
+        if job_id not in self._found:
+            self._found[job_id] = self._look_up(job_id.number, job_id.indexes)
+        return self._found[job_id]
 
     def require(self, job_id: JobId) -> list[Job]:
         if jobs := self.by_id(job_id):
@@ -103,8 +97,7 @@ class Finder:
         which: Body = {"state": list(states.OPEN)} if ended_since is None else {"all": True}
         jobs: Iterable[Job]
         if ids:
-            by_number = {job.id: job for job_id in ids for job in self.by_id(job_id)}
-            jobs = (by_number[number] for number in sorted(by_number))
+            jobs = _each_once(job for job_id in ids for job in self.by_id(job_id))
         elif len(names := given.words("name")) == 1:
             jobs = self._list(which | {"name": names[0]})
         else:
@@ -128,12 +121,21 @@ class Finder:
         return [step for step in steps if None in named or step.step in named]
 
     def _list(self, which: Body) -> Iterator[Job]:
-        return map(Job, queries.listings(self.client, which))
+        after = 0
+        while after is not None:
+            page = self.client.call("job.list_folded", {"jobs": which, "after": after}, repeatable=True)
+            yield from map(Job, page["jobs"])
+            after = page["next"]
 
-    def _rest_of_array(self, first: Job) -> list[Job]:
-        size = len(arrays.indexes(first.options["array"].partition("%")[0])) if first.is_batch else None
-        last = first.id + size - 1 if size else LARGEST_ID
-        return list(takewhile(lambda job: job.array == first.id, self._list({"ids": f"{first.id}-{last}"})))
+    def _look_up(self, number: int, wanted: set[int] | None) -> list[Job]:
+        first = self.get(number)
+        if first is None or first.listing["jobid"]:
+            return []
+        if first.array != number:
+            return [first] if wanted is None else []
+        ids = range(number, first.listing["array_last"] + 1)
+        jobs = self._list({"ids": str(_ids_to_search(first, ids, wanted))})
+        return list(jobs) if wanted is None else [each for job in jobs for each in job.unfolded(wanted)]
 
     def _recent(self, since: float) -> Iterable[Job]:
         """It reads the whole history only if many jobs have ended since then."""
@@ -143,8 +145,26 @@ class Finder:
         if len(latest) == _LATEST and (latest[-1].end_time or 0) >= since:
             jobs = self._list({"all": True})
         else:
-            jobs = sorted({job.id: job for job in chain(still_open, latest)}.values(), key=lambda job: job.id)
+            jobs = _each_once(chain(still_open, latest))
         return (job for job in jobs if job.state in OPEN_STATES or (job.end_time or 0) >= since)
+
+
+def _ids_to_search(first: Job, ids: range, wanted: set[int] | None) -> IdSet:
+    """Those of an array's ids at which these indexes may be. Both rise together."""
+    indexes = arrays.indexes(first.options.get("array", "0").partition("%")[0])
+    # They are not those of an array that lwj submit made, or that lwj rerun made of some jobs.
+    if wanted is None or len(indexes) != len(ids):
+        return IdSet([ids])
+    return IdSet(ids[min(bisect_left(indexes, index), len(ids) - 1)] for index in wanted)
+
+
+def _each_once(jobs: Iterable[Job]) -> Iterator[Job]:
+    """In the order of their ids, and without those for which another stands."""
+    next_id = 0
+    for job in sorted(jobs, key=lambda job: (job.id, -len(job.ids))):
+        if job.id >= next_id:
+            yield job
+            next_id = job.ids.stop
 
 
 def _tests(given: Given) -> Iterator[Callable[[Job], bool]]:
@@ -163,6 +183,10 @@ def _tests(given: Given) -> Iterator[Callable[[Job], bool]]:
         **{option: recorded(name) for option, name in _RECORDED.items()},
     }
     return (among(option, getter) for option, getter in getters.items() if given.get(option))
+
+
+def with_arrays_unfolded(jobs: Iterable[Job]) -> list[Job]:
+    return [each for job in jobs for each in job.unfolded()]
 
 
 def with_arrays_folded(jobs: Iterable[Job]) -> list[Job]:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import grp
 import os
+import re
 import time
+from collections.abc import Container, Iterator
 from functools import cache, cached_property
 
 from lwj.host import users
@@ -39,6 +41,12 @@ _END_REASONS = {
     outcome.OUT_OF_MEMORY: "OutOfMemory",
     outcome.LOST: "NodeDown",
 }
+# By what the instance says.
+_WAIT_REASONS = {
+    "Dependency": r"^waiting for ([0-9]+ of the )?jobs? [0-9]",
+    "BeginTime": "begin time",
+    "JobArrayTaskLimit": "max-running",
+}
 
 
 @cache
@@ -72,11 +80,24 @@ class Job:
         self.steps: list[Job] = []  # If they have been looked up.
         self.id: int = listing["id"]
         self.array: int | None = listing["array"]
-        self.indexes: list[int] = [] if self.array is None else [listing["array_index"]]
+        self.indexes: list[int] = []
+        if self.array is not None:
+            self.indexes += listing.get("array_indexes") or [listing["array_index"]]
+        self.ids = range(self.id, self.id + max(len(self.indexes), 1))
+
+    def unfolded(self, wanted: Container[int] | None = None) -> Iterator[Job]:
+        """Each of the jobs that it stands for, or those of them that have these indexes."""
+        if len(self.ids) == 1:
+            if wanted is None or self.listing["array_index"] in wanted:
+                yield self
+            return
+        for job_id, index in zip(self.ids, self.indexes, strict=True):
+            if wanted is None or index in wanted:
+                yield Job(self.listing | {"id": job_id, "array_index": index, "array_indexes": None})
 
     @cached_property
     def options(self) -> Given:
-        """What sbatch or srun was given, and `layout`, `command` and `batch-flag`, which it worked out."""
+        """What sbatch or srun was given, and what it worked out, such as `layout` and `command`."""
         notes = (self.listing["annotations"] or {}).items()
         return Given((name.removeprefix(_PREFIX), value) for name, value in notes if name.startswith(_PREFIX))
 
@@ -164,11 +185,9 @@ class Job:
         said = self.listing["reason"] or ""
         if self.listing["hold"]:
             return "JobHeldUser"
-        if said.startswith("waiting for") and (
-            said.endswith((" to end", " to succeed")) or "the jobs" in said
-        ):
-            return "Dependency"
-        return "JobArrayTaskLimit" if "max-running" in said else "Resources"
+        return next(
+            (word for word, pattern in _WAIT_REASONS.items() if re.search(pattern, said)), "Resources"
+        )
 
     @property
     def status(self) -> int:
@@ -193,6 +212,14 @@ class Job:
     @property
     def submit_time(self) -> float:
         return float(self.listing["create_time"])
+
+    @property
+    def eligible_time(self) -> float:
+        return max(float(self.options.get("begin-time", 0)), self.submit_time)
+
+    @property
+    def expected_start_time(self) -> float | None:
+        return self.start_time or (self.eligible_time if self.eligible_time > time.time() else None)
 
     @property
     def start_time(self) -> float | None:

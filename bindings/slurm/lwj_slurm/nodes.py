@@ -40,13 +40,9 @@ class Node:
             return "down"
         if self.reason:
             return "draining" if self.allocated_cpus else "drained"
-        return (
-            "idle"
-            if not self.allocated_cpus
-            else "allocated"
-            if self.allocated_cpus >= self.cpus
-            else "mixed"
-        )
+        if not self.allocated_cpus:
+            return "idle"
+        return "allocated" if self.allocated_cpus >= self.cpus else "mixed"
 
     def gres(self, *, used: bool = False) -> str:
         """A GPU's type is its model, in one word."""

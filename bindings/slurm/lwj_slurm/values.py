@@ -20,8 +20,10 @@ MEGABYTE = SIZE_UNITS["M"]
 _NO_LIMIT = ("infinite", "unlimited", "-1")
 _MOST_HOSTS = 1 << 16
 _TIME_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400}
-_DAYS = {"today": 0, "midnight": 0, "tomorrow": 1}
-_MOMENTS = ("%Y-%m-%d", *(f"%Y-%m-%d{then}{clock}" for then in "T-" for clock in ("%H:%M", "%H:%M:%S")))
+_DAYS = {"today": 0, "tomorrow": 1}
+_CLOCKS = {"midnight": "00:00", "elevenses": "11:00", "noon": "12:00", "fika": "15:00", "teatime": "16:00"}
+_CLOCK_FORMS = ("%H:%M", "%H:%M:%S", "%I:%M%p", "%I:%M:%S%p")
+_MOMENTS = ("%Y-%m-%d", *(f"%Y-%m-%d{then}{clock}" for then in "T-" for clock in _CLOCK_FORMS))
 
 
 def count(text: str) -> int:
@@ -65,9 +67,10 @@ def moment(text: str) -> float:
     """In epoch seconds. A time of day is today's, and a day without its year is this year's."""
     if later := re.fullmatch(rf"now(?:([-+][0-9]{{1,10}})(?:({'|'.join(_TIME_UNITS)})s?)?)?", text.lower()):
         return time.time() + int(later[1] or 0) * _TIME_UNITS[later[2] or "second"]
-    today = time.strftime("%Y-%m-%d")
+    text = _CLOCKS.get(text.lower(), text.replace(" ", ""))
+    today = _day(0)
     if text.lower() in _DAYS:
-        return moment(today) + _DAYS[text.lower()] * _TIME_UNITS["day"]
+        return moment(_day(_DAYS[text.lower()]))
     if day := re.fullmatch(r"([0-9]{2})[./]?([0-9]{2})(?:[./]?([0-9]{2}))?(?:[-T]([0-9]+:[0-9:]+))?", text):
         text = f"{f'20{day[3]}' if day[3] else today[:4]}-{day[1]}-{day[2]}T{day[4] or '00:00'}"
     for form in _MOMENTS:
@@ -76,6 +79,20 @@ def moment(text: str) -> float:
         except (ValueError, OverflowError):
             continue
     raise ValueError("a time such as 2030-01-31T08:00, 08:00 or now-2hours")
+
+
+def next_moment(text: str) -> float:
+    """As `moment`, but a time of day that has passed is tomorrow's."""
+    found, clock = moment(text), _CLOCKS.get(text.lower(), text)
+    has_passed = found < time.time() and re.match("[0-9]{1,2}:", clock)
+    return moment(f"{_day(1)}T{clock}") if has_passed else found
+
+
+def _day(later: int) -> str:
+    year, month, day = time.localtime()[:3]
+    return time.strftime(
+        "%Y-%m-%d", time.localtime(time.mktime((year, month, day + later, 12, 0, 0, 0, 0, -1)))
+    )
 
 
 def hosts(text: str) -> list[str]:

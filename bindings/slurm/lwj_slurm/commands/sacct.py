@@ -117,7 +117,7 @@ FIELDS = (
     Field("DerivedExitCode", 15, _of_job(_derived_exit_code)),
     Field("Elapsed", 10, lambda job: show_duration(job.elapsed)),
     Field("ElapsedRaw", 10, lambda job: job.elapsed),
-    Field("Eligible", 19, lambda job: show_moment(job.submit_time)),
+    Field("Eligible", 19, lambda job: show_moment(job.eligible_time)),
     Field("End", 19, lambda job: show_moment(job.end_time)),
     Field("ExitCode", 8, _exit_code),
     Field("GID", 6, _of_job(lambda _: os.getegid())),
@@ -211,7 +211,7 @@ def _rows(finder: Finder, given: Given) -> list[Job]:
         for job in finder.matching(given, ids, start)
         if _is_selected(job, states, start, end or time.time())
     )
-    shown = list(jobs) if "array" in given else finding.with_arrays_folded(jobs)
+    shown = (finding.with_arrays_unfolded if "array" in given else finding.with_arrays_folded)(jobs)
     for job in shown:
         job.steps = finder.steps(job)
     if "allocations" in given:

@@ -25,17 +25,17 @@ _VARIABLES = {
     **{
         f"SBATCH_{name.upper().replace('-', '_')}": name
         for name in (
+            *("account", "constraint", "container", "cpus-per-gpu", "distribution", "error", "export"),
             *(
-                "account",
-                "constraint",
-                "container",
-                "cpus-per-gpu",
-                "distribution",
-                "error",
-                "export",
                 "gpus",
+                "gpus-per-node",
+                "gpus-per-task",
+                "gpu-bind",
+                "gres",
+                "ignore-pbs",
+                "input",
+                "job-name",
             ),
-            *("gpus-per-node", "gpus-per-task", "gpu-bind", "gres", "ignore-pbs", "input", "job-name"),
             *("mem-per-cpu", "mem-per-gpu", "no-requeue", "open-mode", "output", "overcommit", "partition"),
             *("qos", "requeue", "reservation", "signal", "wait", "wckey"),
         )

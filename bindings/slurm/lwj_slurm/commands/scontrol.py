@@ -128,7 +128,10 @@ def _job(job: Job) -> Record:
         | {"ExitCode": job.exit_code},
         {"RunTime": show_duration(job.elapsed), "TimeLimit": job.show_time_limit()},
         as_in_squeue(SubmitTime="SubmitTime", EligibleTime="EligibleTime"),
-        {"StartTime": show_moment(job.start_time), "EndTime": show_moment(job.end_time or job.deadline)},
+        {
+            "StartTime": show_moment(job.expected_start_time),
+            "EndTime": show_moment(job.end_time or job.deadline),
+        },
         {"Partition": job.partition},
         {"NodeList": job.nodelist},
         {"BatchHost": job.hosts[0]} if job.hosts else {},
@@ -216,6 +219,8 @@ def _requeue(finder: Finder, words: list[str]) -> None:
 
 
 def _update(finder: Finder, words: list[str]) -> None:
+    if words[1:] and words[0].lower() in ("job", "jobid"):
+        words = ["=".join(words[:2]), *words[2:]]
     targets = [word for word in words if word.lower().startswith(("jobid=", "job="))]
     fields: dict[str, int] = {}
     extension = 0

@@ -119,7 +119,7 @@ FIELDS: list[Field[Job]] = [
     Field("Partition", "P", "PARTITION", lambda job: job.partition),
     Field("PriorityLong", "Q", "PRIORITY", lambda job: job.listing["priority"]),
     Field("ReasonList", "R", "NODELIST(REASON)", _place_or_reason),
-    Field("StartTime", "S", "START_TIME", lambda job: show_moment(job.start_time, _NOT_APPLICABLE)),
+    Field("StartTime", "S", "START_TIME", lambda job: show_moment(job.expected_start_time, _NOT_APPLICABLE)),
     Field("State", "T", "STATE", lambda job: job.state),
     Field("UserID", "U", "UID", lambda _: os.geteuid()),
     Field("SubmitTime", "V", "SUBMIT_TIME", lambda job: show_moment(job.submit_time)),
@@ -131,7 +131,7 @@ FIELDS: list[Field[Job]] = [
     Field("Cluster", "", "CLUSTER", INVENTED_CLUSTER),
     Field("cpus-per-task", "", "CPUS_PER_TASK", lambda job: job.cpus_per_task),
     Field("Deadline", "", "DEADLINE", _NOT_APPLICABLE),
-    Field("EligibleTime", "", "ELIGIBLE_TIME", lambda job: show_moment(job.submit_time)),
+    Field("EligibleTime", "", "ELIGIBLE_TIME", lambda job: show_moment(job.eligible_time)),
     Field("exit_code", "", "EXIT_CODE", lambda job: job.status),
     Field("Gres", "", "TRES_PER_NODE", _gres("gres", "gpus-per-node")),
     Field("HetJobID", "", "HET_JOB_ID", _NOT_APPLICABLE),
@@ -203,7 +203,7 @@ def _rows(finder: Finder, given: Given, ids: list[finding.JobId]) -> list[Job]:
         rows = [step for job in jobs for step in finder.named_steps(job, ids) if step.state in OPEN_STATES]
         formats.sort(rows, given.get("sort", "P,i"), FIELDS)
         return rows
-    rows = list(jobs) if "array" in given else finding.with_arrays_folded(jobs)
+    rows = (finding.with_arrays_unfolded if "array" in given else finding.with_arrays_folded)(jobs)
     order = list(STATE_CODES)
     rows.sort(key=lambda job: (job.partition, order.index(job.state), -job.listing["priority"]))
     if "sort" in given:

@@ -54,7 +54,7 @@ def main(argv: list[str]) -> int:
     flags, command = _SYNTAX.parse(argv)
     own = syntax.merged(flags)
     if own.get("mpi") == "list":
-        print("MPI plugin types are...\n\tnone\n\tpmi2\n\tpmix")
+        print("MPI plugin types are...\n\tnone\n\topenmpi\n\tpmi2\n\tpmix")
         return 0
     if not command:
         raise LwjError("No command given to execute")
@@ -187,8 +187,9 @@ def _warn_in_time(uri: str, timed_id: int, step_id: int, warning: job.EarlyWarni
 
 def _conclude(ended: Job) -> int:
     listing = ended.listing
-    if listing["reason"] and listing["outcome"] != outcome.CANCELLED:
-        _complain(listing["reason"])
+    said = [*map(outcome.without_wrecks_form, listing["errors"] or ()), listing["reason"]]
+    for text in dict.fromkeys(filter(None, said)) if listing["outcome"] != outcome.CANCELLED else ():
+        _complain(text.replace("-o mpi=", "--mpi="))  # To srun, -o names a file.
     statuses = listing["exit_status"]
     if not statuses or listing["state"] == states.FAILED:
         return _EXEC_ERRNOS.get(listing["exit_code"], 1)

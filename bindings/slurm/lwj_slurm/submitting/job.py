@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
@@ -84,6 +83,9 @@ def request(client: Client, given: Given, script: Script, arguments: list[str], 
     files = prelude.Files(given, folder, name, is_array=bool(array)) if is_batch else None
     environ = _environ(given, script) | variables.of_job(given, needs, name, array.indexes if array else None)
     worked_out = Given(layout=_listed(needs.tasks), cpus=_listed(needs.cpus))
+    if begin := given.read("begin", values.next_moment):
+        begin = max(begin, 0)
+        worked_out["begin-time"] = str(begin)
     fields = {
         "name": name,
         "cwd": folder,
@@ -94,12 +96,13 @@ def request(client: Client, given: Given, script: Script, arguments: list[str], 
         "annotations": jobs.as_annotations(Given(given | worked_out)),
         "options": {"no-pmi-server": True, "torch": "off"},
         "max_running": (array and array.max_running) or None,
+        "not_before": begin,
         **_resources(given, needs),
         **_scheduling(given, is_batch=is_batch),
         **waits.fields,
         **(files.for_notes() if files else {}),
     }
-    command = prelude.command(script.interpreter, arguments, waits.conditions, files, environ)
+    command = prelude.command(script.interpreter, arguments, waits.counterparts, files, environ)
     return build_request({name: value for name, value in fields.items() if value is not None}, command)
 
 
@@ -161,8 +164,6 @@ def _resources(given: Given, needs: shape.Shape) -> Body:
 
 
 def _scheduling(given: Given, *, is_batch: bool) -> Body:
-    if (given.read("begin", values.moment) or 0) > time.time():
-        raise unsupported("--begin", "use --hold and scontrol release, or lwj cron")
     nice = given.read("nice", lambda text: values.integer(text or "100"))
     priority = given.read("priority", lambda text: _MOST_PRIORITY if text == "TOP" else values.integer(text))
     if priority is None and nice is not None:

@@ -89,17 +89,21 @@ def quote(text: str) -> str:
     return shlex.quote(text).replace("{", "{''")
 
 
+def _cancel_if_counterpart_failed(array: int) -> str:
+    has_failed = f'sacct -nXP -o State -j "{array}_$SLURM_ARRAY_TASK_ID" | grep -qv COMPLETED'
+    return f'if {has_failed}; then scancel "${{SLURM_ARRAY_JOB_ID}}_$SLURM_ARRAY_TASK_ID"; exit 1; fi'
+
+
 def command(
     interpreter: list[str],
     arguments: list[str],
-    conditions: Iterable[str],
+    counterparts: Iterable[int],
     files: Files | None,
     environ: Mapping[str, str],
 ) -> list[str]:
-    own_id = '"${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}"'
     lines = [
         '[ "$SLURM_NODEID" = 0 ] || exit 0',
-        *(f"{condition} || {{ scancel {own_id}; exit 1; }}" for condition in conditions),
+        *map(_cancel_if_counterpart_failed, counterparts),
         '[ "$LWJ_ATTEMPT" = 1 ] || export SLURM_RESTART_COUNT=$((LWJ_ATTEMPT - 1))',
         'export SLURM_TASK_PID=$$ TMPDIR="${TMPDIR:-/tmp}"',
         *(files.redirections() if files else ()),

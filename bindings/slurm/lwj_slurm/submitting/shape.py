@@ -39,7 +39,9 @@ class Wishes:
     """The options that decide a shape. None stands for one that was not given."""
 
     def __init__(self, given: Given) -> None:
-        _refuse_other_orders(given)
+        if re.search("map_gpu|mask_gpu", given.get("gpu-bind", "")):
+            raise unsupported(f"--gpu-bind {quoted(given['gpu-bind'])}", "use --gpus-per-task")
+        self.distribution = given.get("distribution", "")
         self.nodes = given.read("nodes", values.count_range)
         self.ntasks = given.read("ntasks", values.count)
         self.tasks_per_node = _first(given, values.count, "ntasks-per-node", "ntasks-per-socket")
@@ -77,6 +79,7 @@ class Wishes:
     def on(self, nnodes: int) -> Shape:
         tasks = self._tasks(nnodes)
         gpus = self._gpus(tasks)
+        self._check_distribution(tasks)
         each = self.cpus_per_task or 1
         cpus = [
             max(
@@ -92,6 +95,13 @@ class Wishes:
         return Shape(
             tasks, cpus, gpus, self.mem or self.mem_per_cpu * max(cpus) or self.mem_per_gpu * max(gpus)
         )
+
+    def _check_distribution(self, tasks: list[int]) -> None:
+        """How tasks go to sockets and cores does not matter, for they are not bound to any."""
+        order = re.split("[:,]", self.distribution)[0]
+        is_as_in_blocks = order == "cyclic" and (len(tasks) == 1 or max(tasks) == 1)
+        if order not in ("", "block", "*") and not is_as_in_blocks:
+            raise unsupported(f"--distribution {quoted(self.distribution)}", "tasks go to nodes in blocks")
 
     def _tasks(self, nnodes: int) -> list[int]:
         if not (self.ntasks and self.tasks_per_node):
@@ -142,17 +152,9 @@ def _gpus_per_node(given: Given) -> Gpus | None:
     name = next((name for name in _GPUS_PER_NODE if name in given), None)
     if name != "gres":
         return given.read(name, _gpus) if name else None
-    if given[name].lower() == "none":
+    if given[name].lower() in ("", "none"):
         return Gpus(0, None)
     kind, _, amount = given[name].removeprefix("gres:").removeprefix("gres/").partition(":")
     if kind != "gpu" or "," in amount:
         raise unsupported(f"--gres {quoted(given[name])}", "it has only gpu[:TYPE][:NUMBER]")
     return read(amount, _gpus, "--gres gpu:")
-
-
-def _refuse_other_orders(given: Given) -> None:
-    """How tasks go to sockets and cores does not matter, for they are not bound to any."""
-    if re.split("[:,]", given.get("distribution", ""))[0] not in ("", "block", "*"):
-        raise unsupported(f"--distribution {quoted(given['distribution'])}", "tasks go to nodes in blocks")
-    if re.search("map_gpu|mask_gpu", given.get("gpu-bind", "")):
-        raise unsupported(f"--gpu-bind {quoted(given['gpu-bind'])}", "use --gpus-per-task")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 
 from lwj.errors import LwjError, quoted
 from lwj.idset import IdSet
@@ -37,6 +38,7 @@ INHERITED = {
     "SLURM_KILL_BAD_EXIT": "kill-on-bad-exit",
     "SLURM_MPI_TYPE": "mpi",
 }
+_NAMES_END = 1 << 17  # A program names its libraries near its start.
 _GPU_OPTIONS = ("gres", "gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task", "ntasks-per-gpu")
 
 
@@ -58,6 +60,12 @@ def request(job: Job, own: Given, inherited: Given, command: list[str]) -> Body:
     noted = {
         name: ",".join(map(str, counts)) for name, counts in (("layout", shape.tasks), ("cpus", shape.cpus))
     }
+    options, task_environ = _shell_options(given), variables.of_placed_step(own, shape)
+    environ = variables.of_step(own, shape, variables.exported(given.get("export", ""), _environ(job)))
+    if shape.tasks == [1] and ("mpi" in options or _links_open_mpi(command[0])):
+        # lwj serves no lone task, and Open MPI 4 will not run on its own where it finds this variable.
+        del task_environ["SLURM_STEP_ID"]
+        environ.pop("SLURM_STEP_ID", None)
     fields = {
         "jobid": job.id,
         "parts": parts,
@@ -68,10 +76,10 @@ def request(job: Job, own: Given, inherited: Given, command: list[str]) -> Body:
         "cores_per_task": max(shape.cpus[0] // shape.tasks[0], 1),
         "mem": -(-mem // min(shape.tasks)) or None,
         "walltime": own.read("time", values.time_limit),
-        "environ": variables.of_step(own, shape, variables.exported(given.get("export", ""), _environ(job))),
-        "task_environ": variables.of_placed_step(own, shape),
+        "environ": environ,
+        "task_environ": task_environ,
         "annotations": jobs.as_annotations(Given(own | noted)),
-        "options": _shell_options(given),
+        "options": options,
     }
     return build_request({name: value for name, value in fields.items() if value is not None}, command)
 
@@ -140,6 +148,14 @@ def _environ(job: Job) -> dict[str, str]:
     return environ | variables.of_running_job(job)
 
 
+def _links_open_mpi(program: str) -> bool:
+    for folder in [""] if "/" in program else os.get_exec_path():
+        if os.path.isfile(path := os.path.join(folder, program)):
+            with suppress(OSError), open(path, "rb") as file:
+                return b"libmpi.so.40\0" in file.read(_NAMES_END)
+    return False
+
+
 def _shell_options(given: Given) -> dict[str, object]:
     options: dict[str, object] = {"torch": "off"}
     binding = given.get("gpu-bind", "").removeprefix("verbose,")
@@ -148,10 +164,10 @@ def _shell_options(given: Given) -> dict[str, object]:
     if given.get("kill-on-bad-exit", "0") != "0":
         options["exit-on-error"] = True
     mpi = given.get("mpi", "pmi2")
-    if mpi.startswith("pmix"):
-        options["mpi"] = "pmix"
+    if mpi.startswith(("pmix", "openmpi")):
+        options["mpi"] = mpi.partition("_")[0]
     elif mpi == "none":
         options["no-pmi-server"] = True
     elif mpi != "pmi2":
-        raise unsupported(f"--mpi {quoted(mpi)}", "use pmi2, pmix or none")
+        raise unsupported(f"--mpi {quoted(mpi)}", "use pmi2, pmix, openmpi or none")
     return options

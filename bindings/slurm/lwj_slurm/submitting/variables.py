@@ -4,6 +4,7 @@ Values in `{{ }}` are known only once it has been placed. The broker fills them 
 """
 
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 
@@ -45,9 +46,9 @@ def front_folder() -> str:
 
 
 def exported(export: str, environ: Mapping[str, str]) -> dict[str, str]:
-    """`ALL`, `NONE`, or a list of names and `NAME=VALUE`, which may start with `ALL`."""
-    items = list(filter(None, export.split(","))) or ["ALL"]
-    if items[0].upper() == "ALL":
+    """`ALL`, `NONE`, or a list of names and `NAME=VALUE`, with `ALL` anywhere. Quotes guard commas."""
+    items = re.findall(r"""(?:"[^"]*"|'[^']*'|[^,])+""", export) or ["ALL"]
+    if "ALL" in map(str.upper, items):
         chosen = dict(environ)
     else:
         chosen = {"PATH": places.DEFAULT_PATH} | {

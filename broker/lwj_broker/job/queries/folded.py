@@ -20,15 +20,18 @@ class FoldedListings:
 
     @handles("job.list_folded")
     def page(self, request: Request, jobs: dict[str, Any], after: int = 0) -> dict[str, Any]:
-        """As `job.list`. A listing with `array_indexes` stands for so many jobs, from its own id on."""
+        """As `job.list`, with `array_last`, the last id of each job's submission.
+
+        A listing stands for as many jobs, from its own id on, as it has `array_indexes`, or else for one.
+        """
         selection = Selection.parse(jobs)
         found = selection.page(self._table, range(after + 1, LARGEST_ID))
         listings = []
         for job in found:
             if job.id > after:
-                listing = listing_of(job, self._queue.reason(job))
                 indexes = self._alike(job, selection)
-                listings.append(listing | {"array_indexes": indexes} if indexes else listing)
+                of_array = {"array_indexes": indexes, "array_last": job.submission.ids[-1]}
+                listings.append(listing_of(job, self._queue.reason(job)) | of_array)
                 after = job.id + max(len(indexes) - 1, 0)
         return {"jobs": listings, "next": after if len(found) == PAGE else None}
 
