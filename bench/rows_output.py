@@ -68,18 +68,14 @@ def short_jobs(effort) -> dict[str, Samples]:
     count = effort.of(5000)
 
     def array(*words):
-        def jobs_a_second():
-            with scratch() as folder:
-                return rate(count, "lwj", "submit", "--wait", f"--array=1-{count}", f"--cwd={folder}", *words)
+        return lambda: rate(count, "lwj", "submit", "--wait", f"--array=1-{count}", *words)
 
-        return jobs_a_second
-
-    cases = {
-        "silent": array("/bin/echo", "-n"),
-        "line": array("/bin/echo", "a line"),
-        "file": array("-O", "{{index}}.out", "/bin/echo", "a line"),
-    }
-    with instance():
+    with scratch() as folder, instance():
+        cases = {
+            "silent": array("/bin/echo", "-n"),
+            "line": array("/bin/echo", "a line"),
+            "file": array("-O", folder + "/{{id}}.out", "/bin/echo", "a line"),
+        }
         return rotate(cases, 5, "jobs/s")
 
 
