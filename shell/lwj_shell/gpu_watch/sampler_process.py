@@ -15,11 +15,12 @@ from lwj_shell.node import NodeContext
 from lwj_shell.tracking import processes
 
 _MOST_BYTES = 1 << 16
+_MOST_UNANSWERED = 10
 
 
 class SamplerProcess:
-    has_ended = False
-    _is_asked = False
+    _has_ended = False
+    _unanswered = 0
 
     def __init__(
         self,
@@ -39,20 +40,25 @@ class SamplerProcess:
         self._socket.setblocking(False)
         self._loop.add_reader(self._socket.fileno(), self._hear)
 
+    @property
+    def has_failed(self) -> bool:
+        """It has died, or hangs."""
+        return self._has_ended or self._unanswered >= _MOST_UNANSWERED
+
     def ask(self, uuids: Collection[str]) -> None:
-        """Nothing is asked while the last answer is still to come."""
-        if not self._is_asked:
-            self._is_asked = True
+        """Nothing is sent while the last answer is still to come."""
+        self._unanswered += 1
+        if self._unanswered == 1:
             with suppress(OSError):
                 self._socket.send(f"{json.dumps(sorted(uuids))}\n".encode())
 
     def stop(self) -> None:
-        if not self.has_ended:
+        if not self._has_ended:
             processes.send_signal(self._pid, signal.SIGKILL)
         self._close()
 
     def _exited(self, _status: int) -> None:
-        self.has_ended = True
+        self._has_ended = True
         self._close()
 
     def _close(self) -> None:
@@ -67,5 +73,5 @@ class SamplerProcess:
             *lines, self._heard = (self._heard + piece).split(b"\n")
             # A driver's library may print warnings of its own.
             for line in (line for line in lines if line.startswith(b'{"')):
-                self._is_asked = False
+                self._unanswered = 0
                 self._on_readings({uuid: Reading.of(each) for uuid, each in json.loads(line).items()})

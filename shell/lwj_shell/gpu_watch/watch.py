@@ -22,7 +22,8 @@ from lwj_shell.tracking import processes
 
 _SECONDS = 1
 _FIRST_SECONDS = 0.25
-_MOST_FAILURES = 4
+_LONGEST_SAMPLE = 3  # In seconds. One that comes late says nothing of the time before.
+_MOST_FAILURES = 4  # In a row.
 
 
 class GpuWatch:
@@ -54,7 +55,8 @@ class GpuWatch:
         self._node.loop.call_later(_SECONDS, self._tick)
 
     def _running_sampler(self, job: ShellJob) -> SamplerProcess | None:
-        if self._sampler and self._sampler.has_ended:
+        if self._sampler and self._sampler.has_failed:
+            self._sampler.stop()
             self._sampler, self._failures = None, self._failures + 1
             if self._failures == _MOST_FAILURES:
                 log("the GPU driver cannot be sampled, so usage is unknown and shares are not protected")
@@ -77,6 +79,7 @@ class GpuWatch:
 
     def _take(self, readings: Mapping[str, Reading]) -> None:
         now, sampled = time.time(), set[ShellJob]()
+        self._failures %= 2  # The remainder says which environment works.
         self._node.orphans.adopt()
         owners = {pid: job for job in self._jobs.values() for pid in job.roots()}
         for gpu, jobs in self._by_gpu().items():
@@ -111,7 +114,8 @@ class GpuWatch:
 
     def _record(self, job: ShellJob, gpu: int, part: shares.Part, stranger: str | None, now: float) -> None:
         use = job.gpu_uses.get(gpu) or GpuUse(job.node_allocation.rank, gpu)
-        seconds = 0 if part.utilization is None else now - max(self._sampled_at, job.starting_time)
+        since = max(self._sampled_at, job.starting_time, now - _LONGEST_SAMPLE)
+        seconds = 0 if part.utilization is None else now - since
         idle = seconds if part.utilization == 0 else 0
         use = use._replace(
             seconds=use.seconds + seconds,
