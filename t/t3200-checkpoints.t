@@ -1,6 +1,7 @@
 #!/bin/sh
 test_description='warnings, grace, retries at the walltime, and preemption within an instance'
 . "$(dirname "$0")/harness.sh"
+. "$TEST_DIR/crashes.sh"
 test_under_lwj --gpus 4 --cores 8
 
 # attempts JOB MEMBER: that member of each attempt.
@@ -127,6 +128,18 @@ test_expect_success 'nothing is preempted in vain, and a change of priority coun
     lwj update "$soft" --priority 0 &&
     lwj wait "$small" &&
     open_gate q0 && open_gate q1 && lwj wait "$firm" "$soft" "$large" &&
+    test_prints "preempted succeeded" attempts "$soft" outcome
+'
+
+test_expect_success 'a broker that takes over does not signal a job that is saving again' '
+    resumable state --cores 1 &&
+    soft=$(lwj submit --preemptible --signal USR1 --grace 1h ./saver r) && await_gate r &&
+    urgent=$(lwj submit --priority 1 true) && await_gate r-saved &&
+    kill_now "$(broker_pid)" &&
+    # This job reaches the shell after the orders that the new broker repeats.
+    shell_pid && none_is_gone r-saved.arrived &&
+    open_gate r && open_gate r-saved && lwj wait "$urgent" "$soft" &&
+    test_prints USR1 cat r.signals &&
     test_prints "preempted succeeded" attempts "$soft" outcome
 '
 

@@ -26,8 +26,6 @@ class StoppableJob(ProcessGroup, Protocol):
     epilog_pids: frozenset[int]
     on_stop: Callable[[int], None] | None
 
-    @property
-    def stop_cause(self) -> object: ...
     def give_up_preparing(self, signal_number: int) -> None: ...
     def tell_of_leftovers(self, message: str) -> None: ...
 
@@ -57,8 +55,8 @@ class Stopper:
 
     def stop(self, number: int) -> None:
         job = self.job
-        # The broker answers `Abort` by signalling all ranks; a second signal could cut a task's saving short.
-        if number == self.number and job.stop_cause and self._grace:
+        # A new broker repeats its orders, and answers `Abort` with one. That could cut the saving short.
+        if number == self.number and self._grace:
             return
         self.number = number
         self.has_interrupted |= bool(job.live)
