@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 from lwj.host import sockets
 from lwj.host.signals import WARNING_SIGNALS
-from lwj.job import outcome
 from lwj.messages import launch
 from lwj.messages.launch import Claim, Claimed, Configure, Ended, ShellId, StartRequest, Unclaim
 from lwj.resource.inventory import Inventory
 from lwj_shell.features import stages
 from lwj_shell.features.postponing import PostponedJobs
+from lwj_shell.features.postscripts import Postscripts
 from lwj_shell.helper_shells import HelperShells
-from lwj_shell.job import Postscript, ShellJob
+from lwj_shell.job import ShellJob
 from lwj_shell.link import BrokerLink
 from lwj_shell.log import log
 from lwj_shell.loop import Loop, Timer
@@ -30,10 +30,8 @@ from lwj_shell.recovery.reminders import Reminders
 from lwj_shell.recovery.silence import Silence
 from lwj_shell.recovery.supervisor import Supervisor
 from lwj_shell.start_requests import Results, StartRequests
-from lwj_shell.starting import commands
 from lwj_shell.stdio import ShellStdio
 from lwj_shell.tracking.children import Children
-from lwj_shell.tracking.processes import kill_trees
 
 if TYPE_CHECKING:
     from lwj_shell.gpu_watch.watch import GpuWatch
@@ -65,8 +63,7 @@ class Shell:
         self._start_requests = StartRequests()
         self._results: Results = {}  # Unacknowledged.
         self._reminders = Reminders(self._link.report)
-        self._owing_postscript: dict[tuple[int, int], ShellJob] = {}
-        self._postscripts: set[int] = set()
+        self._postscripts = Postscripts(self._reminders.report, self._exit_if_done)
         self._is_set_up = False
         self._is_abandoned = False
         self._is_quitting = False
@@ -245,7 +242,7 @@ class Shell:
     def _lose_helper(self, with_jobs: bool) -> None:
         if with_jobs:  # This shell's successor will find out which of them had begun.
             self._give_up()
-        elif self._is_quitting:
+        else:
             self._exit_if_done()
 
     def _give_up(self) -> None:
@@ -262,7 +259,7 @@ class Shell:
     def _quit(self) -> None:
         if not self._is_quitting and self._is_set_up:
             # Postscripts get as long as tasks do.
-            self._loop.call_later(self._configuration.kill_grace, lambda: kill_trees(self._postscripts))
+            self._loop.call_later(self._configuration.kill_grace, self._postscripts.kill)
             self._helpers.quit()
         self._is_quitting = True
         self._revoke_all()
@@ -284,8 +281,8 @@ class Shell:
             job.expect_loss()
 
     def _exit_if_done(self) -> None:
-        has_helpers = self._is_set_up and any(self._helpers)
-        if not (self._jobs or self._postscripts or has_helpers or self._lingers):
+        is_busy = self._jobs or self._postscripts.running or (self._is_set_up and any(self._helpers))
+        if self._is_quitting and not (is_busy or self._lingers):
             self._loop.stop()
 
     # Jobs.
@@ -342,7 +339,7 @@ class Shell:
         del self._jobs[ended.job]
         self._results[ended.job, ended.attempt] = job.started, ended
         if job.postscripts:
-            self._owing_postscript[ended.job, ended.attempt] = job
+            self._postscripts.owing[ended.job, ended.attempt] = job
         self._report_progress(ended)
         prefetched_job = self._start_requests.end(ended.job)
         if prefetched_job and not self._helpers.take_queue(prefetched_job):
@@ -419,28 +416,5 @@ class Shell:
             self._start_requests.forget(*order)
             self._journal.forget(*order)
             self._reminders.forget(order)
-            if self._owing_postscript and (job := self._owing_postscript.pop(order, None)):
-                for postscript in job.postscripts:
-                    self._run_postscript(job, postscript)
-
-    def _run_postscript(self, job: ShellJob, postscript: Postscript) -> None:
-        def complain(message: str) -> None:
-            request = job.start_request
-            log(f"job {request.job}: {message}")
-            error = outcome.error_line(job.node_allocation.rank, message)
-            self._reminders.report(launch.PostscriptFailed(request.job, request.attempt, error))
-
-        def exited(status: int) -> None:
-            if status:
-                complain(f"the postscript {outcome.describe(status)}")
-            self._postscripts.difference_update([pid])
-            if self._is_quitting:
-                self._exit_if_done()
-
-        try:
-            pid = postscript(job, exited)
-        except OSError as error:
-            complain(f"cannot start the postscript: {commands.explain(error)}")
-        else:
-            if pid:
-                self._postscripts.add(pid)
+            if order in self._postscripts.owing:
+                self._postscripts.run(order)
