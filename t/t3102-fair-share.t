@@ -73,6 +73,19 @@ test_expect_success 'a user below the fair share preempts those who consent, up 
     test_prints 1 ann kvs get "lwj.$firm.attempt"
 '
 
+test_expect_success 'what a job preempts is kept for it, even from a user who holds less' '
+    ann lwj submit -g 6 gated most && await_gate most &&
+    ann lwj submit --array 1-2 -g 1 --preemptible --grace 1h sh -c "trap \"gated saving; exit\" TERM; gated lent" &&
+    await_gate lent 2 &&
+    ann lwj submit -g 2 --priority 1 gated urgent && await_gate saving 2 &&
+    bob lwj submit -g 1 gated later && await_holdings "[$ANN, 8, 1] [$BOB, 0, 1]" &&
+    kill "$(head -n 1 saving.arrived)" && await_holdings "[$ANN, 8, 2] [$BOB, 0, 1]" &&
+    open_gate saving && await_gate urgent &&
+    test ! -e later.arrived &&
+    open_gate urgent && await_gate later &&
+    clear_box
+'
+
 test_expect_success 'usage by user has the others too' '
     ann lwj usage --by name --json >own.json &&
     bob lwj usage --by user --json >usage.json &&

@@ -63,6 +63,13 @@ test_expect_success 'a share is placed by what is in use, if that is more than i
     finish
 '
 
+test_expect_success 'memory that was in use while no job waited holds none back later' '
+    echo $((76 * 1024)) | tee nvml/0.used >nvml/1.used && lwj resources && finish &&
+    # The instance looks once more after half a second. From then on only a job can make it look.
+    sleep 1 &&
+    wreckrun --gpu-mem 20G true
+'
+
 test_expect_success 'JAX and TensorFlow are told to fit a share, unless their user has said otherwise' '
     echo "echo \$XLA_PYTHON_CLIENT_MEM_FRACTION,\$TF_FORCE_GPU_ALLOW_GROWTH" >caps &&
     test_prints 0.2375,true wreckrun -g 0.25 sh caps &&
@@ -102,6 +109,15 @@ test_expect_success 'an idle GPU and a foreign process are flagged, and --gpu-id
     test_prints "it left GPU 1 idle for 1s, which is its --gpu-idle-limit" field "$busy" reason &&
     is_sampling && finish &&
     wait_until eval "! is_sampling"
+'
+
+test_expect_success 'a sampler that hangs or dies is replaced' '
+    start watched -g 1 && uses 0 "watched 1" && await_peak "$id" 1 &&
+    kill -STOP "$(is_sampling)" && uses 0 "watched 2" && await_peak "$id" 2 &&
+    for size in 3 4 5; do
+        kill -KILL "$(is_sampling)" && uses 0 "watched $size" && await_peak "$id" "$size" || return 1
+    done &&
+    finish
 '
 
 test_expect_success 'lwj usage sums by name and by GPU, and a purge does not change it' '

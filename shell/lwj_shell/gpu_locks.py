@@ -51,7 +51,7 @@ class GpuLocks:
     def _lock(self, job: int, path: str, holder: int, uuids: Iterable[str]) -> str | None:
         from lwj.host import hostlocks
 
-        self.release(job)
+        earlier = self.descriptors.get(job, ())  # They go last, so that a GPU of both is never unlocked.
         held = self.descriptors[job] = []
         try:
             with hostlocks.shared_folder(path) as folder:
@@ -64,4 +64,7 @@ class GpuLocks:
         except OSError as error:
             self.release(job)
             return hostlocks.explain(path, error)
+        finally:
+            for descriptor in earlier:
+                os.close(descriptor)
         return None

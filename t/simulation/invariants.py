@@ -103,7 +103,10 @@ class Invariants:
         lost = [each for each in record["attempts"][: number - 1] if each["outcome"] == outcome.LOST]
         planned = sum(OUT_OF_TIME in (each["reason"] or "") for each in lost)
         losses = planned + min(len(lost) - planned, LOSSES_PER_JOB - 1)
-        requeues = self._user.requeues[job] + losses * fields.get("requeue", False)
+        is_preemptible = fields.get("preemptible", False)
+        preemptions = sum(each["outcome"] == outcome.PREEMPTED for each in record["attempts"][: number - 1])
+        assert is_preemptible or not preemptions, f"job {job} is preempted without its consent"
+        requeues = self._user.requeues[job] + losses * fields.get("requeue", is_preemptible) + preemptions
         assert number <= 1 + fields.get("retries", 0) + requeues, f"job {job} runs too often"
         assert number <= self._last_attempt.get(job, number), f"job {job} is retried after its cancel"
         assert not self._is_known_success(job, number - 1), f"job {job} is retried after its success"

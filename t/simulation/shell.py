@@ -171,12 +171,14 @@ class Shell:
         self._world.note(self._name, "times out" if is_late else "ends", (job, attempt), statuses)
         self._node.invariants.exited(job, attempt, self._rank, status or not has_finished)
         del self._running[job]
-        self.gpu_locks.pop(job, None)
+        locks = self.gpu_locks.pop(job, None)
         self._results[job, attempt] = tasks.started, ended
         self._report(ended)
         if prefetched := self.start_requests.end(job):
             self._world.note(self._name, "takes a prefetched job", prefetched.job)
-            self._start(prefetched)
+            if locks:
+                self.gpu_locks[prefetched.job] = locks
+            self._start_prefetched(prefetched)
         self._exit_if_done()
 
     def _exit_if_done(self):
@@ -250,7 +252,7 @@ class Shell:
         if self._is_quitting and attempt not in self.start_requests.held:
             self._report(launch.Revoked(*attempt))
         elif self.start_requests.add(start_request):
-            self._start(start_request)
+            (self._start if start_request.after is None else self._start_prefetched)(start_request)
         else:
             self._world.note(self._name, "keeps", start_request[:2], "after", start_request.after)
 
@@ -304,6 +306,18 @@ class Shell:
 
     def _on_closeoutput(self, _order):
         """The tasks print nothing."""
+
+    def _start_prefetched(self, request):
+        gpus = self._node.inventory.gpus
+        uuids = tuple(filter(None, (gpus[gpu].uuid for gpu in request.allocation[0].all_gpus())))
+        if uuids and request.job not in self.gpu_locks:
+            if self._world.chance(0.3):
+                self._world.note(self._name, "cannot lock", uuids, "for", request.job)
+                for each in self.start_requests.revoke_queue(request.job):
+                    self._report(launch.Revoked(each.job, each.attempt))
+                return
+            self.gpu_locks[request.job] = uuids
+        self._start(request)
 
     def _start(self, start_request):
         now, fields = self._world.now, wire.unpack(start_request.shared) | start_request.own

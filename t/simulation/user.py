@@ -107,6 +107,7 @@ class User:
         fields |= {"on": "slurm"} if is_for_engine else self._resources(size)
         options = {"priority": (0.3, (-1, 1, 2)), "retries": (0.35, (1, 2)), "hold": (0.1, (True,))}
         options["requeue"] = 0.3, (True,)
+        options["preemptible"] = 0.3 * (not is_for_engine), (True,)
         options["walltime"] = 0.25, (1, 2)
         options["max_running"] = 0.25 * (size > 1), (1, 2)
         for option, (probability, values) in options.items():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import time
 from contextlib import ExitStack
@@ -14,9 +15,12 @@ from lwj.host import hostlocks
 from lwj.messages.launch import Claim
 from lwj.resource.inventory import Gpu, Inventory
 from lwj.units import format_time
-from lwj_broker.resource.box import board, turns, usage_log
+from lwj_broker.resource.box import board, memory, turns, usage_log
+from lwj_broker.resource.box.memory import HostMemory
 from lwj_broker.resource.probe import Prober
 from lwj_broker.resource.questions import Load, Question
+from lwj_broker.sched.request import ResourceRequest
+from lwj_broker.sched.scheduler import Scheduler
 from lwj_shell.gpu_locks import GpuLocks
 
 UUIDS = "GPU-a", "GPU-b", "GPU-c"
@@ -91,6 +95,55 @@ def test_strange_files_in_the_folder_are_neither_followed_nor_waited_on(ann, fol
     assert [gpu for gpu, reason in ann.unavailable_gpus().items() if "cannot be locked" in reason] == [0, 1]
     assert "set gpus.lock-dir" in ann.claim(1, 0)
     assert not (tmp_path / "precious").exists()
+
+
+def test_a_claim_that_replaces_another_keeps_what_both_have(ann, bob):
+    ann.claim(1, 0, 1)
+    ann.claim(1, 1, 2)
+    assert bob.unavailable_gpus().keys() == {1, 2}
+
+
+def test_a_full_lock_folder_stops_no_job_and_leaks_nothing(ann, folder):
+    descriptors, limits = os.listdir("/proc/self/fd"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        unavailable = ann.unavailable_gpus(1, load=Load((), 1, 1, 5, 5))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert unavailable == {}
+    assert os.listdir("/proc/self/fd") == descriptors
+    assert not [*folder.glob("ticket-*"), *folder.glob("notice-*")]
+
+
+def test_several_instances_together_leave_room_for_one_that_waits_for_memory(folder, monkeypatch):
+    monkeypatch.setattr(HostMemory, "_total", 24)
+    monkeypatch.setattr(memory, "LOOK_SECONDS", 0)
+    rounds = SimpleNamespace(repeat=lambda: None, call_later=lambda seconds, then: None)
+
+    def instance(uri):
+        scheduler = Scheduler()
+        scheduler.add_node(Inventory(0, "box", 64, 24))
+        host = HostMemory(
+            SimpleNamespace(lock_dir=str(folder), uri=uri, is_default=True, size=1), scheduler, rounds
+        )
+        scheduler.admit_memory = host.admit
+
+        def submit(ids, size, ended=()):
+            for job_id in ended:
+                scheduler.release(job_id, time.time())
+            scheduler.enqueue(ids, ResourceRequest(mem=size), 0)
+            host.look()
+            started = [job_id for job_id, _ in scheduler.schedule(time.time())]
+            host.after_dispatch()
+            return started
+
+        return submit
+
+    one, other, large = map(instance, "abc")
+    assert one([1, 2], 2) == other([1, 2], 2) == [1, 2]
+    assert large([1], 20) == []
+    assert one([3, 4], 2, ended=[1, 2]) == other([3, 4], 2, ended=[1, 2]) == [3]
+    assert large([], 20) == [1]
 
 
 def test_freed_gpus_gather_for_the_instance_that_has_waited_longest(ann, bob):

@@ -12,7 +12,7 @@ class Box:
     def __init__(self, gpus, nodes=1):
         self.scheduler, self.now, self.last_id = Scheduler(), 0, 0
         for rank in range(nodes):
-            devices = tuple(Gpu(str(index)) for index in range(gpus))
+            devices = tuple(Gpu(str(index), memory=80 << 30) for index in range(gpus))
             self.scheduler.add_node(Inventory(rank, "host", 256, 1 << 40, gpus=devices))
 
     def submit(self, gpus, priority=0, count=1, group=None, **fields):
@@ -98,3 +98,36 @@ def test_a_job_that_is_ending_anyway_spares_the_others():
 
 def test_among_very_many_none_is_stopped_needlessly():
     assert fewest_and_youngest(range(100), float, lambda chosen: len(chosen) >= 40) == list(range(60, 100))
+
+
+def test_memory_in_use_beyond_a_share_is_no_room_unless_its_gpu_is_emptied():
+    box = Box(1)
+    box.submit(0.25)
+    box.submit(0, count=3, preemptible=True)
+    box.scheduler.note_used_memory(0, {0: 76 << 30})
+    assert box.submit(0.25, priority=1) == ([], [])
+    box = Box(1)
+    box.submit(0.25, preemptible=True)
+    box.submit(0, count=3, preemptible=True)
+    box.scheduler.note_used_memory(0, {0: 76 << 30})
+    assert box.submit(0.25, priority=1) == ([], [1])
+
+
+def test_vacated_gpus_are_kept_only_while_their_job_is_on_its_way():
+    box = Box(2)
+    box.submit(1, count=2, preemptible=True)
+    assert box.submit(2, priority=1) == ([], [1, 2])
+    box.end(1)
+    assert box.scheduler.vacated_gpus(0) == {0, 1}
+    box.scheduler.block(0, 0, "busy", "in use")
+    assert box.end(2) == ([], [])
+    assert not box.scheduler.vacated_gpus(0)
+
+
+def test_an_instance_that_may_start_nothing_asks_nothing_of_others():
+    box = Box(1)
+    box.submit(1, count=2)
+    demand = box.scheduler.demand
+    assert demand.wanted_gpus(0) and list(demand.of_next())
+    demand.is_suspended = True
+    assert not (demand.wanted_gpus(0) or list(demand.of_next()))

@@ -288,7 +288,7 @@ def test_gpus_are_kept_while_another_instance_has_its_turn():
     box = Box(node(cores=2, gpus=2))
     box.block(0, 1, "lock", "held by ann", passing=True)
     assert (box.add(g=2, c=2), box.add(g=1), box.add()) == ([], [], [3])
-    assert box.wanted_gpus(0) == (2, {0, 1})
+    assert box.demand.wanted_gpus(0) == (2, {0, 1})
     box.unblock(0, 1, "lock")
     assert box.end(3) == [1]
 

@@ -141,9 +141,10 @@ class ShellExecutor:
 
     def dispatch(self) -> None:
         """Start every job that can start now. The start requests leave after this round's commit."""
-        if self._queue.is_halted or self._queue.pause or self.awaits_shells:
-            return
         table, scheduler = self._table, self._scheduler
+        scheduler.demand.is_suspended = bool(self._queue.is_halted or self._queue.pause or self.awaits_shells)
+        if scheduler.demand.is_suspended:
+            return
         while self._unscheduled:
             self._start_unscheduled(table.get(self._unscheduled.popitem(last=False)[0]))
         for job_id, allocation in scheduler.schedule(time.time()):

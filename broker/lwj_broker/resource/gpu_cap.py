@@ -38,5 +38,5 @@ class GpuCap:
 
     def _look(self) -> None:
         self._is_watching = False
-        if self._scheduler.has_gpu_job_waiting():
+        if self._scheduler.demand.gpu_jobs:
             self.reload()

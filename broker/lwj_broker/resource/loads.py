@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from itertools import islice
 
 from lwj.units import MILLI
 from lwj_broker.job.feed import Changes
@@ -11,7 +10,6 @@ from lwj_broker.resource.box.notices import Holding
 from lwj_broker.resource.box.usage_log import Used
 from lwj_broker.resource.questions import Load
 from lwj_broker.sched.pool import Allocation
-from lwj_broker.sched.queue import DEPTH
 from lwj_broker.sched.resources import Node, NodeUsage
 from lwj_broker.sched.scheduler import Scheduler
 
@@ -35,7 +33,7 @@ class Loads:
             gpu_seconds += seconds * sum(units / node.gpu_sizes[gpu] for gpu, units in usage.gpu_shares)
             core_seconds += seconds * usage.cores / MILLI
         most = len(node.gpu_sizes) if node.max_gpus is None else node.max_gpus
-        return Load(holdings, self._scheduler.count_gpu_jobs(), min(target, most), gpu_seconds, core_seconds)
+        return Load(holdings, self._scheduler.demand.gpu_jobs, min(target, most), gpu_seconds, core_seconds)
 
     def holdings(self, rank: int) -> list[Holding]:
         gpus = self._scheduler.nodes[rank].inventory.gpus
@@ -86,9 +84,9 @@ class Loads:
     def _usable(self, node: Node) -> int:
         """How many more GPUs the waiting jobs could use, with the cores and the memory that are free."""
         free, gpus = node.free.copy(), 0.0
-        waiting = ((request, count) for request, count in self._scheduler.waiting() if request.gpus)
-        for request, count in islice(waiting, DEPTH):
-            assert request.gpus
+        for request, count in self._scheduler.demand.of_next():
+            if not request.gpus:
+                continue
             is_oversubscribed = not request.cores_stated and request.ntasks * request.cores > node.total.cores
             tasks = min(count * request.ntasks, free.capacity(request._replace(gpus=None), is_oversubscribed))
             if len(self._scheduler.nodes) == 1:

@@ -115,7 +115,7 @@ class ResourceService:
     def _as_only_user(self, inventory: Inventory) -> list[dict[str, Any]]:
         holder, holdings = holder_id(""), self._sharing.loads.holdings(inventory.rank)
         holders = {gpu: holder for holding in holdings for gpu in holding.gpus}
-        box = Box(time.time(), (), holders, (), {holder: Notice(holdings, self._scheduler.count_gpu_jobs())})
+        box = Box(time.time(), (), holders, (), {holder: Notice(holdings, self._scheduler.demand.gpu_jobs)})
         return users.describe(box, inventory.host, {gpu: gpu for gpu in holders})
 
     def _after_probes(self, request: Request, reply: Callable[[], None]) -> None:

@@ -36,6 +36,7 @@ from lwj_broker.sched.scheduler import Scheduler
 
 PROBE_SECONDS = 0.5
 _USAGE_SECONDS = 60  # How often the others hear how much a steady load has used.
+_NO_JOB = 0  # In whose name vacated GPUs are locked.
 
 
 @dataclass(eq=False)
@@ -58,6 +59,8 @@ class _Watch:
     load: Load = field(default_factory=lambda: Load((), 0, 0, 0, 0))  # The latest that was sent.
     load_time: float = 0
     outlook: Outlook = field(default_factory=Outlook)
+    lock_as: tuple[str, int] | None = None  # The lock folder there, and the holder.
+    vacated: frozenset[int] = frozenset()  # Locked for jobs that have preempted others.
     is_asking: bool = False
     had_turn: bool = False
     turn_was_open: bool = False
@@ -129,6 +132,8 @@ class Sharing:
             elif self._is_live(claim):  # Nothing may start for now.
                 self._give_up(claim)
         for rank, watch in self.watches.items():
+            if watch.lock_as and (vacated := self._scheduler.vacated_gpus(rank)) != watch.vacated:
+                self._keep(watch, vacated)
             if watch.is_posted and not (
                 self._scheduler.nodes[rank].usage_by_job or self._scheduler.expects_start
             ):
@@ -139,6 +144,14 @@ class Sharing:
             elif not self.watches[rank].is_asking:
                 self._due.remove(rank)
                 self._probe(rank, self.watches[rank])
+
+    def _keep(self, watch: _Watch, vacated: frozenset[int]) -> None:
+        """Unlocked, these would go to another user, and the job that needed them would preempt more."""
+        watch.vacated = vacated
+        if vacated:
+            self._lock(watch, _NO_JOB, 0, vacated)
+        else:
+            self._launcher.order([watch.inventory.rank], Unclaim(_NO_JOB))
 
     def _probe(self, rank: int, watch: _Watch) -> None:
         watch.asked, watch.unasked = list(filter(self._is_live, watch.unasked)), []
@@ -158,13 +171,15 @@ class Sharing:
         # A job may come that the allocated GPUs keep from being placed, so that it claims nothing.
         if question.allocated or watch.is_posted:
             self._probe_later(rank, watch)
+        else:  # Nobody would see it come free, and a share that is not placed claims nothing.
+            self._scheduler.note_used_memory(rank, {})
 
     def _question(self, rank: int, watch: _Watch) -> Question:
         node = self._scheduler.nodes[rank]
         starting = {claim.job for claim in watch.asked}
         held = (usage.gpu_shares for job, usage in node.usage_by_job.items() if job not in starting)
-        allocated = sorted({gpu for shares in held for gpu, _ in shares})
-        needed, suitable = self._scheduler.wanted_gpus(rank) or (0, frozenset())
+        allocated = sorted({gpu for shares in held for gpu, _ in shares} | watch.vacated)
+        needed, suitable = self._scheduler.demand.wanted_gpus(rank) or (0, frozenset())
         usable = [gpu for gpu in suitable if not self._drains.reason(rank, gpu)]
         claims = [sorted(claim.gpus[rank]) for claim in watch.asked]
         had_turn = watch.had_turn or (watch.turn_was_open and not claims)
@@ -188,7 +203,7 @@ class Sharing:
     def place_in_line(self, job_id: int) -> str | None:
         """For a job that waits for real GPUs."""
         outlooks = [watch.outlook for watch in self.watches.values() if watch.outlook.place]
-        ahead = self._scheduler.gpu_jobs_ahead(job_id) if outlooks else None
+        ahead = self._scheduler.demand.gpu_jobs_ahead(job_id) if outlooks else None
         if ahead is None:
             return None
         place = f"number {ahead + min(outlook.place for outlook in outlooks)} in line"
@@ -208,14 +223,18 @@ class Sharing:
         watch = self.watches.get(rank)
         if watch is None:
             return
-        watch.gauges = list(map(Gauge._make, gauges))
+        watch.lock_as, watch.gauges = (folder, holder), list(map(Gauge._make, gauges))
         used = {gpu: gauge.used_memory for gpu, gauge in enumerate(watch.gauges) if gauge.used_memory}
         self._scheduler.note_used_memory(rank, used)
         if outlook:
             watch.outlook = Outlook(*outlook)
             for gpu, user in watch.outlook.to_vacate:
                 self.loads.vacate(rank, gpu, user)
-        unavailable_gpus = {unavailable.gpu: unavailable for unavailable in map(Unavailable._make, found)}
+        unavailable_gpus = {
+            it.gpu: it
+            for it in map(Unavailable._make, found)
+            if it.cause != HELD or it.gpu not in watch.vacated
+        }
         for gpu, cause, reason in unavailable_gpus.values():
             if cause == LOST and not self._drains.reason(rank, gpu):
                 self._drains.add(rank, gpu, reason)
@@ -225,8 +244,7 @@ class Sharing:
         watch.is_asking = False
         for claim in filter(self._is_live, watch.asked):
             if claim.gpus[rank].isdisjoint(unavailable_gpus) and self._has_room(claim, rank):
-                uuids = tuple(str(watch.inventory.gpus[gpu].uuid) for gpu in sorted(claim.gpus[rank]))
-                self._launcher.order([rank], Claim(claim.job, claim.serial, folder, holder, uuids))
+                self._lock(watch, claim.job, claim.serial, claim.gpus[rank])
             else:
                 self._give_up(claim)
                 self._due.add(rank)
@@ -234,6 +252,11 @@ class Sharing:
         if not self._is_in_the_way(watch):
             self._set_unavailable_gpus(rank, watch, {})
         self._probe_later(rank, watch)
+
+    def _lock(self, watch: _Watch, job: int, serial: int, gpus: Iterable[int]) -> None:
+        assert watch.lock_as
+        uuids = tuple(str(watch.inventory.gpus[gpu].uuid) for gpu in sorted(gpus))
+        self._launcher.order([watch.inventory.rank], Claim(job, serial, *watch.lock_as, uuids))
 
     def _has_room(self, claim: _Claim, rank: int) -> bool:
         """A share may have been placed before it was known how much of its GPU is in use."""
@@ -281,7 +304,7 @@ class Sharing:
 
     def _is_in_the_way(self, watch: _Watch) -> bool:
         may_clear = any(unavailable.cause != LOST for unavailable in watch.unavailable_gpus.values())
-        return may_clear and self._scheduler.has_gpu_job_waiting()
+        return may_clear and self._scheduler.demand.gpu_jobs > 0
 
     def is_unsettled(self) -> bool:
         watches = self.watches.values()

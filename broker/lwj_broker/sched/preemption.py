@@ -47,8 +47,11 @@ class Preemption:
         self._queue = queue
         self._limits = limits
         self._pauses = pauses
-        self.entitled: set[int] = set()
-        """The waiting jobs for which room has been made."""
+        self.entitled: dict[int, list[Allocation]] = {}
+        """The waiting jobs for which room has been made, each with its victims."""
+
+    def awaits_victims(self, job_id: int) -> bool:
+        return any(it.is_stopping and it in self._pool.allocations for it in self.entitled.get(job_id, ()))
 
     def victims(self, may_stop: Callable[[int], bool]) -> Iterator[tuple[int, int]]:
         """Each job to stop, with the job that needs its room. From then on it counts as stopping."""
@@ -72,7 +75,7 @@ class Preemption:
                 for victim in self._choose(layout, future, lower):
                     victim.is_stopping = True
                     self._give_back(future, [victim])
-                    self.entitled.add(job.job_id)
+                    self.entitled.setdefault(job.job_id, []).append(victim)
                     yield victim.holder.job_id, job.job_id
                 if not self._take(layout, future):
                     break
@@ -82,7 +85,7 @@ class Preemption:
         self, layout: Layout, future: dict[int, Resources], candidates: list[Allocation]
     ) -> Sequence[Allocation]:
         def make_room(victims: Sequence[Allocation]) -> bool:
-            trial = {rank: resources.copy() for rank, resources in future.items()}
+            trial = {rank: _copy(resources) for rank, resources in future.items()}
             self._give_back(trial, victims)
             return bool(self._place(layout, trial))
 
@@ -91,7 +94,11 @@ class Preemption:
     def _give_back(self, future: dict[int, Resources], allocations: Iterable[Allocation]) -> None:
         for usage in chain.from_iterable(it.usages for it in allocations):
             if self._pool.has(usage.node):
-                _of_node(future, usage).give_back(usage)
+                left = _of_node(future, usage)
+                left.give_back(usage)
+                # Memory beyond the shares is sure to come free only with the last job on its GPU.
+                emptied = {gpu for gpu, _ in usage.gpu_shares if left.is_idle(gpu)}
+                left.overused = {gpu: units for gpu, units in left.overused.items() if gpu not in emptied}
 
     def _take(self, layout: Layout, future: dict[int, Resources]) -> bool:
         usages = self._place(layout, future) or []
@@ -104,7 +111,13 @@ class Preemption:
 
 
 def _of_node(future: dict[int, Resources], usage: NodeUsage) -> Resources:
-    return future.setdefault(usage.node.rank, usage.node.free.copy())
+    return future.setdefault(usage.node.rank, _copy(usage.node.free))
+
+
+def _copy(resources: Resources) -> Resources:
+    copy = resources.copy()
+    copy.overused = resources.overused
+    return copy
 
 
 def _jobs_of(bucket: Bucket, most_runs: int) -> Iterator[Member]:

@@ -46,6 +46,8 @@ class Bucket:
     runs: list[Run] = field(default_factory=list)
     """A heap. An emptied run stays in it until it comes to the top, or such runs are the majority."""
     emptied: int = 0
+    size: int = 0
+    """How many jobs it has."""
     listed: tuple[SortKey, "Bucket"] | None = None
     """Its entry in its family; None while it is set aside."""
     first_since: tuple[int, int] | None = None
@@ -77,8 +79,13 @@ class Queue:
     def __init__(self) -> None:
         self.buckets: dict[int | None, dict[ResourceRequest, Bucket]] = {}
         """By group, then by request."""
+        self.gpu_jobs = 0
         self._runs = SortedDict()  # by last id
         self._families: dict[Family, SortedList] = {}
+        self._gpu_jobs_ahead: dict[Run, int] | None = None
+
+    def __iter__(self) -> Iterator[Bucket]:
+        return (bucket for group in self.buckets.values() for bucket in group.values())
 
     def add(self, ids: Sequence[int], request: ResourceRequest, priority: int, group: int | None) -> None:
         for first, last in _stretches(ids):
@@ -94,6 +101,7 @@ class Queue:
                 run.order, run.last = (-priority, last), last
             else:
                 self._add_run(Run((-priority, last), first, last, bucket))
+            self._count(bucket, last - first + 1)
             self.restore(bucket)
 
     def find(self, job_id: int) -> Run | None:
@@ -107,6 +115,7 @@ class Queue:
         """Take one job out of the run that holds it."""
         first, bucket = run.first, run.bucket
         run.first = job_id + 1
+        self._count(bucket, -1)
         if first == job_id < run.last:
             return
         if first < job_id:
@@ -126,6 +135,7 @@ class Queue:
         """Take out so many of its first jobs."""
         ids = range(run.first, run.first + count)
         run.first = ids[-1]
+        self._count(run.bucket, 1 - count)
         self.remove(run, run.first)
         return ids
 
@@ -178,12 +188,14 @@ class Queue:
         """For each run that wants GPUs, the jobs of such runs before it. Empty if there are very many."""
         if len(self._runs) > _MOST_RUNS_COUNTED:
             return {}
-        runs = sorted(run for run in self._runs.values() if run.bucket.request.gpus)
-        totals = itertools.accumulate((run.last - run.first + 1 for run in runs), initial=0)
-        return dict(zip(runs, totals, strict=False))
+        if self._gpu_jobs_ahead is None:
+            runs = sorted(run for run in self._runs.values() if run.bucket.request.gpus)
+            totals = itertools.accumulate((run.last - run.first + 1 for run in runs), initial=0)
+            self._gpu_jobs_ahead = dict(zip(runs, totals, strict=False))
+        return self._gpu_jobs_ahead
 
     def validate(self) -> None:
-        buckets = [bucket for buckets in self.buckets.values() for bucket in buckets.values()]
+        buckets = list(self)
         runs = [run for bucket in buckets for run in bucket.runs if run.first <= run.last]
         runs.sort(key=lambda run: run.last)
         assert runs == list(self._runs.values()), "a run is missing from its bucket or from the index"
@@ -191,8 +203,16 @@ class Queue:
         for bucket in buckets:
             live = [run for run in bucket.runs if run.first <= run.last]
             assert bucket.head is min(live) and bucket.emptied == len(bucket.runs) - len(live)
+            assert bucket.size == sum(run.last - run.first + 1 for run in live)
+        assert self.gpu_jobs == sum(bucket.size for bucket in buckets if bucket.request.gpus)
         listed = sorted((bucket.head.order, bucket) for bucket in buckets if bucket.listed)
         assert listed == sorted(entry for family in self._families.values() for entry in family)
+
+    def _count(self, bucket: Bucket, jobs: int) -> None:
+        bucket.size += jobs
+        if bucket.request.gpus:
+            self.gpu_jobs += jobs
+            self._gpu_jobs_ahead = None
 
     def _add_run(self, run: Run) -> None:
         self._runs[run.last] = run

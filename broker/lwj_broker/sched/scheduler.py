@@ -5,13 +5,15 @@ A job is *waiting* in the queue, *claiming* (allocated, while its GPUs are locke
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, filterfalse
+from itertools import filterfalse
 
 from lwj.resource.inventory import Inventory
 from lwj.units import MILLI
 
 from . import reasons
 from .backfill import Backfill
+from .demand import Demand, Wanted
+from .diagnosis import why_waiting
 from .future_nodes import FutureNodes
 from .limits import Limits
 from .node_allocations import Placement, unscheduled_placement
@@ -19,7 +21,7 @@ from .pauses import Pauses
 from .pool import Allocation, Member, Pool
 from .preemption import Preemption
 from .prefetch import Prefetcher
-from .queue import Bucket, Queue, Run
+from .queue import Bucket, Queue
 from .request import GpuId, ResourceRequest
 from .resources import Node, NodeUsage
 
@@ -39,6 +41,7 @@ class Scheduler:
         self._queue = Queue()
         self._limits = Limits(self._pool.running)
         self._pauses = Pauses(self._pool)
+        self.demand = Demand(self._pool, self._queue, self._limits, self._pauses)
         self._prefetcher = Prefetcher(self._pool, self._queue, self._limits, self._pauses)
         self._preemption = Preemption(self._pool, self._queue, self._limits, self._pauses)
         entitled = self._preemption.entitled
@@ -50,7 +53,6 @@ class Scheduler:
         self._changed = False
         self._now = 0.0
         self._reasons: dict[Bucket, str] = {}
-        self._jobs_ahead: dict[Run, int] | None = None
 
     # Nodes and limits
 
@@ -201,6 +203,7 @@ class Scheduler:
 
     def withdraw(self, job_id: int) -> bool:
         """Take a job out if `schedule` or `prefetch` has not handed it over yet."""
+        self._preemption.entitled.pop(job_id, None)
         if self.awaits_locks(job_id):
             self.release(job_id, self._now)
             self.unclaim(job_id)
@@ -209,7 +212,6 @@ class Scheduler:
         if run is None:
             return False
         self._queue.remove(run, job_id)
-        self._preemption.entitled.discard(job_id)
         if not run.bucket.runs:
             self._backfill.stuck.discard(run.bucket)
             self._drop_unused_limit(run.bucket.group)
@@ -231,23 +233,15 @@ class Scheduler:
         run = self._queue.find(job_id)
         if run is None:
             return ""
-        if job_id in self._preemption.entitled and any(it.is_stopping for it in self._pool.allocations):
+        if self._preemption.awaits_victims(job_id):
             return "waiting for the jobs that it has preempted to stop"
         if self._changed or run.bucket not in self._reasons:
-            self._reasons[run.bucket] = self._explain(run.bucket)
+            state = self._pool, self._queue, self._limits, self._pauses
+            self._reasons[run.bucket] = why_waiting(run.bucket, *state, self._now)
         return self._reasons[run.bucket]
 
-    def waiting(self) -> Iterator[tuple[ResourceRequest, int]]:
-        """What the waiting jobs want, best first, and how many of each could run now if there were room."""
-        limits, running = self._limits.max_running, self._pool.running
-        room = {group: most - running[group] for group, most in limits.items()}
-        for bucket in sorted(self._waiting_buckets(), key=lambda bucket: bucket.head.order):
-            count = sum(run.last - run.first + 1 for run in bucket.runs)
-            if bucket.group in room:
-                count = min(count, room[bucket.group])
-                room[bucket.group] -= count
-            if count > 0:
-                yield self._pool.timed(bucket.request.unmasked(), bucket.group), count
+    def waiting(self) -> Wanted:
+        return self.demand.of_all()
 
     def is_needed_with_others(self, rank: int) -> bool:
         """Whether a waiting job could use this node, once more nodes have come."""
@@ -258,43 +252,10 @@ class Scheduler:
             for request in requests
         )
 
-    def has_gpu_job_waiting(self) -> bool:
-        return any(bucket.request.gpus for bucket in self._waiting_buckets())
-
-    def count_gpu_jobs(self) -> int:
-        """Of those that wait."""
-        buckets = (bucket for bucket in self._waiting_buckets() if bucket.request.gpus)
-        return sum(run.last - run.first + 1 for bucket in buckets for run in bucket.runs)
-
-    def gpu_jobs_ahead(self, job_id: int) -> int | None:
-        """How many jobs that want GPUs wait before this one, if it does too and that is quick to tell."""
-        run = self._queue.find(job_id)
-        if run is None or not run.bucket.request.gpus:
-            return None
-        if self._changed or self._jobs_ahead is None:
-            self._jobs_ahead = self._queue.gpu_jobs_ahead()
-        ahead = self._jobs_ahead.get(run)
-        return None if ahead is None else ahead + job_id - run.first
-
     def overdue(self, now: float) -> int | None:
         """A waiting job that it is too late to start, if there is one."""
-        buckets = self._waiting_buckets()
-        late = (bucket for bucket in buckets if not self._limits.in_time(now + bucket.request.time_needed))
+        late = (it for it in self._queue if not self._limits.in_time(now + it.request.time_needed))
         return next((bucket.head.first for bucket in late), None)
-
-    def wanted_gpus(self, rank: int) -> tuple[int, frozenset[int]] | None:
-        """For the first waiting job that could use this rank's GPUs: how many it needs, and which suit.
-
-        An array that is at its limit comes last. It still needs the GPUs that its own jobs will free.
-        """
-        limited = (self._queue.buckets.get(group, {}).values() for group in self._limits.max_running)
-        for bucket in chain(self._queue.candidates(), chain.from_iterable(limited)):
-            request = bucket.request
-            if request.gpus:
-                layout = self._pauses.layout(request, bucket.group)
-                if layout and (wanted := self._pool.wanted_gpus(layout, rank)):
-                    return wanted
-        return None
 
     # Starting and ending
 
@@ -307,7 +268,6 @@ class Scheduler:
         while self._changed:  # `claim` may block a GPU or refuse a job, which calls for another pass
             self._changed = False
             self._reasons.clear()
-            self._jobs_ahead = None
             for bucket, usages in self._backfill.choices(now):
                 if bucket.request.mem and not usages[0].node.rank and not self.admit_memory(usages[0].mem):
                     break
@@ -316,7 +276,8 @@ class Scheduler:
             self._confirmed.clear()
             self.may_preempt = bool(self._pool.preemptible)
         if self._preemption.entitled:
-            self._preemption.entitled.difference_update(job_id for job_id, _ in started)
+            for job_id, _ in started:
+                self._preemption.entitled.pop(job_id, None)
         if self._pauses.failures:
             for group in list(filterfalse(self._is_sweep, self._pauses.failures)):
                 self._pauses.forget(group)
@@ -329,6 +290,18 @@ class Scheduler:
         if victims:
             self._backfill.reconsider(instance_changed=False)
         return victims
+
+    def vacated_gpus(self, rank: int) -> frozenset[int]:
+        """The GPUs of preempted jobs, until the job that needed them has locked them or cannot."""
+        return frozenset(
+            gpu
+            for job_id, victims in self._preemption.entitled.items()
+            if self._preemption.awaits_victims(job_id) or self.awaits_locks(job_id)
+            for victim in victims
+            for usage in victim.usages
+            if usage.node.rank == rank
+            for gpu, _ in usage.gpu_shares
+        )
 
     def note_stopping(self, job_id: int) -> None:
         if allocation := self._held_by(job_id):
@@ -423,7 +396,7 @@ class Scheduler:
         allocated = self._pool.allocation_of
         assert not any(self._queue.find(job_id) for job_id in allocated), "an allocated job is waiting"
         assert self._claiming | self._confirmed.keys() <= allocated.keys()
-        buckets = {bucket for buckets in self._queue.buckets.values() for bucket in buckets.values()}
+        buckets = set(self._queue)
         assert self._backfill.stuck <= buckets
         groups = {*self._queue.buckets, *self._pool.running}
         assert self._limits.max_running.keys() <= groups, "a limit leaked"
@@ -439,9 +412,6 @@ class Scheduler:
         if group is None:
             return any(request.gpus for request in self._queue.buckets.get(None, ()))
         return group in self._queue.buckets or group in self._pool.running
-
-    def _waiting_buckets(self) -> Iterator[Bucket]:
-        return (bucket for group in self._queue.buckets.values() for bucket in group.values() if bucket.runs)
 
     def awaits_locks(self, job_id: int) -> bool:
         """Whether the job is allocated, but `schedule` has yet to hand it over."""
@@ -474,23 +444,3 @@ class Scheduler:
     def _reconsider(self, instance_changed: bool = True) -> None:
         self._backfill.reconsider(instance_changed)
         self._changed = True
-
-    def _explain(self, bucket: Bucket) -> str:
-        request = self._pool.timed(bucket.request, bucket.group)
-        if self._limits.is_full(bucket.group):
-            return f"its array is limited to {self._limits.max_running[bucket.group]} running (--max-running)"
-        if not self._limits.in_time(self._now + bucket.request.time_needed):
-            return reasons.OVERTIME
-        nodes = list(self.nodes.values())
-        layout = self._pauses.layout(request, bucket.group) or self._pool.layout(request.avoiding(()))
-        if layout is None and (self._pool.future.nodes or self._pool.future.awaits(request)):
-            is_late = self._pool.layout(request._replace(walltime=0, longest_run=0))
-            return reasons.lack_of_time(request) if is_late else reasons.NO_WORKER
-        if layout is None:
-            return f"waiting for a node that can hold it: {reasons.refusal(request, nodes)}"
-        if self._pool.find(layout) is None:
-            return reasons.shortage(layout, nodes) + reasons.avoidance(layout, self.nodes)
-        first = self._queue.first()
-        if first is None or first is bucket:
-            return "about to start"
-        return f"behind job {first.head.first}, for which the free resources are kept"

@@ -11,6 +11,7 @@ from lwj.host import hostlocks
 
 MOST_BYTES = 64 * 1024
 MOST_FILES = 1000
+_TOO_MUCH = 1 << 50  # A sum over all files must still fit a message's 64 bits.
 # A broker that was stopped keeps its lock, but no longer rewrites its file.
 SECONDS_VALID = 30
 _SECONDS_TO_RENEWAL = 5
@@ -39,16 +40,16 @@ class Board(Generic[Entry]):
         self._renewal = 0.0
 
     def post(self, folder: int, content: object) -> None:
-        """The new file is up before the old one goes. None takes it down."""
+        """The new file is up before the old one goes. None takes it down, and so does a full disk."""
         if content == self._content and time.monotonic() < self._renewal:
             return
-        previous, self._file = self._file, None if content is None else self._write(folder, content)
+        previous, self._file = self._file, None
         self._content, self._renewal = content, time.monotonic() + _SECONDS_TO_RENEWAL
+        if content is not None:
+            with suppress(OSError):  # The locks need no room, so jobs can still run.
+                self._file = self._write(folder, content)
         if previous:
-            name, descriptor = previous
-            os.close(descriptor)
-            with suppress(FileNotFoundError):
-                os.unlink(name, dir_fd=folder)
+            _take_down(folder, *previous)
 
     def others(self, folder: int) -> dict[int, Entry]:
         """By holder."""
@@ -59,11 +60,15 @@ class Board(Generic[Entry]):
 
     def _write(self, folder: int, content: object) -> tuple[str, int]:
         name = self._prefix + os.urandom(8).hex()
-        with open(os.open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder), "w") as file:
-            hostlocks.mark(file.fileno(), self._holder)
-            os.fchmod(file.fileno(), 0o644)
-            file.write(json.dumps(content))
-            return name, os.dup(file.fileno())
+        descriptor = os.open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder)
+        try:
+            hostlocks.mark(descriptor, self._holder)
+            os.fchmod(descriptor, 0o644)
+            os.write(descriptor, json.dumps(content).encode())
+        except OSError:
+            _take_down(folder, name, descriptor)
+            raise
+        return name, descriptor
 
     def _read_all(self, folder: int) -> Iterator[tuple[int, Entry]]:
         own = self._file and self._file[0]
@@ -85,8 +90,14 @@ class Board(Generic[Entry]):
             return Posting((own or holders)[0], json.loads(file.read(MOST_BYTES)), is_stale, bool(own))
 
 
+def _take_down(folder: int, name: str, descriptor: int) -> None:
+    os.close(descriptor)
+    with suppress(FileNotFoundError):
+        os.unlink(name, dir_fd=folder)
+
+
 def amount(value: Any) -> float:
     """A count or a time from another instance. Raises `ValueError` or `TypeError` if it can be neither."""
-    if not 0 <= (number := float(value)) < 1 << 60:
+    if not 0 <= (number := float(value)) < _TOO_MUCH:
         raise ValueError(value)
     return number

@@ -7,6 +7,7 @@ have the last of it. One that must wait posts how much it wants, and the others'
 import math
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -91,7 +92,7 @@ class HostMemory:
 
     def _wanted(self, most: int) -> int:
         """By the first waiting job that this instance's own leave room for."""
-        sizes = (request.ntasks * request.mem for request, _ in self._scheduler.waiting())
+        sizes = (request.ntasks * request.mem for request, _ in self._scheduler.demand.of_next())
         return next((size for size in sizes if 0 < size <= most), 0)
 
     def _wake(self) -> None:
@@ -109,13 +110,17 @@ class HostMemory:
         others = []
         with suppress(OSError), hostlocks.shared_folder(self._folder) as folder:
             others = list(self._board.others(folder).values())
-        # Jobs that ran before another began to wait will make room for it. Only later ones must leave some.
         ahead = [it for it in others if it.wanted and it.since < (self._posted.since or math.inf)]
-        kept = [it.wanted - self._reserved_before(it.since) for it in ahead]
-        taken = max([sum(it.reserved for it in others), *kept])
+        taken = max([sum(it.reserved for it in others), *(self._kept_for(it, others) for it in ahead)])
         own = self._scheduler.nodes[0].total.mem
         if self._scheduler.set_foreign_memory(0, min(max(taken - (self._total - own), 0), own)):
             self._rounds.repeat()
 
-    def _reserved_before(self, when: float) -> int:
-        return sum(usage.mem for it, usage in self._scheduler.allocations_on(0) if it.started < when)
+    def _kept_for(self, waiter: _Reservation, others: Sequence[_Reservation]) -> int:
+        """Jobs that ran before it began to wait will make room for it. Only later ones must leave some.
+
+        What it can spare is split, or several instances would each take all of that.
+        """
+        rivals = 1 + sum(it is not waiter and it.reserved > 0 for it in others)
+        earlier = (usage.mem for it, usage in self._scheduler.allocations_on(0) if it.started < waiter.since)
+        return self._total - (self._total - waiter.wanted) // rivals - sum(earlier)
