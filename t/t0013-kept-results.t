@@ -30,6 +30,7 @@ test_expect_success 'a stopped instance can be read, which changes nothing there
     test_expect_code 7 lwj --state-dir "$kept" status 2 &&
     lwj --state-dir "$kept" history 2 >out && test_grep "exit code 7" out &&
     lwj --state-dir "$kept" timeline -O all.svg >out && test_grep "^2 jobs .* 1 failed" out &&
+    lwj --state-dir "$kept" usage --by user >out && test_grep "^$(id -un) " out &&
     test_prints 7 kvs --state-dir "$kept" get lwj.2.exit_code &&
     test_refused "is stopped, and can only be read" kvs --state-dir "$kept" put a=1 &&
     test_refused "no instance runs in .*lwj start --state-dir" lwj --state-dir "$kept" purge --all &&

@@ -12,7 +12,7 @@ from lwj.instance import start_broker
 from lwj_cmd.command import report
 
 OPTION = "--state-dir"
-_READING = ("jobs", "info", "logs", "status", "history", "timeline", "last", "kvs")
+_READING = ("jobs", "info", "logs", "status", "history", "timeline", "usage", "last", "kvs")
 
 
 def run_in(prog: str, argv: list[str], run: Callable[[list[str]], int]) -> int:

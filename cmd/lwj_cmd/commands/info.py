@@ -77,7 +77,7 @@ def _words(field: fields.Field, value: Any) -> str:
     if isinstance(value, str):
         return value
     if isinstance(field.kind, Size):
-        return format_size(value) if value else "no limit"
+        return format_size(value) if value or field.name.startswith("peak_") else "no limit"
     if isinstance(field.kind, Duration):
         return format_duration(value)
     if field.name.endswith("_time"):
