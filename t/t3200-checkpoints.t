@@ -111,6 +111,7 @@ test_expect_success 'a job of higher priority preempts the youngest, and the roo
     test_prints USR1 cat p2.signals &&
     test_prints "waiting for the jobs that it has preempted to stop" field "$urgent" reason &&
     test_prints submitted field "$equal" state &&
+    field "$fast" reason >reason && test_grep "^preempted for job $urgent; " reason &&
     open_gate p2-saved && await_gate urgent &&
     for gate in urgent p0 p1 p2 p3 p4; do open_gate $gate; done &&
     lwj wait "$firm" "$old" "$slow" "$fast" "$equal" "$urgent" &&

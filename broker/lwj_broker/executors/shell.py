@@ -101,10 +101,10 @@ class ShellExecutor:
             return f"next after job {job.attempt.follows}"
         if self._queue.pause:
             return str(self._queue.pause)
-        reason = self._scheduler.explain(job.id)
-        return reason and "; ".join(
-            filter(None, (reason, self._deadlocks.reason(job), self.place_in_line(job.id)))
-        )
+        if not (reason := self._scheduler.explain(job.id)):
+            return reason
+        parts = _last_preemption(job), reason, self._deadlocks.reason(job), self.place_in_line(job.id)
+        return "; ".join(filter(None, parts))
 
     def signal(self, job: Job, number: int) -> None:
         attempt = job.attempt
@@ -221,9 +221,8 @@ class ShellExecutor:
         hosts: list[str] = []
         gpus: list[str] = []
         for node in allocation:
-            if known := self._scheduler.nodes.get(
-                node.rank
-            ):  # A step's parent may be on a rank that is lost.
+            # A step's parent may be on a rank that is lost.
+            if known := self._scheduler.nodes.get(node.rank):
                 hosts.append(known.inventory.host)
                 if node.gpus:
                     mask = job.spec.fields.get("gpu-mask")
@@ -266,6 +265,11 @@ class ShellExecutor:
         if "R_lite" in spec.fields:
             return bypass.from_r_lite(spec.fields["R_lite"], spec.request.ntasks, self._scheduler.nodes)
         return self._scheduler.place_unscheduled(spec.request)
+
+
+def _last_preemption(job: Job) -> str | None:
+    result = job.past_attempts[-1].result if job.past_attempts else None
+    return result.reason if result and result.outcome == outcome.PREEMPTED else None
 
 
 def _preemption_signal(job: Job) -> int:
