@@ -30,7 +30,14 @@ done
 
 test_expect_success 'its GPUs are listed, with no times' '
     old submit -g 2 gated held && await_gate held &&
-    lwj jobs --all-users >table && test_grep " 0,1 +- +- +no$" table
+    lwj jobs --all-users >table && test_grep " 0,1 +- +- +no$" table &&
+    open_gate held
+'
+
+test_expect_success 'the GPU time in its store counts' '
+    FLUX_URI="" released start --state-dir older client/bin/python -P -m lwj_cmd submit --wait -J before -g 0.5 sleep 0.4 &&
+    FLUX_URI="" lwj start --state-dir older lwj usage --csv >usage.csv &&
+    test_grep "^before,(0\.[2-9]|[1-9])" usage.csv
 '
 
 test_done

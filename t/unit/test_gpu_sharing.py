@@ -17,6 +17,7 @@ from lwj.resource.inventory import Gpu, Inventory
 from lwj.units import format_time
 from lwj_broker.resource.box import board, memory, turns, usage_log
 from lwj_broker.resource.box.memory import HostMemory
+from lwj_broker.resource.loads import Loads
 from lwj_broker.resource.probe import Prober
 from lwj_broker.resource.questions import Load, Question
 from lwj_broker.sched.request import ResourceRequest
@@ -238,6 +239,23 @@ def test_recent_use_outlasts_an_instance_and_fades(folder):
             file.write("junk\n1e999 nan -3\n")
         recent = usage_log.UsageLog().note(locks, usage_log.Used(), now + usage_log.HALF_LIFE, is_last=True)
     assert recent == pytest.approx(50, rel=0.001)
+
+
+def test_use_is_logged_once_whichever_broker_is_replaced(folder, monkeypatch):
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now)
+    scheduler = Scheduler()
+    scheduler.add_node(Inventory(1, "worker", 1, 1, gpus=(Gpu("0"),)))
+    scheduler.enqueue([1], ResourceRequest.of({"opts.gpus-per-task": 1}), 0)
+    scheduler.schedule(now)
+    loads, log = Loads(scheduler, 0), usage_log.UsageLog()
+    with hostlocks.shared_folder(str(folder)) as locks:
+        for replaced in ("worker", "rank 0", None):
+            now += 100
+            log.note(locks, loads.take_usage(1), now, is_last=False)
+            log = usage_log.UsageLog() if replaced == "worker" else log
+            loads = Loads(scheduler, 0) if replaced == "rank 0" else loads
+        assert [used.gpu_seconds for _, _, used in usage_log.read(locks, 0)] == [100] * 3
 
 
 def test_the_usage_log_is_never_written_through_a_link(folder, tmp_path):

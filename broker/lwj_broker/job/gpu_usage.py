@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 from lwj.messages.launch import GpuUse
@@ -27,7 +28,8 @@ def parts(job: Job, attempt: Attempt) -> Iterator[Part]:
             yield from (Part(",".join(attempt.hosts), name, share, None) for name in attempt.gpus or [""])
         return
     names, sampled = iter(attempt.gpus), {use[:2]: use for use in uses(job, attempt)}
-    for node, host in zip(attempt.allocation, attempt.hosts, strict=False):
+    hosts = chain(attempt.hosts, repeat(""))  # Format 1 kept neither hosts nor names.
+    for node, host in zip(attempt.allocation, hosts, strict=False):
         for gpu in node.all_gpus():
             shares = (share for (its, *_), share in zip(node.gpus, node.shares, strict=False) if its == gpu)
             yield Part(host, next(names, str(gpu)), sum(shares) / MILLI or 1, sampled.get((node.rank, gpu)))

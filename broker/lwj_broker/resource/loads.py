@@ -1,6 +1,7 @@
 """What this instance holds and wants of a rank's GPUs, for the other instances on that host."""
 
 import math
+import operator
 import time
 from collections.abc import Callable, Iterator
 
@@ -22,18 +23,26 @@ class Loads:
         self._min_run_time = min_run_time
         self._began = time.time()  # An earlier broker has accounted for the time before.
         self._of_ended: dict[int, Used] = {}  # By rank, for those whose loads have been asked for.
+        self._told: dict[int, Used] = {}
 
     def of(self, rank: int, *, wants_more: bool) -> Load:
-        node, now = self._scheduler.nodes[rank], time.time()
-        holdings = self.holdings(rank)
+        node, holdings = self._scheduler.nodes[rank], self.holdings(rank)
         target = sum(len(holding.gpus) for holding in holdings) + (self._usable(node) if wants_more else 0)
+        most = len(node.gpu_sizes) if node.max_gpus is None else node.max_gpus
+        return Load(holdings, self._scheduler.demand.gpu_jobs, min(target, most))
+
+    def take_usage(self, rank: int) -> Used:
+        """Since the last call."""
+        node, now = self._scheduler.nodes[rank], time.time()
         gpu_seconds, core_seconds = self._of_ended.setdefault(rank, Used())
         for allocation, usage in self._on_gpus(rank):
             seconds = now - max(allocation.started, self._began)
             gpu_seconds += seconds * sum(units / node.gpu_sizes[gpu] for gpu, units in usage.gpu_shares)
             core_seconds += seconds * usage.cores / MILLI
-        most = len(node.gpu_sizes) if node.max_gpus is None else node.max_gpus
-        return Load(holdings, self._scheduler.demand.gpu_jobs, min(target, most), gpu_seconds, core_seconds)
+        told = self._told.get(rank, Used())
+        # A job that has ended counts for a little less than it did while it ran.
+        total = self._told[rank] = Used(*map(max, told, (gpu_seconds, core_seconds)))
+        return Used(*map(operator.sub, total, told))
 
     def holdings(self, rank: int) -> list[Holding]:
         gpus = self._scheduler.nodes[rank].inventory.gpus

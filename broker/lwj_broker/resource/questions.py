@@ -15,8 +15,8 @@ class Load(NamedTuple):
     holdings: Sequence[Sequence[Any]]  # Each is a `Holding`.
     waiting: int
     target: int
-    gpu_seconds: float  # Since the broker's start.
-    core_seconds: float
+    gpu_seconds: float = 0  # Since the last load, for either broker may be newer than the other.
+    core_seconds: float = 0
 
 
 class Question(NamedTuple):

@@ -56,7 +56,7 @@ class _Watch:
     unavailable_gpus: dict[int, Unavailable] = field(default_factory=dict)
     gauges: Sequence[Gauge] = ()  # By GPU.
     question: Question = field(default_factory=Question)  # The latest.
-    load: Load = field(default_factory=lambda: Load((), 0, 0, 0, 0))  # The latest that was sent.
+    load: Load = field(default_factory=lambda: Load((), 0, 0))  # The latest that was sent.
     load_time: float = 0
     outlook: Outlook = field(default_factory=Outlook)
     lock_as: tuple[str, int] | None = None  # The lock folder there, and the holder.
@@ -162,6 +162,7 @@ class Sharing:
         load = self._load(rank, watch, question)
         if must_ask or self._is_in_the_way(watch) or (load and self._is_news(watch, load)):
             if load:
+                load = load._replace(**self.loads.take_usage(rank)._asdict())
                 watch.load, watch.load_time = load, time.monotonic()
             watch.question, watch.is_asking, watch.had_turn = question, True, False
             self._overlay.send([rank], QUESTIONS, *question._replace(load=load))

@@ -4,6 +4,7 @@ A user has a file for each day, to which all of their instances add lines: the t
 core-seconds since the instance's last line.
 """
 
+import operator
 import os
 import re
 from collections.abc import Iterator
@@ -48,20 +49,20 @@ class UsageLog:
     """The writer of one instance."""
 
     def __init__(self) -> None:
-        self._written = Used()
+        self._unwritten = Used()
         self._written_at = self._read_at = 0.0
         self._recent = 0.0  # At `_read_at`.
 
-    def note(self, folder: int, total: Used, now: float, *, is_last: bool) -> float:
-        """Take the total since the broker's start. Returns the user's recent use, in GPU-seconds."""
+    def note(self, folder: int, used: Used, now: float, *, is_last: bool) -> float:
+        """Take what was used since the last call. Returns the user's recent use, in GPU-seconds."""
         if now - self._read_at >= _SECONDS_PER_LINE:
             self._read(folder, now)
-        gpu_seconds, core_seconds = (max(new - old, 0) for new, old in zip(total, self._written, strict=True))
+        gpu_seconds, core_seconds = self._unwritten = Used(*map(operator.add, self._unwritten, used))
         recent = faded(self._recent, self._read_at, now) + gpu_seconds
         if gpu_seconds and (is_last or now - self._written_at >= _SECONDS_PER_LINE):
             with suppress(OSError):  # Jobs must run, even if somebody has taken the file's name.
                 _append(folder, now, f"{now:.0f} {gpu_seconds:.3f} {core_seconds:.3f}\n")
-                self._written, self._written_at = total, now
+                self._unwritten, self._written_at = Used(), now
                 self._recent += gpu_seconds
         return recent
 
