@@ -86,6 +86,17 @@ test_expect_success 'what a job preempts is kept for it, even from a user who ho
     clear_box
 '
 
+test_expect_success 'a user who lets a turn pass asks for no more until their own queue changes' '
+    ann lwj submit -g 1 gated first && await_gate first &&
+    wide=$(ann lwj submit -c 16 --priority 1 true) &&
+    long=$(bob lwj submit -g 7 --preemptible gated long-enough sleep 3) && await_gate long-enough &&
+    behind=$(ann lwj submit -g 1 true) &&
+    open_gate long-enough && wait_until test_prints complete bob kvs get -j "lwj.$long.state" &&
+    bob lwj submit -g 7 --preemptible gated again && await_gate again &&
+    ann lwj cancel "$wide" && ann lwj wait "$behind" &&
+    clear_box
+'
+
 test_expect_success 'usage by user has the others too' '
     ann lwj usage --by name --json >own.json &&
     bob lwj usage --by user --json >usage.json &&

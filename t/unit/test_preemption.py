@@ -131,3 +131,11 @@ def test_an_instance_that_may_start_nothing_asks_nothing_of_others():
     assert demand.wanted_gpus(0) and list(demand.of_next())
     demand.is_suspended = True
     assert not (demand.wanted_gpus(0) or list(demand.of_next()))
+
+
+def test_a_share_waits_for_no_turn_on_a_gpu_whose_memory_is_in_use():
+    box = Box(2)
+    box.scheduler.block(0, 1, "held", "held by another", passing=True)
+    box.scheduler.note_used_memory(0, {0: 76 << 30})
+    box.submit(0.25)
+    assert box.scheduler.demand.wanted_gpus(0) == (1, {1})

@@ -64,6 +64,8 @@ class _Watch:
     is_asking: bool = False
     had_turn: bool = False
     turn_was_open: bool = False
+    asked_in: int = 0  # The scheduler's revision at the latest question.
+    passed_in: int | None = None  # And at the one that led to a turn which it let pass.
     unasked: list[_Claim] = field(default_factory=list)
     asked: list[_Claim] = field(default_factory=list)
     on_next_answer: list[Callable[[], object]] = field(default_factory=list)
@@ -156,6 +158,8 @@ class Sharing:
     def _probe(self, rank: int, watch: _Watch) -> None:
         watch.asked, watch.unasked = list(filter(self._is_live, watch.unasked)), []
         watch.on_this_answer, watch.on_next_answer = watch.on_next_answer, []
+        if watch.turn_was_open and not watch.asked:
+            watch.had_turn, watch.passed_in = True, watch.asked_in
         question = self._question(rank, watch)
         has_ticket = watch.question.needed or watch.question.claims
         must_ask = question.needed or question.claims or has_ticket or watch.on_this_answer
@@ -165,6 +169,7 @@ class Sharing:
                 load = load._replace(**self.loads.take_usage(rank)._asdict())
                 watch.load, watch.load_time = load, time.monotonic()
             watch.question, watch.is_asking, watch.had_turn = question, True, False
+            watch.asked_in = self._scheduler.revision
             self._overlay.send([rank], QUESTIONS, *question._replace(load=load))
             return
         if watch.unavailable_gpus:
@@ -183,16 +188,23 @@ class Sharing:
         needed, suitable = self._scheduler.demand.wanted_gpus(rank) or (0, frozenset())
         usable = [gpu for gpu in suitable if not self._drains.reason(rank, gpu)]
         claims = [sorted(claim.gpus[rank]) for claim in watch.asked]
-        had_turn = watch.had_turn or (watch.turn_was_open and not claims)
-        return Question(allocated, needed, usable, had_turn, claims, is_listing=bool(watch.on_this_answer))
+        return Question(
+            allocated, needed, usable, watch.had_turn, claims, is_listing=bool(watch.on_this_answer)
+        )
 
     def _load(self, rank: int, watch: _Watch, question: Question) -> Load | None:
         """A sweep's many claims do without, but the others' view of it is never older than a probe."""
         is_busy = watch.is_posted and (question.allocated or question.needed or question.claims)
         if is_busy and not question.is_listing and time.monotonic() - watch.load_time < PROBE_SECONDS:
             return None
-        # A job that lets its turn pass lacks something else, and must not keep GPUs from the others.
-        return self.loads.of(rank, wants_more=bool(question.claims) or not watch.turn_was_open)
+        return self.loads.of(rank, wants_more=bool(question.claims) or not self._would_pass(watch))
+
+    def _would_pass(self, watch: _Watch) -> bool:
+        """A job that lets its turn pass lacks something else, and must not keep or take GPUs from the others.
+
+        If that may be its turn on another rank, it has to go on asking.
+        """
+        return watch.turn_was_open or (watch.passed_in == self._scheduler.revision and len(self.watches) == 1)
 
     def _is_news(self, watch: _Watch, load: Load) -> bool:
         holdings = list(map(Holding._make, load.holdings))
@@ -225,8 +237,6 @@ class Sharing:
         if watch is None:
             return
         watch.lock_as, watch.gauges = (folder, holder), list(map(Gauge._make, gauges))
-        used = {gpu: gauge.used_memory for gpu, gauge in enumerate(watch.gauges) if gauge.used_memory}
-        self._scheduler.note_used_memory(rank, used)
         if outlook:
             watch.outlook = Outlook(*outlook)
             for gpu, user in watch.outlook.to_vacate:
@@ -240,6 +250,8 @@ class Sharing:
             if cause == LOST and not self._drains.reason(rank, gpu):
                 self._drains.add(rank, gpu, reason)
         self._set_unavailable_gpus(rank, watch, unavailable_gpus)
+        usable = ((gpu, gauge) for gpu, gauge in enumerate(watch.gauges) if gpu not in unavailable_gpus)
+        self._scheduler.note_used_memory(rank, {gpu: it.used_memory for gpu, it in usable if it.used_memory})
         free = set(watch.question.suitable).difference(unavailable_gpus, watch.question.allocated)
         watch.turn_was_open = not watch.asked and 0 < watch.question.needed <= len(free)
         watch.is_asking = False

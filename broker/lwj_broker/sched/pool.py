@@ -193,7 +193,13 @@ class Pool:
         others = (other.allocatable for other in self.nodes.values() if other is not node)
         for usage in place(layout, [node.allocatable, *others]) or []:
             if usage.node is node and usage.gpu_shares:
-                suitable = frozenset(gpu for gpu, _ in node.suitable(wanted)) - node.allocatable.closed
+                in_use = node.free.overused if wanted.shared else {}
+                fitting = (
+                    it
+                    for it, units in node.suitable(wanted)
+                    if units + in_use.get(it, 0) <= node.gpu_sizes[it]
+                )
+                suitable = frozenset(fitting) - node.allocatable.closed
                 return len({gpu for gpu, _ in usage.gpu_shares}), suitable
         return None
 

@@ -50,7 +50,9 @@ class Scheduler:
         """Whether `preempt` is worth a call."""
         self._claiming: set[int] = set()
         self._confirmed: dict[int, Placement] = {}
-        self._changed = False
+        self.revision = 0
+        """It grows with all that may let a job start, except for the locks and turns of other instances."""
+        self._changed = self._turns_changed = False
         self._now = 0.0
         self._reasons: dict[Bucket, str] = {}
 
@@ -111,10 +113,10 @@ class Scheduler:
 
         A `passing` block is a lock of another instance: a job keeps its place in the queue meanwhile.
         """
-        self._reconsider(self._pool.block(rank, gpu, cause, reason, passing))
+        self._note_block(self._pool.block(rank, gpu, cause, reason, passing))
 
     def unblock(self, rank: int, gpu: int | None, cause: str) -> None:
-        self._reconsider(self._pool.block(rank, gpu, cause, None, False))
+        self._note_block(self._pool.block(rank, gpu, cause, None, False))
 
     def set_foreign_memory(self, rank: int, size: int) -> bool:
         """Keep off what other instances have reserved. Returns whether that has changed."""
@@ -235,7 +237,7 @@ class Scheduler:
             return ""
         if self._preemption.awaits_victims(job_id):
             return "waiting for the jobs that it has preempted to stop"
-        if self._changed or run.bucket not in self._reasons:
+        if self._changed or self._turns_changed or run.bucket not in self._reasons:
             state = self._pool, self._queue, self._limits, self._pauses
             self._reasons[run.bucket] = why_waiting(run.bucket, *state, self._now)
         return self._reasons[run.bucket]
@@ -265,8 +267,10 @@ class Scheduler:
         if self._pool.ends:
             self._pool.count_down(now)
         started: list[tuple[int, Placement]] = []
-        while self._changed:  # `claim` may block a GPU or refuse a job, which calls for another pass
-            self._changed = False
+        # `claim` may block a GPU or refuse a job, which calls for another pass.
+        while self._changed or self._turns_changed:
+            self.revision += self._changed
+            self._changed = self._turns_changed = False
             self._reasons.clear()
             for bucket, usages in self._backfill.choices(now):
                 if bucket.request.mem and not usages[0].node.rank and not self.admit_memory(usages[0].mem):
@@ -440,6 +444,11 @@ class Scheduler:
     def _drop_unused_limit(self, group: int | None) -> None:
         if group not in self._queue.buckets and group not in self._pool.running:
             self._limits.max_running.pop(group, None)
+
+    def _note_block(self, is_lasting: bool) -> None:
+        self._backfill.reconsider(is_lasting)
+        self._changed |= is_lasting
+        self._turns_changed = True
 
     def _reconsider(self, instance_changed: bool = True) -> None:
         self._backfill.reconsider(instance_changed)

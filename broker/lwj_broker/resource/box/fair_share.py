@@ -50,6 +50,9 @@ class Box:
         """An instance that posts no notice deals by the tickets' age, and all must agree with it."""
         return any(ticket.holder not in self.notices for ticket in self.tickets)
 
+    def wants_more(self, holder: int) -> bool:
+        return holder in self.notices and self.notices[holder].target > [*self.holders.values()].count(holder)
+
     def after_freeing(self, gpus: Collection[str]) -> "Box":
         holders = {gpu: holder for gpu, holder in self.holders.items() if gpu not in gpus}
         return replace(self, free=[*self.free, *gpus], holders=holders)

@@ -74,6 +74,7 @@ class Turns:
         """By GPU, the instance that is due it."""
         dealt = fair_share.deal(box)
         self._note_served(dealt.values())
+        self._drop_needless_promises(box)
         kept = self._due_once_free(box) | dealt | self._promised
         return {gpu: ticket.holder for gpu, ticket in kept.items() if ticket.holder != self._holder}
 
@@ -83,6 +84,13 @@ class Turns:
         vacated = {gpu: ticket for holding, ticket in victims for gpu in holding.gpus}
         self._promised |= vacated
         return {gpu: ticket.holder for gpu, ticket in vacated.items()}
+
+    def _drop_needless_promises(self, box: Box) -> None:
+        """A ticket may stay up after its instance has had its turn, or has let it pass."""
+        served = {ticket for gpu, ticket in self._promised.items() if box.holders.get(gpu) == ticket.holder}
+        self._promised = {
+            gpu: it for gpu, it in self._promised.items() if it not in served and box.wants_more(it.holder)
+        }
 
     def _due_once_free(self, box: Box) -> dict[str, Ticket]:
         """A GPU that is shared between jobs would never come free if more kept joining them."""
