@@ -133,7 +133,7 @@ test_expect_success 'nothing is preempted in vain, and a change of priority coun
 '
 
 test_expect_success 'a broker that takes over does not signal a job that is saving again' '
-    resumable state --cores 1 &&
+    resumable taken-over --cores 1 &&
     soft=$(lwj submit --preemptible --signal USR1 --grace 1h ./saver r) && await_gate r &&
     urgent=$(lwj submit --priority 1 true) && await_gate r-saved &&
     kill_now "$(broker_pid)" &&
