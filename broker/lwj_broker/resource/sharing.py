@@ -7,6 +7,7 @@ load has changed, and the blocks are forgotten.
 """
 
 import itertools
+import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -35,6 +36,7 @@ from lwj_broker.resource.questions import (
 from lwj_broker.sched.scheduler import Scheduler
 
 PROBE_SECONDS = 0.5
+_YIELD_SECONDS = 2  # How often to look whether preemptible jobs must make way, while none of its own waits.
 _USAGE_SECONDS = 60  # How often the others hear how much a steady load has used.
 _NO_JOB = 0  # In whose name vacated GPUs are locked.
 
@@ -136,16 +138,23 @@ class Sharing:
         for rank, watch in self.watches.items():
             if watch.lock_as and (vacated := self._scheduler.vacated_gpus(rank)) != watch.vacated:
                 self._keep(watch, vacated)
-            if watch.is_posted and not (
-                self._scheduler.nodes[rank].usage_by_job or self._scheduler.expects_start
-            ):
-                self._due.add(rank)  # The instance may be about to end, and its last usage is not logged yet.
+            if self._cannot_wait(watch):
+                self._due.add(rank)
         for rank in list(self._due):
             if rank not in self.watches:
                 self._due.remove(rank)
             elif not self.watches[rank].is_asking:
                 self._due.remove(rank)
                 self._probe(rank, self.watches[rank])
+
+    def _cannot_wait(self, watch: _Watch) -> bool:
+        """Whether a job's end calls for a probe before the next regular one."""
+        node = self._scheduler.nodes[watch.inventory.rank]
+        if watch.is_posted and not (node.usage_by_job or self._scheduler.expects_start):
+            return True  # The instance may be about to end, and its last usage is not logged yet.
+        # It was only a forecast that such a GPU would be due to another instance.
+        forecast = watch.unavailable_gpus.keys() & watch.question.allocated
+        return any(map(node.free.is_idle, forecast - watch.vacated))
 
     def _keep(self, watch: _Watch, vacated: frozenset[int]) -> None:
         """Unlocked, these would go to another user, and the job that needed them would preempt more."""
@@ -210,8 +219,9 @@ class Sharing:
         holdings = list(map(Holding._make, load.holdings))
         if holdings != list(watch.load.holdings) or load.waiting != watch.load.waiting:
             return True
-        may_have_to_yield = any(holding.preemptible_at is not None for holding in holdings)
-        return may_have_to_yield or (bool(holdings) and time.monotonic() - watch.load_time > _USAGE_SECONDS)
+        may_have_to_yield = any((it.preemptible_at or math.inf) <= time.time() for it in holdings)
+        seconds = _YIELD_SECONDS if may_have_to_yield else _USAGE_SECONDS
+        return bool(holdings) and time.monotonic() - watch.load_time > seconds
 
     def place_in_line(self, job_id: int) -> str | None:
         """For a job that waits for real GPUs."""
