@@ -27,6 +27,10 @@ def test_the_invariants_hold_through_every_kind_of_fault(simulate):
     assert not RARE_EVENTS - seen.keys()
 
 
+def test_the_tasks_of_a_rank_that_was_lost_during_a_recovery_die_before_it_gets_others(simulate):
+    assert simulate(661).seen["loses a rank"]
+
+
 def test_a_seed_always_takes_the_same_steps(simulate):
     for seed in range(10):
         assert simulate(seed).steps() == simulate(seed).steps()

@@ -157,6 +157,8 @@ class Recovery:
             self._square(job, found)
         self._fences.settle(unheard=self.workers)
         self._store.write("DELETE FROM shells")
+        # A rank that was lost before it spoke may have left tasks, which its next shell must find.
+        self._record(shell for shell in self.former_shells if shell.rank in self._gone)
         self._record(self._shell_ids.values())
         self._shells.awaits_shells = False
         for rank in self._first_words:
