@@ -31,6 +31,10 @@ def test_the_tasks_of_a_rank_that_was_lost_during_a_recovery_die_before_it_gets_
     assert simulate(661).seen["loses a rank"]
 
 
+def test_gpu_jobs_that_cannot_start_do_not_keep_the_broker_probing(simulate):
+    assert simulate(7744).seen["cannot lock"]
+
+
 def test_a_seed_always_takes_the_same_steps(simulate):
     for seed in range(10):
         assert simulate(seed).steps() == simulate(seed).steps()

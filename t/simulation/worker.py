@@ -16,7 +16,7 @@ class FakeWorker(FakeNode):
     def __init__(self, world, invariants, inventory, user, timeout):
         super().__init__(world, invariants, inventory)
         self.name = inventory.name  # Rank 0 may give it another.
-        self.idle_timeout = world.one_of(None, None, 1)
+        self.idle_timeout = world.one_of(None, None, timeout)
         self.brokers = None  # While rank 0 is up.
         self._user = user
         self._timeout = timeout  # Its link's silence is as long.

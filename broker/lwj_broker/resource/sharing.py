@@ -150,11 +150,14 @@ class Sharing:
     def _cannot_wait(self, watch: _Watch) -> bool:
         """Whether a job's end calls for a probe before the next regular one."""
         node = self._scheduler.nodes[watch.inventory.rank]
-        if watch.is_posted and not (node.usage_by_job or self._scheduler.expects_start):
-            return True  # The instance may be about to end, and its last usage is not logged yet.
         # It was only a forecast that such a GPU would be due to another instance.
         forecast = watch.unavailable_gpus.keys() & watch.question.allocated
-        return any(map(node.free.is_idle, forecast - watch.vacated))
+        return self._has_become_idle(watch) or any(map(node.free.is_idle, forecast - watch.vacated))
+
+    def _has_become_idle(self, watch: _Watch) -> bool:
+        """The instance may be about to end then, and its last usage is not logged yet."""
+        node = self._scheduler.nodes[watch.inventory.rank]
+        return bool(watch.load.holdings) and not (node.usage_by_job or self._scheduler.expects_start)
 
     def _keep(self, watch: _Watch, vacated: frozenset[int]) -> None:
         """Unlocked, these would go to another user, and the job that needed them would preempt more."""
@@ -204,7 +207,8 @@ class Sharing:
     def _load(self, rank: int, watch: _Watch, question: Question) -> Load | None:
         """A sweep's many claims do without, but the others' view of it is never older than a probe."""
         is_busy = watch.is_posted and (question.allocated or question.needed or question.claims)
-        if is_busy and not question.is_listing and time.monotonic() - watch.load_time < PROBE_SECONDS:
+        is_urgent = question.is_listing or self._has_become_idle(watch)
+        if is_busy and not is_urgent and time.monotonic() - watch.load_time < PROBE_SECONDS:
             return None
         return self.loads.of(rank, wants_more=bool(question.claims) or not self._would_pass(watch))
 
