@@ -96,6 +96,29 @@ def test_a_worker_whose_part_is_done_may_leave_without_harm_to_the_job(play):
     play(script, workers=2)
 
 
+@pytest.mark.parametrize("has_done_its_part", [False, True])
+def test_a_new_broker_names_the_worker_that_left_a_job_under_the_last_one(play, has_done_its_part):
+    def script(it):
+        job = yield from it.run_job(2, nnodes=2, ntasks=2)
+        leaver, other = it.workers
+        (slow,) = other.tasks
+        slow.dies_after = 3
+        if has_done_its_part:
+            (done,) = leaver.tasks
+            done.exits_at = it.world.now
+            yield lambda: not leaver.tasks
+        name, rank = leaver.name, leaver.inventory.rank
+        leaver.leave()
+        yield lambda: leaver.inventory.rank != rank  # It has joined anew.
+        assert it.record(job)["state"] not in states.ENDED
+        yield from it.crash()
+        record = yield from it.await_end(job)
+        assert record["outcome"] == "lost"
+        assert f"worker {name}" in record["reason"]
+
+    play(script, workers=2)
+
+
 def test_a_step_that_outlived_its_parent_is_killed_and_keeps_its_core_until_then(play):
     def script(it):
         parent = yield from it.run_job(1)

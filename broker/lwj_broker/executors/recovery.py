@@ -66,6 +66,7 @@ class _Findings:
 
 class Recovery:
     workers: Container[int] = ()  # Their ranks.
+    departure: Callable[[int], str | None] = staticmethod(lambda _rank: None)  # If a worker has left a rank.
     on_recovered: Sequence[Callable[[], object]] = ()
 
     def __init__(
@@ -208,7 +209,7 @@ class Recovery:
         loss = None
         if replaced:
             is_unbegun = all(is_known_unbegun(job, rank, found.cleared) for rank in replaced)
-            loss = found.loss(job, replaced[0]) if holders or not is_unbegun else None
+            loss = self._loss(job, replaced[0], found) if holders or not is_unbegun else None
         elif missing and (has_begun(job) or (holders and self._needs_locks(job, missing))):
             loss = _lost(job, job.attempt.abort_reason or _HALF_STARTED, missing[0])
         if not holders:
@@ -222,6 +223,11 @@ class Recovery:
         if missing:
             self._launcher.start_again(missing, self._shells.start_requests.write(job))
         self._shells.repeat_orders(job, job.attempt.ranks)
+
+    def _loss(self, job: Job, rank: int, found: _Findings) -> Ended:
+        if departure := self.departure(rank):
+            return _lost(job, job.attempt.abort_reason or departure)
+        return found.loss(job, rank)
 
     def _needs_locks(self, job: Job, ranks: Collection[int]) -> bool:
         """A shell unlocks GPUs for which no start request came, so another instance may have them by now."""

@@ -35,7 +35,7 @@ from lwj_broker.workers.capacity import Capacity
 from lwj_broker.workers.invitations import Invitations, Invited
 from lwj_broker.workers.port import Port
 from lwj_broker.workers.recovery import WorkerRecovery
-from lwj_broker.workers.roster import Roster, Worker
+from lwj_broker.workers.roster import Roster, Worker, departure
 
 IDLE = "it was idle"
 
@@ -239,7 +239,7 @@ class WorkerPool:
 
     def _remove(self, worker: Worker, cause: str, *, tasks_may_live: bool) -> None:
         worker.cause, worker.is_connected = worker.cause or cause, False
-        reason = f"{worker.inventory.label} has left: {worker.cause}"
+        reason = departure(worker.inventory, worker.cause)
         self._log.info(reason)
         self.hang_up(worker.rank)
         self.roster.remove(worker)

@@ -9,6 +9,7 @@ from lwj.messages.launch import ShellId
 from lwj.messages.packing import pack_messages, unpack_messages
 from lwj.resource.inventory import Inventory
 from lwj_broker.job.model import Job
+from lwj_broker.resource import worker_records
 from lwj_broker.resource.worker_records import TABLE
 from lwj_broker.storage.store import Store
 
@@ -86,6 +87,11 @@ class Roster:
     def with_digest(self, digest: bytes) -> Worker | None:
         return next((worker for worker in self.workers.values() if worker.digest == digest), None)
 
+    def departure(self, rank: int) -> str | None:
+        """Why the worker that had this rank has left."""
+        record = worker_records.read(self._store, first_former=rank).get(rank)
+        return departure(record.inventory, record.cause) if record and record.has_left else None
+
     def add_root_address(self, job: Job, own: dict[str, Any]) -> None:
         """For a start request. A job's first node may be on rank 0's host, which must not say `localhost`."""
         if len(job.attempt.allocation) > 1:
@@ -112,3 +118,7 @@ class Roster:
         facts = wire.pack({name: getattr(worker, name) for name in _FACTS})
         row = worker.rank, pack_messages([worker.inventory]), facts, has_left
         self._store.write(f"REPLACE INTO {TABLE} VALUES (?, ?, ?, ?)", row)
+
+
+def departure(inventory: Inventory, cause: str | None) -> str:
+    return f"{inventory.label} has left: {cause}"
