@@ -13,6 +13,8 @@ if test -n "${CUDA_VISIBLE_DEVICES-}"; then
     exec 9>"locks/card-$rank.$CUDA_VISIBLE_DEVICES"
     flock -n -E 99 9
     test $? = 99 && echo "task $me found GPU $CUDA_VISIBLE_DEVICES of rank $rank in use" >>clashes
+    # lwj gives such a process time to end, which would make a short job too long to be prefetched.
+    test "$1" = 0.001 && exit "$2"
     setsid env -i sleep 1000 >/dev/null 2>&1 &
 fi
 seq "${3:-0}"
