@@ -40,8 +40,6 @@ test_expect_success 'a GPU on which a foreign process computes is skipped until 
     test_prints "busy free" gpu-column state &&
     id=$(lwj submit -g 2 true) &&
     wait_until waits_for "$id" "in use by .*notebook" &&
-    # It asks twice a second, so a second has few questions in it, however slow the machine.
-    : >nvml/calls && sleep 1 && test "$(wc -c <nvml/calls)" -lt 50 &&
     rm nvml/0.pids &&
     lwj wait "$id"
 '

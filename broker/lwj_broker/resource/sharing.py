@@ -155,9 +155,11 @@ class Sharing:
         return self._has_become_idle(watch) or any(map(node.free.is_idle, forecast - watch.vacated))
 
     def _has_become_idle(self, watch: _Watch) -> bool:
-        """The instance may be about to end then, and its last usage is not logged yet."""
+        """The instance may be about to end then, with its notice posted and its last usage not logged."""
         node = self._scheduler.nodes[watch.inventory.rank]
-        return bool(watch.load.holdings) and not (node.usage_by_job or self._scheduler.expects_start)
+        if not watch.is_posted or node.usage_by_job or self._scheduler.expects_start:
+            return False
+        return bool(watch.load.holdings) or not self._scheduler.demand.gpu_jobs
 
     def _keep(self, watch: _Watch, vacated: frozenset[int]) -> None:
         """Unlocked, these would go to another user, and the job that needed them would preempt more."""
