@@ -119,7 +119,11 @@ test_expect_success 'no job starts that would outlast its worker' '
 test_expect_success 'with --own-environment, tasks get the folder and the variables of the worker' '
     resumable pod --cores 1 && lwj invite invitation && worker pod --gpus 1 --cores 1 --own-environment &&
     mkdir elsewhere && (cd elsewhere && SECRET=1 wreckrun -g 1 sh -c "echo \$PWD \$WORKER \$SECRET") >said &&
-    test_prints "$PWD pod" cat said
+    test_prints "$PWD pod" cat said &&
+    test_prints 7 lwj run -g 1 --env SEED=7 printenv SEED &&
+    id=$(lwj submit --wait -g 1 --grid seed=3 --env "SEED={{seed}}" printenv SEED) &&
+    test_prints 3 lwj logs "$id" &&
+    { ! lwj submit --dry-run --on k8s --env SEED=7 true 2>refusal; } && grep "cannot pass --env" refusal
 '
 
 test_expect_success 'lwj stop ends the workers too' '

@@ -92,6 +92,8 @@ def request(given: Given, *, is_array: bool = False) -> dict[str, Any]:
     values = chosen(given)
     if not is_array and any("{{index}}" in value for value in values.get(ENV.name, {}).values()):
         raise LwjError("nothing fills in '{{index}}' in --env, for the job is in no array; add --array")
+    if values.get("on") == "k8s" and ENV.name in given:
+        raise LwjError("--on k8s cannot pass --env to a pod; put env NAME=VALUE before the command")
     return build_request(values, given.operands, values.get(ENV.name, {}))
 
 

@@ -109,6 +109,7 @@ def _add_surroundings(
     request.setdefault("soft_limits", soft_limits.of_this_process())
     if variables:
         request["environ"] = {**request.get("environ", {}), **variables}
+        request["given_variables"] = list(variables)
     environ = {**os.environ, **variables} if variables else os.environ
     if "gpu_mask" not in request and (mask := users_mask(environ)) is not None:
         request |= {"gpu_mask": list(mask), "gpu_order": users_order(environ)}

@@ -10,11 +10,15 @@ from lwj.messages.packing import Message
 
 
 def with_own_environment(tell_shell: Callable[[Message], None], cwd: str) -> Callable[[Message], None]:
-    own = {"environ": filtered_environ(), "cwd": cwd}
+    own = filtered_environ()
 
     @lru_cache(64)
     def rewritten(shared: bytes) -> bytes:
-        return wire.pack(wire.unpack(shared) | own)
+        fields = wire.unpack(shared)
+        # PWD comes with --cwd, which names a folder of the submitter's.
+        names = {*fields.get("given-variables", ()), *fields.get("templated-variables", ())} - {"PWD"}
+        given = {name: value for name, value in fields.get("environ", {}).items() if name in names}
+        return wire.pack(fields | {"environ": own | given, "cwd": cwd})
 
     def tell(order: Message) -> None:
         tell_shell(
