@@ -59,6 +59,19 @@ test_expect_success 'a paused host finishes its job and leaves, and one that idl
     test_prints lab2 wreckrun -g 1 hostname
 '
 
+test_expect_success 'a host that is paused or removed while ssh logs in takes no job, and leaves' '
+    printf "#!/bin/sh\nTEST_SCRATCH=$TEST_SCRATCH exec gated login sh \"\$@\"\n" >slow-shell && chmod +x slow-shell &&
+    host_up slow --shell "$PWD/slow-shell" && resumable late --cores 1 && open_gate login &&
+    lwj workers add --ssh slow --gpus 1 && lwj workers pause slow && await_worker slow "" &&
+    id=$(lwj submit -g 1 true) && count=1 &&
+    for action in pause remove; do
+        count=$((count + 1)) && rm "$TEST_SCRATCH/login.open" && lwj workers resume slow && await_gate login $count &&
+        lwj workers $action slow && open_gate login &&
+        wait_until test_prints $count eval "lwj dmesg | grep -c \"slow has left\"" &&
+        test_prints submitted field "$id" state || return 1
+    done
+'
+
 test_expect_success 'what is wrong with a host is named, and the host is not kept' '
     resumable faults --cores 1 &&
     test_refused "ssh cannot log in to nowhere" lwj workers add --ssh nowhere &&

@@ -82,20 +82,20 @@ class Admission:
     async def _examine(self, stream: remote.TlsStream, peer: str) -> _Proof | None:
         try:
             greeting = await handshake.receive(stream, Greeting)
-            known = self._roster.with_digest(digest_of(greeting.secret))
-            invited = (
-                Invited(known.tag, known.source)
-                if known
-                else self._pool.invitations.find(greeting.credential)
-            )
-            if invited is None:
-                cause = "the instance has turned this worker away: its invitation is wrong, or was revoked"
-                raise LwjError(f"{cause}; write a new one with lwj invite", errno.EACCES)
+            invited = self._invitation_of(greeting)
         except LwjError as error:
             self._log.error(f"turned away {peer}: {error}")
             await handshake.refuse(stream, error)
             return None
         return greeting, invited
+
+    def _invitation_of(self, greeting: Greeting) -> Invited:
+        if known := self._roster.with_digest(digest_of(greeting.secret)):
+            return Invited(known.tag, known.source)
+        if invited := self._pool.invitations.find(greeting.credential):
+            return invited
+        cause = "the instance has turned this worker away: its invitation is wrong, or was revoked"
+        raise LwjError(f"{cause}; write a new one with lwj invite", errno.EACCES)
 
     async def _serve_dialled(self, stream: trio.abc.Stream, proof: _Proof) -> None:
         with suppress(LwjError):
@@ -103,6 +103,8 @@ class Admission:
         await trio.aclose_forcefully(stream)
 
     def _admit(self, greeting: Greeting, invited: Invited, has_dialled: bool) -> Worker:
+        if has_dialled:
+            invited = self._invitation_of(greeting)  # It may have been revoked while the worker waited.
         inventory, now = _inventory_of(greeting), time.time()
         worker = self._roster.with_digest(digest_of(greeting.secret))
         if worker is None:

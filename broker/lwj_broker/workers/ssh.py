@@ -37,6 +37,7 @@ from lwj_broker.workers.roster import Worker
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS ssh_hosts (name TEXT PRIMARY KEY, facts BLOB NOT NULL)"
 _OPTIONS = (*ssh.CHANNEL_OPTIONS, "-oBatchMode=yes")  # Nobody is there to type a password.
+_PAUSED = "its host was paused"
 _CONNECT_SECONDS = 120
 _EXIT_SECONDS = 2
 _LOOK_SECONDS = 1
@@ -96,7 +97,7 @@ class SshHost:
 
     def pause(self) -> None:
         self.facts.is_paused = True
-        self._dismiss("its host was paused", force=False)
+        self._dismiss(_PAUSED, force=False)
 
     def resume(self) -> None:
         self.facts.is_paused = False
@@ -113,6 +114,9 @@ class SshHost:
             self.fault, self.facts.inventory = None, pack_messages([worker.inventory])
             self._owner.save(self)
             self.tried.set()
+            if not worker.is_leaving and (self.facts.is_removed or self.facts.is_paused):
+                # That happened while ssh was logging in.
+                self._dismiss(REMOVED if self.facts.is_removed else _PAUSED, force=False)
 
     async def keep_connected(self) -> None:
         """Return once the host is removed, and its worker has gone."""
