@@ -13,7 +13,7 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [create, list, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
-  # Optional: only lwj workers add needs it, for the invitation of each Job's workers. lwj reads no Secret.
+  # Optional: for the invitation of lwj workers add, and for a job's --env and --cwd. lwj reads no Secret.
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   # Optional: without it, a job that is sent standard input fails.
   - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}

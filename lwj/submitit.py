@@ -195,7 +195,7 @@ class LwjExecutor(core.Executor):
     def _internal_process_submissions(self, calls: list[utils.DelayedSubmission]) -> list[LwjJob]:
         """The jobs are held until their files are there, for the names of those need their ids."""
         from lwj.api import submission
-        from lwj.job import totals, views
+        from lwj.job import submitter, totals, views
 
         with connect() as client:
             if client.host:
@@ -203,8 +203,9 @@ class LwjExecutor(core.Executor):
             suffix = self._suffix = self._choose_suffix(client) if self._suffix is None else self._suffix
             command = [self.python, "-u", "-m", "submitit.core._submit", self.folder]
             plan = submission.plan(command, self._options(calls, suffix), client.uri)
-            variables = {"SUBMITIT_EXECUTOR": self.name(), _SUFFIX_VARIABLE: suffix}
-            plan.request["environ"] |= variables
+            submitter.add_variables(
+                plan.request, {"SUBMITIT_EXECUTOR": self.name(), _SUFFIX_VARIABLE: suffix}
+            )
             _warn_before_limit(plan.request)
             tasks = range(totals.totals(views.job_of(plan.request))["ntasks"])
             ids = submission.send(client, plan)

@@ -123,7 +123,13 @@ test_expect_success 'with --own-environment, tasks get the folder and the variab
     test_prints 7 lwj run -g 1 --env SEED=7 printenv SEED &&
     id=$(lwj submit --wait -g 1 --grid seed=3 --env "SEED={{seed}}" printenv SEED) &&
     test_prints 3 lwj logs "$id" &&
-    { ! lwj submit --dry-run --on k8s --env SEED=7 true 2>refusal; } && grep "cannot pass --env" refusal
+    test_prints "$PWD/elsewhere" lwj run -g 1 --cwd elsewhere pwd &&
+    cat >script.py <<-\END && SECRET=1 python3 script.py >said && lines "7 pod $PWD" "1 pod $PWD/elsewhere" | test_cmp - said
+	import os, lwj
+	for options in {"environ": os.environ | {"SEED": "7"}}, {"environ": {"SECRET": "1"}, "cwd": "elsewhere"}:
+	    job = lwj.submit(["sh", "-c", "echo $SEED $SECRET $WORKER $(pwd)"], gpus_per_task=1, **options)
+	    print(job.output(), end="")
+	END
 '
 
 test_expect_success 'lwj stop ends the workers too' '

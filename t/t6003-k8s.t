@@ -51,6 +51,14 @@ test_expect_success 'a job waits for busy GPUs with the reason of Kubernetes, an
     test_prints unset lwj logs $id
 '
 
+test_expect_success 'the folder of --cwd reaches the pod, and the variables of --env do so in a Secret' '
+    id=$(lwj submit --on k8s -c $CORES --cwd /usr --env "TOKEN=hidden \$(HOME)" --grid seed=3 --env "SEED={{seed}}" \
+        gated given sh -c "pwd; printenv TOKEN SEED") &&
+    await_gate given && as_admin get jobs,pods -o json >manifests && test_grep ! hidden manifests &&
+    open_gate given && lwj wait $id && test_prints "$(lines /usr "hidden \$(HOME)" 3)" lwj logs $id &&
+    wait_until test_prints "" as_admin get secrets -o name
+'
+
 test_expect_success 'a job whose pod is deleted fails, and was not cancelled' '
     id=$(lwj submit --on k8s -c $CORES gated deleted) &&
     await_gate deleted &&

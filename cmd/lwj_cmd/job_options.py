@@ -92,8 +92,6 @@ def request(given: Given, *, is_array: bool = False) -> dict[str, Any]:
     values = chosen(given)
     if not is_array and any("{{index}}" in value for value in values.get(ENV.name, {}).values()):
         raise LwjError("nothing fills in '{{index}}' in --env, for the job is in no array; add --array")
-    if values.get("on") == "k8s" and ENV.name in given:
-        raise LwjError("--on k8s cannot pass --env to a pod; put env NAME=VALUE before the command")
     return build_request(values, given.operands, values.get(ENV.name, {}))
 
 
@@ -113,7 +111,7 @@ def chosen(given: Given) -> dict[str, Any]:
         values[field.name] = values.pop(name)
     if CWD.name in values:
         folder, exists = find_folder(values[CWD.name])
-        values[CWD.name] = folder
+        values |= {CWD.name: folder, "given_cwd": True}
         # A parent may yet make the folder, and an engine's nodes may have one that this host lacks.
         if not exists and values.keys().isdisjoint(("on", *_PARENTS)):
             raise LwjError(f"there is no folder {quoted(folder)}; make it, or give --cwd another")

@@ -66,7 +66,12 @@ def plan(command: Sequence[object], options: Mapping[str, object], uri: str) -> 
     check_keywords(options, _KEYWORDS)
     rest, sweep = sweeps.split({name: _plain(value) for name, value in options.items()})
     cmdline = BY_KEY["cmdline"].check(_plain(command))
-    request = submitter.build_request(views.check_request(rest), cmdline, uri=uri)
+    given = views.check_request(rest)
+    if "cwd" in given:
+        given["given_cwd"] = True
+    if "environ" in given:
+        given["given_variables"] = _given_names(given["environ"])
+    request = submitter.build_request(given, cmdline, uri=uri)
     return sweeps.resolve({**request, "awaited": True}, sweep, uri)
 
 
@@ -75,6 +80,13 @@ def send(client: Client, planned: sweeps.Plan) -> range:
     for warning in reply["warnings"]:
         warnings.warn(warning, stacklevel=_frames_to_user())
     return range(reply["first"], reply["last"] + 1)
+
+
+def _given_names(environ: Mapping[str, str]) -> list[str]:
+    """A copy of the caller's environment gives a pod only what was changed in it."""
+    changed = [name for name, value in environ.items() if os.environ.get(name) != value]
+    is_copy = len(environ) - len(changed) > len(os.environ) / 2
+    return changed if is_copy else list(environ)
 
 
 def _frames_to_user() -> int:

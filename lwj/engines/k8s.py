@@ -118,14 +118,14 @@ class Kubernetes:
         self.cancel(engine_job.tag)
 
     def _create(self, engine_job: EngineJob, **how: str) -> None:
-        api = self._api
+        api, has_secret = self._api, bool(manifest.secret_data(engine_job))
         with _unless(errno.EEXIST):  # Unless it is strict, Kubernetes drops a template's misspelt fields.
             body = manifest.job(engine_job)
             job = api.call(api.batch.create_namespaced_job, body=body, field_validation="Strict", **how)
-            if engine_job.is_for_workers:
+            if has_secret:
                 self._create_secret(engine_job, job, how)
             return
-        if engine_job.is_for_workers:  # The request was repeated, after the first had been served.
+        if has_secret:  # The request was repeated, after the first had been served.
             listed = api.call(api.batch.list_namespaced_job, label_selector=f"{TAG_LABEL}={engine_job.tag}")
             for job in listed["items"]:
                 self._create_secret(engine_job, job, how)

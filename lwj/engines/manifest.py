@@ -8,9 +8,15 @@ from lwj import __version__, textfile
 from lwj.engines import rendezvous
 from lwj.engines.engine import MARGIN_SECONDS, EngineJob
 from lwj.errors import LwjError, quoted
-from lwj.host.allocation import ALLOCATION_END_VARIABLE, ENGINE_JOB_VARIABLE, RENDEZVOUS_VARIABLE
+from lwj.host.allocation import (
+    ALLOCATION_END_VARIABLE,
+    ENGINE_JOB_VARIABLE,
+    GIVEN_VARIABLES_VARIABLE,
+    RENDEZVOUS_VARIABLE,
+)
 from lwj.isolated import python_command
 from lwj.job.fields import NOT_FOR_PODS
+from lwj.job.surroundings import given_folder, given_variables
 
 OURS = {"app.kubernetes.io/managed-by": "lwj"}
 TAG_LABEL = "lwj/tag"
@@ -25,6 +31,7 @@ _CONTAINER_NAME = "lwj"
 _INVITATION_VOLUME = "lwj-invitation"
 _INVITATION_FOLDER = "/etc/lwj-invitation"
 _INVITATION_KEY = "invitation"
+_VARIABLES_KEY = "variables"
 _KEPT_SECONDS = 7 * 86400  # For a broker that is down when the job ends. A live one removes it at once.
 # A pod's deadline runs while its image is pulled. A job's own walltime is enforced inside, from its start.
 _STARTING_SECONDS = 3600
@@ -79,8 +86,16 @@ def job(engine_job: EngineJob) -> dict[str, Any]:
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
 
 
+def secret_data(engine_job: EngineJob) -> dict[str, str]:
+    """What its pods need, and its manifest must not show. With none, it has no Secret."""
+    if engine_job.is_for_workers:
+        return {_INVITATION_KEY: engine_job.invitation}
+    variables = given_variables(engine_job.job)
+    return {_VARIABLES_KEY: json.dumps(variables)} if variables else {}
+
+
 def secret(engine_job: EngineJob, job_uid: str) -> dict[str, Any]:
-    """The workers' invitation. Its Job owns it, so Kubernetes removes the two together."""
+    """Its Job owns it, so Kubernetes removes the two together."""
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": engine_job.tag, "uid": job_uid}
     labels = {**OURS, TAG_LABEL: engine_job.tag}
     return {
@@ -88,7 +103,7 @@ def secret(engine_job: EngineJob, job_uid: str) -> dict[str, Any]:
         "kind": "Secret",
         "metadata": {"name": engine_job.tag, "labels": labels, "ownerReferences": [owner]},
         "immutable": True,
-        "stringData": {_INVITATION_KEY: engine_job.invitation},
+        "stringData": secret_data(engine_job),
     }
 
 
@@ -131,7 +146,12 @@ def _container(engine_job: EngineJob, template: dict[str, Any]) -> dict[str, Any
     cores, gpus = engine_job.per_node("cores-per-task", 1), engine_job.per_node("gpus-per-task")
     share = [f"--cores={cores}", f"--gpus={gpus}"]
     command, variables = (_join if engine_job.is_for_workers else _start)(engine_job, share)
-    added = [{"name": name, "value": _as_text(value)} for name, value in variables.items()]
+    added: list[dict[str, Any]] = [
+        {"name": name, "value": _as_text(value)} for name, value in variables.items()
+    ]
+    if _VARIABLES_KEY in secret_data(engine_job):
+        source = {"secretKeyRef": {"name": engine_job.tag, "key": _VARIABLES_KEY}}
+        added.append({"name": GIVEN_VARIABLES_VARIABLE, "valueFrom": source})
     return {
         "name": _CONTAINER_NAME,
         **{key: value for key, value in template.items() if key not in ("args", "terminationMessagePath")},
@@ -147,8 +167,11 @@ def _start(engine_job: EngineJob, share: list[str]) -> tuple[list[str], dict[str
     python = engine_job.settings["python"]
     runner = python_command("lwj_cmd.engines.runner", python=python)
     start = python_command("lwj_cmd", "start", *share, *engine_job.start_flags, "--", *runner, python=python)
+    order = engine_job.for_runner(leave_out=NOT_FOR_PODS)
+    if folder := given_folder(engine_job.job):
+        order["request"]["cwd"] = folder
     variables = {
-        ENGINE_JOB_VARIABLE: json.dumps(engine_job.for_runner(leave_out=NOT_FOR_PODS)),
+        ENGINE_JOB_VARIABLE: json.dumps(order),
         ALLOCATION_END_VARIABLE: f"+{engine_job.time_limit}"
         if engine_job.is_instance and engine_job.time_limit
         else "",

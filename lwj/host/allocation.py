@@ -11,6 +11,7 @@ RENDEZVOUS_VARIABLE = "LWJ_ALLOCATION_MEETING"
 # Set if the allocation was sized for one job, which starts even if the nodes were slow to.
 ONE_JOB_VARIABLE = "LWJ_ALLOCATION_FOR_ONE_JOB"
 ENGINE_JOB_VARIABLE = "LWJ_ALLOCATION_ORDER"
+GIVEN_VARIABLES_VARIABLE = "LWJ_ALLOCATION_VARIABLES"  # In a pod, those of --env, as JSON.
 
 
 def allocation_end() -> float | None:

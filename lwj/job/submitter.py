@@ -108,11 +108,16 @@ def _add_surroundings(
     request.setdefault("nice", os.nice(0))
     request.setdefault("soft_limits", soft_limits.of_this_process())
     if variables:
-        request["environ"] = {**request.get("environ", {}), **variables}
-        request["given_variables"] = list(variables)
+        add_variables(request, variables)
     environ = {**os.environ, **variables} if variables else os.environ
     if "gpu_mask" not in request and (mask := users_mask(environ)) is not None:
         request |= {"gpu_mask": list(mask), "gpu_order": users_order(environ)}
+
+
+def add_variables(request: dict[str, Any], variables: Mapping[str, str]) -> None:
+    """Unlike those that a job inherits, these reach a pod too."""
+    request["environ"] = {**request.get("environ", {}), **variables}
+    request["given_variables"] = [*request.get("given_variables", ()), *variables]
 
 
 def submit(client: Client, request: Mapping[str, Any], **how: Any) -> dict[str, Any]:

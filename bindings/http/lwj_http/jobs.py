@@ -10,7 +10,7 @@ from starlette.responses import Response
 from lwj.client import Body
 from lwj.errors import LwjError, nearest, quoted
 from lwj.idset import IdSet
-from lwj.job import fields, queries, templates, views
+from lwj.job import fields, queries, submitter, templates, views
 from lwj.job.paging import SORT
 from lwj.kinds import Integer, Text
 from lwj.options import Option
@@ -41,9 +41,12 @@ def submit(call: Call) -> Response:
             raise LwjError(f"a request has no field {quoted(name)}; {_remedy(name)}")
     base = call.policy.base
     own, sweep = submission.split(given)
-    request = base | views.check_request(own)
-    request["environ"] = base["environ"] | request["environ"]
-    request["cwd"] = os.path.join(base["cwd"], request["cwd"])
+    own = views.check_request(own)
+    request = base | own | {"environ": base["environ"]}
+    if "environ" in own:
+        submitter.add_variables(request, own["environ"])
+    if "cwd" in own:
+        request |= {"cwd": os.path.join(base["cwd"], own["cwd"]), "given_cwd": True}
     reply = submission.submit(call.client, request, sweep)
     first, ids = reply["first"], IdSet([range(reply["first"], reply["last"] + 1)])
     response = json_response(queries.info(call.client, first), HTTPStatus.CREATED)

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from lwj import wire
 from lwj.job.submitter import filtered_environ
+from lwj.job.surroundings import given_folder, given_variables
 from lwj.messages.launch import StartRequest
 from lwj.messages.packing import Message
 
@@ -15,10 +16,9 @@ def with_own_environment(tell_shell: Callable[[Message], None], cwd: str) -> Cal
     @lru_cache(64)
     def rewritten(shared: bytes) -> bytes:
         fields = wire.unpack(shared)
-        # PWD comes with --cwd, which names a folder of the submitter's.
-        names = {*fields.get("given-variables", ()), *fields.get("templated-variables", ())} - {"PWD"}
-        given = {name: value for name, value in fields.get("environ", {}).items() if name in names}
-        return wire.pack(fields | {"environ": own | given, "cwd": cwd})
+        return wire.pack(
+            fields | {"environ": own | given_variables(fields), "cwd": given_folder(fields) or cwd}
+        )
 
     def tell(order: Message) -> None:
         tell_shell(

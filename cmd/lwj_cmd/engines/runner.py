@@ -22,7 +22,7 @@ from lwj.engines import input_files, result_log
 from lwj.engines.batch import ENGINE_JOB_FILE, RESULT_LOG_FILE, STOP_FILE
 from lwj.engines.manifest import TERMINATION_BYTES, TERMINATION_LOG
 from lwj.errors import LwjError
-from lwj.host.allocation import ENGINE_JOB_VARIABLE
+from lwj.host.allocation import ENGINE_JOB_VARIABLE, GIVEN_VARIABLES_VARIABLE
 from lwj.host.signals import WARNING_SIGNALS, survive_warnings
 from lwj.job import queries, states
 from lwj.job.fields import RESULT, with_flag
@@ -103,7 +103,8 @@ def _run_job(
     request: dict[str, Any], index: int | None, folder: Path | None, out: ResultLog
 ) -> dict[str, Any]:
     # The job's own instance has applied the defaults, and with -S or on Kubernetes sends no environment.
-    request = {"environ": filtered_environ(), "cwd": os.getcwd(), **request}
+    given = json.loads(os.environ.pop(GIVEN_VARIABLES_VARIABLE, "{}"))
+    request = {"environ": filtered_environ() | given, "cwd": os.getcwd(), **request}
     if folder:  # The engine has passed it on, unless the node has its own.
         request["environ"].pop("TMPDIR", None)
     body = submission(request, array=None if index is None else str(index), use_defaults=False)
