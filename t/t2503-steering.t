@@ -14,9 +14,9 @@ test_expect_success '--max-fails cancels the rest, and rerun --failed brings tho
     touch fixed && test_prints 7-11 lwj rerun --wait -J brittle --failed
 '
 
-test_expect_success 'a long array of quick failures stops at once, prefetched jobs too' '
+test_expect_success 'a long array of quick failures stops with those that were running' '
     { ids=$(lwj submit --wait -J quick --max-fails 40 --array 1-20000 sh -c "echo >>ran; false" 2>err) || :; } &&
-    test_grep "20000 of 20000" err && test "$(wc -l <ran)" -lt 200 &&
+    test_grep "20000 of 20000" err && test "$(wc -l <ran)" -le 41 &&
     again=$(lwj rerun --hold -J quick --failed) && test_equal 19999 $((${again#*-} - ${again%-*})) && lwj cancel "$again"
 '
 

@@ -29,6 +29,8 @@ class PrefetchQueues:
 
     def begin(self, job: Job) -> None:
         """The job has an allocation of its own."""
+        if "max-fails" in job.submission.fields:
+            return  # The shell would go on starting jobs after the last failure that is allowed.
         if len(job.submission.ids) > 1 and len(job.attempt.allocation) == 1:
             self._queue_of[job.id] = queue = [job]
             self._to_grow[id(queue)] = queue
