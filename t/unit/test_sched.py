@@ -425,6 +425,13 @@ def test_prefetched_jobs_give_way_to_a_better_job_a_block_and_free_room():
     assert (box.recall(), box.end(2), box.recall()) == ([], [], [3])
 
 
+def test_an_idle_core_recalls_only_the_longest_prefetch_queue():
+    box = Box(node(cores=3))
+    box.add(8)
+    assert (list(box.prefetch(1, 2)), list(box.prefetch(2, 3))) == ([4, 5], [6, 7, 8])
+    assert (box.end(3), box.recall()) == ([], [6, 7, 8])
+
+
 def test_a_million_waiting_jobs_take_no_memory():
     box = Box(node())
     tracemalloc.start()

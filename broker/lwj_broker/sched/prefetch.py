@@ -35,11 +35,15 @@ class Prefetcher:
         return ids
 
     def recall(self, now: float) -> list[int]:
-        recalled = []
-        for allocation in self._pool.with_prefetched:
+        """Idle cores take the jobs of the longest queues, and of no more queues than they need."""
+        recalled, idle_cores = [], self._pool.free_cores
+        for allocation in sorted(self._pool.with_prefetched, key=_longest_first):
             jobs = allocation.prefetch_queue[1:]
-            if self._may_pass_on(allocation, len(jobs) + 1, now) and not self._fits_elsewhere(allocation):
-                jobs = self._outranked(jobs, allocation.group)
+            if self._may_pass_on(allocation, len(jobs) + 1, now):
+                if idle_cores > 0 and self._fits_elsewhere(allocation):
+                    idle_cores -= len(jobs) * allocation.request.ntasks * allocation.request.cores
+                else:
+                    jobs = self._outranked(jobs, allocation.group)
             recalled += [job.job_id for job in jobs]
         return sorted(recalled)
 
@@ -65,7 +69,11 @@ class Prefetcher:
         return [job for job in jobs if best < (-job.priority, job.job_id)] if best else []
 
     def _fits_elsewhere(self, allocation: Allocation) -> bool:
-        if not self._pool.free_cores or self._limits.is_full(allocation.group):
+        if self._limits.is_full(allocation.group):
             return False
         layout = self._pauses.layout(allocation.request, allocation.group)
         return bool(layout and self._pool.find(layout))
+
+
+def _longest_first(allocation: Allocation) -> tuple[int, int]:
+    return -len(allocation.prefetch_queue), allocation.serial

@@ -314,6 +314,8 @@ class Scheduler:
 
     def end_of(self, ranks: Iterable[int]) -> float | None:
         """When the first of these nodes stops running jobs, if one will."""
+        if not self._pool.ends:
+            return self.deadline
         ends = [self._pool.ends.get(self.nodes[rank]) for rank in ranks if rank in self.nodes]
         return min(filter(None, [self.deadline, *ends]), default=None)
 
