@@ -17,7 +17,7 @@ from lwj.resource.inventory import Inventory
 from lwj.workers import Invitation
 from lwj_broker.overlay import remote
 from lwj_broker.overlay.wiring import RemoteParent
-from lwj_broker.workers import handshake
+from lwj_broker.workers import channels, handshake
 
 CORES = 2
 
@@ -45,7 +45,7 @@ async def serve(invitation, context, number, task_status):
                 case "stop", _, _:
                     await trio.aclose_forcefully(stream)
                     return
-                case "order", _, [_, packed]:
+                case channels.ORDERS, _, [packed]:
                     for job, attempt, *_ in filter(_is_start_request, unpack_messages(packed)):
                         reports += (
                             Started(job, attempt, now, now),

@@ -6,7 +6,7 @@ dies, its own broker does, in words that rank 0 gives it.
 """
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from lwj.messages.launch import Abort, Ended, Revoked, StartRequest
@@ -27,6 +27,7 @@ def hears(kind: type[Message]) -> Callable[[Method], Method]:
 
 class Launcher:
     on_shell_answered: Callable[[], object]
+    tell_worker: Callable[[int, Message], None] = staticmethod(lambda rank, order: None)
 
     def __init__(
         self, overlay: Overlay, tell_shell: Callable[[Message], None], call_later: CallLater
@@ -48,10 +49,14 @@ class Launcher:
         for kind, listener in marked(services, "report"):
             self._listeners.setdefault(kind, []).append(listener)
 
-    def order(self, ranks: Iterable[int], order: Message) -> None:
+    def order(self, ranks: Collection[int], order: Message) -> None:
         """Send an order to the shells of these ranks, once this round is committed."""
         if ranks == self._only_here:
             self.tell_shell(order)
+            return
+        if len(ranks) == 1 and self._is_worker(rank := min(ranks)):
+            # There is nothing to merge, and rank 0 answers for that worker job by job.
+            self.tell_worker(rank, order)
             return
         routes = self._overlay.topology.split(ranks)
         branches = list(routes)
@@ -62,8 +67,7 @@ class Launcher:
         packed = pack_messages([order])
         for child, beyond in routes.items():
             self._overlay.send([child], "order", beyond, packed)
-        # A job on one worker has nothing to merge, and rank 0 answers for that worker job by job.
-        if isinstance(order, StartRequest) and (branches[1:] or not self._is_worker(branches[0])):
+        if isinstance(order, StartRequest):
             self._expect(branches, order.job, order.attempt)
 
     @receives("inherit")

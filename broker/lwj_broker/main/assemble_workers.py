@@ -18,6 +18,7 @@ from lwj_broker.workers.allocations.allocator import Allocator
 from lwj_broker.workers.capacity import Capacity
 from lwj_broker.workers.invitations import Invitations
 from lwj_broker.workers.longest_runs import LongestRuns
+from lwj_broker.workers.orders import Orders
 from lwj_broker.workers.pool import WorkerPool
 from lwj_broker.workers.port import Port
 from lwj_broker.workers.recovery import WorkerRecovery
@@ -80,6 +81,10 @@ def add_workers(
         roster.add_root_address,
         shells.tell_of_end,
     ]
+
+    orders = Orders(broker.overlay, rounds.wake)
+    launcher.tell_worker, broker.overlay.before_sending = orders.tell, orders.send_to
+    rounds.steps = [*rounds.steps, orders.flush]
 
     # Who hears what.
     router.add(WorkerRequests(pool, recovery, sources), ssh_hosts, allocator)

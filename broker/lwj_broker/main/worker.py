@@ -36,6 +36,7 @@ from lwj_broker.overlay.topology import Topology
 from lwj_broker.overlay.wiring import Wiring
 from lwj_broker.workers import channels
 from lwj_broker.workers.joining import Joined, Joining
+from lwj_broker.workers.orders import unpack_orders
 
 _LOOK_SECONDS = 0.25
 _STDIO_IDLE_SECONDS = 30  # Rank 0 starts such a worker anew, so one without jobs need not wait for it.
@@ -57,6 +58,11 @@ class WorkerBroker(Broker):
             )
         self.is_ready = True
         return self.inventory
+
+    @receives(channels.ORDERS)
+    def _pass_to_shell(self, packed: bytes) -> None:
+        for order in unpack_orders(packed):
+            self.launcher.tell_shell(order)
 
     @receives(channels.DISMISS)
     def _announce_leave(self, cause: str, *, failed: bool = False) -> None:

@@ -21,6 +21,9 @@ def receives(channel: str) -> Callable[[Method], Method]:
 
 
 class Overlay:
+    # Whoever collects messages for a neighbour sends them now, so that the next cannot overtake them.
+    before_sending: Callable[[int], object] = staticmethod(lambda neighbour: None)
+
     def __init__(self, topology: Topology) -> None:
         self.topology = topology
         self.rank = topology.rank
@@ -36,12 +39,14 @@ class Overlay:
             if hop == self.rank:
                 self._handlers[channel](*body)
             elif hop in self.links:
+                self.before_sending(hop)
                 self.links[hop]((channel, beyond, body))
 
     def send_down(self, channel: str, *body: Any) -> None:
         """To every rank below this one."""
         for neighbour, link in self.links.items():
             if neighbour > self.rank:
+                self.before_sending(neighbour)
                 link((channel, None, body))
 
     def receive(self, message: OverlayMessage) -> None:
