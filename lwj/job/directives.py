@@ -8,6 +8,7 @@ from lwj.errors import LwjError, quoted
 
 _SUBMITTERS = {"#SBATCH": "lwj slurm sbatch", "#BSUB": "bsub", "#PBS": "qsub"}
 _HEADER_BYTES = 16 << 10
+_COMPILED = b"\x7fELF"
 _RUNNING_BATCH_SCRIPT = "slurm_script"  # Its `$0`. Slurm has read its lines already.
 
 
@@ -37,6 +38,7 @@ def check_header(text: str, source: str, last_resort: str = "") -> None:
 def _start_of(path: str) -> str:
     try:
         with open(path, "rb", buffering=0) as file:
-            return file.read(_HEADER_BYTES).decode(errors="replace").removeprefix("\ufeff")
+            start = file.read(_HEADER_BYTES)
     except OSError:
         return ""  # The job will say why it cannot run.
+    return "" if start.startswith(_COMPILED) else start.decode(errors="replace").removeprefix("\ufeff")

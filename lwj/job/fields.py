@@ -39,9 +39,7 @@ FIRST_RUN_ONLY = 1 << 8  # `lwj rerun` does not repeat it.
 WRITABLE_LIVE = 1 << 9  # A write to the record can change it after the job has started.
 LOCAL_ONLY = 1 << 10  # A job for an engine may not have it.
 ENGINE_ONLY = 1 << 11  # Only a job for an engine may have it.
-STAYS_HERE = (
-    1 << 12
-)  # It is not passed on to an engine's nodes: this instance acts on it, or it is of this host.
+STAYS_HERE = 1 << 12  # An engine's nodes do not get it: this instance acts on it, or it is of this host.
 NOT_FOR_PODS = 1 << 13  # A pod has its image's own, and a manifest is no place for secrets.
 RESULT = 1 << 14  # An engine's nodes send it back at the job's end.
 SUBMIT_FLAG = 1 << 15  # Only `lwj submit` has an option for it, since it is about a whole submission.

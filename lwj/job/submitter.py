@@ -40,21 +40,25 @@ _SLURM_CLIENT_NAMES = (
     "SLURM_JWT",
     "SLURM_SACK_SOCKET",
 )
-_decoded: tuple[dict[bytes, bytes], dict[str, str]] = {}, {}
+_STATUS_BYTES = 256  # The umask is in its second line.
+_filtered: tuple[dict[bytes, bytes], dict[str, str]] = {}, {}
 
 
 def filtered_environ(*, keep_jobids: bool = False, uri: str | None = None) -> dict[str, str]:
     if host := locate(uri)[0]:
         return dict(look_up(host, "environ", keep_jobids=keep_jobids))
-    global _decoded
-    if _decoded[0] != posix.environ:  # This holds the bytes behind `os.environ`, which is slow to decode.
-        _decoded = posix.environ.copy(), dict(os.environ)
-    return {
-        name: value
-        for name, value in _decoded[1].items()
-        if (name and name not in _LOCAL_NAMES and not name.startswith(_LOCAL_PREFIXES))
-        or (keep_jobids and name.endswith("_JOBID"))
-    }
+    global _filtered
+    if _filtered[0] != posix.environ:  # This holds the bytes behind `os.environ`, which is slow to decode.
+        _filtered = (
+            posix.environ.copy(),
+            {name: value for name, value in os.environ.items() if _is_sent(name)},
+        )
+    jobids = {name: os.environ[name] for name in os.environ if name.endswith("_JOBID")} if keep_jobids else {}
+    return _filtered[1] | jobids
+
+
+def _is_sent(name: str) -> bool:
+    return bool(name) and name not in _LOCAL_NAMES and not name.startswith(_LOCAL_PREFIXES)
 
 
 def build_request(
@@ -175,10 +179,9 @@ def _working_folder() -> str:
 
 def _umask() -> int:
     # os.umask can only be read by changing it, which would race with the caller's other threads.
-    with open("/proc/self/status", "rb") as status:
-        for line in status:
-            if line.startswith(b"Umask:"):
-                return int(line.split()[1], 8)
+    with open("/proc/self/status", "rb", buffering=0) as status:
+        if rest := status.read(_STATUS_BYTES).partition(b"\nUmask:")[2]:
+            return int(rest.partition(b"\n")[0], 8)
     # Before Linux 4.7. A file that another thread makes meanwhile is at worst too private.
     umask = os.umask(0o077)
     os.umask(umask)

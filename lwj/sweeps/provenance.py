@@ -27,9 +27,11 @@ _QUICK_SECONDS = 0.25
 _HEAD_SECONDS = 10  # The commit is worth a wait, for by the time that the broker asks, it may be another.
 _MOST_IN_A_BURST, _BURST_SECONDS = 10, 5
 _asked_at: list[float] = []
-_heads: dict[
-    str, tuple[object, str | None]
-] = {}  # By checkout, the state of its reflog, and its commit then.
+# By checkout, the state of its reflog, and its commit then.
+_heads: dict[str, tuple[object, str | None]] = {}
+_COARSEST_FILE_TIME = 2
+_MOST_CHECKSUMS = 1024
+_checksums: dict[tuple[int, int, int], int] = {}
 _SEPARATORS = str.maketrans(dict.fromkeys(";|&<()'\"`", " ") | {">": " > "})
 
 
@@ -84,12 +86,26 @@ def fingerprint(path: str) -> str | None:
             return None
         if status.st_size > _LARGEST_CHECKSUMMED:
             return f"{status.st_size} at {status.st_mtime_ns}"
-        from zlib import crc32
-
-        with open(path, "rb") as file:
-            return f"{status.st_size} {crc32(file.read(_LARGEST_CHECKSUMMED)):08x}"
+        return f"{status.st_size} {_checksum(path, status):08x}"
     except OSError:
         return None
+
+
+def _checksum(path: str, status: os.stat_result) -> int:
+    """A file is read again only if it has been touched, or so lately that its coarse times might not tell."""
+    version = status.st_dev, status.st_ino, status.st_ctime_ns
+    if (checksum := _checksums.get(version)) is not None:
+        return checksum
+    from zlib import crc32
+
+    is_settled = time.time() - status.st_ctime > _COARSEST_FILE_TIME
+    with open(path, "rb") as file:
+        checksum = crc32(file.read(_LARGEST_CHECKSUMMED))
+    if len(_checksums) >= _MOST_CHECKSUMS:
+        _checksums.clear()
+    if is_settled:
+        _checksums[version] = checksum
+    return checksum
 
 
 def changed_files(job: Mapping[str, Any], starting_time: float) -> list[str]:

@@ -186,7 +186,7 @@ def test_a_loop_has_the_commit_of_each_moment_and_seldom_asks_git(tmp_path, monk
 def test_a_mount_that_hangs_holds_up_neither_the_broker_nor_other_folders(monkeypatch):
     class Submission:
         def __init__(self, first, cwd):
-            self.ids, self.fields = [first], {"cwd": cwd, "code-files": {"train.py": "1 0"}}
+            self.ids, self.fields = [first], {"cwd": cwd, "code-files": {"train.py": "1 0"}, "create-time": 0}
 
     def start(spec):
         job = SimpleNamespace(submission=spec, attempt=SimpleNamespace(starting_time=1))
@@ -236,3 +236,15 @@ def test_the_last_values_arrive_however_the_program_ends_and_in_few_commits(inst
         (row,) = results.fetch(client, run(client, [sys.executable, "-c", REPORTER]))
         assert row["values"] == {"step": 49_999, "loss": 0.25, "child": 2, "last": True, "at_exit": "inf"}
         assert client.call("kvs.wait", {"version": 0})["version"] - before < 10 * row["time"] + 6
+
+
+def test_a_file_that_is_rewritten_at_once_or_long_after_gets_another_fingerprint(tmp_path, monkeypatch):
+    script, marks = tmp_path / "script", set()
+    for digit in "0123456789":
+        script.write_text(digit)
+        marks.add(provenance.fingerprint(str(script)))
+    monkeypatch.setattr(provenance, "_COARSEST_FILE_TIME", -1)
+    assert provenance.fingerprint(str(script)) in marks
+    (tmp_path / "next").write_text("x")
+    (tmp_path / "next").rename(script)
+    assert len({*marks, provenance.fingerprint(str(script))}) == 11

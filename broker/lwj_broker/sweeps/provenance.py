@@ -8,7 +8,7 @@ import os
 import time
 from collections.abc import Mapping
 from concurrent.futures import Future, wait
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import trio
@@ -29,9 +29,8 @@ _PATIENCE_SECONDS = 0.25
 _GIT_SECONDS = 300
 _GIT_PAUSE_SECONDS = 0.1
 
-_Look = dict[
-    str, tuple[float, bool]
-]  # By file, when it last changed, and whether it differs from its fingerprint.
+# By file, when it last changed, and whether it differs from its fingerprint.
+_Look = dict[str, tuple[float, bool]]
 
 
 class CodeChanges:
@@ -49,6 +48,8 @@ class CodeChanges:
             if _FILES in job.submission.fields
             and before < Phase.RUNNING <= after
             and job.attempt.starting_time
+            # If it has started within a tick, no change could be shown to have come first.
+            and time.time() > job.submission.fields["create-time"] + _CLOCK_TICK
         }
         for cwd, (late_spec, look, specs) in list(self._late.items()):
             if look.done():
@@ -130,15 +131,8 @@ def _look(cwd: str, marks: Mapping[str, str]) -> _Look:
     look = {}
     for name, mark in marks.items():
         path = os.path.join(cwd, name)
-        changed_at = _change_time(path)
-        look[name] = changed_at, _fingerprint(path, changed_at) != mark
+        look[name] = _change_time(path), fingerprint(path) != mark
     return look
-
-
-@lru_cache(1024)
-def _fingerprint(path: str, _change_time: float) -> str | None:
-    """The file is read again only when it has been touched."""
-    return fingerprint(path)
 
 
 def _change_time(path: str) -> float:
