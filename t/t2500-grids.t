@@ -31,6 +31,7 @@ test_expect_success '--dry-run prints the commands, and makes no snapshot' '
 test_expect_success 'what is surely a slip is refused' '
     test_refused "nothing uses the parameter .b." lwj submit --grid a=1 --grid b=2 echo "{{a}}" &&
     test_refused "nothing fills in .*rate.*did you mean rates" lwj submit --grid rates=1 echo "{{rate}}" &&
+    test_refused "nothing fills in .*b.* in --env" lwj submit --grid a=1 --env "B={{b}}" echo "{{a}}" &&
     test_refused "lacks a brace" lwj submit --grid a=1 echo "{a}}" &&
     test_refused "differ only in b would overwrite" lwj submit --grid a=1,2 --grid b=1,2 -O "{{a}}" echo "{{b}}" &&
     test_refused "array of its own" lwj submit --array 1-2 --grid a=1 echo "{{a}}" &&

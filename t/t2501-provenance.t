@@ -48,6 +48,12 @@ test_expect_success 'a file counts only for the jobs that name it, and not if th
     test_prints false column code_changed "$(lwj submit --wait cp b.cfg a.cfg)"
 '
 
+test_expect_success 'a path may start with ~ or a variable' '
+    echo 1 >c.cfg && lines "cat ~/c.cfg" "cat \$HOME/c.cfg" "cat ~/a.cfg" >commands &&
+    ids=$(HOME=$PWD lwj submit --hold --each commands) && echo 2 >c.cfg && lwj release "$ids" && lwj wait "$ids" &&
+    test_prints "true true false" column code_changed "$ids"
+'
+
 test_expect_success 'a change is noticed, and kept, across restarts' '
     resumable restarted && echo true >script && lwj submit --hold sh script && lwj restart &&
     rm script && lwj release 1 && test_must_fail lwj wait 1 && lwj restart &&

@@ -43,7 +43,10 @@ test_expect_success 'a rerun has the same snapshot, which goes with its last job
 
 test_expect_success 'what a job wrote is purged only when asked' '
     project writing && id=$(lwj submit --wait --snapshot touch result) && folder=$(field "$id" snapshot) &&
-    lwj purge "$id" 2>../err && test_grep "kept $folder" ../err && test -e "$folder/result" &&
+    test_prints "would remove 0 snapshots" lwj purge --snapshots --dry-run &&
+    test_prints "$(lines "would purge 1 job: $id" "would remove 1 snapshot" "$folder")" lwj purge "$id" --snapshots --dry-run &&
+    lwj purge "$id" 2>../err && test_grep "kept $folder" ../err &&
+    test_prints "$(lines "would remove 1 snapshot" "$folder")" lwj purge --snapshots --dry-run && test -e "$folder/result" &&
     test_prints "removed 1 snapshot" lwj purge --snapshots && test ! -e "$folder"
 '
 
@@ -76,6 +79,16 @@ test_expect_success 'paths into the checkout are redirected, and those out of it
     test_prints old frozen sh -c "cd sub && python3 ../train.py" &&
     cd sub && test_prints old frozen python3 ../train.py && test_prints outside frozen cat ../../beside &&
     test_refused "wrong file" lwj submit --snapshot --grid "file=$PWD/../train.py" python3 "{{file}}"
+'
+
+test_expect_success 'so are paths that start with ~ or a variable' '
+    above=$PWD && project home && echo outside >../other && export HOME="$above" CODE="$PWD" &&
+    for script in "python3 ~/home/train.py" "cd ~/home && python3 train.py" "python3 \$HOME/home/train.py" \
+        "python3 \"\${HOME}/home/train.py\"" "python3 \"\$HOME\"/home/tr*.py" "cd \"\$CODE\"; python3 train.py"; do
+        test_prints old frozen sh -c "$script" || return 1
+    done &&
+    test_prints outside frozen sh -c "cat ~/other" && test_prints "outside" frozen sh -c "CODE=~; cat \$CODE/other" &&
+    test_refused "wrong file" lwj submit --snapshot --grid "file=~/home/train.py" python3 "{{file}}"
 '
 
 test_expect_success 'an editable install is redirected, or refused' '

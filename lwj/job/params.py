@@ -135,13 +135,16 @@ def _axis(name: str, values: object) -> str | list[Any]:
     return [value for part in parts for value in part]
 
 
-def _range(text: str) -> range | None:
+def _range(text: str) -> range | list[str] | None:
     ends = text.split("..")
     if len(ends) != 2 or not all(end.isascii() and end.removeprefix("-").isdigit() for end in ends):
         return None
     first, last = (_scalar(int(end)) for end in ends)
     if first > last:
         raise LwjError(f"the range {quoted(text)} is empty; write {last}..{first}")
+    if any(len(end) > 1 and end.startswith("0") for end in ends):  # Such as the numbers in file names.
+        _refuse_too_many(last - first + 1)
+        return [str(number).zfill(max(map(len, ends))) for number in range(first, last + 1)]
     return range(first, last + 1)
 
 

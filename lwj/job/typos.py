@@ -74,10 +74,14 @@ def _check_grid(request: Mapping[str, Any]) -> None:
     """Each placeholder must have its parameter, and each parameter must reach the job."""
     grid = request["grid"]
     command = " ".join(request.get("cmdline", ()))
-    for name in names_in(_own_part(command)):
-        if name.isidentifier() and name not in grid and name != "index":
-            remedy = nearest(name, grid, f"add --grid {name}=VALUES, or use a script if the program needs it")
-            raise LwjError(f"nothing fills in {quoted(_braced(name))} in the command; {remedy}")
+    given = " ".join(request["environ"][name] for name in request.get("given_variables", ()))
+    for place, text in ("the command", _own_part(command)), ("--env", given):
+        for name in names_in(text):
+            if name.isidentifier() and name not in grid and name != "index":
+                remedy = nearest(
+                    name, grid, f"add --grid {name}=VALUES, or use a script if the program needs it"
+                )
+                raise LwjError(f"nothing fills in {quoted(_braced(name))} in {place}; {remedy}")
     variables = (request["environ"][name] for name in request.get("templated_variables", ()))
     texts = (command, request.get("output", ""), request.get("error", ""), *variables)
     used = {name for text in texts for name in names_in(text)}

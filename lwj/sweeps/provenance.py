@@ -54,11 +54,11 @@ def describe(cwd: str, commands: Sequence[list[str]], search_path: str) -> dict[
 
 def files_of(cwd: str, commands: Sequence[list[str]]) -> dict[str, str]:
     """The fingerprints of the files that these commands name."""
-    names = dict.fromkeys(name for words in commands for name in named_files(words))
+    names = dict.fromkeys(name for words in commands for name in named_files(words, os.environ))
     return fingerprints(cwd, list(names)[:_MOST_WORDS])
 
 
-def named_files(words: list[str]) -> Iterator[str]:
+def named_files(words: list[str], environ: Mapping[str, str]) -> Iterator[str]:
     """What in a command may be the name of a file that it reads."""
     before = ""
     for place, word in enumerate(words):
@@ -66,8 +66,17 @@ def named_files(words: list[str]) -> Iterator[str]:
             if before == "-m":
                 yield from (f"{part.replace('.', '/')}{end}" for end in (".py", "/__main__.py"))
             elif before != ">":
-                yield part.partition("=")[2] or part
+                yield expanded(part.partition("=")[2] or part, environ)
             before = part
+
+
+def expanded(path: str, environ: Mapping[str, str]) -> str:
+    """With a `~`, `$NAME` or `${NAME}` at its start filled in, as a shell or the program would do."""
+    start, slash, rest = path.partition("/")
+    if start[:1] == "$" or start == "~":
+        name = "HOME" if start == "~" else start[1:].strip("{}")
+        return environ.get(name, start) + slash + rest
+    return os.path.expanduser(path)
 
 
 def fingerprints(cwd: str, names: Iterable[str]) -> dict[str, str]:
@@ -111,7 +120,7 @@ def _checksum(path: str, status: os.stat_result) -> int:
 def changed_files(job: Mapping[str, Any], starting_time: float) -> list[str]:
     """Those of a job's files that differed from their fingerprints when it started. Its fields are by key."""
     differing = [names for since, names in job["code-changes"] if since <= starting_time][-1:]
-    own = set(named_files(templates.command_line(job))) if any(differing) else ()
+    own = set(named_files(templates.command_line(job), job.get("environ", {}))) if any(differing) else ()
     return [name for names in differing for name in names if name in own]
 
 

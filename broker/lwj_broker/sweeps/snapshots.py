@@ -3,6 +3,7 @@
 snapshot.read {id, offset}   A piece of the job's snapshot, for a host that lacks it. See `transfer.read`.
 snapshot.source              What such a host notes in its copies, to tell them from those of other instances.
 snapshot.names               Of the snapshots that jobs still have. That host purges its copies of the others.
+snapshot.unused {ids}        The folders of which no job would be left without these.
 snapshot.purge {force}       Remove those of which no job is left. Replies with the number `removed`, and the
                              folders that are `kept` since jobs wrote in them, which `force` removes too.
 """
@@ -15,14 +16,17 @@ from typing import Any
 import trio
 
 from lwj.errors import LwjError
+from lwj.idset import IdSet
 from lwj_broker.core.rounds import Rounds
 from lwj_broker.core.router import Request, handles
 from lwj_broker.job.feed import Changes
+from lwj_broker.job.selection import Selection
 from lwj_broker.job.table import JobTable
 from lwj_broker.storage.store import Store, to_blob, to_text
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS snapshots (spec INTEGER PRIMARY KEY, folder BLOB NOT NULL)"
 _USED = "SELECT DISTINCT folder FROM snapshots JOIN specs ON spec = id"
+_WITH_JOBS = "SELECT folder, spec, last FROM snapshots LEFT JOIN specs ON spec = id"
 _UNUSED = "SELECT folder FROM snapshots LEFT JOIN specs ON spec = id GROUP BY folder HAVING count(id) = 0"
 
 
@@ -56,6 +60,19 @@ class Snapshots:
         from lwj.sweeps.snapshots import store
 
         return [store.name_of(to_text(folder)) for (folder,) in self._store.read(_USED)]
+
+    @handles("snapshot.unused")
+    def unused(self, request: Request, ids: str | None = None) -> list[str]:
+        going, kept = (ids and Selection.parse({"ids": ids}).ids) or IdSet([]), set()
+        rows = self._store.read(_WITH_JOBS).fetchall()
+        for folder, first, last in rows:
+            if (
+                last
+                and (others := IdSet([range(first, last + 1)]) - going)
+                and Selection(others).exists(self._table)
+            ):
+                kept.add(folder)
+        return sorted({to_text(folder) for folder, _, _ in rows if folder not in kept})
 
     @handles("snapshot.purge")
     def purge(self, request: Request, force: bool = False) -> dict[str, Any]:

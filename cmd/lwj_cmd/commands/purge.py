@@ -1,6 +1,6 @@
 """`lwj purge`."""
 
-from lwj.client import connect
+from lwj.client import Body, Client, connect
 from lwj.errors import LwjError, counted, printable
 from lwj.idset import IdSet
 from lwj.kinds import Duration, Integer
@@ -19,7 +19,7 @@ _BOUNDS = (
     selection.OPERANDS,
     *_BOUNDS,
     Option("snapshots", "also remove what jobs wrote in the snapshots of which no job is left"),
-    Option("dry_run", "say which jobs would go, and remove none"),
+    Option("dry_run", "say what would go, and remove nothing"),
     *selection.OPTIONS,
     section=MANAGE,
     place=7,
@@ -36,13 +36,12 @@ def main(given: Given) -> None:
     """
     bounds = given.among(_BOUNDS)
     jobs = selection.optional(given)
-    if not (jobs or bounds or (given["snapshots"] and not given["dry_run"])):
+    if not (jobs or bounds or given["snapshots"]):
         raise LwjError("no jobs given; use --older-than 30d, --keep 1000, --all, or ids")
     body = {"jobs": jobs or {"all": True}, **bounds}
     with connect() as client:
         if given["dry_run"]:
-            ids = IdSet.parse(client.call("job.purge", body | {"dry_run": True}, repeatable=True))
-            say(f"would purge {counted(len(ids), 'job')}{f': {ids}' if ids.ranges else ''}")
+            _tell_what_would_go(client, body if jobs or bounds else None, snapshots=bool(given["snapshots"]))
             return
         if jobs or bounds:
             say(f"purged {counted(client.call('job.purge', body), 'job')}")
@@ -54,3 +53,12 @@ def main(given: Given) -> None:
             warn(f"{given.prog}: cannot remove {folder}; see to its permissions")
         else:
             warn(f"{given.prog}: kept {folder}, where jobs wrote files; lwj purge --snapshots removes it")
+
+
+def _tell_what_would_go(client: Client, body: Body | None, *, snapshots: bool) -> None:
+    ids = client.call("job.purge", body | {"dry_run": True}, repeatable=True) if body else ""
+    if body:
+        say(f"would purge {counted(len(IdSet.parse(ids)), 'job')}{f': {ids}' if ids else ''}")
+    if snapshots:
+        folders = client.call("snapshot.unused", {"ids": ids}, repeatable=True)
+        say("\n".join([f"would remove {counted(len(folders), 'snapshot')}", *map(printable, folders)]))

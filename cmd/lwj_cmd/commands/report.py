@@ -21,8 +21,8 @@ from lwj_cmd.terminal import warn
 def main(given: Given) -> None:
     """Record values of the job in which this runs, for lwj results.
 
-    A value that is written as a number is one, and any other is text. It replaces the job's earlier value
-    of that name. Python programs call lwj.report(loss=0.3).
+    A value that is written as a number is one. Any other, such as 007, is text. It replaces the job's
+    earlier value of that name. Python programs call lwj.report(loss=0.3).
     """
     values = dict(map(_parsed, given.operands))
     if job := reporting.job_of_this_process():
@@ -38,6 +38,7 @@ def _parsed(word: str) -> tuple[str, object]:
     if not equals:
         raise LwjError(f"{quoted(word)} has no value; write NAME=VALUE, such as loss=0.3")
     value: object = text
-    if csvfile.is_number(text) and math.isfinite(number := float(text)):
+    is_padded = text.isdigit() and text.startswith("0") and text != "0"  # Such as the start of a hash.
+    if csvfile.is_number(text) and not is_padded and math.isfinite(number := float(text)):
         value = int(text) if text.lstrip("+-").isdigit() else number
     return reporting.checked_name(name), value

@@ -36,7 +36,9 @@ def _freeze(request: Body, how: Body, commands: list[list[str]]) -> tuple[Body, 
     cwd, environ = os.path.realpath(request["cwd"]), request.get("environ", {})
     project = scan.scan(cwd, environ.get("PATH", DEFAULT_PATH), store.root())
     folder = store.new_folder(project.root)
-    redirects = Redirects(project, cwd, folder)
+    # A search path is redirected as a variable, so it may stay one in the command.
+    variables = {name: value for name, value in environ.items() if name not in _SEARCH_PATHS}
+    redirects = Redirects(project, cwd, folder, variables)
     _refuse_paths_in_params(request, how, redirects)
     links = {path: os.path.join(project.root, path) for path in project.linked}
     links |= {path: redirects.symlink(path, target) for path, target in project.symlinks.items()}

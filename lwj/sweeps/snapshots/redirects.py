@@ -2,9 +2,11 @@
 
 import os
 import re
+from collections.abc import Mapping
 
 from lwj.job import templates
 from lwj.sweeps.git import is_within
+from lwj.sweeps.provenance import expanded
 from lwj.sweeps.snapshots.scan import Project
 
 _DELIMITERS = r"""\s:=,;|&<>()'"`"""
@@ -12,14 +14,20 @@ _DELIMITERS = r"""\s:=,;|&<>()'"`"""
 _PATH = re.compile(
     rf"((?:^|(?<=[{_DELIMITERS}]))(?:-[A-Za-z]|@)?)((?:/|(?:\./)?\.\.(?![^/{_DELIMITERS}]))[^{_DELIMITERS}]*)"
 )
+# One that starts with `~` or a variable. In `"$HOME"/path`, the variable's closing quote is in the middle.
+_EXPANDING_PATH = re.compile(
+    rf"""(?<![^{_DELIMITERS}])(~[\w.-]*|\$(\w+)|\$\{{(\w+)\}})("(?=/))?(/[^{_DELIMITERS}]*|(?![^{_DELIMITERS}]))"""
+)
+_SET_BY_THE_SHELL = ("PWD", "OLDPWD", "_")
 _OPTION = re.compile(r"[-+\w.]*=")
 
 
 class Redirects:
-    def __init__(self, project: Project, cwd: str, folder: str) -> None:
+    def __init__(self, project: Project, cwd: str, folder: str, environ: Mapping[str, str]) -> None:
         self._project = project
         self._cwd = cwd
         self._folder = folder
+        self._environ = environ
 
     def inside(self, path: str) -> str:
         """The snapshot's counterpart of a path in the project, or of the folder just above it."""
@@ -52,7 +60,7 @@ class Redirects:
                 return found[0]
             return found[1] + self.path(found[2])
 
-        return _PATH.sub(redirect, text)
+        return _EXPANDING_PATH.sub(self._expand_if_frozen, _PATH.sub(redirect, text))
 
     def command(self, words: list[str]) -> list[str]:
         return [
@@ -72,6 +80,15 @@ class Redirects:
         folder = os.path.dirname(os.path.join(self._project.root, path))
         whole = os.path.normpath(os.path.join(folder, target))
         return os.path.relpath(whole, folder) if is_within(whole, self._project.root) else whole
+
+    def _expand_if_frozen(self, found: re.Match[str]) -> str:
+        start, plain_name, braced_name, quote, rest = found.groups("")
+        name = plain_name or braced_name
+        if name in _SET_BY_THE_SHELL or (name and re.search(rf"\b(for {name}\b|{name}=)", found.string)):
+            return found[0]
+        path = expanded(start + rest, self._environ)
+        is_frozen = os.path.isabs(path) and is_within(redirected := self.path(path), self._folder)
+        return quote + redirected if is_frozen else found[0]
 
     def _leaves_project(self, relative: str) -> bool:
         start = os.path.relpath(self._cwd, self._project.root)
