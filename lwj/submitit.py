@@ -17,12 +17,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
+from submitit import helpers
 from submitit.core import core, job_environment, utils
 from submitit.slurm.slurm import SlurmExecutor
 
 from lwj.api.interrupts import is_exiting_on_ctrl_c
 from lwj.client import Body, Client, connect
 from lwj.errors import LwjError
+from lwj.gpus.masks import CUDA_MASK
 from lwj.idset import IdSet
 from lwj.job import outcome, queries, states, warning
 from lwj.job.keywords import ARRAY_KEYWORDS
@@ -82,6 +84,7 @@ class LwjJobEnvironment(job_environment.JobEnvironment):
             handler.checkpoint_and_try_requeue(number, frame)
 
         signal.signal(self._usr_sig(), checkpoint)
+        _keep_torch_helper_on_own_gpus()
 
     def _requeue(self, countdown: int) -> None:
         """lwj does so unasked after a preemption, and at the time limit, through `timeout_retries`."""
@@ -94,6 +97,19 @@ class _SignalHandler(job_environment.SignalHandler):
     def has_timed_out(self) -> bool:
         """submitit guesses this from the time since the start, and takes a short job's preemption for it."""
         return bool(self.env.has_timed_out)
+
+
+def _keep_torch_helper_on_own_gpus() -> None:
+    """It takes a task's local rank for its GPU's number. That holds only if others' GPUs are hidden."""
+    export, gpus = helpers.TorchDistributedEnvironment.export, os.environ.get(CUDA_MASK, "").split(",")
+
+    def export_own(self: Any, set_cuda_visible_devices: bool = True, overwrite: bool = False) -> Any:
+        export(self, False, overwrite)
+        if set_cuda_visible_devices and CUDA_MASK in os.environ:
+            os.environ[CUDA_MASK] = gpus[self.local_rank % len(gpus)]
+        return self
+
+    helpers.TorchDistributedEnvironment.export = export_own
 
 
 def _has_timed_out() -> bool:
@@ -206,6 +222,8 @@ class LwjExecutor(core.Executor):
             submitter.add_variables(
                 plan.request, {"SUBMITIT_EXECUTOR": self.name(), _SUFFIX_VARIABLE: suffix}
             )
+            # Those who want torchrun's variables use submitit's helper, which refuses to replace them.
+            plan.request["options"] = {"torch": "off", **plan.request.get("options", {})}
             _warn_before_limit(plan.request)
             tasks = range(totals.totals(views.job_of(plan.request))["ntasks"])
             ids = submission.send(client, plan)

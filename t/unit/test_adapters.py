@@ -187,6 +187,21 @@ def test_each_task_of_a_submitit_job_has_its_result(tmp_path):
     assert executor.submit(where).results() == [(rank, 2, [os.uname().nodename]) for rank in (0, 1)]
 
 
+def test_submitits_torch_helper_gives_each_task_one_of_the_jobs_own_gpus(tmp_path):
+    def export():
+        own = os.environ["CUDA_VISIBLE_DEVICES"]
+        submitit.helpers.TorchDistributedEnvironment().export()
+        return own, os.environ["RANK"], os.environ["CUDA_VISIBLE_DEVICES"]
+
+    executor = submitit.AutoExecutor(tmp_path, cluster="lwj")
+    executor.update_parameters(tasks_per_node=2, gpus_per_node=2)
+    assert executor.submit(export).results() == [("0,1", "0", "0"), ("0,1", "1", "1")]
+    holder = lwj.submit(["sleep", "1000"], gpus_per_task=1)
+    executor.update_parameters(tasks_per_node=1, gpus_per_node=1)
+    assert executor.submit(export).result() == ("1", "0", "1")
+    holder.cancel()
+
+
 @pytest.mark.parametrize("cause", ["time limit", "preemption"])
 def test_submitit_checkpoints_and_requeues(tmp_path, cause):
     class Training(submitit.helpers.Checkpointable):
