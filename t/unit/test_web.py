@@ -306,6 +306,13 @@ def test_a_long_log_shows_its_end_and_downloads_whole(page, server):
     assert saved.value.path().read_text().split() == [str(number) for number in range(1, 200001)]
 
 
+def test_a_batch_job_shows_its_script_and_where_its_output_goes(page, server, tmp_path):
+    (script := tmp_path / "job.sh").write_text("#!/bin/sh\n#SBATCH -o /dev/null\necho ran\n")
+    page.goto(server.link_to(f"/jobs/{lwj('slurm', 'sbatch', '--parsable', '--wait', str(script))}"))
+    expect(card(page, "Command")).to_have_text(f"Command{script}")
+    expect(card(page, "Log")).to_contain_text("Its output goes to /dev/null")
+
+
 def test_each_action_on_one_job(page, server):
     blocker = lwj("submit", "-g", "2", "sleep", "600")
     job_id = lwj("submit", "-g", "1", "sleep", "600")

@@ -87,6 +87,8 @@ def _show_one(given: Given, client: Client, job_id: int) -> int:
     session = AttachedSession(given.prog, follower, label=label)
     if follower.job["state"] in states.WAITING and os.isatty(STDERR):
         warn(f"{given.prog}: job {job_id} is waiting; lwj jobs {job_id} says why")
+    if follower.job.get("annotations", {}).get("slurm.batch-flag") and os.isatty(STDERR):
+        warn(f"{given.prog}: job {job_id} has output files; lwj slurm scontrol show job {job_id} names them")
     if "tail" in given:
         from lwj_cmd.attached.job_logs import replay
 

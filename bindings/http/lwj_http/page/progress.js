@@ -45,7 +45,7 @@ export function Progress({ array }) {
             </a>
           `,
         )}
-        ${array.rerun > 0 && html`<span>${count(array.rerun)} rerun</span>`}
+        ${array.rerun > 0 && html`<span>${count(array.rerun)} rerun since</span>`}
         <span class="outlook">${outlook(array)}</span>
       </div>
     </div>

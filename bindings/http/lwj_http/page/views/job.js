@@ -22,8 +22,8 @@ export default function Job({ id }) {
         <${Heading} job=${job} />
         <div class="columns">
           <div class="stack">
-            <${Card} title="Command"><pre class="entry">${printable(command.line)}</pre><//>
-            <${Log} id=${job.id} status=${format.status(job)} />
+            <${Card} title="Command"><pre class="entry">${printable(lineOf(job, command))}</pre><//>
+            <${Log} id=${job.id} status=${format.status(job)} file=${batchOutputOf(job)} />
             <${Attempts} attempts=${job.attempts} />
           </div>
           <div class="stack">
@@ -64,6 +64,19 @@ function Heading({ job }) {
     </div>
     ${notes.map((note) => html`<p class="note ${job.exit_code ? "bad" : "pending"}">${printable(note)}</p>`)}
   `;
+}
+
+// What a job of `lwj slurm` really runs is only the preparation of its script.
+function lineOf({ annotations }, command) {
+  return annotations?.["slurm.command"] === undefined
+    ? command.line
+    : annotations["slurm.command"] || "A batch script from --wrap or standard input";
+}
+
+/** A batch script writes its output file itself. */
+function batchOutputOf({ annotations, array }) {
+  if (!annotations?.["slurm.batch-flag"]) return null;
+  return annotations["slurm.output"] ?? (array ? "slurm-%A_%a.out" : "slurm-%j.out");
 }
 
 const parameters = (job) => Object.entries(job.params).map((pair) => pair.map(printable));

@@ -3,6 +3,7 @@
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { download, request } from "../api.js";
 import { complain } from "../dialogs.js";
+import { printable } from "../format.js";
 import { connection } from "../live.js";
 import { Screen } from "../screen.js";
 import { Card, html } from "../widgets.js";
@@ -57,7 +58,7 @@ function useTail(id, status) {
   return tail;
 }
 
-export function Log({ id, status }) {
+export function Log({ id, status, file }) {
   const { stretches, isCut, error } = useTail(id, status);
   const pane = useRef();
   const isAtEnd = useRef(true);
@@ -79,7 +80,8 @@ export function Log({ id, status }) {
     <span class="dim">${error?.message ?? (isCut && "Only the end is shown")}</span>
     <button onClick=${save}>Download</button>
   `;
-  const silence = ["waiting", "held", "running"].includes(status) ? "No output yet" : "No output";
+  const none = ["waiting", "held", "running"].includes(status) ? "No output yet" : "No output";
+  const silence = file ? `Its output goes to ${printable(file)}` : none;
   return html`
     <${Card} title="Log" aside=${aside}>
       <pre class="log" ref=${pane} tabindex="0" role="region" aria-label="Output" onScroll=${noteScroll}>

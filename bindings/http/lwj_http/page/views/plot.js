@@ -8,6 +8,7 @@ import * as format from "../format.js";
 import { Card, Select, html } from "../widgets.js";
 
 const HEIGHT_PX = 300;
+const CHARACTER_PX = 8;
 const REACH_PX = 20;
 const MARGIN = 0.06; // Of an axis, at each end.
 const LOGARITHMIC_FROM = 100; // The ratio of the greatest to the least.
@@ -167,7 +168,11 @@ function options({ categories, groups, isLog, ticks, titles }) {
         values: (_, splits) => splits.map(categories ? category : number),
         ...(ticks && { splits: () => ticks, filter: (_, splits) => splits }),
       }),
-      axis({ label: format.printable(titles[1]), size: 60, values: (_, splits) => splits.map(number) }),
+      axis({
+        label: format.printable(titles[1]),
+        size: (_, labels) => CHARACTER_PX * (3 + Math.max(4, ...(labels ?? []).map((text) => text?.length ?? 0))),
+        values: (_, splits) => splits.map(number),
+      }),
     ],
     cursor: { x: false, y: false, points: { show: false }, drag: { x: false } },
   };
