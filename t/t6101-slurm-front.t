@@ -63,6 +63,7 @@ test_expect_success 'aftercorr runs each job whose counterpart has succeeded' '
     id=$(sbatch --parsable -o corr.%a -a 0-1 -d "aftercorr:$first" --wrap "echo ran") &&
     ! lwj wait --all &&
     test_prints "$(lines COMPLETED CANCELLED)" sacct -nXP -o State -j "$id" &&
+    test_prints "job ${first}_1 did not succeed" field $((id + 1)) reason &&
     test_prints corr.0 grep -l ran corr.*
 '
 
@@ -209,6 +210,10 @@ test_expect_success 'what would change the result is refused by name, and nothin
     test_refused "both . and a comma" sbatch -d "afterok:1?afterok:4,afterany:1" --wrap true &&
     printf "#!/bin/sh\n#SBATCH -n 1\n#SBATCH hetjob\n" >het.sh &&
     test_refused "line 3: .*heterogeneous" sbatch het.sh &&
+    for name in salloc sstat; do
+        test_prints "$(dirname "$(command -v sbatch)")/$name" command -v $name &&
+            test_refused "has no $name" $name 1 || return 1
+    done &&
     test_refused "multi-prog" srun --multi-prog list &&
     test_refused "scontrol suspend" scontrol suspend 1 &&
     test_refused "did you mean State" sacct -o Stat3 &&

@@ -4,3 +4,16 @@
 COMPAT_NAMES = ("flux", "lua")
 # So does `lwj slurm`.
 SLURM_NAMES = ("sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun", "sshare")
+# These only refuse. Otherwise a real Slurm's would run, and take an id of lwj for one of its own.
+ABSENT_SLURM_NAMES = (
+    "salloc",
+    "sattach",
+    "sbcast",
+    "scrontab",
+    "sdiag",
+    "seff",
+    "sprio",
+    "sreport",
+    "sstat",
+    "strigger",
+)

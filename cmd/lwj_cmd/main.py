@@ -6,7 +6,7 @@ import gc
 import os
 import sys
 
-from lwj_cmd import COMPAT_NAMES, SLURM_NAMES
+from lwj_cmd import ABSENT_SLURM_NAMES, COMPAT_NAMES, SLURM_NAMES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def main(prog: str) -> NoReturn:
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if stream is None:  # It was closed, and the broker's socket must not take its number.
             os.open(os.devnull, os.O_RDWR)
-    if (called := os.path.basename(sys.argv[0])) in COMPAT_NAMES + SLURM_NAMES:
+    if (called := os.path.basename(sys.argv[0])) in COMPAT_NAMES + SLURM_NAMES + ABSENT_SLURM_NAMES:
         prog = called
     try:
         code = _run(prog, sys.argv[1:])
@@ -60,7 +60,7 @@ def _run(prog: str, argv: list[str]) -> int:
     from lwj.given_environ import undo_locale_coercion
     from lwj.host.signals import survive_warnings
     from lwj_cmd.commands import LWJ
-    from lwj_cmd.terminal import say
+    from lwj_cmd.terminal import say, warn
 
     survive_warnings()
     undo_locale_coercion()
@@ -68,6 +68,9 @@ def _run(prog: str, argv: list[str]) -> int:
         from lwj_slurm.main import run
 
         return run(prog, argv)
+    if prog in ABSENT_SLURM_NAMES:
+        warn(f"{prog}: error: lwj slurm has no {prog}; use one of {', '.join(SLURM_NAMES)}")
+        return 1
     if argv == ["--version"]:
         say(f"lwj {__version__}")
         return 0

@@ -425,6 +425,9 @@ def test_the_jobs_of_a_caller_that_is_killed_or_interrupted_end(tmp_path, max_wo
         program.send_signal(number)
         jobs = lwj.jobs(name=request.node.name)
         assert [(bool(job.wait()), job.outcome) for job in jobs] == [(True, "cancelled")] * 2
+    assert number == signal.SIGINT or "program that submitted this job has gone" in jobs[-1].info()["reason"]
+    again = subprocess.run(["lwj", "rerun", str(jobs[0].id)], capture_output=True, text=True)
+    assert (again.returncode, "run that program again" in again.stderr) == (1, True)
     assert sorted(os.listdir(tmp_path)) == ["busy", "program.py"]
 
 

@@ -26,6 +26,8 @@ from lwj_broker.job.model import Spec
 from lwj_broker.job.selection import Selection
 from lwj_broker.job.table import JobTable
 
+_GONE = "the program that submitted this job has gone"
+
 
 @dataclass(slots=True)
 class _Caller:
@@ -99,6 +101,7 @@ class Callers:
         caller = self._callers.pop(name)
         if caller.jobs:
             jobs = Selection(IdSet(caller.jobs)).only(states.OPEN).jobs(self._table, newest_first=True)
-            bulk.in_slices(self._rounds, map(self._stopping.cancel, jobs), lambda count: None)
+            cancel = partial(self._stopping.cancel, reason=_GONE)
+            bulk.in_slices(self._rounds, map(cancel, jobs), lambda count: None)
         for request in list(caller.tunnels.values()):
-            request.fail(LwjError("the program that submitted this job has gone", errno.ESRCH))
+            request.fail(LwjError(_GONE, errno.ESRCH))

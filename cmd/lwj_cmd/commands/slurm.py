@@ -5,7 +5,7 @@ import os
 from lwj import places
 from lwj.client import connect
 from lwj.host.slurm_front import FOLDER_PREFIX
-from lwj_cmd import SLURM_NAMES
+from lwj_cmd import ABSENT_SLURM_NAMES, SLURM_NAMES
 from lwj_cmd.command import COMPATIBILITY, Given, command
 from lwj_cmd.commands.compat import put_links_on_path
 from lwj_cmd.programs import become
@@ -26,7 +26,7 @@ def main(given: Given) -> int:
 
     The others are sacct, scancel, sinfo and scontrol. Each takes --help.
     """
-    put_links_on_path(FOLDER_PREFIX, SLURM_NAMES)
+    put_links_on_path(FOLDER_PREFIX, SLURM_NAMES + ABSENT_SLURM_NAMES)
     if places.allocation() and not os.environ.get("FLUX_URI"):
         # The allocation's variables decide which instance is the default, and some tools delete them.
         with connect() as client:

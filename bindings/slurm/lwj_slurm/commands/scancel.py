@@ -16,7 +16,7 @@ _FILTERS = (
 )
 _SYNTAX = Syntax(
     "scancel [OPTIONS] [JOB[_INDEX][.STEP]...]",
-    f"batch,b full,f quiet,Q signal,s= verbose,v {_FILTERS}",
+    f"batch,b full,f quiet,Q reason= signal,s= verbose,v {_FILTERS}",
     ignored="clusters,M= ctld hurry,H",
     refused={"interactive,i sibling=": "leave it out"},
 )
@@ -38,7 +38,7 @@ def main(argv: list[str]) -> int:
         whole, steps = _split(finder, jobs, ids)
         if number is None or number == signal.SIGKILL:
             is_at_once = number and ("batch" in given or "full" in given)
-            _cancel(client, whole, signal.SIGKILL if is_at_once else signal.SIGTERM)
+            _cancel(client, whole, signal.SIGKILL if is_at_once else signal.SIGTERM, given.get("reason"))
             _cancel(client, steps, signal.SIGKILL)
             if "verbose" in given:  # To cancel a job that has ended is no error, but to signal one is.
                 _report_ended(finder, ids)
@@ -62,9 +62,10 @@ def _signal(text: str) -> int:
     raise ValueError("a signal such as USR1 or 10")
 
 
-def _cancel(client: Client, jobs: list[Job], number: int) -> None:
+def _cancel(client: Client, jobs: list[Job], number: int, reason: str | None = None) -> None:
     if jobs:
-        client.call("job.cancel", {"jobs": finding.selection(jobs), "signal": number}, repeatable=True)
+        body = {"jobs": finding.selection(jobs), "signal": number, "reason": reason}
+        client.call("job.cancel", body, repeatable=True)
 
 
 def _notify(finder: Finder, given: Given, whole: list[Job], steps: list[Job], number: int) -> None:

@@ -91,7 +91,9 @@ def quote(text: str) -> str:
 
 def _cancel_if_counterpart_failed(array: int) -> str:
     has_failed = f'sacct -nXP -o State -j "{array}_$SLURM_ARRAY_TASK_ID" | grep -qv COMPLETED'
-    return f'if {has_failed}; then scancel "${{SLURM_ARRAY_JOB_ID}}_$SLURM_ARRAY_TASK_ID"; exit 1; fi'
+    reason = f'"job {array}_$SLURM_ARRAY_TASK_ID did not succeed"'
+    cancel = f'scancel --reason {reason} "${{SLURM_ARRAY_JOB_ID}}_$SLURM_ARRAY_TASK_ID"'
+    return f"if {has_failed}; then {cancel}; exit 1; fi"
 
 
 def command(

@@ -4,7 +4,7 @@ import errno
 from signal import SIGTERM, Signals, valid_signals
 from typing import Any
 
-from lwj.errors import LwjError
+from lwj.errors import LwjError, printable
 from lwj.host.signals import INTERRUPTING_SIGNALS
 from lwj.job import states
 from lwj_broker.core.rounds import Rounds
@@ -14,6 +14,7 @@ from lwj_broker.job.lifecycle import Lifecycle
 from lwj_broker.job.model import Job, StopCause
 from lwj_broker.job.selection import Selection
 
+_LONGEST_REASON = 200
 _SIGNALS = valid_signals()
 _NAMES = {int(number): number.name for number in Signals}
 
@@ -39,12 +40,15 @@ class Stopping:
         return len(targets)
 
     @handles("job.cancel", Effect.CHANGES)
-    def cancel_jobs(self, request: Request, jobs: dict[str, Any], signal: int = SIGTERM) -> None:
+    def cancel_jobs(
+        self, request: Request, jobs: dict[str, Any], signal: int = SIGTERM, reason: str | None = None
+    ) -> None:
         check_signal(signal)
+        reason = reason and printable(reason[:_LONGEST_REASON])
         selection = Selection.parse(jobs).check(self._table).only(states.OPEN)
         # Newest first, so that the resources of the running ones do not start the jobs that are to go next.
         chosen = selection.jobs(self._table, newest_first=True)
-        bulk.for_each(self._rounds, request, chosen, lambda job: self.cancel(job, signal))
+        bulk.for_each(self._rounds, request, chosen, lambda job: self.cancel(job, signal, reason))
 
     @handles("job.requeue", Effect.CHANGES)
     def requeue_jobs(self, request: Request, jobs: dict[str, Any]) -> int:
@@ -63,12 +67,15 @@ class Stopping:
         name = _NAMES.get(number, f"signal {number}")
         self._lifecycle.signal(job, number, name, interrupts=number in INTERRUPTING_SIGNALS)
 
-    def cancel(self, job: Job, number: int = SIGTERM) -> None:
-        """End a job in any phase, with no retry. One that runs gets this signal, and then SIGKILL."""
+    def cancel(self, job: Job, number: int = SIGTERM, reason: str | None = None) -> None:
+        """End a job in any phase, with no retry. One that runs gets this signal, and then SIGKILL.
+
+        Without a `reason`, its user has asked for this.
+        """
         if job.is_active:
-            self._lifecycle.stop(job, StopCause.CANCEL, number)
+            self._lifecycle.stop(job, StopCause.CANCEL, number, reason)
         elif not job.has_ended:
-            self._lifecycle.cancel_unstarted(job)
+            self._lifecycle.cancel_unstarted(job, reason)
 
 
 def check_signal(number: int) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from lwj.errors import LwjError
 from lwj.idset import IdSet
 from lwj.job import states, views
 from lwj.job.fields import FIRST_RUN_ONLY, names_with
@@ -45,7 +46,7 @@ class Reruns:
         settings = self._ingest.settings(user_file, site_files or [], contents)
         selection = Selection.parse(jobs).require(self._table, states.ENDED, "run again")
         ids = selection.resolve(self._table) if jobs.keys() == {"ids"} else self._latest_runs(selection)
-        batches = batches_of(ids, self._table)
+        batches = _without_calls(batches_of(ids, self._table))
         if batches and not any(batch.index_spans for batch in batches):
             refuse_array_options(overrides)
         resolved = [
@@ -89,6 +90,13 @@ class Reruns:
         gpus = attempts[0].gpu_ids
         is_suspect = gpus and all(has_failed_at_once(each) and each.gpu_ids == gpus for each in attempts)
         return {"avoided-gpus": gpus} if is_suspect else {}
+
+
+def _without_calls(batches: list[Batch]) -> list[Batch]:
+    kept = [batch for batch in batches if "caller" not in batch.request]
+    if batches and not kept:
+        raise LwjError("these jobs got their work from a Python program; run that program again")
+    return kept
 
 
 def _overridden(request: Fields, overrides: Fields) -> dict[str, Any]:
