@@ -31,6 +31,16 @@ test_expect_success 'an adopted job keeps its GPU, and drains, keys and watchers
     kvs put answer=2 && wait $! && test_prints "$(seq 2)" cat watched
 '
 
+test_expect_success 'the memory that its jobs have reserved is kept from other instances meanwhile' '
+    resumable neighbour && other=$FLUX_URI && resumable reserving &&
+    most=$(lwj resources --json | sed -n "s/.*\"mem\": \(.*\),/\1/p") &&
+    first=$(lwj submit --mem $((most * 3 / 4))B gated reserved) && await_gate reserved &&
+    second=$(FLUX_URI=$other lwj submit --mem $((most * 3 / 4))B true) &&
+    shell=$(shell_pid) && broker=$(broker_pid) && kill -STOP "$shell" && kill_now "$broker" &&
+    { FLUX_URI=$other wreckrun --mem 50M true && FLUX_URI=$other field "$second" state >state; kill -CONT "$shell"; } &&
+    test_prints submitted cat state && open_gate reserved && lwj wait "$first" && FLUX_URI=$other lwj wait "$second"
+'
+
 test_expect_success 'a start request that never reached the shell is made again, and so is a cancellation' '
     resumable frozen --cores 8 &&
     doomed=$(lwj submit gated doomed) && await_gate doomed &&

@@ -14,7 +14,7 @@ MOST_FILES = 1000
 _TOO_MUCH = 1 << 50  # A sum over all files must still fit a message's 64 bits.
 # A broker that was stopped keeps its lock, but no longer rewrites its file.
 SECONDS_VALID = 30
-_SECONDS_TO_RENEWAL = 5
+SECONDS_TO_RENEWAL = 5
 # Anybody can put anything here; what raises one of these is passed over.
 MALFORMED = (OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError)
 
@@ -29,9 +29,15 @@ class Posting(NamedTuple):
 
 
 class Board(Generic[Entry]):
-    """This instance's file, and its view of the others'. `folder` is the open lock folder."""
+    """This instance's file, and its view of the others'. `folder` is the open lock folder.
 
-    def __init__(self, prefix: str, holder: int, parse: Callable[[Posting], Entry | None]) -> None:
+    With `lingers`, the file of a broker that has died counts until it is stale, or the next broker posts.
+    """
+
+    def __init__(
+        self, prefix: str, holder: int, parse: Callable[[Posting], Entry | None], *, lingers: bool = False
+    ) -> None:
+        self._lingers = lingers
         self._prefix = prefix
         self._holder = holder
         self._parse = parse
@@ -44,12 +50,14 @@ class Board(Generic[Entry]):
         if content == self._content and time.monotonic() < self._renewal:
             return
         previous, self._file = self._file, None
-        self._content, self._renewal = content, time.monotonic() + _SECONDS_TO_RENEWAL
+        self._content, self._renewal = content, time.monotonic() + SECONDS_TO_RENEWAL
         if content is not None:
             with suppress(OSError):  # The locks need no room, so jobs can still run.
                 self._file = self._write(folder, content)
         if previous:
             _take_down(folder, *previous)
+        elif self._lingers and self._file:
+            self._remove_predecessors(folder, self._file[0])
 
     def others(self, folder: int) -> dict[int, Entry]:
         """By holder."""
@@ -58,8 +66,14 @@ class Board(Generic[Entry]):
         entries.pop(self._holder, None)
         return entries
 
+    def _remove_predecessors(self, folder: int, own: str) -> None:
+        for name in os.listdir(folder):
+            if name.startswith(f"{self._prefix}{self._holder:x}-") and name != own:
+                with suppress(OSError):
+                    os.unlink(name, dir_fd=folder)
+
     def _write(self, folder: int, content: object) -> tuple[str, int]:
-        name = self._prefix + os.urandom(8).hex()
+        name = f"{self._prefix}{self._holder:x}-{os.urandom(8).hex()}"
         descriptor = os.open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder)
         try:
             hostlocks.mark(descriptor, self._holder)
@@ -85,7 +99,11 @@ class Board(Generic[Entry]):
             if not holders:
                 if is_stale:
                     os.unlink(name, dir_fd=folder)
-                return None
+                    return None
+                holder = int(name.removeprefix(self._prefix).partition("-")[0], 16)
+                if not self._lingers or hostlocks.uid_of(holder) != status.st_uid:
+                    return None
+                return Posting(holder, json.loads(file.read(MOST_BYTES)), is_stale=True, is_holders_own=True)
             own = [holder for holder in holders if hostlocks.uid_of(holder) == status.st_uid]
             return Posting((own or holders)[0], json.loads(file.read(MOST_BYTES)), is_stale, bool(own))
 

@@ -17,7 +17,7 @@ from lwj.places import allocation
 from lwj.resource.share import SHARE_VARIABLE
 from lwj_broker.core.config import Config
 from lwj_broker.core.rounds import Rounds
-from lwj_broker.resource.box.board import Board, Posting, amount
+from lwj_broker.resource.box.board import SECONDS_TO_RENEWAL, Board, Posting, amount
 from lwj_broker.sched.scheduler import Scheduler
 
 LOOK_SECONDS = 0.5
@@ -39,13 +39,15 @@ class HostMemory:
         self._folder = config.lock_dir
         self._scheduler = scheduler
         self._rounds = rounds
-        self._board = Board("memory-", hostlocks.holder_id(os.uname().nodename + config.uri), _parse)
+        # Its jobs outlive a broker, and so must what they have reserved.
+        holder = hostlocks.holder_id(os.uname().nodename + config.uri)
+        self._board = Board("memory-", holder, _parse, lingers=True)
         # A parent job or an allocation has its memory reserved already.
         is_nested = not config.is_default and (SHARE_VARIABLE in os.environ or allocation())
         self._has_host = config.size == 1 and not is_nested
         self._posted = _Reservation()
         self._next_look = 0.0
-        self._is_waking = False
+        self._is_waking = self._is_renewing = False
 
     def admit(self, size: int) -> bool:
         """Reserve so much more on rank 0. If that fails, the scheduler has been told what is left."""
@@ -79,6 +81,9 @@ class HostMemory:
         if wanted and not self._is_waking:
             self._is_waking = True
             self._rounds.call_later(LOOK_SECONDS, self._wake)
+        if node.reserved_mem and not self._is_renewing:
+            self._is_renewing = True
+            self._rounds.call_later(SECONDS_TO_RENEWAL, self._renew)
 
     @cached_property
     def _total(self) -> int:
@@ -98,6 +103,10 @@ class HostMemory:
     def _wake(self) -> None:
         self._is_waking = False
         self.look()
+
+    def _renew(self) -> None:
+        self._is_renewing = False
+        self._post(self._posted)
 
     def _post(self, own: _Reservation) -> None:
         self._posted = own
