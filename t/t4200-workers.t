@@ -44,7 +44,7 @@ test_expect_success 'a wrong invitation is turned away, and so is a revoked one'
     invitation_with certificate "$(json_fields other certificate | tr -d "[]")" >pinned &&
     test_refused "another key.*of another instance" lwj join pinned &&
     worker idle --cores 2 && id=$(lwj submit -c 2 gated last) && await_gate last &&
-    lwj invite --revoke 2>note && test_grep "idle will leave" note &&
+    lwj invite --revoke 2>note && test_grep "jobs still run on idle" note &&
     test_refused "was revoked" lwj join invitation &&
     open_gate last && lwj wait "$id" && await_exit idle 0 && test_grep "invitation was revoked" idle.log &&
     wait_until test_prints "" ports_of "$(broker_pid)" && test_refused "needs 2 cores" lwj submit -c 2 true &&

@@ -94,6 +94,30 @@ test_expect_success 'a worker that will not come back can be removed, which ends
 # Each host is a network namespace, held open by a process. Cables join the nodes to the login node's bridge.
 on() { echo "nsenter --net --mount --wd=$PWD --target $(cat "$1.arrived")"; }
 
+test_expect_success 'an idle worker that was removed or uninvited while it was away is told so' '
+    resumable away --cores 1 && lwj invite invitation &&
+    for order in "workers remove gone" "invite --revoke"; do
+        worker gone --cores 1 && broker=$(broker_of_worker gone) && kill -STOP "$broker" && lwj restart &&
+        lwj $order && kill -CONT "$broker" && await_exit gone 1 && test_grep "removed|revoked" gone.log || return 1
+    done
+'
+
+test_expect_success 'the job of a worker that was leaving at a restart moves on' '
+    worker_settings 600 5 && test_when_finished worker_settings &&
+    resumable leaving --cores 1 --gpus 0 && lwj invite invitation && worker first --gpus 1 &&
+    id=$(lwj submit -g 1 --requeue sh -c "test \$LWJ_ATTEMPT = 2 || { trap \"gated saving\" TERM; gated saver; }") &&
+    await_gate saver && lwj workers remove --force first && await_gate saving &&
+    lwj restart && open_gate saving &&
+    await_exit first 0 && worker second --gpus 1 && lwj wait "$id"
+'
+
+test_expect_success 'lwj stop names the workers whose jobs it cannot end' '
+    resumable stopping --cores 1 --gpus 0 && lwj invite invitation && worker far --gpus 1 &&
+    lwj submit -g 1 gated unreached && await_gate unreached &&
+    broker=$(broker_of_worker far) && kill -STOP "$broker" && test_when_finished "kill -CONT $broker; open_gate unreached" &&
+    lwj restart && lwj stop --force 2>note && test_grep "worker far is out of reach" note
+'
+
 test_expect_success NETNS 'setup: a login node and two others' '
     for host in login node1 node2; do
         { unshare --net --mount gated $host & } && await_gate $host && test_at_exit "open_gate $host; wait $!" &&

@@ -59,6 +59,17 @@ test_expect_success 'a paused host finishes its job and leaves, and one that idl
     test_prints lab2 wreckrun -g 1 hostname
 '
 
+test_expect_success 'the command that starts the default instance may add a host, which is listed until it has gone' '
+    unset FLUX_URI && test_when_finished "FLUX_URI= lwj stop --force" &&
+    test_prints lab1 lwj workers add --ssh lab1 --gpus 2 --cores 2 && lwj dmesg >log && test_grep ! restarted log &&
+    id=$(lwj submit -g 1 gated long) && await_gate long &&
+    lwj workers pause lab1 && lwj workers resume lab1 && test_prints lab1 wreckrun -g 1 hostname &&
+    lwj workers remove lab1 && test_prints removing source_field lab1 state &&
+    test_refused "being removed" lwj workers add --ssh lab1 && test_refused "being removed" lwj workers resume lab1 &&
+    test_refused "named twice" lwj workers add --ssh lab2 lab2 &&
+    lwj workers remove --force lab1 && ! lwj wait "$id" && wait_until test_prints "" source_field lab1 state
+'
+
 test_expect_success 'a host that is paused or removed while ssh logs in takes no job, and leaves' '
     printf "#!/bin/sh\nTEST_SCRATCH=$TEST_SCRATCH exec gated login sh \"\$@\"\n" >slow-shell && chmod +x slow-shell &&
     host_up slow --shell "$PWD/slow-shell" && resumable late --cores 1 && open_gate login &&

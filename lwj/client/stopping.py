@@ -2,12 +2,12 @@
 
 import os
 
-from lwj.client import Client, DisconnectedError
+from lwj.client import Body, Client, DisconnectedError
 from lwj.host import processes
 
 
-def stop_instance(client: Client, *, force: bool) -> str | None:
-    """End the instance, and return once it is gone, with the folder that its state was moved to, if any."""
+def stop_instance(client: Client, *, force: bool) -> Body:
+    """End the instance, and return its reply once it is gone."""
     body = {"force": force, "pid": os.getpid()}
     root = client.call("instance.stop", body, repeatable=True)
     try:
@@ -20,8 +20,7 @@ def stop_instance(client: Client, *, force: bool) -> str | None:
     # The state folder is free only once the process has ended, if that can be seen from here.
     if root["pid_space"] == processes.pid_space():
         processes.wait_until_gone(root["pid"])
-    kept: str | None = root.get("kept")
-    return kept
+    return dict(root)
 
 
 def _await_disconnect(client: Client) -> None:

@@ -176,10 +176,12 @@ class World:
             dismiss=lambda worker, cause, force: setattr(worker, "is_leaving", True),
             write_off=lambda worker, cause: self.written_off.append(cause) or self.leave(worker),
             reconsider=lambda: None,
+            is_drained=lambda worker: False,
         )
         scheduler = SimpleNamespace(nodes={}, waiting=lambda: iter(self.waiting))
         async with trio.open_nursery() as nursery:
             nursery.start_soon(rounds.run)
+            self.pool = pool
             self.allocator = Allocator(
                 pool, scheduler, self.store, rounds, nursery, log, lambda *_: Settings()
             )
@@ -217,6 +219,7 @@ class World:
         rank = next(self._ranks)
         worker = SimpleNamespace(
             rank=rank,
+            name=f"node{rank}",
             tag=tag,
             inventory=shape(cores, rank=rank),
             is_connected=True,
@@ -379,6 +382,17 @@ async def test_workers_that_keep_idling_beside_waiting_jobs_pause_their_source(w
             world.leave(await world.start(has_run_jobs=False), Status(EngineState.ENDED, "COMPLETED"))
         await trio.sleep(MINUTE)
         assert world.said().startswith("paused") and "ran none of the jobs" in world.said()
+
+
+@on_a_fake_clock
+async def test_a_source_names_the_drain_for_which_its_worker_ran_nothing(world):
+    async with world.broker():
+        world.add()
+        world.waiting, world.pool.is_drained = [(CORE, 1)], lambda worker: True
+        worker = await world.start(has_run_jobs=False)
+        world.leave(worker, Status(EngineState.ENDED, "COMPLETED"))
+        await world.next_pending()
+        assert f"lwj undrain for {worker.name}" in world.said()
 
 
 @on_a_fake_clock

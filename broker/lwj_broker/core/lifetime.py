@@ -2,7 +2,8 @@
 
 instance.settle                Answered once no job is left that can still run.
 instance.stop {force, pid}     Begin to end; the reply has the `pid` to wait for, and where the state
-                               will be `kept`, if it is to be moved.
+                               will be `kept`, if it is to be moved. It names the workers that are
+                               `out_of_reach`, whose jobs it cannot end.
 """
 
 import errno
@@ -27,6 +28,7 @@ _REPLY_SECONDS = 1
 
 class Lifetime:
     open_jobs: Callable[[], int]
+    out_of_reach: Callable[[], list[str]] = list
     busy_while: Sequence[Condition] = ()  # While any holds, the default instance is not idle.
     unsettled_while: Sequence[Condition] = ()  # While any holds, a job will run with no help from the user.
     on_stop: Sequence[Callable[[], object]] = ()  # Tasks are then killed, and their results still arrive.
@@ -99,6 +101,7 @@ class Lifetime:
             "pid": os.getpid(),
             "pid_space": pid_space(),
             "kept": None if self._starter else self.kept_dir,
+            "out_of_reach": self.out_of_reach(),
         }
 
     def answer_if_settled(self) -> None:

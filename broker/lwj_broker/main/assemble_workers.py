@@ -87,7 +87,7 @@ def add_workers(
     rounds.steps = [*rounds.steps, orders.flush]
 
     # Who hears what.
-    router.add(WorkerRequests(pool, recovery, sources), ssh_hosts, allocator)
+    router.add(WorkerRequests(pool, recovery, resources.drains, sources), ssh_hosts, allocator)
     broker.overlay.add(pool)
     launcher.add(pool, recovery)
     feed.observers = [*feed.observers, pool.hear, LongestRuns(store, scheduler).hear]
@@ -105,6 +105,7 @@ def add_workers(
         if lifetime.was_told_to_stop or not config.resumable:
             await allocator.shut_down()
 
+    lifetime.out_of_reach = pool.out_of_reach_with_jobs
     lifetime.busy_while = [
         *lifetime.busy_while,
         lambda: roster.workers or invitations or ssh_hosts.sources,

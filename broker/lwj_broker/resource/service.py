@@ -39,7 +39,7 @@ class ResourceService:
         rounds: Rounds,
     ) -> None:
         self._scheduler = scheduler
-        self._drains = drains
+        self.drains = drains
         self._sharing = sharing
         self._memory = memory
         self._membership = membership
@@ -50,7 +50,7 @@ class ResourceService:
     def join(self, inventory: Inventory) -> None:
         self._standby.pop(inventory.rank, None)
         self._scheduler.add_node(inventory, time.time())
-        self._drains.restore(inventory)
+        self.drains.restore(inventory)
         self._sharing.add(inventory)
 
     def settle_placeholders(self) -> None:
@@ -63,12 +63,12 @@ class ResourceService:
     def take_gpus(self, inventory: Inventory) -> None:
         """A rank that had none has found some."""
         self._scheduler.take_gpus(inventory)
-        self._drains.restore(inventory)
+        self.drains.restore(inventory)
         self._sharing.add(inventory)
 
     def lose(self, rank: int, _reason: str) -> None:
         self._sharing.remove(rank)
-        self._drains.forget_node(rank)
+        self.drains.forget_node(rank)
         self._standby.pop(rank, None)
         if node := self._scheduler.nodes.get(rank):
             if not (node.inventory.name or rank in self._membership.lost):
@@ -88,7 +88,7 @@ class ResourceService:
             measured = listing.measurements(gauges, self.active_jobs.values() if gauges else ())
             nodes, workers = self._scheduler.nodes, worker_records.read(self._store, first_former)
             request.reply(
-                listing.describe(nodes, self._standby, workers, measured, self._drains, self._membership)
+                listing.describe(nodes, self._standby, workers, measured, self.drains, self._membership)
             )
 
         if probe:
@@ -136,12 +136,12 @@ class ResourceService:
     @handles("resource.drain", Effect.CHANGES)
     def drain(self, request: Request, ranks: str | None, gpu: str | None, reason: str) -> None:
         for inventory, device in self._targets(ranks, gpu):
-            self._drains.add_to(inventory, device, reason)
+            self.drains.add_to(inventory, device, reason)
 
     @handles("resource.undrain", Effect.CHANGES)
     def undrain(self, request: Request, ranks: str | None, gpu: str | None) -> None:
         targets = self._targets(ranks, gpu)
-        drained = [(each, device) for each, device in targets if device in self._drains.of(each)]
+        drained = [(each, device) for each, device in targets if device in self.drains.of(each)]
         paused = [
             self._scheduler.resume_gpu((each.rank, device)) for each, device in targets if device is not None
         ]
@@ -150,7 +150,7 @@ class ResourceService:
             what = whole if gpu is None else f"GPU {quoted(gpu)}"
             raise LwjError(f"{what} is not drained; lwj resources shows what is")
         for inventory, device in drained:
-            self._drains.remove(inventory, device)
+            self.drains.remove(inventory, device)
 
     def _targets(self, ranks: str | None, gpu: str | None) -> list[tuple[Inventory, int | None]]:
         known = {rank: worker.inventory for rank, worker in worker_records.read(self._store).items()}

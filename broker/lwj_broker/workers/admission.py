@@ -108,7 +108,10 @@ class Admission:
         inventory, now = _inventory_of(greeting), time.time()
         worker = self._roster.with_digest(digest_of(greeting.secret))
         if worker is None:
-            if greeting.has_joined:
+            is_redialling = has_dialled and greeting.is_reconnecting
+            if greeting.has_joined or (
+                is_redialling and self._roster.was_removed(digest_of(greeting.secret))
+            ):
                 raise LwjError("the instance has removed this worker; join it anew", errno.EIDRM)
             name = self._pool.free_name(inventory, greeting.boot)
             inventory = inventory._replace(rank=self._roster.new_rank(), name=name)

@@ -21,11 +21,12 @@ _MOST_BYTES = 1 << 20
 class Greeting(NamedTuple):
     credential: str  # Of the invitation. ssh needs none.
     secret: bytes  # The worker's own, by which it is known again.
-    has_joined: bool
+    has_joined: bool  # And still has jobs or results from then.
     inventory: bytes
     boot: str
     idle_timeout: float | None
     root_address: str  # Where it reaches rank 0's host.
+    is_reconnecting: bool = False  # The same `lwj join` has been welcomed before.
     version: str = __version__
 
 

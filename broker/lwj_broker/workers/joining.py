@@ -52,14 +52,19 @@ class Joining:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._folder = Path(config.runtime_dir)
-        self._secret, self.has_joined, self._packed_inventory = os.urandom(32), False, b""
+        self._secret, self._packed_inventory = os.urandom(32), b""
+        self._joined_by = 0  # The process id of the `lwj join` that was last welcomed.
         with suppress(FileNotFoundError):
-            self._secret, self.has_joined, self._packed_inventory = wire.unpack(
+            self._secret, self._joined_by, self._packed_inventory = wire.unpack(
                 (self._folder / _STATE_FILE).read_bytes()
             )
         invitation = self._folder / workers.INVITATION_FILE
         self._invitation = Invitation.read(str(invitation)) if invitation.exists() else None
         self._inventory: Inventory | None = None
+
+    @property
+    def has_joined(self) -> bool:
+        return bool(self._joined_by)
 
     @property
     def is_over_stdio(self) -> bool:
@@ -138,10 +143,11 @@ class Joining:
             boot_id(),
             given.get("idle_timeout"),
             connection.root_address,
+            self._joined_by == given["starter"],
         )
         await handshake.send(connection.stream, greeting)
         welcome = await handshake.receive(connection.stream, Welcome)
-        self.has_joined = True
+        self._joined_by = given["starter"]
         self._save()
         inventory = inventory._replace(rank=welcome.rank, name=welcome.name)
         return Joined(connection.stream, welcome, inventory, connection.address)
@@ -159,7 +165,7 @@ class Joining:
     def _save(self) -> None:
         """Only a change is written, so that a full disk keeps no worker from coming back."""
         state, draft = self._folder / _STATE_FILE, self._folder / f"{_STATE_FILE}.new"
-        packed = wire.pack([self._secret, self.has_joined, self._packed_inventory])
+        packed = wire.pack([self._secret, self._joined_by, self._packed_inventory])
         if not state.exists() or state.read_bytes() != packed:
             draft.write_bytes(packed)
             draft.rename(state)

@@ -40,6 +40,7 @@ from lwj_broker.workers.roster import Roster, Worker, departure
 IDLE = "it was idle"
 
 _TICK_SECONDS = 0.5
+_REDIAL_SECONDS = 15
 _LEAVING, _STRAYS = "leaving", "strays"  # Why a worker's node is blocked.
 
 
@@ -84,6 +85,7 @@ class WorkerPool:
         # A worker counts the silence in tenths, and then its shell the timeout. Either may count one more.
         self._surely_killed_after = 1.1 * (self._silence + self._timeout) + self._grace + 1
         self._is_ticking = False
+        self._port_kept_until = -math.inf
         # Until the tree's shells have said what they hold, a job that spans them cannot be given up.
         self._has_resumed = False
         self._written_off: list[tuple[Worker, str]] = []
@@ -138,11 +140,18 @@ class WorkerPool:
                 break
         return name
 
+    def is_drained(self, worker: Worker) -> bool:
+        return bool(self._resources.drains.of(worker.inventory))
+
+    def out_of_reach_with_jobs(self) -> list[str]:
+        jobs = self._recovery.jobs_by_rank()
+        return [self.roster.workers[rank].name for rank in self.absent if jobs[rank]]
+
     # The link.
 
     def link_up(self, worker: Worker) -> None:
         """The handshake has brought the worker's facts up to date."""
-        worker.is_connected = True
+        worker.is_connected, worker.has_said_it_leaves = True, False
         self._mark_absent(worker)
         self.roster.save(worker)
         self._tick_later()
@@ -207,6 +216,14 @@ class WorkerPool:
             self._overlay.send([worker.rank], channels.DISMISS, worker.cause)
         self.reconsider()
 
+    def keep(self, worker: Worker) -> None:
+        """Take a dismissal back. That works only while it has jobs, for otherwise it has been told to go."""
+        if not worker.is_evicted and self._has_work(worker, self._recovery.jobs_by_rank()[worker.rank]):
+            worker.cause = None
+            self.roster.save(worker)
+            self._scheduler.unblock(worker.rank, None, _LEAVING)
+            self.reconsider()
+
     def write_off(self, worker: Worker, cause: str) -> None:
         """Its processes are known to be dead."""
         if not self._has_resumed:
@@ -217,11 +234,8 @@ class WorkerPool:
     @receives(channels.LEAVING)
     def _hear_leaving(self, rank: int, cause: str) -> None:
         if worker := self.roster.workers.get(rank):
-            worker.cause, worker.is_evicted, worker.has_said_it_leaves = (
-                worker.cause or printable(cause),
-                True,
-                True,
-            )
+            worker.cause = worker.cause or printable(cause)
+            worker.is_evicted = worker.has_said_it_leaves = True
             self.roster.save(worker)
             self._scheduler.block(rank, None, _LEAVING, f"it is leaving, for {worker.cause}")
 
@@ -243,7 +257,8 @@ class WorkerPool:
         self._log.info(reason)
         self.hang_up(worker.rank)
         self.roster.remove(worker)
-        self.absent.pop(worker.rank, None)
+        if self.absent.pop(worker.rank, None) and worker.has_dialled:
+            self._keep_port_for_a_while()
         self._unheard.discard(worker.rank)
         self._take_away(worker, reason)
         for job in self._recovery.jobs_by_rank()[worker.rank]:
@@ -307,6 +322,9 @@ class WorkerPool:
         """Give up on the jobs that it is known to have killed, and on those that the user has."""
         if not self._has_resumed or worker.rank not in self.roster.workers:
             return
+        if worker.has_said_it_leaves and not worker.is_connected:  # It said so to an earlier broker.
+            self._remove(worker, "it has left", tasks_may_live=True)
+            return
         absent_for, label = self._absent_for(worker), worker.inventory.label
         if worker.end_time and time.time() > worker.end_time + self._grace + self._silence:
             self.write_off(worker, OUT_OF_TIME)
@@ -337,8 +355,14 @@ class WorkerPool:
         worker.absent_since = trio.current_time()
         self.absent.setdefault(worker.rank, f"{worker.inventory.label} is out of reach")
 
+    def _keep_port_for_a_while(self) -> None:
+        """A worker that was removed while it was absent learns so only by dialling."""
+        self._port_kept_until = trio.current_time() + _REDIAL_SECONDS
+        self._rounds.call_later(_REDIAL_SECONDS, self.reconsider)
+
     def _needs_port(self) -> bool:
-        return bool(self.invitations) or any(worker.has_dialled for worker in self.roster.workers.values())
+        may_dial = any(worker.has_dialled for worker in self.roster.workers.values())
+        return bool(self.invitations) or may_dial or trio.current_time() < self._port_kept_until
 
     def _changed(self, worker: Worker) -> None:
         self.reconsider()

@@ -14,22 +14,26 @@ from typing import Any
 from lwj.errors import LwjError, nearest, quoted
 from lwj_broker.core.router import Effect, Request, handles
 from lwj_broker.job.model import Job
+from lwj_broker.resource.drains import DRAINED, Drains
 from lwj_broker.workers.invitations import BY_HAND
 from lwj_broker.workers.pool import WorkerPool
 from lwj_broker.workers.recovery import WorkerRecovery
-from lwj_broker.workers.roster import Worker
+from lwj_broker.workers.roster import REMOVED, Worker
 from lwj_broker.workers.source import Source
-
-REMOVED = "its user removed it"
 
 
 class WorkerRequests:
     def __init__(
-        self, pool: WorkerPool, recovery: WorkerRecovery, sources: Callable[[], Iterable[Source]]
+        self,
+        pool: WorkerPool,
+        recovery: WorkerRecovery,
+        drains: Drains,
+        sources: Callable[[], Iterable[Source]],
     ) -> None:
         self._pool = pool
         self._roster = pool.roster
         self._jobs_by_rank = recovery.jobs_by_rank
+        self._drains = drains
         self._sources = sources
 
     @handles("workers.invite", Effect.ADDS)
@@ -49,7 +53,10 @@ class WorkerRequests:
         jobs = self._jobs_by_rank()
         return {
             "sources": [source.describe() for source in self._sources()],
-            "workers": [_describe(worker, jobs[rank]) for rank, worker in self._roster.workers.items()],
+            "workers": [
+                _describe(worker, jobs[rank], self._drains.reason(rank, None))
+                for rank, worker in self._roster.workers.items()
+            ],
             "invitations": self._pool.invitations.count(BY_HAND),
             "port": self._pool.port.number,
         }
@@ -91,7 +98,10 @@ class WorkerRequests:
         if not sources:
             raise LwjError("the instance has no source of workers; lwj workers add makes one", errno.ENOENT)
         _check_names(names, list(sources), "source")
-        return [sources[name] for name in names or sources]
+        for name in names:
+            if sources[name].is_removed:
+                raise LwjError(f"the source {quoted(name)} is being removed; add it again when it has gone")
+        return [sources[name] for name in names or sources if not sources[name].is_removed]
 
 
 def _check_names(names: Iterable[str], known: Sequence[str], what: str) -> None:
@@ -101,9 +111,10 @@ def _check_names(names: Iterable[str], known: Sequence[str], what: str) -> None:
             raise LwjError(f"there is no {what} {quoted(name)}; {remedy}", errno.ENOENT)
 
 
-def _describe(worker: Worker, jobs: list[Job]) -> dict[str, Any]:
+def _describe(worker: Worker, jobs: list[Job], drain: str | None) -> dict[str, Any]:
     inventory = worker.inventory
-    state, reason = "leaving" if worker.cause else "busy" if jobs else "idle", worker.cause
+    state = "leaving" if worker.cause else "busy" if jobs else "idle"
+    reason = worker.cause or (drain and f"{DRAINED}: {drain}")
     if worker.absent_since is not None:
         state, reason = "joining" if worker.is_connected else "unreachable", worker.cause or worker.link_fault
     return {

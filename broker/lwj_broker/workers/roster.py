@@ -15,6 +15,7 @@ from lwj_broker.storage.store import Store
 
 _SCHEMA = f"""CREATE TABLE IF NOT EXISTS {TABLE} (
     rank INTEGER PRIMARY KEY, inventory BLOB NOT NULL, facts BLOB NOT NULL, has_left INTEGER NOT NULL)"""
+REMOVED = "its user removed it"
 _MOST_FORMER = 10_000
 _LOOPBACKS = ("127.0.0.1", "::1")
 
@@ -36,10 +37,10 @@ class Worker:
     cause: str | None = None  # Why it is to leave, or has left.
     is_evicted: bool = False  # It is to leave without finishing its jobs.
     left_time: float | None = None
+    has_said_it_leaves: bool = False  # It is stopping its jobs, and will not dial again.
 
     # A new broker starts these afresh.
     is_connected: bool = field(default=False, init=False)
-    has_said_it_leaves: bool = field(default=False, init=False)
     absent_since: float | None = field(default=None, init=False)  # Until its shell has said what it holds.
     link_fault: str = field(default="it has not come back since the broker started", init=False)
     busy_time: float = field(default=0, init=False)
@@ -86,6 +87,11 @@ class Roster:
 
     def with_digest(self, digest: bytes) -> Worker | None:
         return next((worker for worker in self.workers.values() if worker.digest == digest), None)
+
+    def was_removed(self, digest: bytes) -> bool:
+        """Whether the latest worker that had this secret has left because its user removed it."""
+        latest = f"SELECT facts FROM {TABLE} WHERE has_left AND instr(facts, ?) ORDER BY rank DESC LIMIT 1"
+        return any(wire.unpack(facts)["cause"] == REMOVED for (facts,) in self._store.read(latest, [digest]))
 
     def departure(self, rank: int) -> str | None:
         """Why the worker that had this rank has left."""

@@ -13,6 +13,10 @@ class Source(Protocol):
     def keeps_local(self) -> bool:
         """Whether the instance's own ranks may run jobs beside it."""
 
+    @property
+    def is_removed(self) -> bool:
+        """It is listed until its workers have gone."""
+
     def shapes(self) -> list[Inventory] | None:
         """An inventory for each worker that it can have at once; None while their size is unknown."""
 

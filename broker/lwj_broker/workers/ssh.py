@@ -32,8 +32,7 @@ from lwj_broker.workers import handshake
 from lwj_broker.workers.admission import Admission
 from lwj_broker.workers.invitations import Invited, digest_of
 from lwj_broker.workers.pool import IDLE, WorkerPool
-from lwj_broker.workers.requests import REMOVED
-from lwj_broker.workers.roster import Worker
+from lwj_broker.workers.roster import REMOVED, Worker
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS ssh_hosts (name TEXT PRIMARY KEY, facts BLOB NOT NULL)"
 _OPTIONS = (*ssh.CHANNEL_OPTIONS, "-oBatchMode=yes")  # Nobody is there to type a password.
@@ -80,12 +79,20 @@ class SshHost:
     def worker(self) -> Worker | None:
         return next(iter(self._pool.roster.of(self.facts.tag)), None)
 
+    @property
+    def is_removed(self) -> bool:
+        return self.facts.is_removed
+
     def shapes(self) -> list[Inventory] | None:
+        if self.is_removed:
+            return []
         return unpack_messages(self.facts.inventory) if self.facts.inventory else None
 
     def describe(self) -> dict[str, Any]:
         worker = self.worker
-        if self.facts.is_paused:
+        if self.is_removed:
+            state, reason = "removing", "waiting for its worker to leave"
+        elif self.facts.is_paused:
             state, reason = "paused", "by its user"
         elif worker and worker.is_connected:
             state, reason = "connected", f"as worker {worker.name}"
@@ -102,6 +109,8 @@ class SshHost:
     def resume(self) -> None:
         self.facts.is_paused = False
         self._owner.save(self)
+        if (worker := self.worker) and worker.cause == _PAUSED:
+            self._pool.keep(worker)
         self._wanted.set()
 
     def remove(self, *, force: bool) -> None:
@@ -114,14 +123,14 @@ class SshHost:
             self.fault, self.facts.inventory = None, pack_messages([worker.inventory])
             self._owner.save(self)
             self.tried.set()
-            if not worker.is_leaving and (self.facts.is_removed or self.facts.is_paused):
+            if not worker.is_leaving and (self.is_removed or self.facts.is_paused):
                 # That happened while ssh was logging in.
-                self._dismiss(REMOVED if self.facts.is_removed else _PAUSED, force=False)
+                self._dismiss(REMOVED if self.is_removed else _PAUSED, force=False)
 
     async def keep_connected(self) -> None:
         """Return once the host is removed, and its worker has gone."""
         delay = 0.0
-        while (self.worker or not self.facts.is_removed) and not self.is_ending:
+        while (self.worker or not self.is_removed) and not self.is_ending:
             if self.worker or self._is_wanted():
                 began = trio.current_time()
                 try:
@@ -237,10 +246,13 @@ class SshHosts:
         self._scopes: dict[str, trio.CancelScope] = {}
         rows = store.read("SELECT name, facts FROM ssh_hosts ORDER BY name")
         self._hosts = {name: SshHost(_Facts(**wire.unpack(facts)), self) for name, facts in rows}
+        for host in self._hosts.values():
+            # The command that was adding it has failed with the last broker.
+            host.facts.is_removed |= not (host.facts.inventory or host.facts.is_paused or host.worker)
 
     @property
     def sources(self) -> list[SshHost]:
-        return [host for host in self._hosts.values() if not host.facts.is_removed]
+        return [host for host in self._hosts.values() if host.worker or not host.is_removed]
 
     def resume(self) -> None:
         for host in self._hosts.values():
@@ -269,10 +281,9 @@ class SshHosts:
         for destination in hosts:
             ssh.destination(destination)
             name = name_for(destination)
-            if name in self._hosts or name in added or name in self.taken_names():
-                raise LwjError(
-                    f"there is a source {quoted(name)} already; see lwj workers list", errno.EEXIST
-                )
+            if name in added:
+                raise LwjError(f"the host {quoted(name)} is named twice; name it once")
+            self._refuse_taken(name)
             facts = _Facts(name, destination, secrets.token_hex(8), arguments(options), environ, cwd)
             added[name] = SshHost(facts, self)
         for host in added.values():
@@ -282,11 +293,22 @@ class SshHosts:
         request.hold()
         self._nursery.start_soon(self._answer, request, list(added.values()))
 
+    def _refuse_taken(self, name: str) -> None:
+        if name in self._hosts and self._hosts[name].is_removed:
+            cause = f"the source {quoted(name)} is still being removed"
+            raise LwjError(f"{cause}; add it when it has gone from lwj workers list", errno.EEXIST)
+        if (is_source := name in self.taken_names()) or self.pool.roster.named(name):
+            kind = "source" if is_source else "worker"
+            raise LwjError(f"there is a {kind} {quoted(name)} already; see lwj workers list", errno.EEXIST)
+
     async def _answer(self, request: Request, hosts: list[SshHost]) -> None:
         """Those that could not join are not kept. The others are."""
         for host in hosts:
             await host.tried.wait()
-        failed = [host for host in hosts if not host.facts.inventory]
+        for host in hosts:
+            if host.is_removed:
+                host.fault = LwjError(f"{host.name} was removed meanwhile")
+        failed = [host for host in hosts if host.is_removed or not host.facts.inventory]
         for host in failed:
             host.remove(force=True)
         self.pool.reconsider()
@@ -305,14 +327,16 @@ class SshHosts:
         request.reply({"sources": [host.name for host in joined], "notes": notes})
 
     def _start(self, host: SshHost) -> None:
-        self._scopes[host.name] = trio.CancelScope()
-        self._nursery.start_soon(self._run, host)
+        if host.name not in self._scopes:  # A host may be added before the others are resumed.
+            self._scopes[host.name] = trio.CancelScope()
+            self._nursery.start_soon(self._run, host)
 
     async def _run(self, host: SshHost) -> None:
         with self._scopes[host.name]:
             await host.keep_connected()
         del self._scopes[host.name]
-        if host.facts.is_removed and not host.worker:
+        host.tried.set()
+        if host.is_removed and not host.worker:
             del self._hosts[host.name]
             self._store.write("DELETE FROM ssh_hosts WHERE name = ?", [host.name])
             self._rounds.wake()

@@ -31,8 +31,8 @@ def main(given: Given) -> None:
         with connect() as client:
             finishing = client.call("workers.revoke", repeatable=True)["finishing"]
         if finishing:
-            remedy = "lwj workers remove --force NAME ends one now"
-            warn(f"{given.prog}: {', '.join(finishing)} will leave once their jobs have ended; {remedy}")
+            remedy = "lwj workers remove --force NAME stops them"
+            warn(f"{given.prog}: jobs still run on {', '.join(finishing)}, and may finish; {remedy}")
     elif given.operands[0] == "-":
         say(_invite().rstrip())
     else:

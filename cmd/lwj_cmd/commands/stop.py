@@ -26,19 +26,26 @@ def main(given: Given) -> None:
     if host:
         from lwj.client import remote
 
-        folder = remote.call(host, "stop", {"uri": uri, "force": given["force"]})
+        notices = remote.call(host, "stop", {"uri": uri, "force": given["force"]})
     else:
-        folder = stop(uri, given["force"])
-    if folder:
-        from lwj import kept
-
-        warn(f"{given.prog}: {f'on {host}, ' if host else ''}{kept.notice(folder)}")
+        notices = stop(uri, given["force"])
+    for notice in notices:
+        warn(f"{given.prog}: {f'on {host}, ' if host else ''}{notice}")
 
 
-def stop(uri: str, force: bool) -> str | None:
-    """For an instance on this host. Returns the folder that its state was moved to, if any."""
+def stop(uri: str, force: bool) -> list[str]:
+    """For an instance on this host. Returns what its user should know."""
     if not uri and not answers(uri):
         login_nodes.tell()
-        return None
+        return []
     with Client(uri, greeting=OLDEST_GREETING) as client:
-        return stop_instance(client, force=force)
+        reply = stop_instance(client, force=force)
+    notices = [
+        f"worker {name} is out of reach, so its jobs run on; end them there, by stopping its lwj join"
+        for name in reply.get("out_of_reach", ())
+    ]
+    if folder := reply.get("kept"):
+        from lwj import kept
+
+        notices.append(kept.notice(folder))
+    return notices

@@ -46,7 +46,9 @@ def main(given: Given) -> None:
         ],
     }
     shown = [(titles, rows) for titles, rows in tables.items() if rows]
-    if not shown:
+    if not shown and listing["invitations"]:
+        warn(f"{given.prog}: there are no workers yet; an invitation is open, for lwj join")
+    elif not shown:
         warn(f"{given.prog}: there are no sources and no workers; lwj workers add makes one")
     for at, (titles, rows) in enumerate(shown):
         if at:

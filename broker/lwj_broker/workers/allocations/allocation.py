@@ -58,6 +58,7 @@ class Allocation:
         self._pool = services.pool
         self._news = trio.Event()
         self._has_started = False
+        self.drained: set[str] = set()  # Of the workers that it has had.
         self._deserted_time: float | None = None
 
     @property
@@ -95,6 +96,8 @@ class Allocation:
         if worker.rank not in self.record.ranks:
             self.record.ranks.append(worker.rank)
             self._save()
+        if self._pool.is_drained(worker):
+            self.drained.add(worker.name)
         if not worker.is_connected:
             self._poller.hurry()
         self._news.set()

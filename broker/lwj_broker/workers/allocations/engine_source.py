@@ -48,6 +48,10 @@ class EngineSource:
 
     # The `Source` interface.
 
+    @property
+    def is_removed(self) -> bool:
+        return self.record.is_removed
+
     def shapes(self) -> list[Inventory] | None:
         most: int = self._definition.option("max") * self._definition.option("size")
         return [] if self.record.is_removed else [self._inventory()] * most
@@ -189,7 +193,9 @@ class EngineSource:
         verdict, cause = ending
         if verdict is Verdict.UNUSED:
             verdict = Verdict.FAILURE if self._demand.placed or self._demand.left else Verdict.FINE
-            cause = f"{allocation.title} ran none of the jobs that wait; lwj jobs shows why they wait"
+            drained = ", ".join(sorted(allocation.drained))
+            remedy = f"see lwj undrain for {drained}" if drained else "lwj jobs shows why they wait"
+            cause = f"{allocation.title} ran none of the jobs that wait; {remedy}"
         if verdict is Verdict.FINE:
             self._services.log.info(f"source {self.name}: {ending.cause}")
         else:
