@@ -91,6 +91,17 @@ test_expect_success 'so are paths that start with ~ or a variable' '
     test_refused "wrong file" lwj submit --snapshot --grid "file=~/home/train.py" python3 "{{file}}"
 '
 
+test_expect_success 'what cannot be redirected is refused' '
+    export HOME="$PWD" && project "two words" && export CODE="$PWD" && before=$(snapshots) &&
+    lines "# not \"$PWD\"" "echo it\\"\''s "sh inner.sh" >outer.sh && echo "python3 \"\$CODE/train.py\"" >inner.sh &&
+    for script in "python3 ~/two\\ words/train.py" "python3 \"../two words/train.py\"" "sh outer.sh" \
+        "cd && cd ~ && python3 \"two words\"/train.py" "python3 \"\${CODE:-.}/train.py\""; do
+        test_refused "would lead to your own folder" lwj submit --snapshot sh -c "$script" || return 1
+    done &&
+    test_prints "$before" snapshots && test_prints old frozen --env "CODE=$CODE" sh inner.sh &&
+    ln -s "$PWD" ~/other-name && ln -s ~/other-name/train.py linked && test_prints old frozen python3 linked
+'
+
 test_expect_success 'an editable install is redirected, or refused' '
     project editable && mkdir -p src/listed lib/mapped lib/other &&
     echo "print(\"old\")" | tee src/listed/__init__.py lib/mapped/__init__.py >lib/other/__init__.py &&
@@ -107,7 +118,18 @@ test_expect_success 'an editable install is redirected, or refused' '
 	END
     echo .venv >>.gitignore &&
     test_prints "$(lines old old)" frozen .venv/bin/python -c "import listed, mapped" &&
-    test_refused "with -I" lwj submit --snapshot .venv/bin/python -I train.py &&
+    test_refused "with -I" lwj submit --snapshot .venv/bin/python -u -I train.py &&
+    test_refused "PYTHONPATH=[.].*add :" lwj submit --snapshot env PYTHONPATH=. .venv/bin/python train.py &&
+    test_prints old frozen env PYTHONPATH=src:lib .venv/bin/python -c "import listed" &&
+    (
+        export HOME="$TEST_SCRATCH/elsewhere" && mkdir -p ~/.conda && mv .venv ~/env && echo ~/env >~/.conda/environments.txt &&
+        echo "PATH=~/env/bin:\$PATH" >~/env/bin/activate && lines "#!$HOME/env/bin/python" "import listed" >~/env/bin/tool &&
+        lines "#!/bin/sh" "shift 3; PATH=~/env/bin exec \"\$@\"" >~/conda && chmod +x ~/env/bin/tool ~/conda &&
+        lines ". ~/env/bin/activate" "python -c \"import listed\"" >run.sh &&
+        test_prints old frozen sh -c "~/env/bin/python -c \"import listed\"" && test_prints old frozen sh run.sh &&
+        test_prints old frozen nice ~/env/bin/tool && test_prints old frozen ~/conda run -n env python -c "import listed" &&
+        mv ~/env .venv
+    ) &&
     echo renamed >>"$site/p-1.dist-info/top_level.txt" &&
     test_refused "would still import renamed" lwj submit --snapshot .venv/bin/python train.py
 '

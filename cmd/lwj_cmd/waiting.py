@@ -39,7 +39,8 @@ def wait_for(client: Client, selection: Body, prog: str, *, verbose: bool = Fals
         cause = (
             f"the code changed while job {job['id']} waited ({printable(', '.join(job['changed_files']))})"
         )
-        warn(f"{prog}: warning: {cause}; lwj results marks each such job, and --snapshot prevents this")
+        remedy = "it lies outside the snapshot" if job["snapshot"] else "--snapshot prevents this"
+        warn(f"{prog}: warning: {cause}; lwj results marks each such job, and {remedy}")
     if result["failed"]:
         lines = _failures(result)
         if on_terminal and result["failures"]:

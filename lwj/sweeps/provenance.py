@@ -74,7 +74,7 @@ def expanded(path: str, environ: Mapping[str, str]) -> str:
     """With a `~`, `$NAME` or `${NAME}` at its start filled in, as a shell or the program would do."""
     start, slash, rest = path.partition("/")
     if start[:1] == "$" or start == "~":
-        name = "HOME" if start == "~" else start[1:].strip("{}")
+        name = "HOME" if start == "~" else start[1:].strip("{}").partition(":")[0]
         return environ.get(name, start) + slash + rest
     return os.path.expanduser(path)
 

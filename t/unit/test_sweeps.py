@@ -198,6 +198,7 @@ def test_a_mount_that_hangs_holds_up_neither_the_broker_nor_other_folders(monkey
             watcher.hear(SimpleNamespace(transitions=[]))
 
     is_back, changed = threading.Event(), []
+    monkeypatch.setattr(watching, "_PATIENCE_SECONDS", 0.01)
     monkeypatch.setattr(watching, "_change_time", lambda path: path.startswith("/hung/") and is_back.wait())
     watcher = watching.CodeChanges(SimpleNamespace(amend=lambda first, _: changed.append(first)))
     for first, cwd in enumerate(["/hung", "/hung", "/sound"]):

@@ -25,7 +25,7 @@ _FILES, _CHANGES = "code-files", "code-changes"
 _MOST_CHANGES = 100
 # A file's times come from a coarse clock. Without this, a job's own write could seem to precede its start.
 _CLOCK_TICK = 0.01
-_PATIENCE_SECONDS = 0.25
+_PATIENCE_SECONDS = 2
 _GIT_SECONDS = 300
 _GIT_PAUSE_SECONDS = 0.1
 

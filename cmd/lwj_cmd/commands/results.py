@@ -56,7 +56,7 @@ def main(given: Given) -> None:
         cause = (
             f"the code changed while {counted(len(changed), 'job')} waited ({shortened(str(changed), 60)})"
         )
-        warn(f"{given.prog}: warning: {cause}; lwj info names the files, and --snapshot prevents this")
+        warn(f"{given.prog}: warning: {cause}; lwj info names the files, and --snapshot freezes a checkout")
 
 
 def _say_table(rows: Sequence[Body]) -> None:

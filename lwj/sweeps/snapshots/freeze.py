@@ -1,7 +1,7 @@
 """Making a submission's snapshot, on the instance's host."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from lwj.errors import LwjError, quoted
 from lwj.places import DEFAULT_PATH
 from lwj.sweeps import provenance
 from lwj.sweeps.git import is_within
-from lwj.sweeps.snapshots import python_paths, scan, store
+from lwj.sweeps.snapshots import python_paths, scan, shell_scripts, store
 from lwj.sweeps.snapshots.redirects import Redirects
 
 Body = dict[str, Any]
@@ -44,16 +44,20 @@ def _freeze(request: Body, how: Body, commands: list[list[str]]) -> tuple[Body, 
     links |= {path: redirects.symlink(path, target) for path, target in project.symlinks.items()}
     store.create(folder, os.path.relpath(cwd, project.root), project.folders, _read(project), links)
     start = redirects.inside(cwd)
+    redirected = list(map(redirects.command, commands))
     try:
-        environ = _environ(environ, redirects) | {"PWD": start}
-        if python_path := python_paths.frozen_path(project, redirects, cwd, commands, environ):
+        environ = _environ(environ, request.get("given_variables", ()), redirects) | {"PWD": start}
+        scripts = shell_scripts.scripts_of(redirected, start, folder)
+        shell_scripts.refuse_live_paths(scripts, project, start, environ)
+        words = [word for script in scripts for word in script.words]
+        if python_path := python_paths.frozen_path(project, redirects, start, words, environ):
             environ["PYTHONPATH"] = python_path
     except BaseException:
         discard(folder)
         raise
     request = _with_command(request, redirects) | _git_fields(project, cwd, commands)
     request |= {"snapshot": folder, "submit_dir": request["cwd"], "cwd": start, "environ": environ}
-    if files := _unfrozen_files(folder, start, list(map(redirects.command, commands))):
+    if files := _unfrozen_files(folder, start, redirected):
         request["code_files"] = files
     if "lines" in how:
         how = how | {"lines": list(map(redirects.text, how["lines"]))}
@@ -77,12 +81,12 @@ def _with_command(fields: Body, redirects: Redirects) -> Body:
     return fields | ({"cmdline": redirects.command(fields["cmdline"])} if "cmdline" in fields else {})
 
 
-def _environ(environ: dict[str, str], redirects: Redirects) -> dict[str, str]:
+def _environ(environ: dict[str, str], given: Collection[str], redirects: Redirects) -> dict[str, str]:
     redirected = dict(environ)
     for name, value in environ.items():
         if name in _SEARCH_PATHS:
             redirected[name] = os.pathsep.join(map(redirects.path, value.split(os.pathsep)))
-        elif value != os.environ.get(name):
+        elif name in given or value != os.environ.get(name):
             redirected[name] = redirects.word(value)
     return redirected
 

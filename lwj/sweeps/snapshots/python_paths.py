@@ -9,76 +9,94 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any
 
 from lwj.errors import LwjError, quoted
-from lwj.job import templates
 from lwj.places import DEFAULT_PATH
+from lwj.sweeps.provenance import expanded
 from lwj.sweeps.snapshots.redirects import Redirects
 from lwj.sweeps.snapshots.scan import Project
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
 _IGNORING_PYTHONPATH = re.compile(r"-[bBdiOqsSuvP]*[EI][A-Za-z]*")
 _PROBE_SECONDS = 120
+_MOST_PROGRAMS = 1000
 
 
 def frozen_path(
-    project: Project,
-    redirects: Redirects,
-    cwd: str,
-    commands: Sequence[list[str]],
-    environ: Mapping[str, str],
+    project: Project, redirects: Redirects, start: str, words: list[str], environ: Mapping[str, str]
 ) -> str | None:
-    """The `PYTHONPATH` that the job needs, if its own will not do. Raises `LwjError` if none would."""
-    entries = [entry for entry in [environ.get("PYTHONPATH")] if entry]
-    words = [word for command in commands for word in _words(command)]
-    is_needed = False
-    for python in _pythons(project, cwd, words, environ.get("PATH", DEFAULT_PATH)):
+    """The `PYTHONPATH` that the job needs, if its own will not do. Raises `LwjError` if none would.
+
+    `words` are those of all the job's scripts, which run in the snapshot's folder `start`.
+    """
+    own, needed = [entry for entry in [environ.get("PYTHONPATH")] if entry], list[str]()
+    for python in _pythons(project, start, words, environ):
         found = _probe(python, environ)
         homes = [os.path.dirname(place) for place in _in_project(project, found["modules"].values())]
-        folders = dict.fromkeys([*_in_project(project, found["path"]), *homes])
-        if not folders:
+        if not (folders := [*_in_project(project, found["path"]), *homes]):
             continue
-        is_needed = True
-        entries += map(redirects.inside, folders)
-        redirected = _probe(python, {**environ, "PYTHONPATH": os.pathsep.join(entries)})
+        needed += map(redirects.inside, folders)
+        redirected = _probe(python, {**environ, "PYTHONPATH": os.pathsep.join(own + needed)})
         for name, place in redirected["modules"].items():
             if _in_project(project, [place]):
                 cause = (
                     f"{quoted(python)} would still import {name} from {quoted(place)}, which is not frozen"
                 )
                 raise LwjError(f"{cause}; uninstall that editable install, and set PYTHONPATH instead")
-    for program, option in pairwise(words if is_needed else ()):
-        if _PYTHON.fullmatch(os.path.basename(program)) and _IGNORING_PYTHONPATH.fullmatch(option):
-            cause = (
-                f"with {option}, Python would import the checkout's editable install, and not the snapshot"
-            )
-            raise LwjError(f"{cause}; leave that out")
-    return os.pathsep.join(dict.fromkeys(entries)) if is_needed else None
+    if not needed:
+        return None
+    _refuse_losing(needed, start, words, environ)
+    return os.pathsep.join(dict.fromkeys(own + needed))
 
 
-def _words(command: list[str]) -> Iterator[str]:
-    for place, word in enumerate(command):
-        yield from word.split() if templates.is_script(command, place) else [word]
+def _refuse_losing(needed: list[str], start: str, words: list[str], environ: Mapping[str, str]) -> None:
+    """Refuse what would keep these entries of `PYTHONPATH` from Python."""
+    harm = "Python would import the checkout's editable install, and not the snapshot"
+    for place, word in enumerate(words):
+        if _PYTHON.fullmatch(os.path.basename(word)):
+            options = takewhile(lambda each: each.startswith("-"), words[place + 1 :])
+            for option in filter(_IGNORING_PYTHONPATH.fullmatch, options):
+                raise LwjError(f"with {option}, {harm}; leave that out")
+        name, equals, value = word.partition("=")
+        if name == "PYTHONPATH" and equals and name not in value:
+            entries = (os.path.join(start, expanded(entry, environ)) for entry in value.split(os.pathsep))
+            if not set(needed) <= set(map(os.path.normpath, entries)):
+                raise LwjError(f"with {quoted(word)}, {harm}; add :$PYTHONPATH to it, or set it with --env")
 
 
-def _pythons(project: Project, cwd: str, words: list[str], search_path: str) -> list[str]:
-    """One of each environment: those that are named, the program's own, and those that scripts would find."""
+def _pythons(project: Project, start: str, words: list[str], environ: Mapping[str, str]) -> list[str]:
+    """One of each environment: those that are named or activated, and those that programs would use."""
 
     def find(name: str) -> str | None:
-        return shutil.which(os.path.join(cwd, name) if "/" in name else name, path=search_path)
+        search_path = environ.get("PATH", DEFAULT_PATH)
+        return shutil.which(os.path.join(start, name) if "/" in name else name, path=search_path)
 
-    names = [*words, "python", "python3", f"{project.root}/.venv/bin/python"]
-    with suppress(OSError), open((words and find(words[0])) or os.devnull, "rb") as program:
-        names += os.fsdecode(program.readline(512)).removeprefix("#!").split()
+    named = [expanded(word, environ) for word in dict.fromkeys(words)]
+    names = [*named, "python", "python3", f"{project.root}/.venv/bin/python"]
+    names += (f"{os.path.dirname(name) or '.'}/python" for name in named if name.endswith("/activate"))
+    names += (f"{prefix}/bin/python" for prefix in _conda_environments(words, environ))
+    for path in filter(None, map(find, named[:_MOST_PROGRAMS])):
+        with suppress(OSError), open(path, "rb") as program:
+            if (line := program.readline(512)).startswith(b"#!"):
+                names += os.fsdecode(line[2:]).split()
     found = filter(
         None, (find(name) for name in dict.fromkeys(names) if _PYTHON.fullmatch(os.path.basename(name)))
     )
     return list({(os.path.dirname(python), os.path.realpath(python)): python for python in found}.values())
+
+
+def _conda_environments(words: list[str], environ: Mapping[str, str]) -> list[str]:
+    """Those of `conda activate NAME` and `conda run -n NAME`."""
+    names = {name for before, name in pairwise(words) if before in ("activate", "-n", "--name")}
+    with suppress(OSError, ValueError):
+        known = Path(expanded("~/.conda/environments.txt", environ)).read_text().splitlines()
+        return [prefix for prefix in known if not names.isdisjoint((prefix, os.path.basename(prefix)))]
+    return []
 
 
 def _probe(python: str, environ: Mapping[str, str]) -> dict[str, Any]:

@@ -78,7 +78,8 @@ class Redirects:
     def symlink(self, path: str, target: str) -> str:
         """The target for one of the project's own links, which is relative if it stays inside."""
         folder = os.path.dirname(os.path.join(self._project.root, path))
-        whole = os.path.normpath(os.path.join(folder, target))
+        above, name = os.path.split(os.path.normpath(os.path.join(folder, target)))
+        whole = os.path.join(os.path.realpath(above), name)  # It may come back in through another link.
         return os.path.relpath(whole, folder) if is_within(whole, self._project.root) else whole
 
     def _expand_if_frozen(self, found: re.Match[str]) -> str:
