@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import gc
+import multiprocessing
 import os
 import signal
 import socket
@@ -188,6 +189,14 @@ def test_an_initializer_that_raises_breaks_the_pool(max_workers):
             pool.submit(int).result()
         with pytest.raises(BrokenProcessPool):
             pool.submit(int).result()
+
+
+def test_a_worker_is_numbered_and_spawns_its_own_children():
+    def look():
+        return len(multiprocessing.current_process()._identity), multiprocessing.get_start_method()
+
+    with lwj.Executor(1) as pool:
+        assert pool.submit(look).result() == (1, "spawn")
 
 
 def test_workers_that_cannot_start_are_not_tried_for_ever():
@@ -394,7 +403,6 @@ def test_without_a_guard_workers_keep_what_they_have_loaded(tmp_path):
 
 
 def test_a_lock_of_the_fork_method_is_refused_by_name():
-    import multiprocessing
 
     with lwj.Executor(1, initializer=print, initargs=[multiprocessing.get_context("fork").Lock()]) as pool:
         assert "get_context('spawn')" in str(pool.submit(int).exception())

@@ -112,6 +112,8 @@ def _exception(packed: Message, trace: str, job_id: int) -> BaseException:
     try:
         error: BaseException = pickling.load(packed)
     except Exception:
-        error = LwjError(f"the function raised what cannot be pickled: {trace.strip().splitlines()[-1]}")
+        error = LwjError(
+            f"the function raised what cannot be pickled or rebuilt: {trace.strip().splitlines()[-1]}"
+        )
     error.__cause__ = RemoteTraceback(f"in job {job_id}\n{trace}")
     return error

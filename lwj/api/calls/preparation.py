@@ -1,5 +1,6 @@
 """The first calls that a worker makes, which turn it into a child of its caller as `spawn` would."""
 
+import itertools
 import multiprocessing
 import os
 import sys
@@ -25,6 +26,7 @@ class Preparation:
     resource_tracker: Any = None
     argv: list[str] = field(default_factory=lambda: sys.argv)
     authkey: bytes = field(default_factory=_authkey, repr=False)  # A manager's proxies need it.
+    number: int = field(default_factory=itertools.count(1).__next__)
     version: tuple[int, int] = sys.version_info[:2]
 
     def __call__(self) -> None:
@@ -36,6 +38,8 @@ class Preparation:
         sys.argv[:] = self.argv
         process = multiprocessing.current_process()
         process.name, process.authkey = f"lwj-{os.environ['FLUX_JOB_ID']}", self.authkey
+        process._identity = (self.number,)  # Programs number their workers by this.
+        multiprocessing.set_start_method("spawn", force=True)  # For the processes that a call starts.
         if self.resource_tracker:
             _share_resource_tracker(self.resource_tracker)
         try:
