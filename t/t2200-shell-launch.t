@@ -91,6 +91,7 @@ test_expect_success 'a missing command or interpreter gives 127, and a foreign p
     test_expect_code 127 wreckrun A=1 true 2>err && test_grep "put env before it" err &&
     echo "#!/no/such/python" >script && printf "\177ELF\0\0" >binary && chmod +x script binary &&
     test_expect_code 127 wreckrun ./script 2>err && test_grep "interpreter is missing" err &&
+    printf "#!/bin/sh\r\n" >script && test_expect_code 127 wreckrun ./script 2>err && test_grep "Windows line" err &&
     test_expect_code 126 wreckrun ./binary 2>err && test_grep "Exec format error" err
 '
 

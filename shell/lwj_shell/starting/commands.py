@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 
 from lwj.errors import LwjError, quoted
 from lwj.places import DEFAULT_PATH
@@ -65,5 +66,10 @@ def spawn_failure(command: str, path: bytes, error: OSError) -> StartError:
     if error.errno != errno.ENOENT:
         return StartError(f"cannot run {quoted(command)}: {error.strerror}", NOT_RUNNABLE)
     if os.path.exists(path):
+        with suppress(OSError), open(path, "rb") as file:
+            if file.readline(256).endswith(b"\r\n"):
+                return StartError(
+                    f"{quoted(command)} has Windows line endings; save it with Unix ones", NOT_FOUND
+                )
         return StartError(f"{quoted(command)}: its interpreter is missing; check its #! line", NOT_FOUND)
     return StartError(f"{quoted(command)}: No such file or directory", NOT_FOUND)
