@@ -47,7 +47,8 @@ test_expect_success APPRISE 'a URL gets the summary, and its secret is shown now
 	END
     { python3 server.py & } && test_when_finished "kill $!" && wait_until test -L port &&
     url=json://127.0.0.1:$(readlink port) &&
-    id=$(no_proxy=127.0.0.1 lwj submit -J posted --notify "$url/SECRET" --notify "$url/wrong-SECRET" false) &&
+    id=$(no_proxy=127.0.0.1 lwj submit -J posted --notify "$url/SECRET?cto=120&rto=120" \
+        --notify "$url/wrong-SECRET?cto=120&rto=120" false) &&
     wait_until field "$id" notify-error && test_line_count 2 posted &&
     test_grep "posted \(job $id\) ended.*1 failed of 1.*first failure: job $id: exit code 1" posted &&
     { lwj info "$id" && lwj jobs --json && kvs dir -R "lwj.$id" && lwj history "$id" && lwj dmesg; } >shown &&

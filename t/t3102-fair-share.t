@@ -121,7 +121,7 @@ test_expect_success 'gpus.max takes effect at once' '
     echo "gpus.max = 1" >>$ANN/settings.toml &&
     ann lwj submit --array 1-8 -g 1 gated capped &&
     await_holdings "[$ANN, 1, 7]" &&
-    echo "gpus.max = 3" >$ANN/settings.toml &&
+    echo "gpus.max = 3" >new.toml && mv new.toml $ANN/settings.toml &&
     await_holdings "[$ANN, 3, 5]" &&
     clear_box
 '

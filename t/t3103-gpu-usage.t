@@ -45,7 +45,7 @@ test_expect_success 'a job may pass its share while there is room, and is ended 
 test_expect_success 'where the driver cannot tell whose memory it is, nothing is ended, and the doctor says so' '
     start unknown --gpu-mem 20G && unknown=$id &&
     start beside --gpu-mem 20G &&
-    uses 0 "unknown 75" && echo "4194000 10" >>nvml/0.pids && echo 0 >nvml/0.util &&
+    lines "$(cat unknown.arrived) $((75 * 1024))" "4194000 10" >pids && mv pids nvml/0.pids && echo 0 >nvml/0.util &&
     wait_until test_prints 0.0 field "$unknown" gpu-utilization &&
     lwj doctor >doctor &&
     test_grep "^note .*cannot tell whose memory is whose on GPU 0 " doctor &&
@@ -84,8 +84,8 @@ test_expect_success 'jobs that share a GPU each have their own figures' '
     uses 0 "one 3 30" "other 7 50" && echo 80 >nvml/0.util &&
     await_peak "$one" 3 && await_peak "$id" 7 &&
     # The means include the moments before the driver listed anything.
-    wait_until eval "lwj jobs >table && grep \" 0.5 ([45].%) .* other\" table" &&
-    test_grep " 0.5 \((1.|2.|30)%\) .* one" table &&
+    wait_until eval "lwj jobs >table && grep \" 0.5 ([45].%) .* other\" table &&
+        grep -E \" 0.5 \((1.|2.|30)%\) .* one\" table" &&
     lwj resources >table && test_grep "^0 +0 .* 100% +0B +80% " table &&
     finish &&
     lwj info --json "$one" >info &&

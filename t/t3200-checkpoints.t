@@ -102,7 +102,7 @@ test_expect_success 'a job of higher priority preempts the youngest, and the roo
     firm=$(lwj submit -g 1 gated p0) && await_gate p0 &&
     old=$(lwj submit -g 1 --preemptible gated p1) && await_gate p1 &&
     slow=$(lwj submit -g 1 --preemptible --signal USR1 --grace 1h ./saver p2) && await_gate p2 &&
-    fast=$(lwj submit -g 1 --preemptible gated p3) && await_gate p3 &&
+    fast=$(lwj submit -g 1 --preemptible gated p3) && await_gate p3 && await_state "$fast" running &&
     test_prints true field "$fast" requeue &&
     equal=$(lwj submit -g 1 -T 1m gated p4) &&
     test_prints running field "$fast" state &&

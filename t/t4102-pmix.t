@@ -96,7 +96,7 @@ test_expect_success 'a libpmix that cannot be loaded fails the job before it sta
 test_expect_success OPENMPI5 'the server and its files go with the job, and a job that a task submits sees neither' '
     id=$(with_openmpi5 lwj submit -N 1 -n 2 -c 0.5 -o mpi=pmix sh -c "env >own; wreckrun -c 0.5 env >nested; exec gated kept") &&
     await_gate kept 2 && server=$(server_of kept) && scratch=$(sed -n "s/^PMIX_SERVER_TMPDIR=//p" own) &&
-    test -d "$scratch" && test_grep ! "^PMIX_\|lwj-mpi" nested &&
+    test -d "$scratch" && test_grep ! "^PMIX_|lwj-mpi" nested &&
     lwj cancel "$id" && test_expect_code 143 lwj wait "$id" && process_is_gone "$server" && test ! -e "$scratch"
 '
 

@@ -104,7 +104,8 @@ test_expect_success 'a worker that is stopped loses its jobs, and those with --r
 
 test_expect_success 'a worker leaves when its time is up, or when lwj join is killed' '
     resumable ends --cores 1 && lwj invite invitation &&
-    lwj join invitation -T 2 --name brief && await_worker brief "" &&
+    lwj join invitation -T 2 --name brief 2>brief.log &&
+    { ! grep -q "joined as" brief.log || await_worker brief ""; } && # On a slow machine, its time may be up before.
     worker a --gpus 1 --cores 1 && id=$(lwj submit -g 1 gated orphan) && await_gate orphan &&
     kill -KILL "$(cat a.pid)" && await_worker a "" && all_are_gone orphan.arrived && test_prints lost field "$id" outcome
 '

@@ -83,7 +83,7 @@ test_expect_success 'a whole worker is killed: the next lwj join there takes its
 
 test_expect_success 'a worker that will not come back can be removed, which ends its jobs' '
     resumable removed --cores 1 && lwj invite invitation && worker a --gpus 1 --cores 1 &&
-    id=$(lwj submit -g 1 gated stranded) && await_gate stranded &&
+    id=$(lwj submit -g 1 gated stranded) && await_gate stranded && await_state "$id" running &&
     kill -STOP "$(cat a.pid)" && test_when_finished "kill -CONT $(cat a.pid) 2>/dev/null; :" &&
     kill_now "$(broker_of_worker a)" && await_worker a unreachable && test_prints running field "$id" state &&
     lwj workers remove --force a && await_state "$id" failed && test_prints lost field "$id" outcome &&
@@ -97,7 +97,7 @@ on() { echo "nsenter --net --mount --wd=$PWD --target $(cat "$1.arrived")"; }
 test_expect_success 'an idle worker that was removed or uninvited while it was away is told so' '
     resumable away --cores 1 && lwj invite invitation &&
     for order in "workers remove gone" "invite --revoke"; do
-        worker gone --cores 1 && broker=$(broker_of_worker gone) && kill -STOP "$broker" && lwj restart &&
+        worker gone --cores 1 && broker=$(broker_of_worker gone) && kill -STOP "$broker" && lwj restart && wreckrun true &&
         lwj $order && kill -CONT "$broker" && await_exit gone 1 && test_grep "removed|revoked" gone.log || return 1
     done
 '
@@ -148,7 +148,7 @@ test_expect_success NETNS 'the tasks of a job know where its first node is, be t
 '
 
 test_expect_success NETNS 'a partition outlasts the timeout: only the job that may run again is killed, before its retry' '
-    INTERFACE=cable worker_settings 3 2 && printf "[jobs]\nkill-grace = 1\n" >>"$LWJ_CONFIG" && on_login parted &&
+    INTERFACE=cable worker_settings 8 5 && printf "[jobs]\nkill-grace = 1\n" >>"$LWJ_CONFIG" && on_login parted &&
     ON=$(on node1) worker a --gpus 3 --cores 3 &&
     kept=$(lwj submit -g 1 sh -c "gated kept; echo done") && cancelled=$(lwj submit -g 1 gated cancelled) &&
     retried=$(lwj submit -g 1 --requeue flock -n lock gated retried) &&

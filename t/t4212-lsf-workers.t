@@ -59,7 +59,7 @@ test_expect_success 'a job that no source could hold is refused, and one that is
     shows "^lsf +lsf +paused +0/2 +its user paused it; lwj workers resume lsf" &&
     lwj cancel $ready &&
     lwj workers resume lsf &&
-    shows "no job that is ready waits" &&
+    wait_until shows "no job that is ready waits" &&
     lwj cancel $held $later &&
     test ! -e lsf/calls
 '

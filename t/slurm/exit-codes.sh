@@ -19,7 +19,7 @@ END
 submit --wrap 'kill -SEGV $$' && crashed=$id
 run steps.sh
 without_remarks steps.out
-ending "$id"
+await "$id" FAILED && ending "$id"
 await "$crashed" FAILED && ending "$crashed"
 run -a 0-2 --wrap 'exit $((SLURM_ARRAY_TASK_ID % 2 * 9))'
 

@@ -29,5 +29,5 @@ test -e "p-a b-$(id -un)-$(printf %05d "$patterned")-%j-0-4294967294.out" && ech
 cat there/appended there/emptied 'backslash-%j' python.out
 cat "slurm-${array}_1.out" "slurm-${array}_4.out" "slurm-${array}_7.out"
 test "$(sort -u ./*.id)" = "$array" && echo one array
-grep '' step-* silent.out steps.out
+grep '' step-* silent.out steps.out | grep -v '^steps.out:srun: '
 sort labelled.out

@@ -6,7 +6,7 @@ submit -J runs -N 2 --ntasks-per-node 2 -c 2 --mem=1G --gres=gpu:2 -t 1-2:03 -A 
     --wrap 'until test -e go; do sleep 0.1; done; exit 1' && runs=$id
 await "$runs" RUNNING
 submit -J array -H -a 1-3,7,9%2 --mem-per-cpu=100 --wrap true && array=$id
-submit -J always --mem=1500M -d "afterany:$runs" --wrap true
+submit -J always --mem=1500M -d "afterany:$runs" --wrap true && always=$id
 submit -J if-not-ok --mem=2G -d "afternotok:$runs" --wrap true && if_not_ok=$id
 submit -J if-ok --mem=2G -d "afterok:$runs" --kill-on-invalid-dep=yes --wrap true && if_ok=$id
 submit -J runs --mem=2G -d singleton --wrap 'test -e go' && second=$id
@@ -32,7 +32,7 @@ scancel "${array}_[2-3]" "${array}_9" && squeue -h -j "$array" -o %i | anonymous
 scancel -n array -t PENDING && squeue -h -n array
 scontrol hold "$if_not_ok" && squeue -h -j "$if_not_ok" -o %T && scontrol release "$if_not_ok"
 touch go
-await "$if_ok" CANCELLED && await "$if_not_ok" COMPLETED && await "$second" COMPLETED
+await "$if_ok" CANCELLED && await "$if_not_ok" COMPLETED && await "$second" COMPLETED && await "$always" COMPLETED
 submit -J needless -d "afternotok:$second" --kill-on-invalid-dep=yes --wrap 'touch needless' && await "$id" CANCELLED
 squeue -h -t all -n runs,always,if-ok,if-not-ok,needless -S j,T -o '%j %T %t'
 test ! -e needless

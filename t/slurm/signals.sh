@@ -21,7 +21,7 @@ exec ./listen $1.script
 END
 chmod +x listen
 is_ready() { test -s "$1.step" && test -s "$1.child" && test -s "$1.script"; }
-heard() { wait_until grep -q "$2" "$1"; }
+heard() { wait_until grep -q "$2" "$1" || exit 1; }
 finish() { touch "$1.step.end" "$1.child.end" "$1.script.end"; }
 
 submit job.sh told && wait_until is_ready told

@@ -30,6 +30,6 @@ submit -N 2 -o nodes.out --wrap 'srun -N 1 -n 1 -r 1 sh -c "echo \$SLURM_NODEID 
     srun sh -c "echo \$SLURM_NODEID" | sort; touch ready; sleep 1000'
 wait_until test -e ready
 srun --jobid "$id" --overlap -N 2 -n 2 sh -c 'echo from outside, $SLURM_JOB_ID-' | anonymous "$id"
-cat nodes.out
+without_remarks nodes.out
 scancel "$id"
 await "$id" CANCELLED

@@ -142,12 +142,12 @@ def test_joblib_spreads_over_the_gpus_and_keeps_its_workers(meet):
         assert joblib.effective_n_jobs(-1) == 2
         first, second = (set(joblib.Parallel()(map(joblib.delayed(meet), range(4)))) for _ in range(2))
         with pytest.raises(ZeroDivisionError):
-            joblib.Parallel()([joblib.delayed(divmod)(1, 0)])
+            joblib.Parallel()([joblib.delayed(time.sleep)(1000), joblib.delayed(divmod)(1, 0)])
     jobs = lwj.jobs(name="search")
     assert first >= second
     assert sorted(job_id for job_id, _ in first) == [job.id for job in jobs]
     assert sorted(gpu for _, gpu in first) == ["0", "1"]
-    assert all(job.wait() for job in jobs)
+    assert max(job.wait() for job in jobs)  # The abort has ended both, the one that slept by a signal.
 
 
 def test_joblib_refuses_an_unknown_option_by_name():

@@ -10,7 +10,7 @@ STATUS = b"Name:\tpython\nState:\tR (running)\nVmSize:\t  900 kB\nVmRSS:\t  300 
 
 
 def test_a_private_umask_is_not_lost(monkeypatch):
-    monkeypatch.setattr(submitter, "open", lambda *_: io.BytesIO(STATUS), raising=False)
+    monkeypatch.setattr(submitter, "open", lambda *_, **__: io.BytesIO(STATUS), raising=False)
     before = os.umask(0o027)
     try:
         assert submitter._umask() == 0o027

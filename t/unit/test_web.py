@@ -85,7 +85,13 @@ def card(page, title):
     return page.get_by_role("region", name=title, exact=True)
 
 
+def settle(page):
+    """The page may show an action's effect before its reply has come, and takes no other until then."""
+    expect(page.locator("[aria-label=Actions][aria-busy=true]")).to_have_count(0)
+
+
 def press(page, name):
+    settle(page)
     page.get_by_role("button", name=name, exact=True).click()
 
 
@@ -361,6 +367,7 @@ def test_actions_on_a_selection(page, server):
     press(page, "Release")
     expect(column(page, 4)).to_have_text(["failed", "succeeded", *["held"] * 48])
 
+    settle(page)
     page.get_by_label("Select this page").check()
     press(page, "Select all that match")
     press(page, "Cancel")
@@ -368,6 +375,7 @@ def test_actions_on_a_selection(page, server):
     expect(page.locator(".notice")).to_contain_text("Cancelled 58 jobs")
     assert info(bystander)["outcome"] is None
 
+    settle(page)
     page.get_by_label("Select this page").check()
     press(page, "Rerun failed")
     expect(page.locator(".notice")).to_contain_text(f"Queued again as {int(bystander) + 1}")

@@ -175,7 +175,9 @@ class SshHost:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(_keep_tail, process, said)
                 refusal = await self._speak(process, command)
-                nursery.cancel_scope.deadline = trio.current_time() + _EXIT_SECONDS
+                # If lwj never started there, only ssh's exit code tells why.
+                patience = _EXIT_SECONDS if command.version or refusal else _LONGEST_DELAY
+                nursery.cancel_scope.deadline = trio.current_time() + patience
         finally:
             with trio.CancelScope(shield=True):
                 process.kill()

@@ -104,7 +104,8 @@ def _run_step(client: Client, parent: Job, own: Given, inherited: Given, command
     warning = Given(parent.options | own).read("signal", job.EarlyWarning.parse)
     if warning and not warning.is_for_script:
         timed = attached.id if "signal" in own and "time" in own else parent.id
-        background_calls.start(lambda: _warn_in_time(client.uri, timed, attached.id, warning))
+        if timed != parent.id or _seconds_left(parent, warning) > 0:
+            background_calls.start(lambda: _warn_in_time(client.uri, timed, attached.id, warning))
     ended = attached.follow(Given(inherited | own), parent, may_wait="quiet" not in own)
     return _conclude(ended)
 
@@ -172,17 +173,18 @@ class _Attached:
 
 def _warn_in_time(uri: str, timed_id: int, step_id: int, warning: job.EarlyWarning) -> None:
     """`--signal` without `B:` is for the steps that run when it falls due."""
-    has_waited = False
     with Client(uri) as client:
         while timed := Finder(client).get(timed_id):
-            limit = timed.time_limit
-            left = timed.deadline - warning.seconds_before(limit) - time.time() if timed.deadline else None
-            if left is not None and left <= 0:
-                if has_waited:
-                    client.call("job.notify", {"jobs": {"ids": str(step_id)}, "signal": warning.number})
+            if (left := _seconds_left(timed, warning)) <= 0:
+                client.call("job.notify", {"jobs": {"ids": str(step_id)}, "signal": warning.number})
                 return
-            time.sleep(min(left or _LOOK_SECONDS, _LOOK_SECONDS))
-            has_waited = True
+            time.sleep(min(left, _LOOK_SECONDS))
+
+
+def _seconds_left(timed: Job, warning: job.EarlyWarning) -> float:
+    if not timed.deadline:
+        return float("inf")
+    return timed.deadline - warning.seconds_before(timed.time_limit) - time.time()
 
 
 def _conclude(ended: Job) -> int:
