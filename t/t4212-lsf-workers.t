@@ -106,4 +106,13 @@ test_expect_success 'with --keep-local this host runs jobs too, and only the res
     lwj wait $ids
 '
 
+test_expect_success 'a restored copy leaves the allocations and the jobs of the original alone' '
+    add_source -T 10m --max 1 --cores 1 && on_worker=$(lwj submit gated copied) && on_engine=$(lwj submit --on lsf gated copied) &&
+    await_gate copied 2 && await_state "$on_worker" running && await_state "$on_engine" running && lwj dump saved.tar &&
+    lwj restore --state-dir copy saved.tar &&
+    FLUX_URI= lwj start --state-dir copy sh -c "! lwj wait $on_worker $on_engine && lwj jobs $on_worker $on_engine" >listed &&
+    test_equal 2 "$(grep -c "lost .*restored from a dump" listed)" && allocations_are 2 &&
+    open_gate copied && lwj wait "$on_worker" "$on_engine"
+'
+
 test_done

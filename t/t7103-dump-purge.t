@@ -21,6 +21,8 @@ test_expect_success 'a dump is private, and the instance runs on' '
     lwj dump saved.tar && lwj dump saved.tgz && lwj dump - >piped.tar &&
     test_prints "600 600 600" eval "stat -c %a saved.tar saved.tgz piped.tar | xargs" &&
     gzip -t saved.tgz &&
+    lwj restore --state-dir beside saved.tgz && lwj start --state-dir beside sh -c "! lwj wait 3" &&
+    test_prints running field 3 state && ! process_is_gone "$(cat "$TEST_SCRATCH/work.arrived")" &&
     open_gate work && lwj wait 4 && rm waited
 '
 

@@ -9,5 +9,6 @@ recovery                  what becomes of its jobs then
 orders                    how rank 0 reaches its shell
 longest_runs              how long a job without a walltime is taken to need
 source, ssh, allocations  what starts workers unasked
+restoring                 what a restored dump keeps of all this
 requests                  `lwj invite` and `lwj workers`
 """

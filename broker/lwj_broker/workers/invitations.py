@@ -47,3 +47,7 @@ class Invitations:
     def revoke(self, tag: str) -> None:
         self._by_digest = {digest: each for digest, each in self._by_digest.items() if each.tag != tag}
         self._store.write("DELETE FROM invitations WHERE tag = ?", [tag])
+
+    def revoke_all(self) -> None:
+        self._by_digest = {}
+        self._store.write("DELETE FROM invitations")

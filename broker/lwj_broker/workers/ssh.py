@@ -35,6 +35,7 @@ from lwj_broker.workers.pool import IDLE, WorkerPool
 from lwj_broker.workers.roster import REMOVED, Worker
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS ssh_hosts (name TEXT PRIMARY KEY, facts BLOB NOT NULL)"
+_SAVE = "REPLACE INTO ssh_hosts VALUES (?, ?)"
 _OPTIONS = (*ssh.CHANNEL_OPTIONS, "-oBatchMode=yes")  # Nobody is there to type a password.
 _PAUSED = "its host was paused"
 _CONNECT_SECONDS = 120
@@ -226,6 +227,17 @@ async def _keep_tail(process: trio.Process, said: bytearray) -> None:
     await process.wait()
 
 
+def renew_tags(store: Store) -> None:
+    """So that no connection finds a worker that was started under the old ones."""
+    store.declare(_SCHEMA)
+    for name, packed in store.read("SELECT name, facts FROM ssh_hosts").fetchall():
+        store.write(_SAVE, (name, wire.pack(wire.unpack(packed) | {"tag": _new_tag()})))
+
+
+def _new_tag() -> str:
+    return secrets.token_hex(8)
+
+
 class SshHosts:
     taken_names: Callable[[], set[str]]  # Of every kind of source.
 
@@ -273,7 +285,7 @@ class SshHosts:
             self._hosts[name].is_ending = True
 
     def save(self, host: SshHost) -> None:
-        self._store.write("REPLACE INTO ssh_hosts VALUES (?, ?)", (host.name, wire.pack(asdict(host.facts))))
+        self._store.write(_SAVE, (host.name, wire.pack(asdict(host.facts))))
 
     @handles("workers.add-ssh", Effect.ADDS)
     def add(
@@ -286,7 +298,7 @@ class SshHosts:
             if name in added:
                 raise LwjError(f"the host {quoted(name)} is named twice; name it once")
             self._refuse_taken(name)
-            facts = _Facts(name, destination, secrets.token_hex(8), arguments(options), environ, cwd)
+            facts = _Facts(name, destination, _new_tag(), arguments(options), environ, cwd)
             added[name] = SshHost(facts, self)
         for host in added.values():
             self._hosts[host.name] = host

@@ -32,5 +32,5 @@ def main(given: Given) -> None:
     if "state_dir" not in given and os.environ.get("FLUX_URI"):
         raise LwjError("a running instance cannot be restored into; name a new folder with --state-dir")
     state_dir = os.path.realpath(given["state_dir"] or places.default_state_dir())
-    argv = python_command("lwj_broker.admin.restore", given.prog, given.operands[0], state_dir)
+    argv = python_command("lwj_broker.main.restore", given.prog, given.operands[0], state_dir)
     os.execv(argv[0], argv)

@@ -106,10 +106,15 @@ class ExternalExecutor:
                 self._forget_if_done(array)
 
     def resume(self) -> None:
-        """Go on where an earlier broker was."""
-        for job in self._lifecycle.table.active.values():
-            if job.attempt.engine:
+        """Go on where an earlier broker was, unless `lwj restore` has given the attempt up."""
+        for job in [job for job in self._lifecycle.table.active.values() if job.attempt.engine]:
+            if not (reason := job.attempt.abort_reason):
                 self._follow(job, is_inherited=True)
+            elif job.phase is Phase.PENDING:
+                self._lifecycle.give_back(job)
+            else:
+                lost = Result(outcome.LOST, outcome.INTERRUPTED, reason=reason, tasks_may_live=True)
+                self._lifecycle.finish(job, lost, None, time.time())
 
     async def shut_down(self) -> None:
         for attempt in self._attempts.values():

@@ -1,4 +1,4 @@
-"""`python -m lwj_broker.admin.restore PROG FILE STATE_DIR`, the process that `lwj restore` becomes.
+"""`python -m lwj_broker.main.restore PROG FILE STATE_DIR`, the process that `lwj restore` becomes.
 
 It is part of the broker because only the broker knows the store's format.
 """
@@ -15,11 +15,13 @@ from lwj import dumps
 from lwj.errors import LwjError, counted, printable, quoted
 from lwj.output import spool
 from lwj_broker.job.table import JobTable
+from lwj_broker.resource import worker_records
 from lwj_broker.storage import ownership, store_file
 from lwj_broker.storage.store import Store
 
 _STORE_FILES = (store_file.FILE_NAME, store_file.log_of(store_file.FILE_NAME))
 _INTERRUPTED = 130
+_RESTORED = "this instance was restored from a dump"
 
 
 def restore(source: BufferedReader, name: str, state_dir: str) -> int:
@@ -34,7 +36,7 @@ def restore(source: BufferedReader, name: str, state_dir: str) -> int:
             dumps.unpack(source, draft, _STORE_FILES)
             if not os.path.exists(store_file.path_in(draft)):
                 raise tarfile.ReadError("it holds no store")
-            held, last_id = _hold_waiting_jobs(draft)
+            held, last_id = _part_from_original(draft)
         except (*dumps.DAMAGE, sqlite3.DatabaseError) as error:
             raise LwjError(f"{quoted(name)} is no whole dump ({error}); make one with lwj dump") from None
         except LwjError as error:
@@ -47,17 +49,25 @@ def restore(source: BufferedReader, name: str, state_dir: str) -> int:
     return held
 
 
-def _hold_waiting_jobs(folder: str) -> tuple[int, int]:
-    """They may have run since the dump was made, and a job must not run twice unasked.
+def _part_from_original(folder: str) -> tuple[int, int]:
+    """That may still run. So hold the waiting jobs, lest any run twice, and let go of what runs elsewhere.
 
-    Returns their number, and the highest id that was given out.
+    Returns the number of jobs that are held, and the highest id that was given out.
     """
     store = Store(folder)
     (result,) = store.read("PRAGMA quick_check(1)").fetchone()
     if result != "ok":
         raise sqlite3.DatabaseError(result.splitlines()[-1])
     table = JobTable(store)
+    table.load_active()
+    for job in table.active.values():
+        if job.attempt.engine:
+            job.attempt.abort_reason = f"{_RESTORED}, which leaves its {job.spec.engine} job to the original"
     held = table.hold_all()
+    if store.has_table(worker_records.TABLE):
+        from lwj_broker.workers.restoring import let_workers_go
+
+        let_workers_go(store, _RESTORED)
     store.commit()
     store.close()
     if store.failure or os.path.exists(store_file.log_of(store.path)):
