@@ -125,6 +125,7 @@ test_expect_success 'with --own-environment, tasks get the folder and the variab
     id=$(lwj submit --wait -g 1 --grid seed=3 --env "SEED={{seed}}" printenv SEED) &&
     test_prints 3 lwj logs "$id" &&
     test_prints "$PWD/elsewhere" lwj run -g 1 --cwd elsewhere pwd &&
+    test_expect_code 1 lwj run -g 1 --cwd /only/there true 2>err && test_grep "worker pod" err &&
     cat >script.py <<-\END && SECRET=1 python3 script.py >said && lines "7 pod $PWD" "1 pod $PWD/elsewhere" | test_cmp - said
 	import os, lwj
 	for options in {"environ": os.environ | {"SEED": "7"}}, {"environ": {"SECRET": "1"}, "cwd": "elsewhere"}:

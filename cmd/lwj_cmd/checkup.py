@@ -126,7 +126,7 @@ def _inventory(rank: Body) -> Finding:
     if kinds:
         gpus = ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
         return Finding(OK, "GPUs", f"{gpus}, {rank['gpu_source']}")
-    outcome = "run on placeholders" if rank["placeholders"] else "are refused"
+    outcome = "run on placeholders" if rank["placeholders"] else "cannot run there"
     remedy = "if there are GPUs, see that nvidia-smi lists them, or try lwj start --fake-gpus N"
     return Finding(NOTE, "GPUs", f"none: {rank['gpu_source']}, so jobs with -g {outcome}", remedy)
 

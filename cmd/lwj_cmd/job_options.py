@@ -112,8 +112,7 @@ def chosen(given: Given) -> dict[str, Any]:
     if CWD.name in values:
         folder, exists = find_folder(values[CWD.name])
         values |= {CWD.name: folder, "given_cwd": True}
-        # A parent may yet make the folder, and an engine's nodes may have one that this host lacks.
-        if not exists and values.keys().isdisjoint(("on", *_PARENTS)):
-            raise LwjError(f"there is no folder {quoted(folder)}; make it, or give --cwd another")
+        if not exists and values.keys().isdisjoint(_PARENTS):  # A parent may yet make it.
+            values["missing_cwd"] = True
         values[ENV.name] = {"PWD": folder} | values.get(ENV.name, {})
     return values

@@ -187,6 +187,8 @@ FIELDS = (
     Field("params", "its values of the sweep's parameters, by name", Params(), MESSAGE | _SHOWN),
     Field("given_variables", "the variables that were set for the job, as by --env", Words(), MESSAGE),
     Field("given_cwd", "its folder was named for the job, as by --cwd", SWITCH, MESSAGE),
+    Field("missing_cwd", "its submitter lacks that folder, so it must run elsewhere or later", SWITCH,
+          MESSAGE | FIRST_RUN_ONLY | STAYS_HERE),
     Field("templated_variables", "the variables in which placeholders are filled in", Words(), MESSAGE),
     Field("immediate", "start now, bypassing the scheduler", SWITCH, _GIVEN_TO_RUN, letter="I"),
     Field("jobid", "run a task on each rank of job N, in its resources", Integer(1), _GIVEN_TO_RUN, "inside"),

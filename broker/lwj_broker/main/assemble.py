@@ -47,7 +47,7 @@ from lwj_broker.job.gates.holds import Holds
 from lwj_broker.job.gates.restrictions import Restrictions
 from lwj_broker.job.ingest import checkpoints
 from lwj_broker.job.ingest.advice import Advice
-from lwj_broker.job.ingest.checks import Checks
+from lwj_broker.job.ingest.checks import Checks, check_folder
 from lwj_broker.job.ingest.evaluators import Evaluators
 from lwj_broker.job.ingest.ingest import Ingest
 from lwj_broker.job.ingest.rerun import Reruns
@@ -208,11 +208,13 @@ def _add_root_services(
     # The KVS, with the jobs' records in it.
     settings_files = SettingsFiles(config)
     gpu_cap = GpuCap(scheduler, partial(settings_files.load, None, []), rounds)
+    has_workers = partial(store.has_table, "workers")
     checks = Checks(
         settings_files,
         [
             *(gpu_cap.check, queue.check, unrunnable.check, dependencies.check, conditions.check),
             *(check_streams, checkpoints.check),
+            partial(check_folder, has_workers),
         ],
     )
     records = JobKeys(table, queue)
@@ -277,7 +279,7 @@ def _add_root_services(
         )
 
     def resume_workers() -> None:
-        if store.has_table("workers"):
+        if has_workers():
             workers()
 
     # Who hears what.

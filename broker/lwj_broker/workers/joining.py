@@ -28,6 +28,7 @@ from lwj_broker.workers.handshake import Greeting, Welcome
 
 _STATE_FILE = "state"
 _DIAL_SECONDS = 15
+_RESTART_SECONDS = 5  # For so long, a closed port may be that of a broker that is starting.
 _WELCOME_SECONDS = 60
 _FIRST_DELAY, _LONGEST_DELAY = 0.1, 5
 _LOOPBACK = "127.0.0.1"
@@ -77,12 +78,14 @@ class Joining:
 
     async def join(self) -> Joined:
         """Raises `LwjError` if it is turned away, or if it never has joined and cannot get through."""
-        delay = _FIRST_DELAY
+        delay, patience = _FIRST_DELAY, trio.current_time() + _RESTART_SECONDS
         while True:
             try:
                 connection = await (self._dial(self._invitation) if self._invitation else self._accept())
             except LwjError as error:
-                if error.errno != errno.EHOSTUNREACH or not self.has_joined:
+                if error.errno != errno.EHOSTUNREACH or not (
+                    self.has_joined or trio.current_time() < patience
+                ):
                     raise
             else:
                 with suppress(trio.BrokenResourceError, trio.TooSlowError), trio.fail_after(_WELCOME_SECONDS):

@@ -85,7 +85,7 @@ def _enter_folder(job: SpawnableJob, folder: str) -> None:
     except OSError as error:
         cause = f"cannot enter the job's folder {quoted(folder)}: {error.strerror}"
         if worker := job.node.inventory.name:
-            cause += f"; make it on worker {worker}, or submit from a folder that both hosts have"
+            cause += f"; make it on worker {worker}, or give --cwd one that it has"
         raise StartError(cause) from None
 
 

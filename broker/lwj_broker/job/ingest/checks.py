@@ -64,3 +64,9 @@ def check_files_differ(job: Fields, lines: Sequence[str] | None) -> None:
             if len(names) == len(lines):
                 continue
         raise LwjError(f"{cause}; put {wanted} or {{{{id}}}} in the name given to -{field.letter}")
+
+
+def check_folder(has_workers: Callable[[], bool], spec: Spec) -> None:
+    """An engine's nodes, or workers, may have a folder that the submitter lacks."""
+    if spec.fields.get("missing-cwd") and not (spec.engine or has_workers()):
+        raise LwjError(f"there is no folder {quoted(spec.fields['cwd'])}; make it, or give --cwd another")
