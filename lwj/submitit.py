@@ -24,7 +24,7 @@ from submitit.slurm.slurm import SlurmExecutor
 from lwj.api.interrupts import is_exiting_on_ctrl_c
 from lwj.client import Body, Client, connect
 from lwj.errors import LwjError
-from lwj.gpus.masks import CUDA_MASK
+from lwj.gpus.masks import CUDA_MASK, HIP_MASK
 from lwj.idset import IdSet
 from lwj.job import outcome, queries, states, warning
 from lwj.job.keywords import ARRAY_KEYWORDS
@@ -101,12 +101,13 @@ class _SignalHandler(job_environment.SignalHandler):
 
 def _keep_torch_helper_on_own_gpus() -> None:
     """It takes a task's local rank for its GPU's number. That holds only if others' GPUs are hidden."""
-    export, gpus = helpers.TorchDistributedEnvironment.export, os.environ.get(CUDA_MASK, "").split(",")
+    export = helpers.TorchDistributedEnvironment.export
+    masks = {name: os.environ[name].split(",") for name in (CUDA_MASK, HIP_MASK) if name in os.environ}
 
     def export_own(self: Any, set_cuda_visible_devices: bool = True, overwrite: bool = False) -> Any:
         export(self, False, overwrite)
-        if set_cuda_visible_devices and CUDA_MASK in os.environ:
-            os.environ[CUDA_MASK] = gpus[self.local_rank % len(gpus)]
+        if set_cuda_visible_devices:
+            os.environ.update({name: gpus[self.local_rank % len(gpus)] for name, gpus in masks.items()})
         return self
 
     helpers.TorchDistributedEnvironment.export = export_own

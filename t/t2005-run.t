@@ -30,7 +30,8 @@ test_expect_success '--cwd is where tasks start, and where their files go' '
     mkdir there &&
     lwj submit --wait --cwd there -O said printenv PWD &&
     test_prints "$PWD/there" cat there/said &&
-    test_refused "no folder .$PWD/absent." lwj submit --cwd absent true &&
+    lwj workers list && test_refused "no folder .$PWD/absent." lwj submit --cwd absent true &&
+    test_refused "no folder .$PWD/absent." lwj submit --snapshot --cwd absent true &&
     lwj submit --hold mkdir later && lwj submit --after last --cwd later touch made &&
     lwj release --all && lwj wait --all && test -e later/made
 '

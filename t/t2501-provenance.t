@@ -49,8 +49,8 @@ test_expect_success 'a file counts only for the jobs that name it, and not if th
 '
 
 test_expect_success 'a path may start with ~ or a variable' '
-    echo 1 >c.cfg && lines "cat ~/c.cfg" "cat \$HOME/c.cfg" "cat ~/a.cfg" >commands &&
-    ids=$(HOME=$PWD lwj submit --hold --each commands) && echo 2 >c.cfg && lwj release "$ids" && lwj wait "$ids" &&
+    echo 1 >c.cfg && lines "cat ~/c.cfg" "cat \$THERE/c.cfg" "cat ~/a.cfg" >commands &&
+    ids=$(HOME=$PWD lwj submit --env "THERE=$PWD" --hold --each commands) && echo 2 >c.cfg && lwj release "$ids" && lwj wait "$ids" &&
     test_prints "true true false" column code_changed "$ids"
 '
 

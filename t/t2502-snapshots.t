@@ -87,6 +87,9 @@ test_expect_success 'so are paths that start with ~ or a variable' '
         "python3 \"\${HOME}/home/train.py\"" "python3 \"\$HOME\"/home/tr*.py" "cd \"\$CODE\"; python3 train.py"; do
         test_prints old frozen sh -c "$script" || return 1
     done &&
+    test_prints "$(lines old old)" frozen --env "BOTH=$PWD/train.py $PWD/train.py" sh -c "for f in \$BOTH; do python3 \$f; done" &&
+    mkdir outputs && lines "cd outputs" "cd .." "cd outputs; cd \"\$OLDPWD\"" "python3 train.py" >moves.sh &&
+    test_prints old eval "OLDPWD=\$PWD frozen sh moves.sh" &&
     test_prints outside frozen sh -c "cat ~/other" && test_prints "outside" frozen sh -c "CODE=~; cat \$CODE/other" &&
     test_refused "wrong file" lwj submit --snapshot --grid "file=~/home/train.py" python3 "{{file}}"
 '

@@ -97,7 +97,8 @@ on() { echo "nsenter --net --mount --wd=$PWD --target $(cat "$1.arrived")"; }
 test_expect_success 'an idle worker that was removed or uninvited while it was away is told so' '
     resumable away --cores 1 && lwj invite invitation &&
     for order in "workers remove gone" "invite --revoke"; do
-        worker gone --cores 1 && broker=$(broker_of_worker gone) && kill -STOP "$broker" && lwj restart && wreckrun true &&
+        worker gone --cores 1 && broker=$(broker_of_worker gone) && kill -STOP "$broker" &&
+        test_when_finished "kill -CONT $broker 2>/dev/null; :" && lwj restart && wreckrun true &&
         lwj $order && kill -CONT "$broker" && await_exit gone 1 && test_grep "removed|revoked" gone.log || return 1
     done
 '

@@ -1,11 +1,13 @@
 """Python functions as jobs. `calls/` has the parts."""
 
 import concurrent.futures
+import multiprocessing
 import operator
 import signal
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from multiprocessing.context import BaseContext
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from lwj import extras
@@ -34,7 +36,8 @@ class Executor(concurrent.futures.Executor):
     when it is needed. Without `max_workers`, each call is a job of its own.
 
     Every job runs `initializer(*initargs)` first. `python` names the jobs' interpreter, if that is not yours.
-    `mp_context` is ignored. The other keywords are the job options, as for `submit`, and hold for each job.
+    `mp_context` gives only the start method of the processes that calls start. The other keywords are the job
+    options, as for `submit`, and hold for each job.
     """
 
     _imports_script = True
@@ -42,7 +45,7 @@ class Executor(concurrent.futures.Executor):
     def __init__(
         self,
         max_workers: int | None = None,
-        mp_context: object = None,
+        mp_context: BaseContext | None = None,
         initializer: Callable[..., object] | None = None,
         initargs: Iterable[Any] = (),
         *,
@@ -80,6 +83,7 @@ class Executor(concurrent.futures.Executor):
             )
         else:
             self._workers = JobPerCall(*shared)
+        self._workers.start_method = (mp_context or multiprocessing).get_start_method(allow_none=True)
         self._max_workers = max_workers or _DASK_CALLS  # Dask reads it.
         weakref.finalize(self, self._workers.shutdown_soon).atexit = False
 

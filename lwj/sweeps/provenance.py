@@ -35,14 +35,14 @@ _checksums: dict[tuple[int, int, int], int] = {}
 _SEPARATORS = str.maketrans(dict.fromkeys(";|&<()'\"`", " ") | {">": " > "})
 
 
-def describe(cwd: str, commands: Sequence[list[str]], search_path: str) -> dict[str, Any]:
+def describe(cwd: str, commands: Sequence[list[str]], environ: Mapping[str, str]) -> dict[str, Any]:
     """The fields of a request that tell its code."""
     fields: dict[str, Any] = {}
-    if files := files_of(cwd, commands):
+    if files := files_of(cwd, commands, environ):
         fields["code_files"] = files
     if checkout := checkout_around(cwd):
         fields["checkout"] = checkout
-        may_ask = _may_ask_git()
+        may_ask, search_path = _may_ask_git(), environ.get("PATH", os.defpath)
         is_quick = may_ask and _has_small_index(checkout)
         status = Git(checkout, search_path, _QUICK_SECONDS).status() if is_quick else None
         if commit := status.commit if status else _head(checkout, search_path, may_ask=may_ask):
@@ -52,9 +52,9 @@ def describe(cwd: str, commands: Sequence[list[str]], search_path: str) -> dict[
     return fields
 
 
-def files_of(cwd: str, commands: Sequence[list[str]]) -> dict[str, str]:
+def files_of(cwd: str, commands: Sequence[list[str]], environ: Mapping[str, str]) -> dict[str, str]:
     """The fingerprints of the files that these commands name."""
-    names = dict.fromkeys(name for words in commands for name in named_files(words, os.environ))
+    names = dict.fromkeys(name for words in commands for name in named_files(words, environ))
     return fingerprints(cwd, list(names)[:_MOST_WORDS])
 
 

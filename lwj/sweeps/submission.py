@@ -179,8 +179,7 @@ class Plan:
 
 def code_of(request: Mapping[str, Any], commands: list[list[str]], host: str | None) -> Body:
     """The fields that tell which code a request runs."""
-    search_path = request.get("environ", {}).get("PATH", os.defpath)
-    body = {"cwd": request.get("cwd", "/"), "commands": commands, "search_path": search_path}
+    body = {"cwd": request.get("cwd", "/"), "commands": commands, "environ": request.get("environ", {})}
     return dict(look_up(host, "sweep", step="describe", **body) if host else provenance.describe(**body))
 
 

@@ -191,11 +191,11 @@ def test_an_initializer_that_raises_breaks_the_pool(max_workers):
             pool.submit(int).result()
 
 
-def test_a_worker_is_numbered_and_spawns_its_own_children():
+def test_a_worker_is_numbered_and_has_the_start_method_of_its_context():
     def look():
         return len(multiprocessing.current_process()._identity), multiprocessing.get_start_method()
 
-    with lwj.Executor(1) as pool:
+    with lwj.Executor(1, multiprocessing.get_context("spawn")) as pool:
         assert pool.submit(look).result() == (1, "spawn")
 
 

@@ -179,7 +179,7 @@ def test_a_loop_has_the_commit_of_each_moment_and_seldom_asks_git(tmp_path, monk
     git("init", "-q")
     for _ in range(2):
         git("-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "--allow-empty", "-qm", "a")
-        commits = {provenance.describe(str(tmp_path), [], os.environ["PATH"])["git_commit"] for _ in range(9)}
+        commits = {provenance.describe(str(tmp_path), [], os.environ)["git_commit"] for _ in range(9)}
         assert commits == {git("rev-parse", "HEAD")}
     assert len(asked) == 2
 
@@ -198,7 +198,6 @@ def test_a_mount_that_hangs_holds_up_neither_the_broker_nor_other_folders(monkey
             watcher.hear(SimpleNamespace(transitions=[]))
 
     is_back, changed = threading.Event(), []
-    monkeypatch.setattr(watching, "_PATIENCE_SECONDS", 0.01)
     monkeypatch.setattr(watching, "_change_time", lambda path: path.startswith("/hung/") and is_back.wait())
     watcher = watching.CodeChanges(SimpleNamespace(amend=lambda first, _: changed.append(first)))
     for first, cwd in enumerate(["/hung", "/hung", "/sound"]):
@@ -247,6 +246,7 @@ def test_a_file_that_is_rewritten_at_once_or_long_after_gets_another_fingerprint
         marks.add(provenance.fingerprint(str(script)))
     monkeypatch.setattr(provenance, "_COARSEST_FILE_TIME", -1)
     assert provenance.fingerprint(str(script)) in marks
-    (tmp_path / "next").write_text("x")
-    (tmp_path / "next").rename(script)
+    before = script.stat().st_ctime_ns
+    while script.stat().st_ctime_ns == before:
+        script.write_text("x")
     assert len({*marks, provenance.fingerprint(str(script))}) == 11

@@ -159,7 +159,8 @@ class Attempt:
     completing_time: float | None = None
     end_time: float | None = None
     stop: StopCause | None = None
-    abort_reason: str | None = None  # Why some of its ranks bring the others down.
+    # Why some of its ranks bring the others down; or on an engine, why a restored copy has given it up.
+    abort_reason: str | None = None
     result: Result | None = None  # It may be known while the executor is still cleaning up.
     failed_tasks: tuple[tuple[int, int], ...] = ()  # The first few that others outlived, with wait statuses.
     stop_reason: str | None = None  # Where there is more to say than its stop cause does.

@@ -4,6 +4,7 @@ Only an instance that has workers goes on to `assemble_workers`.
 """
 
 from functools import cache, partial
+from typing import TYPE_CHECKING
 
 import trio
 
@@ -107,6 +108,9 @@ from lwj_broker.wreck.record_edits import JobEdits
 from lwj_broker.wreck.records import JobKeys
 from lwj_broker.wreck.requests import WreckRequests
 
+if TYPE_CHECKING:
+    from lwj_broker.workers.pool import WorkerPool
+
 _READING_TOPICS = (
     *("job.info", "job.list", "job.overview", "job.latest", "job.last", "job.counts", "job.history"),
     *("job.results", "stdio.follow", "stdio.read", "stdio.seen"),
@@ -208,13 +212,12 @@ def _add_root_services(
     # The KVS, with the jobs' records in it.
     settings_files = SettingsFiles(config)
     gpu_cap = GpuCap(scheduler, partial(settings_files.load, None, []), rounds)
-    has_workers = partial(store.has_table, "workers")
     checks = Checks(
         settings_files,
         [
             *(gpu_cap.check, queue.check, unrunnable.check, dependencies.check, conditions.check),
             *(check_streams, checkpoints.check),
-            partial(check_folder, has_workers),
+            partial(check_folder, lambda: store.has_table("workers") and workers().is_in_use),
         ],
     )
     records = JobKeys(table, queue)
@@ -260,7 +263,7 @@ def _add_root_services(
     summary = Summary(config, lifetime, table, unreported, unrunnable.has_overdue)
 
     @cache
-    def workers() -> object:
+    def workers() -> "WorkerPool":
         from lwj_broker.main.assemble_workers import add_workers
 
         forget_rank = [relay.forget_rank, events.forget_rank]
@@ -279,7 +282,7 @@ def _add_root_services(
         )
 
     def resume_workers() -> None:
-        if has_workers():
+        if store.has_table("workers"):
             workers()
 
     # Who hears what.

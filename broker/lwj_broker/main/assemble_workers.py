@@ -105,7 +105,10 @@ def add_workers(
         if lifetime.was_told_to_stop or not config.resumable:
             await allocator.shut_down()
 
-    lifetime.out_of_reach = pool.out_of_reach_with_jobs
+    # The others end with their allocations.
+    lifetime.out_of_reach = lambda: [
+        worker.name for worker in pool.out_of_reach_with_jobs() if worker.source not in allocator.sources
+    ]
     lifetime.busy_while = [
         *lifetime.busy_while,
         lambda: roster.workers or invitations or ssh_hosts.sources,

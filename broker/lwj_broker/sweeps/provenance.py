@@ -25,7 +25,8 @@ _FILES, _CHANGES = "code-files", "code-changes"
 _MOST_CHANGES = 100
 # A file's times come from a coarse clock. Without this, a job's own write could seem to precede its start.
 _CLOCK_TICK = 0.01
-_PATIENCE_SECONDS = 2
+# A busy host may be slow to run a thread. But once a look has been slow, the cause is likelier a mount.
+_FIRST_PATIENCE_SECONDS, _PATIENCE_SECONDS = 2, 0.25
 _GIT_SECONDS = 300
 _GIT_PAUSE_SECONDS = 0.1
 
@@ -38,6 +39,7 @@ class CodeChanges:
 
     def __init__(self, table: JobTable) -> None:
         self._table = table
+        self._patience: float = _FIRST_PATIENCE_SECONDS
         # By folder: the submission whose look is late, that look, and those that wait for their own.
         self._late: dict[str, tuple[Spec, Future[_Look], set[Spec]]] = {}
 
@@ -68,7 +70,10 @@ class CodeChanges:
         trio.lowlevel.start_thread_soon(
             partial(_look, cwd, spec.fields[_FILES]), lambda outcome: look.set_result(outcome.unwrap())
         )
-        if wait([look], _PATIENCE_SECONDS).done:
+        if not wait([look], _PATIENCE_SECONDS).done:
+            wait([look], self._patience - _PATIENCE_SECONDS)
+            self._patience = _PATIENCE_SECONDS
+        if look.done():
             self._note(spec, look.result())
         else:
             self._late[cwd] = spec, look, set()

@@ -96,6 +96,10 @@ class WorkerPool:
 
     # Who may come.
 
+    @property
+    def is_in_use(self) -> bool:
+        return bool(self.roster.workers or self.invitations or any(self._capacity.sources()))
+
     def invite(self, tag: str, source: str | None) -> str:
         """Returns the invitation's text, which holds from this round's commit. Raises `LwjError`."""
         self.port.open()
@@ -143,9 +147,11 @@ class WorkerPool:
     def is_drained(self, worker: Worker) -> bool:
         return bool(self._resources.drains.of(worker.inventory))
 
-    def out_of_reach_with_jobs(self) -> list[str]:
+    def out_of_reach_with_jobs(self) -> list[Worker]:
         jobs = self._recovery.jobs_by_rank()
-        return [self.roster.workers[rank].name for rank in self.absent if jobs[rank]]
+        return [
+            worker for rank, worker in self.roster.workers.items() if jobs[rank] and not worker.is_connected
+        ]
 
     # The link.
 

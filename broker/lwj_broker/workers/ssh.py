@@ -92,7 +92,10 @@ class SshHost:
     def describe(self) -> dict[str, Any]:
         worker = self.worker
         if self.is_removed:
-            state, reason = "removing", "waiting for its worker to leave"
+            state, reason = (
+                "removing",
+                "waiting for its worker to leave" if worker else "waiting for ssh to end",
+            )
         elif self.facts.is_paused:
             state, reason = "paused", "by its user"
         elif worker and worker.is_connected:
@@ -266,7 +269,7 @@ class SshHosts:
 
     @property
     def sources(self) -> list[SshHost]:
-        return [host for host in self._hosts.values() if host.worker or not host.is_removed]
+        return list(self._hosts.values())
 
     def resume(self) -> None:
         for host in self._hosts.values():
@@ -324,7 +327,8 @@ class SshHosts:
                 host.fault = LwjError(f"{host.name} was removed meanwhile")
         failed = [host for host in hosts if host.is_removed or not host.facts.inventory]
         for host in failed:
-            host.remove(force=True)
+            if not host.is_removed:
+                host.remove(force=True)
         self.pool.reconsider()
         joined = [host for host in hosts if host not in failed]
         if failed:

@@ -24,6 +24,7 @@ class Preparation:
     script: Script | None
     by_name: bool  # Whether the script's functions go by name, and so have the globals that its import made.
     resource_tracker: Any = None
+    start_method: str | None = None  # For the processes that a call starts, if the caller has chosen one.
     argv: list[str] = field(default_factory=lambda: sys.argv)
     authkey: bytes = field(default_factory=_authkey, repr=False)  # A manager's proxies need it.
     number: int = field(default_factory=itertools.count(1).__next__)
@@ -39,7 +40,8 @@ class Preparation:
         process = multiprocessing.current_process()
         process.name, process.authkey = f"lwj-{os.environ['FLUX_JOB_ID']}", self.authkey
         process._identity = (self.number,)  # Programs number their workers by this.
-        multiprocessing.set_start_method("spawn", force=True)  # For the processes that a call starts.
+        if self.start_method:
+            multiprocessing.set_start_method(self.start_method, force=True)
         if self.resource_tracker:
             _share_resource_tracker(self.resource_tracker)
         try:

@@ -67,6 +67,8 @@ class Worker:
 
 
 class Workers(ABC):
+    start_method: str | None = None
+
     def __init__(
         self,
         uri: str,
@@ -256,7 +258,7 @@ class Workers(ABC):
         packer = self._packer
         tracker = preparation.resource_tracker_to_share() if isinstance(stream, SocketStream) else None
         first = preparation.Preparation(
-            None if self._host else sys.path, packer.script, packer.by_name, tracker
+            None if self._host else sys.path, packer.script, packer.by_name, tracker, self.start_method
         )
         steps: dict[str, Invocation | None] = {
             "start": (first, (), {}),

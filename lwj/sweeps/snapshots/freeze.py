@@ -19,6 +19,8 @@ _SEARCH_PATHS = ("PYTHONPATH", "PATH", "LD_LIBRARY_PATH", "PERL5LIB", "JULIA_PRO
 
 def freeze(request: Body, how: Body, commands: list[list[str]]) -> tuple[Body, Body]:
     """Returns the request and `how` as they apply to the new snapshot. `commands` are the first few."""
+    if request.get("missing_cwd"):
+        raise LwjError(f"there is no folder {quoted(request['cwd'])} to freeze; give --cwd another")
     try:
         return _freeze(request, how, commands)
     except OSError as error:
@@ -36,9 +38,13 @@ def _freeze(request: Body, how: Body, commands: list[list[str]]) -> tuple[Body, 
     cwd, environ = os.path.realpath(request["cwd"]), request.get("environ", {})
     project = scan.scan(cwd, environ.get("PATH", DEFAULT_PATH), store.root())
     folder = store.new_folder(project.root)
-    # A search path is redirected as a variable, so it may stay one in the command.
-    variables = {name: value for name, value in environ.items() if name not in _SEARCH_PATHS}
-    redirects = Redirects(project, cwd, folder, variables)
+    # Those that are redirected as variables may stay so in the command.
+    given = {
+        *request.get("given_variables", ()),
+        *(name for name in environ if environ[name] != os.environ.get(name)),
+    }
+    inherited = {name: environ[name] for name in environ.keys() - given - set(_SEARCH_PATHS)}
+    redirects = Redirects(project, cwd, folder, inherited)
     _refuse_paths_in_params(request, how, redirects)
     links = {path: os.path.join(project.root, path) for path in project.linked}
     links |= {path: redirects.symlink(path, target) for path, target in project.symlinks.items()}
@@ -46,7 +52,7 @@ def _freeze(request: Body, how: Body, commands: list[list[str]]) -> tuple[Body, 
     start = redirects.inside(cwd)
     redirected = list(map(redirects.command, commands))
     try:
-        environ = _environ(environ, request.get("given_variables", ()), redirects) | {"PWD": start}
+        environ = _environ(environ, given, redirects) | {"PWD": start}
         scripts = shell_scripts.scripts_of(redirected, start, folder)
         shell_scripts.refuse_live_paths(scripts, project, start, environ)
         words = [word for script in scripts for word in script.words]
@@ -55,9 +61,11 @@ def _freeze(request: Body, how: Body, commands: list[list[str]]) -> tuple[Body, 
     except BaseException:
         discard(folder)
         raise
-    request = _with_command(request, redirects) | _git_fields(project, cwd, commands)
+    request = _with_command(request, redirects) | _git_fields(
+        project, cwd, commands, request.get("environ", {})
+    )
     request |= {"snapshot": folder, "submit_dir": request["cwd"], "cwd": start, "environ": environ}
-    if files := _unfrozen_files(folder, start, redirected):
+    if files := _unfrozen_files(folder, start, redirected, environ):
         request["code_files"] = files
     if "lines" in how:
         how = how | {"lines": list(map(redirects.text, how["lines"]))}
@@ -86,23 +94,25 @@ def _environ(environ: dict[str, str], given: Collection[str], redirects: Redirec
     for name, value in environ.items():
         if name in _SEARCH_PATHS:
             redirected[name] = os.pathsep.join(map(redirects.path, value.split(os.pathsep)))
-        elif name in given or value != os.environ.get(name):
+        elif name in given:
             redirected[name] = redirects.word(value)
     return redirected
 
 
-def _git_fields(project: scan.Project, cwd: str, commands: list[list[str]]) -> Body:
+def _git_fields(project: scan.Project, cwd: str, commands: list[list[str]], environ: dict[str, str]) -> Body:
     if not (status := project.status):
         return {}
-    is_dirty = status.is_dirty(cwd, provenance.files_of(cwd, commands))
+    is_dirty = status.is_dirty(cwd, provenance.files_of(cwd, commands, environ))
     return {"checkout": project.root, "git_commit": status.commit, "git_dirty": is_dirty}
 
 
-def _unfrozen_files(folder: str, start: str, commands: list[list[str]]) -> dict[str, str]:
+def _unfrozen_files(
+    folder: str, start: str, commands: list[list[str]], environ: dict[str, str]
+) -> dict[str, str]:
     """What lies behind a link, or outside the project, can still change."""
     return {
         name: mark
-        for name, mark in provenance.files_of(start, commands).items()
+        for name, mark in provenance.files_of(start, commands, environ).items()
         if not is_within(os.path.realpath(os.path.join(start, name)), folder)
     }
 

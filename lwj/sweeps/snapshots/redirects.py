@@ -18,7 +18,7 @@ _PATH = re.compile(
 _EXPANDING_PATH = re.compile(
     rf"""(?<![^{_DELIMITERS}])(~[\w.-]*|\$(\w+)|\$\{{(\w+)\}})("(?=/))?(/[^{_DELIMITERS}]*|(?![^{_DELIMITERS}]))"""
 )
-_SET_BY_THE_SHELL = ("PWD", "OLDPWD", "_")
+SET_BY_THE_SHELL = ("PWD", "OLDPWD", "_")
 _OPTION = re.compile(r"[-+\w.]*=")
 
 
@@ -85,10 +85,11 @@ class Redirects:
     def _expand_if_frozen(self, found: re.Match[str]) -> str:
         start, plain_name, braced_name, quote, rest = found.groups("")
         name = plain_name or braced_name
-        if name in _SET_BY_THE_SHELL or (name and re.search(rf"\b(for {name}\b|{name}=)", found.string)):
+        if name in SET_BY_THE_SHELL or (name and re.search(rf"\b(for {name}\b|{name}=)", found.string)):
             return found[0]
         path = expanded(start + rest, self._environ)
-        is_frozen = os.path.isabs(path) and is_within(redirected := self.path(path), self._folder)
+        is_one_path = os.path.isabs(path) and not re.search(f"[{_DELIMITERS}]", path)
+        is_frozen = is_one_path and is_within(redirected := self.path(path), self._folder)
         return quote + redirected if is_frozen else found[0]
 
     def _leaves_project(self, relative: str) -> bool:

@@ -12,6 +12,7 @@ from lwj.errors import LwjError, quoted
 from lwj.job import templates
 from lwj.sweeps.git import is_within
 from lwj.sweeps.provenance import expanded
+from lwj.sweeps.snapshots.redirects import SET_BY_THE_SHELL
 from lwj.sweeps.snapshots.scan import Project
 
 _SHELL_LINE = re.compile(rb"#!.*\b(ba|da|k|z)?sh\b")
@@ -40,17 +41,18 @@ def refuse_live_paths(
     scripts: Sequence[Script], project: Project, start: str, environ: Mapping[str, str]
 ) -> None:
     """For those that could not be redirected, as in a file, or after a `cd`."""
+    known = {name: value for name, value in environ.items() if name not in SET_BY_THE_SHELL}
     for script in scripts:
         folder = start
         for before, word in pairwise(["", *script.words]):
-            path = os.path.realpath(os.path.join(folder, expanded(word.rpartition("=")[2], environ)))
-            if project.is_frozen(path) and os.path.lexists(path):
+            path = os.path.join(folder, expanded(word.rpartition("=")[2], known))
+            if before in ("cd", "pushd"):  # Its .. leads back through a link.
+                path = folder = os.path.normpath(path)
+            if os.path.lexists(path) and project.is_frozen(os.path.realpath(path)):
                 cause = (
                     f"in {script.name}, {quoted(word)} would lead to your own folder, and not to the snapshot"
                 )
                 raise LwjError(f"{cause}; write that path from the folder in which the job starts")
-            if before in ("cd", "pushd"):
-                folder = path
 
 
 def _words_of(command: list[str]) -> Iterator[str]:

@@ -114,7 +114,7 @@ class ExternalExecutor:
                 self._lifecycle.give_back(job)
             else:
                 lost = Result(outcome.LOST, outcome.INTERRUPTED, reason=reason, tasks_may_live=True)
-                self._lifecycle.finish(job, lost, None, time.time())
+                self._lifecycle.finish(job, job.attempt.result or lost, None, time.time())
 
     async def shut_down(self) -> None:
         for attempt in self._attempts.values():

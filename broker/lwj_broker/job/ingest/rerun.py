@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from lwj.errors import LwjError
+from lwj.errors import LwjError, quoted
 from lwj.idset import IdSet
 from lwj.job import states, views
 from lwj.job.fields import FIRST_RUN_ONLY, names_with
@@ -46,7 +46,7 @@ class Reruns:
         settings = self._ingest.settings(user_file, site_files or [], contents)
         selection = Selection.parse(jobs).require(self._table, states.ENDED, "run again")
         ids = selection.resolve(self._table) if jobs.keys() == {"ids"} else self._latest_runs(selection)
-        batches = _without_calls(batches_of(ids, self._table))
+        batches = _without_calls(batches_of(ids, self._table), were_named=jobs.keys() == {"ids"})
         if batches and not any(batch.index_spans for batch in batches):
             refuse_array_options(overrides)
         resolved = [
@@ -92,10 +92,12 @@ class Reruns:
         return {"avoided-gpus": gpus} if is_suspect else {}
 
 
-def _without_calls(batches: list[Batch]) -> list[Batch]:
+def _without_calls(batches: list[Batch], *, were_named: bool) -> list[Batch]:
     kept = [batch for batch in batches if "caller" not in batch.request]
-    if batches and not kept:
-        raise LwjError("these jobs got their work from a Python program; run that program again")
+    calls = IdSet(span for batch in batches if "caller" in batch.request for span in batch.spans)
+    if calls and (were_named or not kept):
+        jobs = f"{'job' if len(calls) == 1 else 'jobs'} {quoted(str(calls))}"
+        raise LwjError(f"the work of {jobs} came from a Python program; run that program again")
     return kept
 
 

@@ -1,4 +1,4 @@
-"""Small JSON files in the lock folder, one of a kind for each instance. Each counts while it is locked."""
+"""Small JSON files in the lock folder, one of a kind for each instance, which keeps its own locked."""
 
 import json
 import os
@@ -95,7 +95,7 @@ class Board(Generic[Entry]):
     def _read(self, folder: int, name: str) -> Posting | None:
         with open(hostlocks.open_plain(folder, name), "rb") as file:
             holders, status = hostlocks.holders(file.fileno(), self._holder), os.fstat(file.fileno())
-            is_stale = time.time() - status.st_mtime > SECONDS_VALID
+            is_stale = abs(time.time() - status.st_mtime) > SECONDS_VALID
             if not holders:
                 if is_stale:
                     os.unlink(name, dir_fd=folder)
