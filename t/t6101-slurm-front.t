@@ -67,6 +67,13 @@ test_expect_success 'aftercorr runs each job whose counterpart has succeeded' '
     test_prints corr.0 grep -l ran corr.*
 '
 
+test_expect_success 'an array is found when its first job has been purged, and no listing has the values of --export' '
+    id=$(sbatch --parsable -o /dev/null -a 0-1 --export ALL,TOKEN=hidden \
+        --wrap "test \$SLURM_ARRAY_TASK_ID = 0 || srun --export ALL,STEP=hidden gated \$TOKEN") &&
+    lwj wait "$id" && await_gate hidden && lwj jobs --all --json >listing && test_grep ! "=hidden" listing &&
+    lwj purge "$id" && test_prints "${id}_1" squeue -h -o %i -j "$id" && scancel "$id" && ! lwj wait $((id + 1))
+'
+
 test_expect_success 'the waiting jobs of a large array are shown, held and cancelled by index' '
     id=$(sbatch --parsable -J large -a 0-24999 --begin=now+1day --wrap true) &&
     scancel "${id}_23000" && scontrol hold "${id}_7" && scontrol update job "${id}_8" Nice=1 &&

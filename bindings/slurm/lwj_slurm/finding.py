@@ -12,6 +12,7 @@ from lwj.client import Client
 from lwj.errors import LwjError, quoted
 from lwj.idset import IdSet
 from lwj.job import arrays, states
+from lwj.limits import JOBS_PER_ARRAY
 from lwj_slurm import values
 from lwj_slurm.jobs import OPEN_STATES, PENDING, STATE_CODES, Job, user
 from lwj_slurm.options import Given
@@ -128,7 +129,7 @@ class Finder:
             after = page["next"]
 
     def _look_up(self, number: int, wanted: set[int] | None) -> list[Job]:
-        first = self.get(number)
+        first = self.get(number) or self._first_left_of_array(number)
         if first is None or first.listing["jobid"]:
             return []
         if first.array != number:
@@ -136,6 +137,11 @@ class Finder:
         ids = range(number, first.listing["array_last"] + 1)
         jobs = self._list({"ids": str(_ids_to_search(first, ids, wanted))})
         return list(jobs) if wanted is None else [each for job in jobs for each in job.unfolded(wanted)]
+
+    def _first_left_of_array(self, number: int) -> Job | None:
+        """An array keeps its id when its first job has been purged."""
+        later = next(self._list({"ids": str(IdSet([range(number, number + JOBS_PER_ARRAY)]))}), None)
+        return later if later and later.array == number else None
 
     def _recent(self, since: float) -> Iterable[Job]:
         """It reads the whole history only if many jobs have ended since then."""

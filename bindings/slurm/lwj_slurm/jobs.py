@@ -63,7 +63,8 @@ def group() -> str:
 
 
 def as_annotations(given: Given) -> dict[str, str]:
-    return {_PREFIX + name: value for name, value in given.items()}
+    """Listings show them, so the variables of --export are left out."""
+    return {_PREFIX + name: value for name, value in given.items() if name != "export"}
 
 
 def deal(ntasks: int, nnodes: int) -> list[int]:
