@@ -225,6 +225,7 @@ class LwjExecutor(core.Executor):
             )
             # Those who want torchrun's variables use submitit's helper, which refuses to replace them.
             plan.request["options"] = {"torch": "off", **plan.request.get("options", {})}
+            plan.request["not_rerunnable"] = True
             _warn_before_limit(plan.request)
             tasks = range(totals.totals(views.job_of(plan.request))["ntasks"])
             ids = submission.send(client, plan)

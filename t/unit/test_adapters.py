@@ -185,6 +185,8 @@ def test_each_task_of_a_submitit_job_has_its_result(tmp_path):
     executor = submitit.AutoExecutor(tmp_path, cluster="lwj")
     executor.update_parameters(tasks_per_node=2)
     assert executor.submit(where).results() == [(rank, 2, [os.uname().nodename]) for rank in (0, 1)]
+    again = subprocess.run(["lwj", "rerun", "last"], capture_output=True, text=True)
+    assert (again.returncode, "run that program again" in again.stderr) == (1, True)
 
 
 def test_submitits_torch_helper_gives_each_task_one_of_the_jobs_own_gpus(tmp_path):
