@@ -50,6 +50,14 @@ test_expect_success 'what a job wrote is purged only when asked' '
     test_prints "removed 1 snapshot" lwj purge --snapshots && test ! -e "$folder"
 '
 
+test_expect_success 'a snapshot stays for a job that was submitted from it, and a restored copy never removes it' '
+    project driving && id=$(lwj submit --wait --snapshot lwj submit -J child --hold python3 train.py) &&
+    lwj dump ../saved.tar && lwj restore --state-dir ../copy ../saved.tar &&
+    FLUX_URI= lwj start --state-dir ../copy sh -c "lwj cancel --all && lwj purge --all --snapshots" &&
+    lwj purge "$id" && lwj release -J child && lwj wait -J child && test_prints old lwj logs child &&
+    lwj purge -J child && test_prints 0 snapshots
+'
+
 test_expect_success ROOT 'root overwrites an old result in its own snapshot alone' '
     project rooted && echo old >"edited one" && commit && mkdir runs && echo older | tee "edited one" >runs/new &&
     reader=$(lwj submit --hold --snapshot cat "edited one" runs/new) &&

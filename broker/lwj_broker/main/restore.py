@@ -18,6 +18,7 @@ from lwj_broker.job.table import JobTable
 from lwj_broker.resource import worker_records
 from lwj_broker.storage import ownership, store_file
 from lwj_broker.storage.store import Store
+from lwj_broker.sweeps import snapshots
 
 _STORE_FILES = (store_file.FILE_NAME, store_file.log_of(store_file.FILE_NAME))
 _INTERRUPTED = 130
@@ -64,6 +65,7 @@ def _part_from_original(folder: str) -> tuple[int, int]:
         if job.attempt.engine:
             job.attempt.abort_reason = f"{_RESTORED}, which leaves its {job.spec.engine} job to the original"
     held = table.hold_all()
+    snapshots.leave_to_original(store)
     if store.has_table(worker_records.TABLE):
         from lwj_broker.workers.restoring import let_workers_go
 

@@ -25,9 +25,14 @@ from lwj_broker.job.table import JobTable
 from lwj_broker.storage.store import Store, to_blob, to_text
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS snapshots (spec INTEGER PRIMARY KEY, folder BLOB NOT NULL)"
-_USED = "SELECT DISTINCT folder FROM snapshots JOIN specs ON spec = id"
+_USED = "SELECT DISTINCT folder FROM snapshots JOIN specs ON abs(spec) = id"
 _WITH_JOBS = "SELECT folder, spec, last FROM snapshots LEFT JOIN specs ON spec = id"
-_UNUSED = "SELECT folder FROM snapshots LEFT JOIN specs ON spec = id GROUP BY folder HAVING count(id) = 0"
+
+
+def leave_to_original(store: Store) -> None:
+    """For a restored store. A negative `spec` marks a snapshot that is not this instance's to remove."""
+    store.declare(_SCHEMA)
+    store.write("UPDATE snapshots SET spec = -spec WHERE spec > 0")
 
 
 class Snapshots:
@@ -37,10 +42,14 @@ class Snapshots:
         self._table = table
         self._rounds = rounds
         self._nursery = nursery
+        self._folders = {to_text(folder) for (folder,) in store.read("SELECT DISTINCT folder FROM snapshots")}
 
     def hear(self, changes: Changes) -> None:
         for spec, _ in changes.added:
-            if folder := spec.fields.get("snapshot"):
+            if folder := spec.fields.get("snapshot") or (
+                self._folders and self._around(spec.fields.get("cwd", "/"))
+            ):
+                self._folders.add(folder)
                 self._store.write("INSERT INTO snapshots VALUES (?, ?)", (spec.ids[0], to_blob(folder)))
 
     @handles("snapshot.read")
@@ -66,21 +75,25 @@ class Snapshots:
         going, kept = (ids and Selection.parse({"ids": ids}).ids) or IdSet([]), set()
         rows = self._store.read(_WITH_JOBS).fetchall()
         for folder, first, last in rows:
-            if (
-                last
-                and (others := IdSet([range(first, last + 1)]) - going)
-                and Selection(others).exists(self._table)
-            ):
+            others = last and IdSet([range(first, last + 1)]) - going
+            if first < 0 or (others and Selection(others).exists(self._table)):
                 kept.add(folder)
         return sorted({to_text(folder) for folder, _, _ in rows if folder not in kept})
 
     @handles("snapshot.purge")
     def purge(self, request: Request, force: bool = False) -> dict[str, Any]:
-        if folders := [to_text(folder) for (folder,) in self._store.read(_UNUSED)]:
+        if folders := self.unused(request):
             request.hold()
             # Only once their jobs are gone for good.
             self._rounds.after_commit(partial(self._nursery.start_soon, self._purge, request, folders, force))
         return {"removed": 0, "kept": []}
+
+    def _around(self, cwd: str) -> str | None:
+        """A job that another submits from its snapshot needs that too."""
+        while cwd not in self._folders:
+            if not (cwd := cwd.rpartition("/")[0]):
+                return None
+        return cwd
 
     async def _purge(self, request: Request, folders: list[str], force: bool) -> None:
         from lwj.sweeps.snapshots import store
@@ -89,5 +102,6 @@ class Snapshots:
             partial(store.purge, folders, force=force), abandon_on_cancel=True
         )
         gone = [(to_blob(folder),) for folder in set(folders).difference(kept)]
+        self._folders -= set(folders).difference(kept)
         self._store.write_many("DELETE FROM snapshots WHERE folder = ?", gone)
         request.reply({"removed": len(gone), "kept": kept})

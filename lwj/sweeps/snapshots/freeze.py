@@ -53,8 +53,9 @@ def _freeze(request: Body, how: Body, commands: list[list[str]]) -> tuple[Body, 
     redirected = list(map(redirects.command, commands))
     try:
         environ = _environ(environ, given, redirects) | {"PWD": start}
-        scripts = shell_scripts.scripts_of(redirected, start, folder)
-        shell_scripts.refuse_live_paths(scripts, project, start, environ)
+        scripts = shell_scripts.scripts_of(redirected, project, start, folder)
+        for script in scripts:
+            shell_scripts.refuse_stray_paths(script, project, start, folder, environ)
         words = [word for script in scripts for word in script.words]
         if python_path := python_paths.frozen_path(project, redirects, start, words, environ):
             environ["PYTHONPATH"] = python_path

@@ -52,13 +52,14 @@ class Redirects:
         if re.search(f"[{_DELIMITERS}]", root):
             whole = rf"(?<![^{_DELIMITERS}]){re.escape(root)}(?![^/{_DELIMITERS}])[^{_DELIMITERS}]*"
             text = re.sub(whole, lambda found: self.path(found[0]), text)
-        moves_about = re.search(r"\b(cd|pushd)\s", text)
+        first_cd = re.search(r"""\b(cd|pushd)\s+["']?""", text)
 
         def redirect(found: re.Match[str]) -> str:
-            # After a cd, a relative path may count from another folder.
-            if moves_about and not (os.path.isabs(found[2]) or os.path.lexists(f"{self._cwd}/{found[2]}")):
-                return found[0]
-            return found[1] + self.path(found[2])
+            if first_cd and found.start() >= first_cd.end():
+                is_sure = found.start() == first_cd.end()  # Later, it counts from another folder.
+            else:
+                is_sure = found[2] != ".."  # That may be no path at all.
+            return found[1] + self.path(found[2]) if is_sure or os.path.isabs(found[2]) else found[0]
 
         return _EXPANDING_PATH.sub(self._expand_if_frozen, _PATH.sub(redirect, text))
 
