@@ -10,6 +10,7 @@ import time
 import joblib
 import pytest
 import submitit
+from waiting import wait_until
 
 import lwj
 import lwj.joblib
@@ -17,13 +18,6 @@ import lwj.joblib
 LWJ_START = ["--cores", "4", "--gpus", "2"]
 pytestmark = pytest.mark.usefixtures("instance")
 with_hydra = pytest.mark.skipif(sys.version_info >= (3, 14), reason="Hydra 1.3 does not start on this Python")
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.fixture

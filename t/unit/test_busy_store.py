@@ -8,11 +8,11 @@ import json
 import os
 import shutil
 import subprocess
-import time
 from pathlib import Path
 from unittest import mock
 
 import pytest
+from waiting import wait_until
 
 TESTS = Path(__file__).resolve().parents[1]
 SAMPLE = TESTS / "stores/format-1-busy"
@@ -56,13 +56,6 @@ def info(job_id):
 
 def cron_jobs():
     return {cron_job["name"]: cron_job for cron_job in json.loads(output_of("lwj", "cron", "list", "--json"))}
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + float(os.environ.get("TEST_PATIENCE", 120))
-    while not condition():
-        assert time.monotonic() < deadline, output_of("lwj", "jobs", "--all")
-        time.sleep(0.05)
 
 
 def result(job_id):

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy
 import pytest
+from waiting import wait_until
 
 import lwj
 from lwj import limits
@@ -33,13 +34,6 @@ def quick_workers(monkeypatch):
     monkeypatch.setattr(lwj.Executor, "_imports_script", False)
     yield
     assert lwj.jobs(state=OPEN) == []
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.fixture
