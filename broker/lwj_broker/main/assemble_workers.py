@@ -25,7 +25,7 @@ from lwj_broker.workers.recovery import WorkerRecovery
 from lwj_broker.workers.requests import WorkerRequests
 from lwj_broker.workers.roster import Roster
 from lwj_broker.workers.source import Source
-from lwj_broker.workers.ssh import SshHosts
+from lwj_broker.workers.ssh.hosts import SshHosts
 
 
 def add_workers(

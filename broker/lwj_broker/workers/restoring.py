@@ -1,10 +1,10 @@
 """A restored store lets go of the workers and allocations, which still belong to the original."""
 
 from lwj_broker.storage.store import Store
-from lwj_broker.workers import ssh
 from lwj_broker.workers.allocations.tables import Tables
 from lwj_broker.workers.invitations import Invitations
 from lwj_broker.workers.roster import Roster
+from lwj_broker.workers.ssh.hosts import renew_tags
 
 
 def let_workers_go(store: Store, cause: str) -> None:
@@ -16,4 +16,4 @@ def let_workers_go(store: Store, cause: str) -> None:
     for allocation in tables.load()[1]:
         tables.drop_allocation(allocation)
     Invitations(store).revoke_all()
-    ssh.renew_tags(store)
+    renew_tags(store)
