@@ -144,6 +144,15 @@ def test_a_start_request_comes_back_only_if_no_rank_has_started_it():
     assert tree.heard[2].failed
 
 
+def test_a_job_that_a_leaving_rank_gives_back_is_lost_for_that_reason():
+    tree = SimulatedTree(3, 2)
+    tree.listen(Abort)
+    tree.launchers[0].why_leaving = {2: "worker box has left: it got SIGTERM"}.get
+    tree.dispatch(1, [1, 2])
+    tree.report([(2, Revoked(1, 1)), (1, ended(0, 15))])
+    assert (tree.heard[-1].lost, tree.heard[-1].reason) == (True, "worker box has left: it got SIGTERM")
+
+
 def test_a_fence_that_an_ended_rank_will_never_reach_aborts_the_job():
     tree = SimulatedTree(2, 2)
     tree.listen(Abort, Fence)

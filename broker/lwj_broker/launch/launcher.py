@@ -28,6 +28,7 @@ def hears(kind: type[Message]) -> Callable[[Method], Method]:
 class Launcher:
     on_shell_answered: Callable[[], object]
     tell_worker: Callable[[int, Message], None] = staticmethod(lambda rank, order: None)
+    why_leaving: Callable[[int], str | None] = staticmethod(lambda rank: None)  # Of a worker.
 
     def __init__(
         self, overlay: Overlay, tell_shell: Callable[[Message], None], call_later: CallLater
@@ -178,7 +179,8 @@ class Launcher:
             return []
         if isinstance(report, Revoked) and len(reduction.branches) > 1:
             # The other branches have started it, so it cannot simply go back into the queue.
-            abort, ended = _blamed(_never_heard_of(*report), f"a rank at or below {branch} could not take it")
+            reason = self.why_leaving(branch) or f"a rank at or below {branch} could not take it"
+            abort, ended = _blamed(_never_heard_of(*report), reason)
             return [abort, *self._reduce(branch, ended)]
         merged = [report] if isinstance(report, Revoked) else reduction.add(branch, report)
         if isinstance(report, Revoked) or not reduction.unfinished:

@@ -75,7 +75,7 @@ def add_workers(
     capacity.sources, port.accept, recovery.on_cleared = sources, admission.accept, pool.note_strays
     ssh_hosts.taken_names = allocator.taken_names = lambda: {source.name for source in sources()}
     tree_recovery.workers, tree_recovery.departure = roster.workers, roster.departure
-    shells.absent = pool.absent
+    shells.absent, launcher.why_leaving = pool.absent, roster.why_leaving
     shells.start_requests.own_hooks = [
         *shells.start_requests.own_hooks,
         roster.add_root_address,

@@ -93,6 +93,10 @@ class Roster:
         latest = f"SELECT facts FROM {TABLE} WHERE has_left AND instr(facts, ?) ORDER BY rank DESC LIMIT 1"
         return any(wire.unpack(facts)["cause"] == REMOVED for (facts,) in self._store.read(latest, [digest]))
 
+    def why_leaving(self, rank: int) -> str | None:
+        worker = self.workers.get(rank)
+        return departure(worker.inventory, worker.cause) if worker and worker.cause else None
+
     def departure(self, rank: int) -> str | None:
         """Why the worker that had this rank has left."""
         record = worker_records.read(self._store, first_former=rank).get(rank)
