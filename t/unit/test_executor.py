@@ -186,11 +186,15 @@ def test_an_initializer_that_raises_breaks_the_pool(max_workers):
 
 
 def test_a_worker_is_numbered_and_has_the_start_method_of_its_context():
+    from joblib.externals import loky
+
     def look():
         return len(multiprocessing.current_process()._identity), multiprocessing.get_start_method()
 
     with lwj.Executor(1, multiprocessing.get_context("spawn")) as pool:
         assert pool.submit(look).result() == (1, "spawn")
+    with lwj.Executor(1, loky.backend.get_context("loky")) as pool:
+        assert pool.submit(look).result()[1] != "loky"
 
 
 def test_workers_that_cannot_start_are_not_tried_for_ever():

@@ -40,7 +40,7 @@ class Preparation:
         process = multiprocessing.current_process()
         process.name, process.authkey = f"lwj-{os.environ['FLUX_JOB_ID']}", self.authkey
         process._identity = (self.number,)  # Programs number their workers by this.
-        if self.start_method:
+        if self.start_method in multiprocessing.get_all_start_methods():  # loky adds its own.
             multiprocessing.set_start_method(self.start_method, force=True)
         if self.resource_tracker:
             _share_resource_tracker(self.resource_tracker)
