@@ -23,6 +23,7 @@ class Project:
 
     root: str
     status: GitStatus | None  # None outside git.
+    snapshots_root: str  # It may lie in the project, and be made only now.
     files: dict[str, int] = field(default_factory=dict)  # With their sizes.
     folders: list[str] = field(default_factory=list)  # Each after the one that holds it.
     linked: set[str] = field(default_factory=set)
@@ -30,7 +31,7 @@ class Project:
 
     def is_frozen(self, path: str) -> bool:
         """Whether an absolute path lies in the project, and not behind one of the links."""
-        if not is_within(path, self.root):
+        if not is_within(path, self.root) or is_within(path, self.snapshots_root):
             return False
         parts = os.path.relpath(path, self.root).split("/")
         return not any("/".join(parts[: count + 1]) in self.linked for count in range(len(parts)))
@@ -49,9 +50,9 @@ def scan(cwd: str, search_path: str, snapshots_root: str) -> Project:
     checkout = checkout_around(cwd)
     ignored = _ignored(checkout, search_path) if checkout else []
     if checkout and not any(is_within(cwd, path) for path in ignored):
-        project = Project(checkout, Git(checkout, search_path, _GIT_SECONDS).status())
+        project = Project(checkout, Git(checkout, search_path, _GIT_SECONDS).status(), snapshots_root)
     else:
-        project, ignored = Project(cwd, None), []
+        project, ignored = Project(cwd, None, snapshots_root), []
     _walk(project, {places.state_root(), snapshots_root, *ignored}, search_path)
     if (size := sum(project.files.values())) > limits.SNAPSHOT_BYTES:
         largest = heapq.nlargest(_LARGEST_NAMED, project.files.items(), key=lambda file: file[1])
