@@ -49,7 +49,11 @@ class _Query(Selection):
         if self.ids:
             ids = range(self.ids.ranges[0].start, min(self.ids.ranges[-1].stop, ids.stop))
         if after and self.column == "id":
-            ids = range(ids.start, min(after, ids.stop)) if self.descending else range(after + 1, ids.stop)
+            earlier, later = (
+                range(ids.start, min(after, ids.stop)),
+                range(max(after + 1, ids.start), ids.stop),
+            )
+            ids = earlier if self.descending else later
         starts = range(0, len(ids), _IDS_IN_A_SLICE)
         return (ids[at : at + _IDS_IN_A_SLICE] for at in (reversed(starts) if self.descending else starts))
 
