@@ -104,7 +104,7 @@ test_expect_success 'so are paths that start with ~ or a variable' '
 
 test_expect_success 'what cannot be redirected is refused' '
     export HOME="$PWD" && project "two words" && export CODE="$PWD" && before=$(snapshots) &&
-    lines "# not \"$PWD\"" "echo it\\"\''s "sh inner.sh" >outer.sh && echo "python3 \"\$CODE/train.py\"" >inner.sh &&
+    lines "# not \"$PWD\"" "echo \"two" "lines\"" "sh inner.sh" >outer.sh && echo "python3 \"\$CODE/train.py\"" >inner.sh &&
     for script in "python3 ~/two\\ words/train.py" "python3 \"../two words/train.py\"" "sh outer.sh" \
         "cd && cd ~ && python3 \"two words\"/train.py" "python3 \"\${CODE:-.}/train.py\""; do
         test_refused "would lead to your own folder" lwj submit --snapshot sh -c "$script" || return 1
