@@ -59,10 +59,10 @@ test_expect_success 'a snapshot stays for a job that was submitted from it, and 
 '
 
 test_expect_success ROOT 'root overwrites an old result in its own snapshot alone' '
-    project rooted && echo old >"edited one" && commit && mkdir runs && echo older | tee "edited one" >runs/new &&
-    reader=$(lwj submit --hold --snapshot cat "edited one" runs/new) &&
-    writer=$(lwj submit --wait --snapshot sh -c "echo new | tee edited?one runs/new") &&
-    lwj release "$reader" && lwj wait "$reader" && test_prints "$(lines older older)" lwj logs "$reader" &&
+    project rooted && echo old | tee kept.csv >"edited one" && commit && mkdir runs && echo older | tee "edited one" >runs/new &&
+    reader=$(lwj submit --hold --snapshot cat "edited one" runs/new kept.csv) &&
+    writer=$(lwj submit --wait --snapshot sh -c "echo new | tee edited?one runs/new kept.csv") &&
+    lwj release "$reader" && lwj wait "$reader" && test_prints "$(lines older older old)" lwj logs "$reader" &&
     lwj purge --snapshots "$reader,$writer"
 '
 

@@ -21,6 +21,7 @@ from lwj.sweeps.snapshots.scan import BYTECODE
 ROOT_VARIABLE = "LWJ_SNAPSHOT_DIR"
 _MANIFEST = ".manifest"
 _CONTENTS = "contents"
+_SOURCE_ENDINGS = (".py", ".pyi", ".sh", ".c", ".cc", ".cpp", ".cu", ".h", ".hpp", ".jl", ".R", ".gitignore")
 
 
 class File(NamedTuple):
@@ -141,8 +142,8 @@ def _stored(contents: Path, file: File) -> Path:
 
 def _add(contents: Path, folder: Path, file: File, data: bytes) -> File:
     stored, own = _stored(contents, file), folder / file.path
-    # Permissions do not stop root, and what is not committed may be a result that a job will write again.
-    is_shared = file.is_committed or os.geteuid() != 0
+    # Permissions do not stop root, so it shares only source code. Any other file may be a job's output.
+    is_shared = os.geteuid() != 0 or (file.is_committed and file.path.endswith(_SOURCE_ENDINGS))
     with suppress(OSError):
         if is_shared and stored.read_bytes() == data:  # Root may have written to it.
             os.link(stored, own)
