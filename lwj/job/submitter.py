@@ -121,7 +121,7 @@ def _add_surroundings(
 def add_variables(request: dict[str, Any], variables: Mapping[str, str]) -> None:
     """Unlike those that a job inherits, these reach a pod too."""
     request["environ"] = {**request.get("environ", {}), **variables}
-    request["given_variables"] = [*request.get("given_variables", ()), *variables]
+    request["given_variables"] = list(dict.fromkeys([*request.get("given_variables", ()), *variables]))
 
 
 def submit(client: Client, request: Mapping[str, Any], **how: Any) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 
 def given_variables(job: Mapping[str, Any]) -> dict[str, str]:
-    names = {*job.get("given-variables", ()), *job.get("templated-variables", ())}
+    names = job.get("given-variables", ())
     return {name: value for name, value in job.get("environ", {}).items() if name in names}
 
 

@@ -10,7 +10,6 @@ of `--each`. A point is `{"params": {...}, "cmdline": [...]}`; without a `cmdlin
 
 from __future__ import annotations
 
-import os
 from itertools import islice
 
 from lwj.client import DisconnectedError, locate, look_up
@@ -238,8 +237,5 @@ def _check_points(points: list[Body], cmdline: list[str]) -> None:
 
 def _templated_variables(request: Mapping[str, Any], names: list[str]) -> list[str]:
     """Of those that were set for the job. What it inherits stays as it is."""
-    return [
-        variable
-        for variable, value in request.get("environ", {}).items()
-        if "{{" in value and value != os.environ.get(variable) and set(templates.names_in(value)) & set(names)
-    ]
+    given = request.get("given_variables", ())
+    return [each for each in given if set(templates.names_in(request["environ"][each])) & set(names)]

@@ -39,10 +39,7 @@ def _freeze(request: Body, how: Body, commands: list[list[str]]) -> tuple[Body, 
     project = scan.scan(cwd, environ.get("PATH", DEFAULT_PATH), store.root())
     folder = store.new_folder(project.root)
     # Those that are redirected as variables may stay so in the command.
-    given = {
-        *request.get("given_variables", ()),
-        *(name for name in environ if environ[name] != os.environ.get(name)),
-    }
+    given = set(request.get("given_variables", ()))
     inherited = {name: environ[name] for name in environ.keys() - given - set(_SEARCH_PATHS)}
     redirects = Redirects(project, cwd, folder, inherited)
     _refuse_paths_in_params(request, how, redirects)
