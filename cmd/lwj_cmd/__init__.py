@@ -12,8 +12,10 @@ ABSENT_SLURM_NAMES = (
     "scrontab",
     "sdiag",
     "seff",
+    "sgather",
     "sprio",
     "sreport",
     "sstat",
     "strigger",
+    "sview",
 )

@@ -129,7 +129,7 @@ class Finder:
             after = page["next"]
 
     def _look_up(self, number: int, wanted: set[int] | None) -> list[Job]:
-        first = self.get(number) or self._first_left_of_array(number)
+        first = self.get(number) or self._first_unpurged(number)
         if first is None or first.listing["jobid"]:
             return []
         if first.array != number:
@@ -138,7 +138,7 @@ class Finder:
         jobs = self._list({"ids": str(_ids_to_search(first, ids, wanted))})
         return list(jobs) if wanted is None else [each for job in jobs for each in job.unfolded(wanted)]
 
-    def _first_left_of_array(self, number: int) -> Job | None:
+    def _first_unpurged(self, number: int) -> Job | None:
         """An array keeps its id when its first job has been purged."""
         later = next(self._list({"ids": str(IdSet([range(number, number + JOBS_PER_ARRAY)]))}), None)
         return later if later and later.array == number else None

@@ -37,7 +37,7 @@ def restore(source: BufferedReader, name: str, state_dir: str) -> int:
             dumps.unpack(source, draft, _STORE_FILES)
             if not os.path.exists(store_file.path_in(draft)):
                 raise tarfile.ReadError("it holds no store")
-            held, last_id = _part_from_original(draft)
+            held, last_id = _detach_from_original(draft)
         except (*dumps.DAMAGE, sqlite3.DatabaseError) as error:
             raise LwjError(f"{quoted(name)} is no whole dump ({error}); make one with lwj dump") from None
         except LwjError as error:
@@ -50,8 +50,8 @@ def restore(source: BufferedReader, name: str, state_dir: str) -> int:
     return held
 
 
-def _part_from_original(folder: str) -> tuple[int, int]:
-    """That may still run. So hold the waiting jobs, lest any run twice, and let go of what runs elsewhere.
+def _detach_from_original(folder: str) -> tuple[int, int]:
+    """The original may still be running. Hold the waiting jobs, and forget its workers and engine jobs.
 
     Returns the number of jobs that are held, and the highest id that was given out.
     """

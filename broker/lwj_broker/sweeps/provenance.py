@@ -25,7 +25,7 @@ _FILES, _CHANGES = "code-files", "code-changes"
 _MOST_CHANGES = 100
 # A file's times come from a coarse clock. Without this, a job's own write could seem to precede its start.
 _CLOCK_TICK = 0.01
-# A busy host may be slow to run a thread. But once a look has been slow, the cause is likelier a mount.
+# The first slow look gets longer, since the host may only be busy. Later ones suggest a slow mount.
 _FIRST_PATIENCE_SECONDS, _PATIENCE_SECONDS = 2, 0.25
 _GIT_SECONDS = 300
 _GIT_PAUSE_SECONDS = 0.1

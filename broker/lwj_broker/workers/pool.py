@@ -222,8 +222,8 @@ class WorkerPool:
             self._overlay.send([worker.rank], channels.DISMISS, worker.cause)
         self.reconsider()
 
-    def keep(self, worker: Worker) -> None:
-        """Take a dismissal back. That works only while it has jobs, for otherwise it has been told to go."""
+    def undo_dismissal(self, worker: Worker) -> None:
+        """This works only while it has jobs, for otherwise it has been told to go."""
         if not worker.is_evicted and self._has_work(worker, self._recovery.jobs_by_rank()[worker.rank]):
             worker.cause = None
             self.roster.save(worker)

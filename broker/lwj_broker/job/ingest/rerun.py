@@ -17,7 +17,7 @@ from lwj_broker.job.model import Fields
 from lwj_broker.job.retries import has_failed_at_once
 from lwj_broker.job.selection import Selection
 
-_OF_CALLS = frozenset(("caller", "not_rerunnable"))
+_PYTHON_CALL_FIELDS = frozenset(("caller", "not_rerunnable"))
 _NOT_AGAIN = names_with(FIRST_RUN_ONLY)
 # If more than so many failed on one GPU, the script is the likelier cause. A bad GPU is paused sooner.
 _MOST_TO_BLAME_A_GPU = 8
@@ -94,9 +94,9 @@ class Reruns:
 
 
 def _without_calls(batches: list[Batch], *, were_named: bool) -> list[Batch]:
-    kept = [batch for batch in batches if _OF_CALLS.isdisjoint(batch.request)]
+    kept = [batch for batch in batches if _PYTHON_CALL_FIELDS.isdisjoint(batch.request)]
     calls = IdSet(
-        span for batch in batches if not _OF_CALLS.isdisjoint(batch.request) for span in batch.spans
+        span for batch in batches if not _PYTHON_CALL_FIELDS.isdisjoint(batch.request) for span in batch.spans
     )
     if calls and (were_named or not kept):
         jobs = f"{'job' if len(calls) == 1 else 'jobs'} {quoted(str(calls))}"

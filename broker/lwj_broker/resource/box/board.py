@@ -1,4 +1,4 @@
-"""Small JSON files in the lock folder, one of a kind for each instance, which keeps its own locked."""
+"""Small JSON files in the lock folder, one per instance and purpose. Its writer keeps each locked."""
 
 import json
 import os

@@ -106,7 +106,7 @@ class SshHost:
         self.facts.is_paused = False
         self._owner.save(self)
         if (worker := self.worker) and worker.cause == _PAUSED:
-            self._pool.keep(worker)
+            self._pool.undo_dismissal(worker)
         self._wanted.set()
 
     def remove(self, *, force: bool) -> None:
