@@ -216,7 +216,7 @@ FIELDS = (
     Field("awaited", "lwj wait --all waits for it", SWITCH, MESSAGE),
     Field("caller", "the Executor whose calls it makes, and with which it ends", Text(),
           MESSAGE | FIRST_RUN_ONLY),
-    Field("not_rerunnable", "lwj rerun refuses it, since its input files are named after its id", SWITCH, MESSAGE),
+    Field("not_rerunnable", "lwj rerun refuses it, since its files are named after its id", SWITCH, MESSAGE),
     Field("terminal_rows", "the height of the submitter's terminal", Integer(0, 0xFFFF), MESSAGE),
     Field("terminal_columns", "the width of the submitter's terminal", Integer(0, 0xFFFF), MESSAGE),
 

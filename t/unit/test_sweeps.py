@@ -142,7 +142,7 @@ def test_a_point_must_have_what_its_command_uses():
 
 
 def test_a_plan_shows_the_variables_of_each_job_and_refuses_a_bad_url():
-    request = {"cmdline": ["env"], "environ": {"RATE": "{{lr}}"}}
+    request = {"cmdline": ["env"], "environ": {"RATE": "{{lr}}"}, "given_variables": ["RATE"]}
     plan = submission.resolve(request, {"grid": {"lr": ["1", "a b"]}})
     assert list(plan.shell_lines()) == ["RATE=1 env", "RATE='a b' env"]
     with pytest.raises(LwjError, match="Apprise"):
